@@ -1,0 +1,26 @@
+"""Hullwatch: a network intrusion detector that keeps learning."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from hullwatch.learn.cascade_svc import CascadeSVC
+    from hullwatch.learn.ellipsoid_svc import EllipsoidSVC
+    from hullwatch.learn.incremental_svm import IncrementalSVM
+    from hullwatch.learn.measure_svc import MeasureSVC
+
+__all__ = ["CascadeSVC", "EllipsoidSVC", "IncrementalSVM", "MeasureSVC"]
+
+_MODULES = {
+    "CascadeSVC": "cascade_svc",
+    "EllipsoidSVC": "ellipsoid_svc",
+    "IncrementalSVM": "incremental_svm",
+    "MeasureSVC": "measure_svc",
+}
+
+
+def __getattr__(name: str) -> object:
+    """Import an estimator on first use, so that the command line starts without scikit-learn."""
+    if name not in _MODULES:
+        raise AttributeError(f"module 'hullwatch' has no attribute {name!r}")
+    return getattr(import_module(f"hullwatch.learn.{_MODULES[name]}"), name)

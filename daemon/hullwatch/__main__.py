@@ -1,0 +1,6 @@
+"""`python -m hullwatch`."""
+
+from hullwatch.cli.main import main
+
+if __name__ == "__main__":
+    main()

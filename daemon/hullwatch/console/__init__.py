@@ -1,0 +1,1 @@
+"""The review console, a small web app over a state folder."""

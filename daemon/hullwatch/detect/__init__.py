@@ -1,0 +1,1 @@
+"""The model: encoding, fusion, novelty, explanations and verdicts."""

@@ -1,0 +1,1 @@
+"""Scoring a model on labelled files, at rest or as a stream."""

@@ -1,0 +1,1 @@
+"""Arrays in, estimators out: kernels, clustering, ellipsoids and SVMs. No I/O."""

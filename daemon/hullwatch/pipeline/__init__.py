@@ -1,0 +1,1 @@
+"""A pipeline is data: its settings, and how they are loaded."""

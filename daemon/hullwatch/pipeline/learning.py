@@ -1,0 +1,29 @@
+"""The settings that say how a model is trained and how it decides."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+Positive = Annotated[float, Meta(gt=0)]
+
+
+class Train(Struct, frozen=True, forbid_unknown_fields=True):
+    trainer: Literal["ellipsoid", "full", "cascade", "measures"] = "ellipsoid"
+    C: Positive | None = None
+    gamma: Positive | None = None
+    kernel: Literal["rbf", "linear", "poly", "chi2", "mahalanobis"] = "rbf"
+    degree: Annotated[int, Meta(ge=1, le=5)] = 3
+    device: Literal["cpu", "cuda"] = "cpu"
+    select_features: bool = False
+    balance: bool = False
+    presume_normal: bool = False
+    """Whether a sample of unlabelled traffic is learned as normal."""
+
+
+class Fusion(Struct, frozen=True, forbid_unknown_fields=True):
+    rule: Literal["dempster", "vote"] = "dempster"
+
+
+class Novelty(Struct, frozen=True, forbid_unknown_fields=True):
+    budget: Annotated[float, Meta(ge=0, le=0.5)] = 0.01
+    """The share of normal traffic that may be flagged as novel. Zero turns novelty off."""

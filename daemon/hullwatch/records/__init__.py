@@ -1,0 +1,1 @@
+"""Formats in, batches out; traffic windows."""

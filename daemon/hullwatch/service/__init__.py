@@ -1,0 +1,1 @@
+"""The scoring loop, the retrainer, metrics and health."""

@@ -1,0 +1,1 @@
+"""The state folder: labels, recent connections and model versions."""
