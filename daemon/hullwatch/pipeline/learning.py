@@ -14,6 +14,8 @@ class Train(Struct, frozen=True, forbid_unknown_fields=True):
     kernel: Literal["rbf", "linear", "poly", "chi2", "mahalanobis"] = "rbf"
     degree: Annotated[int, Meta(ge=1, le=5)] = 3
     device: Literal["cpu", "cuda"] = "cpu"
+    features: tuple[str, ...] = ()
+    """The features that models see. Empty means all."""
     select_features: bool = False
     balance: bool = False
     presume_normal: bool = False
