@@ -1,0 +1,161 @@
+"""Messages or lines in, a batch out. A bad record is set aside and its neighbours are decoded."""
+
+import re
+from codecs import BOM_UTF8
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from hullwatch.pipeline.settings import Pipeline
+from hullwatch.records.decoded import Decoded
+from hullwatch.records.fields import Fault
+from hullwatch.records.formats import format_for
+from hullwatch.records.json_records import UNREADABLE, JsonRecords, parse
+from hullwatch.records.limits import MAX_LINE, MAX_TEXT
+from hullwatch.records.rows import Aside, Rows
+from hullwatch.records.table import Table
+from hullwatch.records.text_records import TextRecords
+
+OBJECT_LINE = re.compile(rb"^[ \t]*+\{.*\}[ \t\r]*+$", re.MULTILINE)
+JSON_START = re.compile(rb"\s*+(?:\{|\[\s*+(?:\{|$))")
+
+
+def decoder_for(pipeline: Pipeline, stream: str, *, lines: bool = False) -> "Decoder":
+    """The decoder of one joined sensor, or of one site. With `lines` its values are the lines of a file."""
+    if pipeline.records.joined and stream in pipeline.sensors:
+        return Decoder(format_for(pipeline, [stream]), lines=lines)
+    return Decoder(format_for(pipeline), site=stream, lines=lines)
+
+
+@dataclass
+class _Sorted:
+    """One call's input, by syntax."""
+
+    records: list[Any] = field(default_factory=list)
+    record_places: list[int] = field(default_factory=list)
+    lines: list[bytes] = field(default_factory=list)
+    line_places: list[int] = field(default_factory=list)
+
+
+class Decoder:
+    def __init__(self, format: Table, *, site: str = "", lines: bool = False) -> None:
+        self.format, self.site = format, site
+        self._reads_file = lines
+        self._json, self.text = JsonRecords(format.fields), TextRecords(format)
+
+    def decode(self, values: Sequence[bytes], keys: Sequence[bytes | None]) -> Decoded:
+        return self.finish(*self.read(values, keys))
+
+    def read(self, values: Sequence[bytes], keys: Sequence[bytes | None]) -> tuple[Rows, Aside]:
+        """The input fields of every record that is sound and has an id."""
+        aside = Aside()
+        rows = self._read_exact(values) or self._read_mixed(values, aside)
+        if not all(rows.columns[self.format.id].tolist()):
+            rows = self._name_by_keys(rows, values, keys, aside)
+        aside.rejects.sort(key=lambda reject: reject.place)
+        return rows, aside
+
+    def finish(self, rows: Rows, aside: Aside, *, raw: bool = False) -> Decoded:
+        """Turn fields into features. With `raw`, leave out those that depend on earlier connections."""
+        batch = self.format.batch(rows.columns)
+        if not raw:
+            batch = self.format.in_traffic(batch, rows.columns)
+        if self.site:
+            batch.context["site"] = np.array([self.site], dtype=object).repeat(len(batch))
+        labels = self.format.labels(rows.columns)
+        return Decoded(batch, rows.places, labels, tuple(aside.rejects), aside.passed_over, tuple(aside.signatures))
+
+    def _read_exact(self, values: Sequence[bytes]) -> Rows | None:
+        """The usual case, with no Python step for each record."""
+        if max(map(len, values), default=0) > MAX_LINE:
+            return None
+        try:
+            messages = list(map(self._json.exact, values))
+        except UNREADABLE:
+            return None
+        if not all(messages):
+            return None
+        records, places = list(chain.from_iterable(messages)), np.arange(len(values))
+        if len(records) > len(values):
+            places = places.repeat(list(map(len, messages)))
+        return self._json.rows(records, places)
+
+    def _read_mixed(self, values: Sequence[bytes], aside: Aside) -> Rows:
+        found = _Sorted()
+        for place, value in enumerate(values):
+            for piece in self._pieces(value):
+                try:
+                    self._sort(piece, place, found, aside)
+                except Fault as fault:
+                    aside.rejects.append(fault.reject(place, piece))
+        objects = self._json.rows(found.records, np.array(found.record_places, dtype=int))
+        return Rows.merge([objects, *self.text.read(found.lines, found.line_places, aside)])
+
+    def _pieces(self, value: bytes) -> Sequence[bytes]:
+        """A message's records: its lines, unless it is one object over several lines, or no records at all."""
+        value = value.removeprefix(BOM_UTF8)
+        if len(lines := value.splitlines()) < 2:
+            return lines or [value]
+        is_delimited = self._reads_file or (self.format.delimited_messages and b"\t" in value)
+        if _is_one_object(value) or not (OBJECT_LINE.search(value) or (is_delimited and not JSON_START.match(value))):
+            return [value]
+        return [line for line in lines if line.strip()]
+
+    def _sort(self, piece: bytes, place: int, found: _Sorted, aside: Aside, *, wrapped: bool = False) -> None:
+        if len(piece) > MAX_LINE:
+            raise Fault("too_large", f"The record is longer than the limit of {MAX_LINE:,} bytes.")
+        if self._is_delimited(piece):
+            found.lines.append(piece)
+            found.line_places.append(place)
+            return
+        try:
+            records = self._json.exact(piece)
+        except UNREADABLE:
+            records = []
+        if not records:
+            inner = self.format.unwrap(parse(piece), aside)
+            if isinstance(inner, dict):
+                records = [self._json.loose(inner)]
+            elif inner is None:
+                aside.passed_over += 1
+            elif wrapped:
+                raise Fault("malformed", "The record is wrapped twice. Send the log's own line.")
+            else:
+                self._sort(inner.strip(b"\r\n"), place, found, aside, wrapped=True)
+        found.records += records
+        found.record_places += [place] * len(records)
+
+    def _is_delimited(self, piece: bytes) -> bool:
+        if not (self._reads_file or (self.format.delimited_messages and (9 in piece or piece.startswith(b"#")))):
+            return False
+        return not (JSON_START.match(piece) or 10 in piece or 13 in piece)
+
+    def _name_by_keys(self, rows: Rows, values: Sequence[bytes], keys: Sequence[bytes | None], aside: Aside) -> Rows:
+        ids = rows.columns[self.format.id]
+        unnamed = np.flatnonzero(ids == "")
+        sharers = np.bincount(rows.places[unnamed]).tolist()
+        for row, place in zip(unnamed.tolist(), rows.places[unnamed].tolist(), strict=True):
+            try:
+                ids[row] = self._id_from(keys[place] if sharers[place] == 1 else None)
+            except Fault as fault:
+                aside.rejects.append(fault.reject(place, values[place]))
+        named = ids != ""
+        return rows if named.all() else rows.take(named)
+
+    def _id_from(self, key: bytes | None) -> str:
+        if key and len(key) > MAX_TEXT:
+            raise Fault("too_large", f"The message's key is longer than an id's limit of {MAX_TEXT} bytes.")
+        try:
+            id = (key or b"").decode()
+        except UnicodeDecodeError:
+            id = ""
+        if id in ("", self.site):
+            raise Fault("no_id", f"The record has no {self.format.id}. Give it one, or a message keyed by one.")
+        return id
+
+
+def _is_one_object(value: bytes) -> bool:
+    return value.lstrip()[:64].split(b"\n")[0].strip() == b"{" and value.rstrip().endswith(b"\n}")

@@ -1,0 +1,11 @@
+"""Limits of size, each well above real use. Input past them is refused, never cut."""
+
+MAX_LINE = 1 << 20
+"""Bytes in one record."""
+MAX_TEXT = 256
+"""Bytes in an id, a label, a category or an address."""
+MAX_COLUMNS = 4096
+MAX_CELL_LINES = 100
+"""Lines that the quoted cells of one row may span."""
+MAX_NESTING = 32
+"""Levels of objects in a record whose field names have to be searched for."""

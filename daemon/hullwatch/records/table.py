@@ -1,0 +1,79 @@
+"""The plainest format: a record's fields are its features. The other formats build on it."""
+
+from collections.abc import Collection, Iterable
+from typing import Any
+
+import numpy as np
+
+from hullwatch.arrays import Strings
+from hullwatch.pipeline.settings import Pipeline
+from hullwatch.records.batch import Batch
+from hullwatch.records.context import KINDS, context_of
+from hullwatch.records.fields import Field, Kind, plain
+from hullwatch.records.rows import Aside, Columns
+
+
+class Table:
+    id = "id"
+    """The field that names a connection."""
+    delimited_messages = False
+    """Whether a message may hold delimited lines instead of JSON."""
+
+    def __init__(self, pipeline: Pipeline, sensors: Collection[str]) -> None:
+        self.pipeline, self.sensors = pipeline, sensors
+        features = [pipeline.sensors[name] for name in sensors]
+        self.numbers = [name for sensor in features for name in sensor.numbers]
+        self.categories = [name for sensor in features for name in sensor.categories]
+        fields: dict[str, Field] = {}
+        for field in (*self.inputs(), self.field(self.id, "name"), self.field(pipeline.records.label, "name")):
+            fields.setdefault(field.name, field)
+        self.fields = tuple(fields.values())
+
+    def inputs(self) -> Iterable[Field]:
+        yield from (self.field(name, "number", required=True) for name in self.numbers)
+        yield from (self.field(name, "text", required=True) for name in self.categories)
+        yield from (self.field(name, KINDS[detail]) for detail, name in self.details().items())
+
+    def field(self, name: str, kind: Kind, *, required: bool = False) -> Field:
+        aliases = (alias for alias, meant in self.pipeline.records.aliases.items() if plain(meant) == plain(name))
+        return Field(name, kind, required, tuple(aliases))
+
+    def details(self) -> dict[str, str]:
+        """The context's columns, but for the features of sensors that report elsewhere."""
+        elsewhere = {*self.pipeline.numbers, *self.pipeline.categories} - {*self.numbers, *self.categories}
+        return {detail: name for detail, name in self.pipeline.records.context.items() if name not in elsewhere}
+
+    def unwrap(self, record: dict[str, Any], aside: Aside) -> dict[str, Any] | bytes | None:
+        """The record inside a JSON object, or the line inside it, or None for a record of another kind."""
+        return record
+
+    def is_other(self, names: Iterable[str]) -> bool:
+        """Whether these are the fields of another kind of record, which shares the stream."""
+        return False
+
+    def labels(self, columns: Columns) -> Strings:
+        return columns[self.pipeline.records.label]
+
+    def batch(self, columns: Columns) -> Batch:
+        """The connections, each by itself."""
+        context = self.pipeline.records.context
+        details: Columns = {detail: columns[name] for detail, name in context.items() if name in columns}
+        return self.assemble(columns, context_of(details))
+
+    def in_traffic(self, batch: Batch, columns: Columns) -> Batch:
+        """The connections with the features that depend on earlier ones. Call it once for each, in order."""
+        return batch
+
+    def assemble(self, features: Columns, context: Columns) -> Batch:
+        """A batch of the named columns. A feature that is not among them stays unset."""
+        pipeline, count = self.pipeline, len(features[self.id])
+        numbers = np.full((count, len(pipeline.numbers)), np.nan)
+        categories = np.empty((count, len(pipeline.categories)), dtype=object)
+        categories.fill("")
+        for matrix, names in ((numbers, pipeline.numbers), (categories, pipeline.categories)):
+            for column, name in enumerate(names):
+                if name in features:
+                    matrix[:, column] = features[name]
+        reported = np.empty((count, len(pipeline.sensors)), dtype=bool)
+        reported[:] = [name in self.sensors for name in pipeline.sensors]
+        return Batch(features[self.id], numbers, categories, reported, context)

@@ -1,0 +1,75 @@
+"""Sort the delimited lines of a stream into headers and rows, and read the rows."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import cache
+
+import numpy as np
+
+from hullwatch.records.fields import Fault
+from hullwatch.records.headers import Headers, Layout, split
+from hullwatch.records.limits import MAX_CELL_LINES
+from hullwatch.records.rows import Aside, Rows
+from hullwatch.records.table import Table
+
+ROW_NUMBER = re.compile(r"[0-9]{1,9}")
+
+
+class TextRecords:
+    def __init__(self, format: Table) -> None:
+        self._format = format
+        self.headers = Headers(format)
+
+    def read(self, lines: Sequence[bytes], places: Sequence[int], aside: Aside) -> list[Rows]:
+        groups: dict[Layout, tuple[list[bytes], list[int]]] = defaultdict(lambda: ([], []))
+        at = 0
+        while at < len(lines):
+            line, place, span = lines[at], places[at], 1
+            try:
+                if layout := self.headers.layout_of(line, aside):
+                    if layout.quote and ord(layout.quote) in line:
+                        span = _span(lines[at : at + MAX_CELL_LINES], layout)
+                        line = b"\n".join(lines[at : at + span])
+                    rows, row_places = groups[layout]
+                    rows.append(line)
+                    row_places.append(place)
+            except Fault as fault:
+                aside.rejects.append(fault.reject(place, line))
+            at += span
+        return [rows for layout, group in groups.items() if (rows := self._read_group(layout, *group, aside))]
+
+    def _read_group(self, layout: Layout, lines: list[bytes], places: list[int], aside: Aside) -> Rows | None:
+        from hullwatch.records.delimited import read_rows  # A scorer that reads only JSON is spared PyArrow's memory.
+
+        if self._format.is_other(layout.names):
+            aside.passed_over += len(lines)
+            return None
+        if fault := self.headers.fault(layout.names):
+            aside.rejects += map(fault.reject, places, lines)
+            return None
+        rows = read_rows(self._format.fields, layout, lines, places, aside)
+        # Every file counts its rows from the start again, so a row's number names no connection.
+        ids = rows.columns[self._format.id]
+        ids[np.array([bool(id) and bool(ROW_NUMBER.fullmatch(id)) for id in ids], dtype=bool)] = ""
+        return rows
+
+
+def _span(lines: Sequence[bytes], layout: Layout) -> int:
+    """How many of the lines the first row takes: more than one if a quoted cell holds a line break."""
+    closed = _closed_row(layout.delimiter, layout.quote)
+    if closed.fullmatch(lines[0]):
+        return 1
+    for count in range(2, len(lines) + 1):
+        if ord(layout.quote) in lines[count - 1] and closed.fullmatch(row := b"\n".join(lines[:count])):
+            if len(split(row.decode(errors="replace"), layout.delimiter, layout.quote)) == len(layout.names):
+                return count
+            break
+    raise Fault("malformed", "A quote is opened and never closed. Close it or remove it.")
+
+
+@cache
+def _closed_row(delimiter: str, quote: str) -> re.Pattern[bytes]:
+    gap = re.escape(delimiter)
+    cell = f"(?:{quote}(?:[^{quote}]++|{quote}{quote})*+{quote}|(?!{quote}))[^{gap}\\n]*+"
+    return re.compile(f"{cell}(?:{gap}{cell})*+".encode())
