@@ -11,7 +11,7 @@ from typing import Literal
 from hullwatch.records.decoded import Reason, Reject
 from hullwatch.records.limits import MAX_TEXT
 
-Kind = Literal["number", "time", "date", "flag", "text", "name"]
+Kind = Literal["number", "time", "date", "flag", "text", "name", "hex"]
 """A `date` is a time that is unset when unreadable. A `name` is text, or a whole number that stands for it."""
 
 NO_NUMBER = ("", "-", "?", "(empty)", "na", "null")
@@ -38,7 +38,7 @@ class Field:
 
     @property
     def unset(self) -> float | str:
-        return "" if self.kind in ("text", "name") else math.nan
+        return "" if self.kind in ("text", "name", "hex") else math.nan
 
     def read(self, value: object) -> float | str:
         """The value of a table's cell or of a JSON field.
@@ -140,6 +140,12 @@ def _name(value: object) -> str:
     return _text(str(value) if type(value) is int else value)
 
 
+def _hex(value: object) -> str:
+    if not re.fullmatch(r"[0-9a-fA-F]{0,4}", text := _text(value)):
+        raise ValueError
+    return text
+
+
 def _shown(value: object) -> str:
     if isinstance(value, dict | list):
         return "an object" if isinstance(value, dict) else "a list"
@@ -153,4 +159,5 @@ READERS: dict[Kind, tuple[Callable[[object], float | str], str]] = {
     "flag": (_flag, "T or F"),
     "text": (_text, "text. Put it in quotes"),
     "name": (_name, "text or a whole number"),
+    "hex": (_hex, 'hexadecimal text, such as "1b"'),
 }

@@ -3,9 +3,11 @@
 from collections.abc import Collection
 
 from hullwatch.pipeline.settings import Pipeline
+from hullwatch.records.suricata import Suricata
 from hullwatch.records.table import Table
+from hullwatch.records.zeek import Zeek
 
-FORMATS: dict[str, type[Table]] = {"table": Table}
+FORMATS: dict[str, type[Table]] = {"table": Table, "zeek": Zeek, "suricata": Suricata}
 
 
 def format_for(pipeline: Pipeline, sensors: Collection[str] = ()) -> Table:

@@ -20,7 +20,8 @@ UNREADABLE = (msgspec.MsgspecError, UnicodeDecodeError, RecursionError)
 
 ShortText = Annotated[str, msgspec.Meta(max_length=MAX_TEXT // 4)]
 """Within the limit whatever its characters."""
-TYPES: dict[Kind, Any] = {"flag": bool, "text": ShortText, "name": ShortText}
+Hex = Annotated[str, msgspec.Meta(pattern=r"\A[0-9a-fA-F]{0,4}\Z")]
+TYPES: dict[Kind, Any] = {"flag": bool, "text": ShortText, "name": ShortText, "hex": Hex}
 CACHED_NAMES = 8192
 """The most characters in a record's names for which their meaning is remembered."""
 
