@@ -101,7 +101,7 @@ class IncrementalSVM(Classifier):
         return False
 
     def stabilise(self) -> int:
-        """Learn again whatever rounding has moved off the KKT conditions, and count it. `learn_one` does so at times."""
+        """Learn again whatever rounding has moved off the KKT conditions, and count it."""
         return self._svm.stabilise()
 
     def decision_one(self, x: Mapping[Any, Any]) -> dict[ClfTarget, float]:
