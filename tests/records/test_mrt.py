@@ -154,7 +154,8 @@ def test_a_cut_archive_is_never_taken_for_a_whole_one(dump, compress, kept):
     whole = compress(FIRST + SECOND)
     assert len(minutes(dump(whole))) == 2
 
-    assert is_mrt(cut := dump(whole[:kept]))
+    cut = dump(whole[:kept])
+    assert is_mrt(cut)
     with pytest.raises(HullwatchError, match="cut short"):
         minutes(cut)
 

@@ -1,0 +1,139 @@
+"""The cascade of Hiray and Tarapore: train parts apart, merge their support vectors up a tree, and feed back."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from numbers import Integral
+from typing import NamedTuple
+
+import numpy as np
+from joblib import Parallel, delayed
+from numpy.random import RandomState
+from sklearn.utils import check_random_state
+
+from hullwatch.arrays import Floats, Ints
+from hullwatch.learn import kkt
+from hullwatch.learn.expansion import Expansion
+from hullwatch.learn.kernels import Kernel
+from hullwatch.learn.machines import Machines
+from hullwatch.learn.merging import Merged
+from hullwatch.learn.one_vs_rest import OneVsRestSVC, require_positive
+from hullwatch.learn.solver import solve
+
+
+class CascadeSVC(OneVsRestSVC):
+    """One-vs-rest SVMs, each trained as a cascade over `n_parts` random parts of the rows.
+
+    Passes repeat until every row meets the KKT conditions, so the result is that of `SVC`. With `epsilon` they also
+    stop, as in the paper, once a pass changes at most that many support vectors. The solves of a layer run through
+    joblib: on threads, or wherever `joblib.parallel_config` says, such as a Dask cluster.
+
+    >>> CascadeSVC(n_parts=2).fit([[0], [1], [8], [9]], ["normal", "normal", "dos", "dos"]).predict([[7]])
+    array(['dos'], dtype='<U6')
+
+    Hiray and Tarapore, "GPU Implementation of Parallel SVM as Applied to Intrusion Detection System".
+    """
+
+    def __init__(
+        self,
+        *,
+        C: float = 1.0,
+        kernel: str = "rbf",
+        gamma: float | str = "scale",
+        degree: int = 3,
+        coef0: float = 0.0,
+        n_parts: int = 8,
+        epsilon: int | None = None,
+        max_passes: int = 30,
+        tol: float = 1e-3,
+        n_jobs: int | None = None,
+        random_state: int | RandomState | None = 0,
+    ) -> None:
+        self.C = C
+        self.kernel = kernel
+        self.gamma = gamma
+        self.degree = degree
+        self.coef0 = coef0
+        self.n_parts = n_parts
+        self.epsilon = epsilon
+        self.max_passes = max_passes
+        self.tol = tol
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    def _train(self, merged: Merged, kernel: Kernel) -> tuple[Machines, bool]:
+        if not (isinstance(self.n_parts, Integral) and self.n_parts > 0 and int(self.n_parts).bit_count() == 1):
+            raise ValueError(f"n_parts is {self.n_parts!r}. It must be a power of two, such as 8.")
+        require_positive("max_passes", self.max_passes)
+        require_positive("tol", self.tol)
+        order = check_random_state(self.random_state).permutation(len(merged))
+        parts = np.array_split(order, min(self.n_parts, len(merged)))
+        with Parallel(self.n_jobs, prefer="threads") as parallel:
+            sides = (merged.sides(target) for target in merged.targets)
+            cascades = (Cascade(kernel, merged.rows, self.C * p, self.C * n, self.tol, parallel) for p, n in sides)
+            results = [cascade.run(parts, self.max_passes, self.epsilon) for cascade in cascades]
+        coefficients, intercepts, certified, self.n_passes_ = (np.array(part) for part in zip(*results, strict=True))
+        return Machines.from_rows(kernel, merged.rows, coefficients.T, intercepts), bool(certified.all())
+
+
+class Node(NamedTuple):
+    """Some rows, with coefficients to start from."""
+
+    rows: Ints
+    coefficients: Floats
+
+
+@dataclass(frozen=True)
+class Cascade:
+    """One binary SVM. `positive` and `negative` bound each row's coefficient."""
+
+    kernel: Kernel
+    X: Floats
+    positive: Floats
+    negative: Floats
+    tol: float
+    parallel: Parallel
+
+    def run(self, parts: list[Ints], max_passes: int, epsilon: int | None) -> tuple[Floats, float, bool, int]:
+        """The coefficients, the intercept, whether they are certified, and the number of passes."""
+        beta, leaves, passes = np.zeros(len(self.X)), parts, 0
+        while True:
+            root = self._climb(Node(rows, beta[rows]) for rows in leaves)
+            before, beta, passes = beta, np.bincount(root.rows, root.coefficients, len(beta)), passes + 1
+            sums = Expansion(self.kernel, self.X[root.rows], root.coefficients)(self.X)
+            least, greatest = kkt.intercept_range(sums, beta, self.positive, self.negative)
+            certified = bool(least.max() - greatest.min() <= self.tol)
+            settled = epsilon is not None and np.sum((before != 0) != (beta != 0)) <= epsilon
+            if certified or passes >= max_passes or settled:
+                own = root.rows if not certified else slice(None)
+                return beta, kkt.intercept(least[own], greatest[own]), certified, passes
+            intercept = kkt.intercept(least[root.rows], greatest[root.rows])
+            unhappy = np.maximum(least - intercept, intercept - greatest) > self.tol / 2
+            # The worst pair goes to every part, so that a pass makes progress even if the two lie in different ones.
+            feedback = np.append(root.rows, [least.argmax(), greatest.argmin()])
+            leaves = [np.union1d(part, feedback) for part in parts if unhappy[part].any()]
+
+    def _climb(self, leaves: Iterable[Node]) -> Node:
+        layer = self._solved(list(leaves))
+        while len(layer) > 1:
+            layer = self._solved([_united(layer[first : first + 2]) for first in range(0, len(layer), 2)])
+        return layer[0]
+
+    def _solved(self, layer: list[Node]) -> list[Node]:
+        solutions = self.parallel(
+            delayed(solve)(self.kernel, self.X[rows], self.positive[rows], self.negative[rows], start, tol=self.tol / 4)
+            for rows, start in layer
+        )
+        return [_support(node.rows, solution.coefficients) for node, solution in zip(layer, solutions, strict=True)]
+
+
+def _support(rows: Ints, coefficients: Floats) -> Node:
+    """The support vectors. A part of one class has none, and sends a row up in their place."""
+    kept = np.flatnonzero(coefficients) if coefficients.any() else [0]
+    return Node(rows[kept], coefficients[kept])
+
+
+def _united(nodes: list[Node]) -> Node:
+    """Disjoint solutions add up to a feasible start. Those that share the fed-back vectors average to one."""
+    rows, places = np.unique(np.concatenate([node.rows for node in nodes]), return_inverse=True)
+    total = np.bincount(places, np.concatenate([node.coefficients for node in nodes]))
+    return Node(rows, total if len(rows) == len(places) else total / len(nodes))
