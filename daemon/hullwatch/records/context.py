@@ -12,7 +12,13 @@ from hullwatch.records.fields import Kind
 from hullwatch.records.rows import Columns
 
 KINDS: dict[str, Kind] = defaultdict(
-    lambda: "number", source_ip="text", destination_ip="text", transport="name", protocol="text", start="date"
+    lambda: "number",
+    source_ip="text",
+    destination_ip="text",
+    transport="name",
+    protocol="text",
+    start="date",
+    end="date",
 )
 TRANSPORTS = {"0": "", "1": "icmp", "6": "tcp", "17": "udp", "58": "ipv6-icmp", "132": "sctp"}
 LAST_SECOND = 1e11

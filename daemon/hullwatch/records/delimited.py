@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from pyarrow import csv
 
 from hullwatch.records.fields import Fault, Field, locate
-from hullwatch.records.headers import Layout
+from hullwatch.records.layouts import Layout
 from hullwatch.records.rows import Aside, Rows
 
 POOL = pa.system_memory_pool()
@@ -23,7 +23,7 @@ def read_rows(
     """Read lines that each hold one row, with all of its quotes closed."""
     found = locate(fields, layout.names)
     faults: dict[int, Fault] = {}
-    table = _parse(layout, lines, sorted({at for columns in found.values() for at in columns}), faults)
+    table = parse_cells(layout, lines, sorted({at for columns in found.values() for at in columns}), faults)
     rows = np.delete(np.arange(len(lines)), list(faults))
     columns = {}
     for field in fields:
@@ -37,7 +37,7 @@ def read_rows(
     return result.take(~np.isin(rows, list(faults))) if faults else result
 
 
-def _parse(layout: Layout, lines: Sequence[bytes], wanted: Sequence[int], faults: dict[int, Fault]) -> Any:
+def parse_cells(layout: Layout, lines: Sequence[bytes], wanted: Sequence[int], faults: dict[int, Fault]) -> Any:
     def misfit(row: Any) -> str:
         cause = f"The row has {row.actual_columns} cells, not {row.expected_columns}. Mend it or remove it."
         faults[row.number - 1] = Fault("malformed", cause)
@@ -82,9 +82,8 @@ def _convert(field: Field, cells: Any, layout: Layout, rows: NDArray[Any], fault
     bad = np.array([isinstance(outcome, Fault) for outcome in outcomes], dtype=bool)
     for at in np.flatnonzero(bad[codes]):
         faults.setdefault(int(rows[at]), outcomes[codes[at]])
-    return np.array(
-        [field.unset if wrong else value for value, wrong in zip(outcomes, bad, strict=True)], _dtype(field)
-    )[codes]
+    values = [field.unset if wrong else outcome for outcome, wrong in zip(outcomes, bad, strict=True)]
+    return np.array(values, _dtype(field)).take(codes)
 
 
 def _read_each(field: Field, cells: Sequence[str | None], layout: Layout) -> Iterator[Any]:

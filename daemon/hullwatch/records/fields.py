@@ -83,12 +83,11 @@ def locate(fields: Iterable[Field], names: Sequence[str]) -> dict[Field, list[in
     return found
 
 
-def lacking(fields: Iterable[Field], found: Iterable[Field], whose: str) -> Fault | None:
-    """The fault of a record or header without every required field."""
-    present = set(found)
-    missing = [field.name for field in fields if field.required and field not in present]
-    if not missing:
-        return None
+def is_number(text: str) -> bool:
+    return bool(re.fullmatch(r"[-+]?(?:\d++[.,]?\d*+|[.,]\d++)(?:[eE][-+]?\d++)?", text.strip()))
+
+
+def lacking(missing: Sequence[str], whose: str) -> Fault:
     listed = ", ".join(missing[:12]) + (f" and {len(missing) - 12} more" if len(missing) > 12 else "")
     return Fault("missing_features", f"{whose} lacks {listed}. Is it for another pipeline?")
 

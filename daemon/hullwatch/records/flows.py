@@ -10,7 +10,7 @@ from hullwatch.arrays import Bools, Floats, Strings
 from hullwatch.pipeline.settings import Pipeline
 from hullwatch.records import windows
 from hullwatch.records.batch import Batch
-from hullwatch.records.context import context_of, respelled
+from hullwatch.records.context import respelled
 from hullwatch.records.fields import Field, Kind
 from hullwatch.records.rows import Columns
 from hullwatch.records.table import Table
@@ -45,8 +45,11 @@ class Flows(Table, ABC):
         yield from (self.field(name, "number") for name in self.numbers if name not in derived)
         yield from (self.field(name, "text") for name in self.categories if name not in derived)
 
+    def details(self) -> dict[str, str]:
+        return self.details_from
+
     def batch(self, columns: Columns) -> Batch:
-        context = context_of({detail: columns[name] for detail, name in self.details_from.items()})
+        context = self.context(columns)
         sent, received = context["source_bytes"], context["destination_bytes"]
         with np.errstate(all="ignore"):
             shared = {"port": _port_names(context["destination_port"]), "upload_share": ratio(sent, sent + received)}

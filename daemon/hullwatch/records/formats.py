@@ -1,13 +1,36 @@
 """The format that a pipeline names."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 from hullwatch.pipeline.settings import Pipeline
+from hullwatch.records.batch import Batch
+from hullwatch.records.bgp import Trailing, measured
+from hullwatch.records.fields import Field
+from hullwatch.records.rows import Columns
 from hullwatch.records.suricata import Suricata
 from hullwatch.records.table import Table
 from hullwatch.records.zeek import Zeek
 
-FORMATS: dict[str, type[Table]] = {"table": Table, "zeek": Zeek, "suricata": Suricata}
+
+class Bgp(Table):
+    """A table of minutes, some of whose features compare a minute with the earlier ones."""
+
+    def __init__(self, pipeline: Pipeline, sensors: Collection[str]) -> None:
+        super().__init__(pipeline, sensors)
+        self._trailing = Trailing(pipeline)
+
+    def inputs(self) -> Iterable[Field]:
+        derived = set(self.pipeline.numbers) - set(measured(self.pipeline))
+        return (field for field in super().inputs() if field.name not in derived)
+
+    def details(self) -> dict[str, str]:
+        return {"start": "start", "end": "end"}
+
+    def in_traffic(self, batch: Batch, columns: Columns) -> Batch:
+        return self._trailing.apply(batch)
+
+
+FORMATS: dict[str, type[Table]] = {"table": Table, "zeek": Zeek, "suricata": Suricata, "bgp": Bgp}
 
 
 def format_for(pipeline: Pipeline, sensors: Collection[str] = ()) -> Table:

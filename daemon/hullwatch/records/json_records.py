@@ -56,8 +56,8 @@ class JsonRecords:
 
     def _find_fields(self, names: tuple[str, ...]) -> list[tuple[str, Field, str]]:
         found = locate(self._fields, names)
-        if fault := lacking(self._fields, found, "The record"):
-            raise fault
+        if missing := [field.name for field in self._fields if field.required and field not in found]:
+            raise lacking(missing, "The record")
         if twice := [field.name for field, places in found.items() if len(places) > 1]:
             raise Fault("malformed", f"The record spells {twice[0]} in two ways. Keep one.")
         members = zip(self._record.__struct_fields__, self._fields, strict=True)

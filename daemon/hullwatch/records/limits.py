@@ -5,6 +5,8 @@ MAX_LINE = 1 << 20
 MAX_TEXT = 256
 """Bytes in an id, a label, a category or an address."""
 MAX_COLUMNS = 4096
+MAX_TITLES = 100
+"""Lines above a table's header."""
 MAX_CELL_LINES = 100
 """Lines that the quoted cells of one row may span."""
 MAX_NESTING = 32

@@ -16,7 +16,8 @@ from hullwatch.records.limits import MAX_CELL_LINES, MAX_LINE
 
 CHUNK = 1 << 20
 """Characters. Row ids depend on it."""
-GZIP = b"\x1f\x8b"
+GZIP = b"\x1f"
+"""The first byte of a gzip file, and of no text."""
 
 
 @dataclass(frozen=True)
@@ -41,9 +42,9 @@ def chunks(path: str) -> Iterator[Chunk]:
     first, digest = 1, sha256()
     try:
         with ExitStack() as opened:
-            source: Any = sys.stdin.buffer if path == "-" else opened.enter_context(Path(path).open("rb"))
-            if source.peek(2).startswith(GZIP) if hasattr(source, "peek") else False:
-                source = gzip.open(source)
+            source: Any = _standard_input(opened) if path == "-" else opened.enter_context(Path(path).open("rb"))
+            if source.peek(1).startswith(GZIP):
+                source = opened.enter_context(gzip.open(source))
             file = io.TextIOWrapper(source, encoding="utf-8-sig", errors="surrogateescape")
             opened.callback(file.detach)
             while text := _whole_lines(file):
@@ -57,6 +58,14 @@ def chunks(path: str) -> Iterator[Chunk]:
         raise HullwatchError(f"{name_of(path)}: the gzip file is damaged or cut short. Copy it again.") from None
     except OSError as error:
         raise HullwatchError(f"{name_of(path)}: {error.strerror or error}.") from None
+
+
+def _standard_input(opened: ExitStack) -> IO[bytes]:
+    """One that can peek, and that stays open."""
+    stream: Any = sys.stdin.buffer
+    reader = io.BufferedReader(stream)
+    opened.callback(reader.detach)
+    return reader
 
 
 def _whole_lines(file: IO[str]) -> str:

@@ -16,7 +16,6 @@ from hullwatch.records.decoders import Decoder, decoder_for
 from hullwatch.records.fields import Fault, Field, locate
 from hullwatch.records.files import rows_in
 from hullwatch.records.formats import format_for
-from hullwatch.records.lines import name_of
 from hullwatch.records.rows import Columns
 from hullwatch.records.table import Table
 
@@ -38,17 +37,16 @@ def messages_from(pipeline: Pipeline, paths: Sequence[str]) -> Iterator[Messages
     decoder = Decoder(format_for(pipeline), lines=True)
     streams = list(pipeline.streams)[: None if pipeline.records.joined else 1]
     formats = {stream: decoder_for(pipeline, stream).format for stream in streams}
-    for path in map(str, paths):
-        for rows, aside in rows_in(decoder, path):
-            yield Messages(
-                name_of(path),
-                rows.columns[decoder.format.id],
-                decoder.format.labels(rows.columns),
-                {stream: _encode(format, rows.columns) for stream, format in formats.items()},
-                tuple(aside.rejects),
-                aside.passed_over,
-                tuple(aside.signatures),
-            )
+    for name, rows, aside in rows_in(decoder, paths):
+        yield Messages(
+            name,
+            rows.columns[decoder.format.id],
+            decoder.format.labels(rows.columns),
+            {stream: _encode(format, rows.columns) for stream, format in formats.items()},
+            tuple(aside.rejects),
+            aside.passed_over,
+            tuple(aside.signatures),
+        )
 
 
 def _encode(format: Table, columns: Columns) -> list[bytes | None]:

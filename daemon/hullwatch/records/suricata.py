@@ -68,7 +68,8 @@ class Suricata(Flows):
             str(alert.get(f"alert.{key}"))[:500] for key in ("signature_id", "category", "signature")
         )
         mapped = self._classes.get(rule) or (None if REPUTATION.search(name) else self._classes.get(spelling(category)))
-        return [(id, self.pipeline.class_of(mapped))] if mapped and (id := _flow_name(alert)) else []
+        flow = _flow_name(alert)
+        return [(flow, self.pipeline.class_of(mapped))] if mapped and flow else []
 
     def features(self, columns: Columns, context: Columns) -> Columns:
         context["protocol"] = np.where(context["protocol"] == "failed", "", context["protocol"])

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from hullwatch.arrays import Strings
+from hullwatch.errors import HullwatchError
 from hullwatch.pipeline.settings import Pipeline
 from hullwatch.records.batch import Batch
 from hullwatch.records.context import KINDS, context_of
@@ -24,6 +25,9 @@ class Table:
         features = [pipeline.sensors[name] for name in sensors]
         self.numbers = [name for sensor in features for name in sensor.numbers]
         self.categories = [name for sensor in features for name in sensor.categories]
+        if misused := {self.id, pipeline.records.label} & {*self.numbers, *self.categories}:
+            raise HullwatchError(f"{pipeline.name}: {min(misused)!r} cannot be a feature. Take it out of its sensor.")
+        self._details = self.details()
         fields: dict[str, Field] = {}
         for field in (*self.inputs(), self.field(self.id, "name"), self.field(pipeline.records.label, "name")):
             fields.setdefault(field.name, field)
@@ -32,7 +36,7 @@ class Table:
     def inputs(self) -> Iterable[Field]:
         yield from (self.field(name, "number", required=True) for name in self.numbers)
         yield from (self.field(name, "text", required=True) for name in self.categories)
-        yield from (self.field(name, KINDS[detail]) for detail, name in self.details().items())
+        yield from (self.field(name, KINDS[detail]) for detail, name in self._details.items())
 
     def field(self, name: str, kind: Kind, *, required: bool = False) -> Field:
         aliases = (alias for alias, meant in self.pipeline.records.aliases.items() if plain(meant) == plain(name))
@@ -56,9 +60,10 @@ class Table:
 
     def batch(self, columns: Columns) -> Batch:
         """The connections, each by itself."""
-        context = self.pipeline.records.context
-        details: Columns = {detail: columns[name] for detail, name in context.items() if name in columns}
-        return self.assemble(columns, context_of(details))
+        return self.assemble(columns, self.context(columns))
+
+    def context(self, columns: Columns) -> Columns:
+        return context_of({detail: columns[name] for detail, name in self._details.items()})
 
     def in_traffic(self, batch: Batch, columns: Columns) -> Batch:
         """The connections with the features that depend on earlier ones. Call it once for each, in order."""

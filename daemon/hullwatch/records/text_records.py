@@ -7,8 +7,9 @@ from functools import cache
 
 import numpy as np
 
-from hullwatch.records.fields import Fault
-from hullwatch.records.headers import Headers, Layout, split
+from hullwatch.records.fields import Fault, lacking
+from hullwatch.records.headers import Headers
+from hullwatch.records.layouts import Layout, split
 from hullwatch.records.limits import MAX_CELL_LINES
 from hullwatch.records.rows import Aside, Rows
 from hullwatch.records.table import Table
@@ -37,7 +38,7 @@ class TextRecords:
             except Fault as fault:
                 aside.rejects.append(fault.reject(place, line))
             at += span
-        return [rows for layout, group in groups.items() if (rows := self._read_group(layout, *group, aside))]
+        return list(filter(None, (self._read_group(layout, *group, aside) for layout, group in groups.items())))
 
     def _read_group(self, layout: Layout, lines: list[bytes], places: list[int], aside: Aside) -> Rows | None:
         from hullwatch.records.delimited import read_rows  # A scorer that reads only JSON is spared PyArrow's memory.
@@ -45,8 +46,8 @@ class TextRecords:
         if self._format.is_other(layout.names):
             aside.passed_over += len(lines)
             return None
-        if fault := self.headers.fault(layout.names):
-            aside.rejects += map(fault.reject, places, lines)
+        if missing := self.headers.missing(layout.names):
+            aside.rejects += map(lacking(missing, "The header").reject, places, lines)
             return None
         rows = read_rows(self._format.fields, layout, lines, places, aside)
         # Every file counts its rows from the start again, so a row's number names no connection.

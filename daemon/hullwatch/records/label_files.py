@@ -1,0 +1,72 @@
+"""Files of labels: JSON Lines of label messages, or a table with the columns id and label."""
+
+import csv
+from collections.abc import Iterable, Iterator
+from itertools import chain, dropwhile
+from typing import Any
+
+from hullwatch.errors import HullwatchError
+from hullwatch.records.fields import Fault, Field, locate
+from hullwatch.records.json_records import parse
+from hullwatch.records.layouts import widest
+from hullwatch.records.lines import chunks, name_of
+
+ID = Field("id", "name", aliases=("event.id", "uid"))
+LABEL = Field("label", "name")
+FIELDS = (ID, LABEL, Field("class", "name"), Field("source", "name"))
+
+
+def read_labels(path: str) -> Iterator[dict[str, Any]]:
+    """Each label as a label message. The first line that is no label raises."""
+    lines = _Numbered(line for chunk in chunks(str(path)) for line in chunk.lines)
+    try:
+        filled = dropwhile(lambda line: not line.strip(), lines)
+        if (first := next(filled, None)) is not None:
+            yield from (_from_json if first.lstrip().startswith("{") else _from_table)(chain([first], filled))
+    except UnicodeDecodeError:
+        raise HullwatchError(f"{name_of(path)}, line {lines.number}: not UTF-8 text. Save it as UTF-8.") from None
+    except (Fault, csv.Error) as fault:
+        raise HullwatchError(f"{name_of(path)}, line {lines.number}: {fault}") from None
+
+
+class _Numbered:
+    def __init__(self, lines: Iterable[bytes]) -> None:
+        self._lines, self.number = lines, 0
+
+    def __iter__(self) -> Iterator[str]:
+        for line in self._lines:
+            self.number += 1
+            yield line.decode("utf-8-sig")
+
+
+def _from_json(lines: Iterator[str]) -> Iterator[dict[str, Any]]:
+    for line in filter(str.strip, lines):
+        message = parse(line.encode())
+        if not ID.read(message.get("id")) or "label" not in message:
+            raise Fault("no_id", 'A label needs both fields, as in {"id": "C1", "label": "scan"}.')
+        yield message | {
+            "id": ID.read(message["id"]),
+            "label": None if message["label"] is None else LABEL.read(message["label"]),
+        }
+
+
+def _from_table(lines: Iterator[str]) -> Iterator[dict[str, Any]]:
+    for line in lines:
+        delimiter, header = widest(line)
+        if {ID, LABEL} <= (found := locate(FIELDS, header)).keys():
+            break
+        if len(header) > 1 and all(cell.strip() for cell in header):
+            raise Fault("missing_features", "The header must name the columns id and label.")
+    else:
+        raise Fault("missing_features", "No header names the columns id and label. Add one.")
+    if any(len(places) > 1 for places in found.values()):
+        raise Fault("malformed", "The header names a column twice. Remove one.")
+    for cells in csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True):
+        if cells == header or not "".join(cells).strip():
+            continue
+        if len(cells) <= max(found[ID] + found[LABEL]) or "".join(cells[len(header) :]).strip():
+            raise Fault("malformed", f"The row has {len(cells)} cells, not {len(header)}. Mend it or remove it.")
+        message = {field.name: field.read(cells[at].strip()) for field, (at,) in found.items() if at < len(cells)}
+        if not (message["id"] and message["label"]):
+            raise Fault("no_id", "The row lacks its id or its label. Fill it in or remove it.")
+        yield {name: value for name, value in message.items() if value}
