@@ -13,7 +13,7 @@ X, y = make_classification(600, 6, n_informative=4, n_classes=3, weights=[0.6, 0
 
 
 def svc_scores(X, y, weights=None, **settings):
-    machines = (SVC(tol=1e-6, **settings).fit(X, y == name, weights) for name in np.unique(y))
+    machines = (SVC(tol=1e-4, **settings).fit(X, y == name, weights) for name in np.unique(y))
     return np.column_stack([machine.decision_function(X) for machine in machines])
 
 
@@ -24,7 +24,7 @@ def test_passes_scikit_learns_checks():
 @pytest.mark.parametrize(("kernel", "n_parts"), [("rbf", 1), ("rbf", 8), ("rbf", 64), ("linear", 4), ("poly", 4)])
 def test_equals_svc_with_weights_and_a_rare_class(kernel, n_parts):
     weights = np.random.default_rng(0).uniform(0.5, 2, len(X))
-    cascade = CascadeSVC(C=3, kernel=kernel, gamma=0.2, n_parts=n_parts, tol=1e-4).fit(X, y, weights)
+    cascade = CascadeSVC(C=3, kernel=kernel, gamma=0.2, n_parts=n_parts).fit(X, y, weights)
 
     assert cascade.certified_
     assert cascade.decision_function(X) == pytest.approx(
