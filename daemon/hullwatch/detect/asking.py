@@ -5,10 +5,9 @@ import numpy as np
 from hullwatch.arrays import Ints
 from hullwatch.detect.geometry import nearest, spread_out
 from hullwatch.detect.model import Model
-from hullwatch.detect.views import JOINT
 from hullwatch.records.batch import Batch
 
 
 def choose(model: Model, batch: Batch, count: int) -> Ints:
-    X, landmarks = model.encoding(batch), model.landmarks[JOINT]
-    return spread_out(X, nearest(X, np.vstack([landmarks.normal, landmarks.attacks]))[1], count)
+    X, landmarks = model.encoding(batch), model.atlas
+    return spread_out(X, nearest(X, np.vstack([landmarks.normal.centres, landmarks.attacks]))[1], count)

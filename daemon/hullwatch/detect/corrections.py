@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from hullwatch.arrays import Floats, Ints, Strings, strings
+from hullwatch.arrays import Floats, Strings
 from hullwatch.detect.geometry import nearest
 from hullwatch.detect.model import Model
 from hullwatch.detect.packing import pack, unpack

@@ -8,18 +8,24 @@ from typing import Self
 
 import numpy as np
 
-from hullwatch.arrays import Floats, Ints, Strings
+from hullwatch.arrays import Bools, Floats, Ints, Strings
 from hullwatch.pipeline.layout import Sensor
 from hullwatch.records.batch import Batch
 
+JOINT = "(joint)"
+"""The name for all features at once, which no sensor can have."""
 MAX_LEVELS = 96
 """The most values of one category that get a column. Any other value is far from all of them alike."""
 HOT = 0.5**0.5
-"""Two different categories lie one apart, like the ends of a number's range."""
+"""Two different categories lie one apart, like the two values of a flag."""
 UNSET = -0.25
 """Where an unset number lies: just below the range."""
-REACH = 3.0
-"""How many ranges beyond its own a number may lie."""
+FARTHEST = 8.0
+"""A bound on encoded numbers, so that no input can overflow a kernel."""
+FLAG = np.log(2)
+"""The range of a number that is 0 or 1. No range counts as less, or a number that barely moved would outweigh all."""
+STRETCH = 0.25
+"""Wider ranges come out somewhat longer than one: ten times the bytes must still show when a gigabyte is the limit."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,18 +36,22 @@ class Encoding:
     kept: tuple[int, ...]
     """The features in use."""
     low: Floats
-    span: Floats
+    unit: Floats
+    top: Floats
+    """Where the largest number seen in fitting lies. The smallest lies at zero."""
     levels: tuple[tuple[int, str], ...]
     """A category's index and one of its values."""
+    signed: bool = True
+    """Whether a number may lie below zero."""
 
     @classmethod
-    def fit(cls, sensors: dict[str, Sensor], batch: Batch, kept: tuple[int, ...] | None = None) -> Self:
+    def fit(cls, sensors: dict[str, Sensor], batch: Batch, kept: tuple[int, ...], *, signed: bool = True) -> Self:
         count = batch.numbers.shape[1]
-        kept = tuple(range(count + batch.categories.shape[1])) if kept is None else kept
         numbers = batch.numbers[:, [feature for feature in kept if feature < count]]
         low, high = (np.nan_to_num(_compress(extreme.reduce(numbers))) for extreme in (np.fmin, np.fmax))
-        # The floor keeps a feature that barely moved in training from outweighing all others once it does.
-        return cls(sensors, kept, low, np.maximum(high - low, np.log(2)), ()).extended(batch)
+        span = np.maximum(high - low, FLAG)
+        top = (span / FLAG) ** STRETCH
+        return cls(sensors, kept, low, span / top, top, (), signed).extended(batch)
 
     def extended(self, batch: Batch) -> Self:
         """Append columns for values not seen before, the commonest first. Old columns keep their meaning."""
@@ -54,8 +64,9 @@ class Encoding:
 
     def __call__(self, batch: Batch) -> Floats:
         X = np.zeros((len(batch), len(self.features)), np.float32)
-        scaled = (_compress(batch.numbers[:, self._numbers].astype(float)) - self.low) / self.span
-        X[:, : len(self.low)] = np.where(np.isnan(scaled), UNSET, scaled.clip(-REACH, 1 + REACH))
+        scaled = (_compress(batch.numbers.take(self._numbers, axis=1)) - self.low) / self.unit
+        scaled[np.isnan(scaled)] = UNSET
+        X[:, : len(self.low)] = scaled.clip(-FARTHEST * self.signed, FARTHEST)
         for category, known in self._columns.items():
             columns = np.fromiter(map(known.get, batch.categories[:, category], repeat(-1)), np.intp, len(batch))
             rows = np.flatnonzero(columns >= 0)
@@ -64,11 +75,22 @@ class Encoding:
 
     def original(self, X: Floats) -> Floats:
         """The numbers of encoded rows in their own units, a column for each number in use."""
-        compressed = X[:, : len(self.low)] * self.span + self.low
+        compressed = X[:, : len(self.low)] * self.unit + self.low
         return np.asarray(np.sign(compressed) * np.expm1(np.abs(compressed)))
+
+    def misfit(self, X: Floats) -> float:
+        """The share of encoded rows with a number far outside its range, or a value that has no column."""
+        numbers, levels = X[:, : len(self.low)], X[:, len(self.low) :]
+        outside = (np.abs(numbers - self.top / 2) > self.top).any(axis=1)
+        return float(np.mean(outside | (np.count_nonzero(levels, axis=1) < len(self._columns))))
 
     def columns(self, sensor: int) -> Ints:
         return np.flatnonzero(self.owners[self.features] == sensor)
+
+    def scopes(self, reported: Bools) -> dict[str, tuple[Ints, Bools]]:
+        """Each sensor's columns and the rows that it reported, and then those of all sensors jointly."""
+        scopes = {name: (self.columns(index), reported[:, index]) for index, name in enumerate(self.sensors)}
+        return scopes | {JOINT: (np.arange(len(self.features)), reported.all(axis=1))}
 
     @cached_property
     def features(self) -> Ints:

@@ -1,8 +1,22 @@
 """The rules that combine evidence. Arrays run over connections, then sources, then classes."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from hullwatch.arrays import Bools, Floats, Ints
+
+
+@dataclass(frozen=True, eq=False)
+class Reliability:
+    """How far each source's evidence is believed, as measured on held-out rows."""
+
+    alone: Floats
+    """Each sensor's, when no other has reported."""
+    together: Floats
+    """Each sensor's, among all sensors."""
+    jointly: Floats
+    """Each view's, when the joint view is among them."""
 
 
 def log_beliefs(log_odds: Floats) -> Floats:
@@ -41,12 +55,12 @@ def dempster(log_odds: Floats, reliability: Floats, log_prior: Floats) -> Floats
     return log_beliefs(log_prior + np.einsum("ns,nsc->nc", reliability, log_odds - log_prior))
 
 
-def among_reported(reliability: Floats, reported: Bools) -> Floats:
-    """Each sensor's reliability for each connection. Discounts are for overlap, so they shrink as sensors fall silent.
+def among_reported(alone: Floats, together: Floats, reported: Bools) -> Floats:
+    """Each sensor's reliability for each connection. Sensors overlap, so each counts for more as others fall silent.
 
-    >>> among_reported(np.array([0.2, 0.6]), np.array([[True, True], [True, False]]))
+    >>> among_reported(np.array([0.9, 0.8]), np.array([0.2, 0.6]), np.array([[True, True], [True, False]]))
     array([[0.2, 0.6],
-           [1. , 0. ]])
+           [0.9, 0. ]])
     """
-    company = (reported.sum(axis=1, keepdims=True) - 1) / max(len(reliability) - 1, 1)
-    return np.asarray(reported * (1 - (1 - reliability) * company))
+    company = (reported.sum(axis=1, keepdims=True) - 1) / max(len(alone) - 1, 1)
+    return np.asarray(reported * (alone + (together - alone) * company))

@@ -20,7 +20,7 @@ class Judgement:
 
 
 def judge(pipeline: Pipeline, current: Model, candidate: Model, examples: Examples, unlabelled: Batch) -> Judgement:
-    held = np.isin(holdout.keys(examples.batch.ids), candidate.memory.held)
+    held = np.isin(holdout.keys_of(examples.batch.ids), candidate.memory.held)
     old = examples.take(~examples.new & (held | examples.live))
     before, after = (model.classify(old.batch).classes == old.classes for model in (current, candidate))
     figures = {}

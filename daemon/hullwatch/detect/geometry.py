@@ -5,6 +5,13 @@ import numpy as np
 from hullwatch.arrays import Floats, Ints
 
 BLOCK = 2**17
+ALIKE = 0.5
+"""Connections this close look alike: half of what one differing flag or category puts between them."""
+
+
+def restricted(X: Floats, columns: Ints) -> Floats:
+    """Rising columns of X, with no copy if that is all of them."""
+    return X if len(columns) == X.shape[1] else X.take(columns, axis=1)
 
 
 def nearest(X: Floats, points: Floats) -> tuple[Ints, Floats]:
@@ -57,7 +64,7 @@ def spread_out(X: Floats, gaps: Floats, count: int, enough: float = 0.0) -> Ints
     return np.array(taken, np.intp)
 
 
-def centres(X: Floats, count: int, rng: np.random.Generator, rounds: int = 4) -> Floats:
+def centres(X: Floats, count: int, rng: np.random.Generator, rounds: int = 2) -> Floats:
     """At most `count` k-means centres. Seeds are drawn by squared distance, many at a time (Bahmani et al. 2012)."""
     X = X[distinct(X)[0]]
     if len(X) <= count:
@@ -69,8 +76,13 @@ def centres(X: Floats, count: int, rng: np.random.Generator, rounds: int = 4) ->
         seeds, squares = np.append(seeds, drawn), np.minimum(squares, nearest(X, X[drawn])[1] ** 2)
     points = X[seeds]
     for _ in range(rounds):
-        which = nearest(X, points)[0]
-        order = np.argsort(which, kind="stable")
-        _, starts, sizes = np.unique(which[order], return_index=True, return_counts=True)
-        points = (np.add.reduceat(X[order], starts) / sizes[:, None]).astype(X.dtype)
+        sums, sizes = grouped(X, nearest(X, points)[0])
+        points = (sums / sizes).astype(X.dtype)
     return points
+
+
+def grouped(X: Floats, groups: Ints) -> tuple[Floats, Ints]:
+    """The sum of each group that has rows, and their numbers as a column."""
+    order = np.argsort(groups, kind="stable")
+    _, starts, sizes = np.unique(groups[order], return_index=True, return_counts=True)
+    return np.array([rows.sum(axis=0, dtype=float) for rows in np.split(X[order], starts[1:])]), sizes[:, None]

@@ -15,7 +15,19 @@ LIVE_RESERVE = 10
 """So are the first new live labels of each kind of hit or mistake: an analyst's correction must not go unlearned."""
 
 
-def keys(ids: Strings) -> Ints:
+def held_out(examples: Examples, codes: Ints, keys: Ints, previous: Model | None) -> Bools:
+    """A tenth of the examples, by id. A label that the previous model was trained on never joins them."""
+    held = (lots(keys) < SHARE) & (ranks(codes) >= CLASS_RESERVE)
+    if previous is None:
+        return held
+    earlier, fresh = examples.live & ~examples.new, np.flatnonzero(examples.live & examples.new)
+    held[earlier] &= np.isin(keys[earlier], previous.memory.held)
+    given, said = np.unique(previous.classify(examples.batch.take(fresh)).classes, return_inverse=True)
+    held[fresh] &= ranks(codes[fresh] * len(given) + said) >= LIVE_RESERVE
+    return held
+
+
+def keys_of(ids: Strings) -> Ints:
     """A number for each id that is the same in every process."""
     return np.fromiter(map(crc32, map(str.encode, ids)), np.uint32, len(ids))
 
@@ -23,18 +35,6 @@ def keys(ids: Strings) -> Ints:
 def lots(keys: Ints) -> Floats:
     """Spread keys evenly over [0, 1)."""
     return np.asarray(keys.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15) / 2.0**64)
-
-
-def held_out(examples: Examples, codes: Ints, keys: Ints, previous: Model | None) -> Bools:
-    """An example that is held out stays so, and one that was trained on stays so too."""
-    held = (lots(keys) < SHARE) & (ranks(codes) >= CLASS_RESERVE)
-    if previous is None:
-        return held
-    held[~examples.new] &= np.isin(keys[~examples.new], previous.memory.held)
-    fresh = np.flatnonzero(examples.live & examples.new)
-    given, said = np.unique(previous.classify(examples.batch.take(fresh)).classes, return_inverse=True)
-    held[fresh] &= ranks(codes[fresh] * len(given) + said) >= LIVE_RESERVE
-    return held
 
 
 def ranks(groups: Ints) -> Ints:

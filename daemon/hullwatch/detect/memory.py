@@ -13,17 +13,24 @@ class Presumed:
 
     sample: Batch
     waiting: Batch
-    """Crowds of novel connections at the last refresh. Those that are still there at the next one become normal."""
+    """Novel connections at the last refresh. Traffic that is still like them at the next one becomes normal."""
     refreshed: float
     """When that was, in epoch seconds."""
 
 
+@dataclass(frozen=True)
+class Build:
+    """The last training from nothing, which chose the encoding, C and γ."""
+
+    settings: Train
+    labels: int
+    misfit: float
+    labels_since: int = 0
+
+
 @dataclass(frozen=True, eq=False)
 class Memory:
-    settings: Train
+    build: Build
     held: Ints
     """The keys of the examples that were held out."""
     presumed: Presumed
-    rebuilt_on: int
-    """The number of examples when the encoding, C and γ were last chosen."""
-    labels_since: int

@@ -6,14 +6,14 @@ from typing import Any, Self
 
 import numpy as np
 
-from hullwatch.arrays import Bools, Floats, Strings, strings
-from hullwatch.detect.encoding import Encoding
-from hullwatch.detect.fusion import among_reported, dempster, log_beliefs, vote
+from hullwatch.arrays import Bools, Floats, Ints, Strings, strings
+from hullwatch.detect.encoding import JOINT, Encoding
+from hullwatch.detect.fusion import Reliability, among_reported, dempster, log_beliefs, vote
 from hullwatch.detect.geometry import nearest
 from hullwatch.detect.memory import Memory
-from hullwatch.detect.novelty import Landmarks
+from hullwatch.detect.novelty import Atlas
 from hullwatch.detect.verdicts import Verdicts
-from hullwatch.detect.views import JOINT, View
+from hullwatch.detect.views import View
 from hullwatch.errors import HullwatchError
 from hullwatch.learn.devices import namespace
 from hullwatch.pipeline.settings import UNKNOWN, Pipeline
@@ -32,12 +32,8 @@ class Model:
     views: dict[str, View]
     """One for each sensor, in the pipeline's order, and then the joint view if there are several sensors."""
     log_prior: Floats
-    reliability: Floats
-    """Of each view, where every sensor has reported."""
-    sensor_reliability: Floats
-    """Of each sensor, without the joint view."""
-    landmarks: dict[str, Landmarks]
-    """For each sensor, and for the joint view."""
+    reliability: Reliability
+    atlas: Atlas
     memory: Memory
     summary: dict[str, Any]
     rule: str = "dempster"
@@ -53,21 +49,29 @@ class Model:
         if len(batch) > BLOCK:
             parts = (batch.take(slice(first, first + BLOCK)) for first in range(0, len(batch), BLOCK))
             return Verdicts.concatenate([self.classify(part) for part in parts])
-        X = self.encoding(batch)
-        log_odds = self.log_odds(X, batch.reported)
-        beliefs = self.beliefs(log_odds, batch.reported)
-        return self._decide(log_odds, batch.reported, beliefs, self.remoteness(X, batch.reported))
+        X, reported = self.encoding(batch), batch.reported
+        log_odds, remoteness = self.log_odds(X, reported), self.remoteness(X, reported)
+        chosen, beliefs = self._choose(log_odds, reported)
+        likest = _likeliest_attack(beliefs)
+        if len(self.classes) > 1 and len(remote := np.flatnonzero((remoteness > 1) & reported.all(axis=1))):
+            attack, gap = nearest(X[remote], self.atlas.attacks)
+            likest[remote] = self.atlas.attack_classes[attack]
+            remoteness[remote[(chosen[remote] > 0) & (gap <= self.atlas.reach)]] = 0
+        return self._verdicts(log_odds, reported, chosen, beliefs, remoteness, likest)
 
     def evidence(self, sensor: str, batch: Batch) -> Floats:
-        """What one sensor tells the fusion centre: log odds for each class, then the distance from normal traffic."""
+        """What one sensor tells the fusion centre: log odds for each class, and then its surprise."""
         X = self.encoding(batch)
-        return np.column_stack([self.views[sensor].log_odds(X), self.landmarks[sensor].distance(X)])
+        return np.column_stack([self.views[sensor].log_odds(X), self.atlas.surprise(sensor, X)])
 
     def fuse(self, evidence: Floats, reported: Bools) -> Verdicts:
         """Decide from the sensors' evidence alone, with no joint view."""
         evidence = np.where(reported[:, :, None], evidence, 0)
-        log_odds = evidence[:, :, :-1]
-        return self._decide(log_odds, reported, self.beliefs(log_odds, reported), self._remotest(evidence[:, :, -1]))
+        log_odds, remoteness = evidence[:, :, :-1], self._remotest(evidence[:, :, -1])
+        chosen, beliefs = self._choose(log_odds, reported)
+        return self._verdicts(
+            log_odds, reported, chosen, beliefs, remoteness * (chosen == 0), _likeliest_attack(beliefs)
+        )
 
     def log_odds(self, X: Floats, reported: Bools) -> Floats:
         """Each view's evidence for each class. The vote has no use for the joint view."""
@@ -75,50 +79,55 @@ class Model:
         views = list(self.views.values())[: reported.shape[1] if self.rule == "vote" else None]
         log_odds = np.zeros((len(X), len(views), len(self.classes)))
         for index, view in enumerate(views):
-            rows = slice(None) if present[:, index].all() else present[:, index]
+            rows = _rows(present[:, index])
             log_odds[rows, index] = view.log_odds(X[rows])
         return log_odds
 
     def beliefs(self, log_odds: Floats, reported: Bools) -> Floats:
         """The probability of each class, from the sensors' evidence and from the joint view's if it is given."""
         reliability = np.zeros(log_odds.shape[:2])
-        reliability[:, : reported.shape[1]] = among_reported(self.sensor_reliability, reported)
+        reliability[:, : reported.shape[1]] = among_reported(
+            self.reliability.alone, self.reliability.together, reported
+        )
         if log_odds.shape[1] == len(self.views):
-            reliability[reported.all(axis=1)] = self.reliability
+            reliability[reported.all(axis=1)] = self.reliability.jointly
         return np.exp(dempster(log_odds, reliability, self.log_prior))
 
     def remoteness(self, X: Floats, reported: Bools) -> Floats:
-        """Each row's distance from normal traffic, in units of the distance at which it is novel."""
+        """Each row's surprise, as a multiple of the surprise at which it lies outside normal traffic."""
         remoteness, whole = np.zeros(len(X)), reported.all(axis=1)
-        if self.budget == 0:
-            return remoteness
-        joint = self.landmarks[JOINT]
-        remoteness[whole] = joint.distance(X[whole]) / joint.threshold(self.budget)
-        if not whole.all():
-            distances = np.column_stack([self.landmarks[name].distance(X[~whole]) for name in self.encoding.sensors])
-            remoteness[~whole] = self._remotest(np.where(reported[~whole], distances, 0))
+        if self.budget:
+            rows = _rows(whole)
+            remoteness[rows] = self.atlas.surprise(JOINT, X[rows]) / self.atlas.usual[JOINT].threshold(self.budget)
+        if self.budget and not whole.all():
+            surprises = np.column_stack([self.atlas.surprise(name, X[~whole]) for name in self.encoding.sensors])
+            remoteness[~whole] = self._remotest(surprises * reported[~whole])
         return remoteness
 
-    def _remotest(self, distances: Floats) -> Floats:
-        """The sensors share the budget equally."""
-        share = self.budget / len(self.encoding.sensors)
-        thresholds = [self.landmarks[name].threshold(share) for name in self.encoding.sensors]
-        return np.asarray((np.where(np.isfinite(distances), distances, 0) / thresholds).max(axis=1))
+    def _remotest(self, surprises: Floats) -> Floats:
+        """Sensors that judge apart share the budget equally."""
+        sensors = self.encoding.sensors
+        thresholds = [self.atlas.usual[name].threshold(self.budget / len(sensors)) for name in sensors]
+        return np.asarray((surprises / thresholds).max(axis=1))
 
-    def _decide(self, log_odds: Floats, reported: Bools, beliefs: Floats, remoteness: Floats) -> Verdicts:
-        rows, local = np.arange(len(beliefs)), log_odds[:, : reported.shape[1]]
-        chosen = vote(local, reported) if self.rule == "vote" else beliefs.argmax(axis=1)
-        confidence, novel = beliefs[rows, chosen], remoteness > 1
-        if (overruled := novel & (chosen == 0)).any():
-            attacks = np.column_stack([beliefs[overruled, 1:], np.full(overruled.sum(), 1e-300)])
-            chosen[overruled] = 1 + attacks.argmax(axis=1)
-            confidence[overruled] = attacks.max(axis=1) / attacks.sum(axis=1) * (1 - 0.5 / remoteness[overruled])
+    def _choose(self, log_odds: Floats, reported: Bools) -> tuple[Ints, Floats]:
+        beliefs = self.beliefs(log_odds, reported)
+        return vote(log_odds, reported) if self.rule == "vote" else beliefs.argmax(axis=1), beliefs
+
+    def _verdicts(
+        self, log_odds: Floats, reported: Bools, chosen: Ints, beliefs: Floats, remoteness: Floats, likest: Ints
+    ) -> Verdicts:
+        """A novel connection that the SVMs took for normal gets the attack class that it is most like."""
+        count, local, novel = len(chosen), log_odds[:, : reported.shape[1]], remoteness > 1
+        confidence, overruled = beliefs[np.arange(count), chosen], novel & (chosen == 0)
+        # No held-out label speaks for such a guess: its confidence rises with the distance, but stays below even.
+        confidence[overruled] = 0.5 - 0.4 / remoteness[overruled]
         return Verdicts(
-            classes=self._names[chosen],
+            classes=self._names[np.where(overruled, likest, chosen)],
             confidence=confidence,
             novel=novel,
-            model=np.full(len(rows), self.version),
-            correction=np.zeros(len(rows), int),
+            model=np.full(count, self.version),
+            correction=np.zeros(count, int),
             sensor_classes=self._names[np.where(reported, local.argmax(axis=2), -1)],
             sensor_confidence=np.exp(log_beliefs(local).max(axis=2)) * reported,
         )
@@ -126,6 +135,16 @@ class Model:
     @cached_property
     def _names(self) -> Strings:
         return strings([*self.classes, UNKNOWN, ""])
+
+
+def _likeliest_attack(beliefs: Floats) -> Ints:
+    """With no attack class, the index after the classes."""
+    return 1 + beliefs[:, 1:].argmax(axis=1) if beliefs.shape[1] > 1 else np.ones(len(beliefs), np.intp)
+
+
+def _rows(flags: Bools) -> Bools | slice:
+    """An index that copies nothing in the usual case."""
+    return slice(None) if flags.all() else flags
 
 
 def require_device(pipeline: Pipeline) -> None:

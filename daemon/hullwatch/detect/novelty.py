@@ -1,4 +1,4 @@
-"""How far a connection lies from normal traffic, and how seldom normal traffic lies that far."""
+"""What the labelled traffic looked like, and how far from it a connection must lie to be novel."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -6,31 +6,44 @@ from functools import cached_property
 import numpy as np
 
 from hullwatch.arrays import Floats, Ints
-from hullwatch.detect.geometry import distinct, nearest
+from hullwatch.detect.geometry import restricted
+from hullwatch.detect.mixture import Mixture
 
-CLOSE = 0.02
-"""Differences smaller than this are never novel, however uniform the normal traffic was."""
+LEEWAY = 9.0
+"""However uniform normal traffic was, three standard deviations in one feature are not novel."""
 
 
 @dataclass(frozen=True, eq=False)
-class Landmarks:
-    """Centres of the labelled traffic in one view."""
+class Usual:
+    """How surprising held-out normal connections were in one view's columns."""
 
     columns: Ints
-    normal: Floats
-    attacks: Floats
-    attack_classes: Ints
-    usual: Floats
-    """The distances of held-out normal connections from the normal centres, in rising order."""
-
-    def distance(self, X: Floats) -> Floats:
-        return nearest(self.own(X), self.normal)[1]
-
-    def own(self, X: Floats) -> Floats:
-        return X if len(self.columns) == X.shape[1] else X.take(self.columns, axis=1)
+    surprises: Floats
+    """In rising order."""
 
     def threshold(self, budget: float) -> float:
-        """The distance that this share of normal traffic exceeds."""
-        if budget == 0 or not len(self.usual):
+        """The surprise that this share of normal traffic exceeds."""
+        count = len(self.surprises)
+        if budget == 0 or count == 0:
             return np.inf
-        return max(float(self.usual[int((1 - budget) * len(self.usual))]), CLOSE)
+        rank = min(int((1 - budget) * (count + 1)), count - 1)
+        return float(max(self.surprises[rank], self.surprises[count // 2] + LEEWAY))
+
+
+@dataclass(frozen=True, eq=False)
+class Atlas:
+    normal: Mixture
+    usual: dict[str, Usual]
+    """For each sensor, and for all jointly."""
+    attacks: Floats
+    """Centres of the attacks' clusters."""
+    attack_classes: Ints
+    reach: float
+    """How far from the nearest of them a known attack may lie."""
+
+    def surprise(self, view: str, X: Floats) -> Floats:
+        return self._marginals[view].surprise(restricted(X, self.usual[view].columns))
+
+    @cached_property
+    def _marginals(self) -> dict[str, Mixture]:
+        return {view: self.normal.marginal(usual.columns) for view, usual in self.usual.items()}

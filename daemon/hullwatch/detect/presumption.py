@@ -4,13 +4,14 @@ import time
 
 import numpy as np
 
-from hullwatch.arrays import Bools, Floats
+from hullwatch.arrays import Bools
 from hullwatch.detect.encoding import Encoding
 from hullwatch.detect.examples import Examples
+from hullwatch.detect.features import allowed
 from hullwatch.detect.geometry import nearest
 from hullwatch.detect.memory import Presumed
 from hullwatch.detect.model import Model
-from hullwatch.pipeline.settings import NORMAL, UNKNOWN, Pipeline
+from hullwatch.pipeline.settings import NORMAL, Pipeline
 from hullwatch.records.batch import Batch
 
 SIZE = 5000
@@ -55,7 +56,7 @@ def _like_attacks(pipeline: Pipeline, sample: Batch, examples: Examples) -> Bool
     attacks = examples.classes != NORMAL
     if not (len(sample) and attacks.any()):
         return np.zeros(len(sample), bool)
-    encoding = Encoding.fit(pipeline.sensors, Batch.concatenate([sample, examples.batch]))
+    encoding = Encoding.fit(pipeline.sensors, Batch.concatenate([sample, examples.batch]), allowed(pipeline))
     X = encoding(sample)
     gap = nearest(X, encoding(_evenly(examples.batch.take(attacks), MAX_LABELS)))[1]
     return gap < np.minimum(ALIKE, nearest(X, encoding(_evenly(examples.batch.take(~attacks), MAX_LABELS)))[1])

@@ -2,12 +2,11 @@
 
 import numpy as np
 
-from hullwatch.arrays import Bools, Floats, Ints, Strings
+from hullwatch.arrays import Bools, Floats, Ints
 from hullwatch.detect.encoding import UNSET
 from hullwatch.detect.geometry import nearest
 from hullwatch.detect.model import Model
 from hullwatch.detect.verdicts import Verdicts
-from hullwatch.detect.views import JOINT
 from hullwatch.pipeline.settings import UNKNOWN
 from hullwatch.records.batch import Batch
 
@@ -19,10 +18,10 @@ MAX_TEXT = 40
 
 def reasons(model: Model, batch: Batch, verdicts: Verdicts) -> list[str]:
     """Contrast each connection with the nearest normal traffic."""
-    encoding, landmarks = model.encoding, model.landmarks[JOINT]
+    encoding, centres = model.encoding, model.atlas.normal.centres
     X = encoding(batch)
-    normal = nearest(X, landmarks.normal)[0]
-    blame = _blame(model, X, landmarks.normal[normal], verdicts)
+    normal = nearest(X, centres)[0]
+    blame = _blame(model, X, centres[normal], verdicts)
     blame *= batch.reported[:, encoding.owners] & _has_features(batch)[:, None]
     sensors = _drivers(blame @ (encoding.owners[:, None] == np.arange(len(encoding.sensors))), batch, verdicts)
     blame *= encoding.owners == sensors[:, None]
@@ -41,11 +40,11 @@ def reasons(model: Model, batch: Batch, verdicts: Verdicts) -> list[str]:
 
 def _blame(model: Model, X: Floats, normal: Floats, verdicts: Verdicts) -> Floats:
     """How much farther each feature puts a row from normal traffic than from the attacks of its class."""
-    landmarks, by_column = model.landmarks[JOINT], (X - normal) ** 2
+    atlas, by_column = model.atlas, (X - normal) ** 2
     for code, name in enumerate(model.classes[1:], start=1):
         rows, attacks = (
             (verdicts.classes == name) & ~verdicts.novel,
-            landmarks.attacks[landmarks.attack_classes == code],
+            atlas.attacks[atlas.attack_classes == code],
         )
         if rows.any() and len(attacks):
             offsets = X[rows] - attacks[nearest(X[rows], attacks)[0]]
@@ -80,7 +79,7 @@ def _openings(verdicts: Verdicts) -> list[str]:
 
 def _usual(model: Model, centres: Ints, features: Ints) -> list[list[str]]:
     """What the given normal centres hold in the given features. Each pair is worded once."""
-    encoding, normal = model.encoding, model.landmarks[JOINT].normal
+    encoding, normal = model.encoding, model.atlas.normal.centres
     pairs, places = np.unique(centres[:, None] * len(encoding.names) + features.clip(0), return_inverse=True)
     words = []
     for centre, feature in zip(*np.divmod(pairs, len(encoding.names))):

@@ -1,36 +1,56 @@
-"""Place the landmarks that novelty, reasons and asking measure from."""
+"""Draw the atlas of a training set: the clusters of normal traffic, the thresholds, and where the attacks lie."""
 
 import numpy as np
 
-from hullwatch.detect.encoding import Encoding
-from hullwatch.detect.geometry import centres, nearest, spread_out
+from hullwatch.arrays import Floats, Ints
+from hullwatch.detect.geometry import ALIKE, centres, nearest, restricted, spread_out
 from hullwatch.detect.lesson import Lesson
-from hullwatch.detect.novelty import Landmarks
-from hullwatch.detect.views import JOINT
+from hullwatch.detect.mixture import Mixture
+from hullwatch.detect.novelty import Atlas, Usual
+
+NORMAL_ROWS, ATTACK_ROWS = 12_000, 1500
+ATTACK_CENTRES = 32
+ENOUGH_HELD = 2000
+"""With fewer held-out normal rows than this, thresholds come from cross-validation."""
+FOLDS = 5
+EXEMPLARS = 128
+"""The most live labels that get a cluster of their own, among normal traffic and among attacks."""
+COVERED = 0.95
+"""A live normal label gets one if it is more surprising than this share of normal traffic."""
 
 
-def survey(lesson: Lesson, encoding: Encoding) -> dict[str, Landmarks]:
-    rng = np.random.default_rng(0)
-    normal = lesson.codes == 0
-    held = normal & (lesson.held | (~lesson.live & (lesson.lots < 0.2)))
-    sample = lambda rows, size: np.flatnonzero(rows)[np.argsort(lesson.lots[rows])[:size]]
-    points = centres(lesson.X[sample(normal & ~held, 15000)], 512, rng)
-    taught = lesson.X[normal & lesson.live & ~held][-5000:]
-    points = np.vstack([points, taught[spread_out(taught, nearest(taught, points)[1], 256, 0.1)]])
-    parts = [
-        centres(lesson.X[sample(lesson.codes == code, 2000)], 32, rng) for code in range(1, lesson.codes.max() + 1)
-    ]
-    attacks = np.vstack([points[:0], *parts])
-    codes = np.repeat(np.arange(1, len(parts) + 1), [len(part) for part in parts])
-    views = {name: (encoding.columns(i), lesson.reported[:, i]) for i, name in enumerate(encoding.sensors)}
-    views[JOINT] = np.arange(lesson.X.shape[1]), lesson.reported.all(axis=1)
-    return {
-        name: Landmarks(
-            columns,
-            points[:, columns],
-            attacks[:, columns],
-            codes,
-            np.sort(nearest(lesson.X[sample(held & present, 10000)][:, columns], points[:, columns])[1]),
-        )
-        for name, (columns, present) in views.items()
-    }
+def survey(lesson: Lesson) -> Atlas:
+    rng, normal = np.random.default_rng(0), lesson.codes == 0
+    rows, held = lesson.sample(normal & ~lesson.held, NORMAL_ROWS), lesson.sample(normal & lesson.held, NORMAL_ROWS)
+    mixture = _with_exemplars(Mixture.fit(lesson.X[rows], rng), lesson, rows)
+    if len(held) >= ENOUGH_HELD:
+        trials = [(mixture, held)]
+    else:
+        folds = [(np.delete(rows, np.s_[fold::FOLDS]), rows[fold::FOLDS]) for fold in range(FOLDS)]
+        trials = [(mixture, held), *((Mixture.fit(lesson.X[rest], rng), out) for rest, out in folds if len(rest))]
+    usual = {}
+    for view, (columns, present) in lesson.scopes.items():
+        found = [
+            fit.marginal(columns).surprise(restricted(lesson.X[out[present[out]]], columns)) for fit, out in trials
+        ]
+        usual[view] = Usual(columns, np.sort(np.concatenate(found)))
+    return Atlas(mixture, usual, *_attacks(lesson, rng))
+
+
+def _with_exemplars(mixture: Mixture, lesson: Lesson, rows: Ints) -> Mixture:
+    """What an analyst has called normal must stop being novel, even if it is one connection among many thousands."""
+    taught = lesson.X[(lesson.codes == 0) & lesson.live & ~lesson.held][-NORMAL_ROWS:]
+    if not len(taught):
+        return mixture
+    taught = taught[mixture.surprise(taught) > np.quantile(mixture.surprise(lesson.X[rows]), COVERED)]
+    return mixture.including(taught[spread_out(taught, nearest(taught, mixture.centres)[1], EXEMPLARS, ALIKE / 4)])
+
+
+def _attacks(lesson: Lesson, rng: np.random.Generator) -> tuple[Floats, Ints, float]:
+    samples = [lesson.X[lesson.sample(lesson.codes == code, ATTACK_ROWS)] for code in range(1, len(lesson.classes))]
+    parts = [centres(sample, ATTACK_CENTRES, rng) for sample in samples]
+    points, codes = np.vstack([lesson.X[:0], *parts]), np.repeat(np.arange(len(parts)) + 1, list(map(len, parts)))
+    reach = max((np.quantile(nearest(sample, points)[1], 0.99) for sample in samples), default=0)
+    taught = np.flatnonzero((lesson.codes > 0) & lesson.live)[-NORMAL_ROWS:]
+    taught = taught[spread_out(lesson.X[taught], nearest(lesson.X[taught], points)[1], EXEMPLARS, ALIKE)]
+    return np.vstack([points, lesson.X[taught]]), np.append(codes, lesson.codes[taught]), max(float(reach), 2 * ALIKE)

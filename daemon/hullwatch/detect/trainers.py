@@ -1,43 +1,91 @@
 """Train one view's SVMs with the estimator that the pipeline names."""
 
+import time
+import warnings
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from sklearn.exceptions import ConvergenceWarning
 
 from hullwatch.arrays import Floats, Ints
+from hullwatch.detect.geometry import restricted
+from hullwatch.detect.lesson import Lesson
 from hullwatch.detect.views import View
 from hullwatch.errors import HullwatchError
+from hullwatch.learn.cascade_svc import CascadeSVC
 from hullwatch.learn.ellipsoid_svc import EllipsoidSVC
 from hullwatch.learn.full_svc import FullSVC
+from hullwatch.learn.measure_svc import MeasureSVC
+from hullwatch.learn.selection import select
 from hullwatch.pipeline.learning import Train
 
-DEFAULT_C, DEFAULT_GAMMA = 32.0, 1.0
+FIRST_C, FIRST_GAMMA = 32.0, 0.25
+ENOUGH_TO_SELECT = 200
+"""With fewer rows outside the largest class, cross-validation is noise, and the first values stand."""
 
 
 @dataclass(frozen=True)
 class Trained:
     view: View
-    """Not yet calibrated."""
     stages: dict[str, float]
     rows_kept: int
     certified: bool
 
 
-def train_view(
-    settings: Train, X: Floats, codes: Ints, weights: Floats, columns: Ints, classes: int, previous: View | None
-) -> Trained:
-    C, gamma = settings.C or DEFAULT_C, settings.gamma or DEFAULT_GAMMA
-    known, sigmoids = np.unique(codes), np.zeros((classes, 2))
+def train_view(settings: Train, lesson: Lesson, name: str, warm: View | None) -> Trained:
+    """Keep the C and γ of `warm` and start from its state, or else select them and start from nothing."""
+    columns, present = lesson.scopes[name]
+    rows = present & ~lesson.held
+    X, codes, weights = restricted(lesson.X, columns)[rows], lesson.codes[rows], lesson.weights[rows]
+    known, sigmoids = np.unique(codes), np.zeros((len(lesson.classes), 2))
     if len(known) < 2 or not len(columns):
-        return Trained(View(columns, known[:0], sigmoids, {}, {}, C, gamma), {}, 0, True)
-    shared = dict(C=C, gamma=gamma, kernel=settings.kernel, degree=settings.degree, coef0=1.0)
-    if settings.trainer == "full":
-        estimator = FullSVC(**shared).fit(X, codes, weights)
-    else:
-        estimator = EllipsoidSVC(**shared, calibration=None, n_jobs=-1).fit(
-            X, codes, weights, start=previous.state if previous and previous.state else None
-        )
-    view = View(columns, known, sigmoids, estimator.machines_.to_arrays(), getattr(estimator, "state_", {}), C, gamma)
+        return Trained(View(columns, known[:0], sigmoids, {}, {}, FIRST_C, FIRST_GAMMA), {}, 0, True)
+    started = time.perf_counter()
+    C, gamma = (warm.C, warm.gamma) if warm else _selected(settings, X, codes, weights)
+    selected = time.perf_counter()
+    estimator = _estimator(settings, C, gamma)
+    start = {"start": warm.state} if warm and warm.state else {}
+    # The model's summary reports a solve that hit its bound.
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        try:
+            estimator.fit(X, codes, weights, **start)
+        except ValueError as error:
+            raise HullwatchError(f"train.trainer = {settings.trainer}, sensor {name}: {error}") from None
+    if settings.trainer == "ellipsoid" and settings.calibration == "eliminated":
+        sigmoids[known] = estimator.sigmoids_
+    arrays, state = estimator.machines_.to_arrays(), getattr(estimator, "state_", {})
     return Trained(
-        view, getattr(estimator, "timings_", {}), int(getattr(estimator, "n_kept_", len(X))), bool(estimator.certified_)
+        View(columns, known, sigmoids, arrays, state, C, gamma, measures=settings.trainer == "measures"),
+        {"select": selected - started} | getattr(estimator, "timings_", {"solve": time.perf_counter() - selected}),
+        int(getattr(estimator, "n_kept_", len(X))),
+        bool(estimator.certified_),
     )
+
+
+def _selected(settings: Train, X: Floats, codes: Ints, weights: Floats) -> tuple[float, float]:
+    if (settings.C and settings.gamma) or len(codes) - np.bincount(codes).max() < ENOUGH_TO_SELECT:
+        return settings.C or FIRST_C, settings.gamma or FIRST_GAMMA
+    C, gamma = select(X, codes, weights, C=settings.C, gamma=settings.gamma, n_jobs=-1, **_kernel(settings))
+    return float(C), float(gamma)
+
+
+def _estimator(settings: Train, C: float, gamma: float) -> Any:
+    shared = {"C": C, "gamma": gamma} | _kernel(settings)
+    match settings.trainer:
+        case "full":
+            return FullSVC(**shared, n_jobs=-1)
+        case "cascade":
+            return CascadeSVC(**shared, n_jobs=-1)
+        case "measures":
+            return MeasureSVC(**shared)
+    return EllipsoidSVC(
+        **shared,
+        calibration="eliminated" if settings.calibration == "eliminated" else None,
+        device=settings.device,
+        n_jobs=-1,
+    )
+
+
+def _kernel(settings: Train) -> dict[str, Any]:
+    return {"kernel": settings.kernel, "degree": settings.degree, "coef0": 1.0}

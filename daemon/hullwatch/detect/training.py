@@ -1,25 +1,23 @@
 """From examples to a model."""
 
 import time
-from collections import Counter
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
+from typing import Any
 
-import numpy as np
-
-from hullwatch.detect import calibration, holdout
-from hullwatch.detect.encoding import Encoding
+from hullwatch.detect import rebuilds
+from hullwatch.detect.calibration import calibrate
+from hullwatch.detect.encoding import JOINT
 from hullwatch.detect.examples import Examples
-from hullwatch.detect.features import allowed
-from hullwatch.detect.lesson import Lesson
+from hullwatch.detect.lesson import Lesson, presumed_normal
 from hullwatch.detect.memory import Memory
 from hullwatch.detect.model import Model, require_device
 from hullwatch.detect.presumption import presume
 from hullwatch.detect.surveying import survey
-from hullwatch.detect.trainers import train_view
-from hullwatch.detect.views import JOINT
+from hullwatch.detect.trainers import Trained, train_view
 from hullwatch.errors import HullwatchError
-from hullwatch.learn.platt import log_odds
 from hullwatch.pipeline.settings import NORMAL, Pipeline
 from hullwatch.records.batch import Batch
 
@@ -32,94 +30,64 @@ def train(
     version: int,
     progress: Callable[[str], None] = lambda stage: None,
 ) -> Model:
+    """Train on from the previous model, or from nothing. With no examples this gives the first day's baseline."""
     require_device(pipeline)
-    presumed = presume(pipeline, examples, unlabelled, previous)
-    extra = len(presumed.sample)
-    if not extra and NORMAL not in set(examples.classes):
-        raise HullwatchError(
-            "There is no normal traffic to learn from. Add records labelled normal, or unlabelled ones."
-        )
-    classes = (NORMAL, *sorted(set(examples.classes) - {NORMAL}))
-    codes = np.fromiter(map({name: code for code, name in enumerate(classes)}.get, examples.classes), np.intp)
-    batch = Batch.concatenate([examples.batch, presumed.sample])
-    keys = holdout.keys(batch.ids)
-    lots = holdout.lots(keys)
-    held = holdout.held_out(examples, codes, keys[: len(examples)], previous)
-    since = previous.memory.labels_since + int(examples.new.sum()) if previous else 0
-    warm = (
-        previous
-        if previous and previous.memory.settings == pipeline.train and 2 * since < previous.memory.rebuilt_on
-        else None
-    )
-    encoding = warm.encoding.extended(batch) if warm else Encoding.fit(pipeline.sensors, batch, allowed(pipeline))
-    lesson = Lesson(
-        encoding(batch),
-        batch.reported,
-        np.append(codes, np.zeros(extra, int)),
-        np.append(np.where(examples.live, 5.0, 1.0), np.full(extra, 0.2)),
-        np.append(held, lots[len(examples) :] < holdout.SHARE),
-        np.append(examples.live, np.zeros(extra, bool)),
-        lots,
-    )
-    totals = np.bincount(lesson.codes, lesson.weights)
-    log_prior = np.log(totals / totals.sum())
-    scope = {name: (encoding.columns(i), lesson.reported[:, i]) for i, name in enumerate(pipeline.sensors)}
-    whole = lesson.reported.all(axis=1)
-    if len(scope) > 1:
-        scope[JOINT] = np.arange(lesson.X.shape[1]), whole
-    reserve = (holdout.ranks(lesson.codes) < holdout.CLASS_RESERVE) & ~lesson.held
-    check = np.flatnonzero(lesson.held | reserve)
-    weights = (lesson.weights * np.where(reserve, holdout.SHARE, 1))[check]
-    views, odds, stages, kept, certified = {}, [], Counter(), 0, True
-    for name, (columns, present) in scope.items():
-        progress(f"training {name}")
-        rows = present & ~lesson.held
-        trained = train_view(
-            pipeline.train,
-            lesson.X[rows][:, columns],
-            lesson.codes[rows],
-            lesson.weights[rows],
-            columns,
-            len(classes),
-            warm.views[name] if warm else None,
-        )
-        scores = trained.view.scores(lesson.X[check])
-        sigmoids = calibration.sigmoids(
-            scores, lesson.codes[check], weights * present[check], trained.view.known, log_prior
-        )
-        views[name] = replace(trained.view, sigmoids=sigmoids)
-        odds.append(log_odds(scores, sigmoids))
-        stages.update(trained.stages)
-        kept, certified = kept + trained.rows_kept, certified and trained.certified
-    evidence, sensors = np.stack(odds, axis=1), len(pipeline.sensors)
-    fit = lambda count, start: calibration.reliabilities(
-        evidence[:, :count], lesson.codes[check], weights * whole[check], log_prior, start
-    )
-    summary = {
-        "stages": dict(stages),
-        "rows": len(batch),
-        "rows_kept": kept,
-        "certified": certified,
-        "scores": {},
-        "support_vectors": {name: len(view.arrays.get("vectors", ())) for name, view in views.items()},
-        "features": encoding.names[list(encoding.kept)].tolist(),
+    stages: dict[str, float] = defaultdict(float)
+
+    @contextmanager
+    def stage(name: str) -> Iterator[None]:
+        progress(name)
+        started = time.perf_counter()
+        yield
+        stages[name] += time.perf_counter() - started
+
+    with stage("encode"):
+        presumed = presume(pipeline, examples, unlabelled, previous)
+        rows = Examples.concatenate([examples, presumed_normal(presumed.sample)]) if len(presumed.sample) else examples
+        if NORMAL not in rows.classes:
+            raise HullwatchError(
+                "There is no normal traffic to learn from. Add records labelled normal, or unlabelled."
+            )
+        kept = rebuilds.continued(pipeline, rows, previous) if previous else None
+        encoding, build = kept or rebuilds.rebuilt(pipeline, rows, len(examples))
+        lesson = Lesson.of(rows, len(presumed.sample), encoding, previous, pipeline.train.balance)
+    trained = {}
+    for name in [*pipeline.sensors, JOINT] if len(pipeline.sensors) > 1 else pipeline.sensors:
+        progress(f"train {name}")
+        trained[name] = train_view(pipeline.train, lesson, name, previous.views[name] if previous and kept else None)
+        for part, seconds in trained[name].stages.items():
+            stages[part] += seconds
+    with stage("calibrate"):
+        views, reliability = calibrate({name: result.view for name, result in trained.items()}, lesson)
+    with stage("novelty"):
+        atlas = survey(lesson)
+    memory = Memory(build, lesson.keys[lesson.held], presumed)
+    model = Model(version, lesson.classes, encoding, views, lesson.log_prior, reliability, atlas, memory, {})
+    model = model.with_settings(pipeline)
+    with stage("score"):
+        scores = _scores(model, examples.take(lesson.held[: len(examples)]))
+    facts = {"stages": dict(stages), "scores": scores, "rebuilt": kept is None, "presumed_normal": len(presumed.sample)}
+    return replace(model, summary=_summary(model, lesson, trained) | facts)
+
+
+def _scores(model: Model, held: Examples) -> dict[str, Any]:
+    """How the model does on examples that it was not trained on. A baseline has none."""
+    if not len(held):
+        return {}
+    right = model.classify(held.batch).classes == held.classes
+    recall = {name: float(right[rows].mean()) for name in model.classes if (rows := held.classes == name).any()}
+    false_alarms = {"false_alarm_rate": 1 - recall[NORMAL]} if NORMAL in recall else {}
+    return {"held_out": len(held), "accuracy": float(right.mean()), **false_alarms, "recall": recall}
+
+
+def _summary(model: Model, lesson: Lesson, trained: dict[str, Trained]) -> dict[str, Any]:
+    return {
+        "rows": len(lesson.codes),
+        "rows_kept": max(result.rows_kept for result in trained.values()),
+        "certified": all(result.certified for result in trained.values()),
+        "features": model.encoding.names[list(model.encoding.kept)].tolist(),
+        "support_vectors": {name: len(view.arrays.get("coefficients", ())) for name, view in model.views.items()},
+        "C": {name: view.C for name, view in model.views.items() if view.arrays},
+        "gamma": {name: view.gamma for name, view in model.views.items() if view.arrays},
+        "reliability": dict(zip(model.views, model.reliability.jointly.round(3).tolist(), strict=True)),
     }
-    memory = Memory(
-        pipeline.train,
-        keys[: len(examples)][held],
-        presumed,
-        warm.memory.rebuilt_on if warm else len(examples),
-        since if warm else 0,
-    )
-    return Model(
-        version,
-        classes,
-        encoding,
-        views,
-        log_prior,
-        fit(len(views), np.eye(len(views))[-1]),
-        fit(sensors, np.full(sensors, 1 / sensors**0.5)),
-        survey(lesson, encoding),
-        memory,
-        summary,
-    ).with_settings(pipeline)

@@ -6,13 +6,11 @@ from functools import cached_property
 import numpy as np
 
 from hullwatch.arrays import Floats, Ints
-from hullwatch.detect.geometry import distinct
+from hullwatch.detect.geometry import distinct, restricted
 from hullwatch.learn.kernels import Array
 from hullwatch.learn.machines import Machines
+from hullwatch.learn.measures import MeasureMachines
 from hullwatch.learn.platt import log_odds
-
-JOINT = "(joint)"
-"""The name of the view of all features, which no sensor can have."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +34,7 @@ class View:
         """A decision value for each of the model's classes."""
         scores = np.zeros((len(X), len(self.sigmoids)), np.float32)
         if self.arrays and len(X):
-            own = X if len(self.columns) == X.shape[1] else X.take(self.columns, axis=1)
+            own = restricted(X, self.columns)
             rows, places = distinct(own)
             scores[:, self.known] = self.machines.scores(own[rows])[places]
         return scores
@@ -46,5 +44,7 @@ class View:
         return log_odds(self.scores(X), self.sigmoids)
 
     @cached_property
-    def machines(self) -> Machines:
+    def machines(self) -> Machines | MeasureMachines:
+        if self.measures:
+            return MeasureMachines.from_arrays(self.arrays)
         return replace(Machines.from_arrays(self.arrays), device=self.device)

@@ -6,14 +6,14 @@ from dataclasses import replace
 import numpy as np
 
 from hullwatch.arrays import Strings, strings
+from hullwatch.detect import asking
+from hullwatch.detect.examples import Examples
 from hullwatch.detect.model import Model
 from hullwatch.detect.verdicts import Verdicts
 from hullwatch.errors import HullwatchError
 from hullwatch.evaluation.scores import Evaluation, Retrain
 from hullwatch.pipeline.settings import NORMAL, Pipeline, spelling
 from hullwatch.records.batch import Batch
-from hullwatch.detect import asking
-from hullwatch.detect.examples import Examples
 
 RECENT = 5000
 """As in the daemon, training sees this many recent connections that have no label."""

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from hullwatch.arrays import Bools, Floats, Strings
+from hullwatch.arrays import Bools, Strings
 from hullwatch.detect.verdicts import Verdicts
 from hullwatch.pipeline.settings import NORMAL
 

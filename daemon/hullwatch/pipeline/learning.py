@@ -17,7 +17,13 @@ class Train(Struct, frozen=True, forbid_unknown_fields=True):
     features: tuple[str, ...] = ()
     """The features that models see. Empty means all."""
     select_features: bool = False
+    """Whether a decision tree chooses among them."""
     balance: bool = False
+    """Whether every class weighs the same in all."""
+    clustering: Literal["variational", "gibbs"] = "variational"
+    repair: bool = True
+    calibration: Literal["held_out", "eliminated"] = "held_out"
+    """With `clustering` and `repair`, the ellipsoid trainer's way to the thesis as printed."""
     presume_normal: bool = False
     """Whether a sample of unlabelled traffic is learned as normal."""
 
