@@ -68,11 +68,12 @@ def _telling(column: Column) -> tuple[bool, bool, bool, int]:
 
 def _choose(columns: Sequence[Column], target: Column) -> tuple[list[Column], list[tuple[Column, str]]]:
     features, left_out, seen = [], [], {plain(target.name)}
-    afterthought = columns[-1] if len(columns) > 20 and columns[-2] is target else None
+    after = [column for column in columns[columns.index(target) + 1 :] if column.words]
+    afterthoughts = after if len(after) <= 2 and len(columns) > 20 else []
     for column in (column for column in columns if column is not target):
         if column.words and plain(column.name) in seen:
             reason = "another column has its name"
-        elif _is_named_as_label(column) or column is afterthought:
+        elif _is_named_as_label(column) or column in afterthoughts:
             reason = "it may give the label away"
         else:
             reason = column.unfit()

@@ -37,8 +37,12 @@ class Field:
     aliases: tuple[str, ...] = ()
 
     @property
+    def dtype(self) -> type:
+        return object if self.kind in ("text", "name", "hex") else float
+
+    @property
     def unset(self) -> float | str:
-        return "" if self.kind in ("text", "name", "hex") else math.nan
+        return math.nan if self.dtype is float else ""
 
     def read(self, value: object) -> float | str:
         """The value of a table's cell or of a JSON field.
@@ -136,6 +140,8 @@ def _text(value: object) -> str:
 
 
 def _name(value: object) -> str:
+    if type(value) is float and value.is_integer() and abs(value) < 2**53:
+        value = int(value)
     return _text(str(value) if type(value) is int else value)
 
 

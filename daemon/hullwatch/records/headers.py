@@ -11,6 +11,7 @@ from hullwatch.records.table import Table
 
 HAS_NUMBER = re.compile(rb"""[,;\t|] *["']?-?\d+(?:[.,;\t|"']|$)""")
 """Tells most rows from a header at a glance."""
+TOTAL = re.compile(rb'"?(?:grand |sub)?totals?:?"?[,;\t|]', re.IGNORECASE)
 MAX_LOGS = 64
 
 
@@ -28,7 +29,7 @@ class Headers:
 
     def layout_of(self, line: bytes, aside: Aside) -> Layout | None:
         """None for a line that is no row."""
-        if self.layout and line[:1] not in b"#@%" and HAS_NUMBER.search(line):
+        if self.layout and line[:1] not in b"#@%" and HAS_NUMBER.search(line) and not TOTAL.match(line):
             return self._by_width(line, self.layout) if len(self._logs) > 1 else self.layout
         if BLANK.fullmatch(line):
             return None
@@ -46,6 +47,8 @@ class Headers:
         if self._is_remark(text, cells):
             aside.passed_over += 1
             return None
+        if TOTAL.match(line):
+            raise Fault("malformed", "The row is a spreadsheet's total, not a record. Remove it.")
         self.layout = self.layout or self._without_header(delimiter, cells)
         return self.layout
 

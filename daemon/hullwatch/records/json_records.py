@@ -28,8 +28,8 @@ CACHED_NAMES = 8192
 
 class JsonRecords:
     def __init__(self, fields: Sequence[Field]) -> None:
-        self._fields = sorted(fields, key=lambda field: field.unset == "")
-        self._numbers = sum(field.unset != "" for field in fields)
+        self._fields = sorted(fields, key=lambda field: field.dtype is object)
+        self._numbers = sum(field.dtype is float for field in fields)
         self._record = msgspec.defstruct(
             "Record",
             [_member(f"field{place}", field) for place, field in enumerate(self._fields)],
@@ -65,8 +65,10 @@ class JsonRecords:
 
 
 def parse(text: bytes) -> dict[str, Any]:
+    if not text.lstrip().startswith(b"{"):
+        raise Fault("malformed", "Not a JSON object. Write one object a line, with no list around them.")
     try:
-        record = msgspec.json.decode(text)
+        record: dict[str, Any] = msgspec.json.decode(text)
     except RecursionError:
         raise _too_deep() from None
     except msgspec.ValidationError:
@@ -74,8 +76,6 @@ def parse(text: bytes) -> dict[str, Any]:
     except UNREADABLE as error:
         cause = "the text is not UTF-8" if isinstance(error, UnicodeError) else str(error).split(": ", 1)[-1]
         raise Fault("malformed", f"Not JSON: {cause}. Write one JSON object a line.") from None
-    if not isinstance(record, dict):
-        raise Fault("malformed", "Not a JSON object. Write one object a line, with no list around them.")
     return record
 
 

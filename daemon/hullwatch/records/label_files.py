@@ -36,7 +36,7 @@ class _Numbered:
     def __iter__(self) -> Iterator[str]:
         for line in self._lines:
             self.number += 1
-            yield line.decode("utf-8-sig")
+            yield line.decode("utf-8-sig") + "\n"
 
 
 def _from_json(lines: Iterator[str]) -> Iterator[dict[str, Any]]:
@@ -52,7 +52,7 @@ def _from_json(lines: Iterator[str]) -> Iterator[dict[str, Any]]:
 
 def _from_table(lines: Iterator[str]) -> Iterator[dict[str, Any]]:
     for line in lines:
-        delimiter, header = widest(line)
+        delimiter, header = widest(line.rstrip("\n"))
         if {ID, LABEL} <= (found := locate(FIELDS, header)).keys():
             break
         if len(header) > 1 and all(cell.strip() for cell in header):

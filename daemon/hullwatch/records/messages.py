@@ -58,7 +58,7 @@ def _encode(format: Table, columns: Columns) -> list[bytes | None]:
 
 def _cells(field: Field, column: Any) -> Any:
     """Python values, with whole numbers written as such. msgspec writes NaN as null."""
-    if field.unset == "":
+    if field.dtype is object:
         return column.tolist()
     cells, whole = column.astype(object), (column == np.trunc(column)) & (np.abs(column) < 2**53)
     cells[whole] = column[whole].astype(bool if field.kind == "flag" else np.int64)

@@ -77,7 +77,7 @@ def survey(path: str) -> tuple[list[Column], bool]:
     except Fault as fault:
         raise HullwatchError(f"{name_of(path)}: {fault.detail}") from None
     rows = [line for line in lines[first:] if line[:1] not in b"#%" and not (first and line == lines[first - 1])]
-    table = parse_cells(layout, rows[:: 1 + len(rows) // ROWS], range(len(layout.names)), {})
+    table, _ = parse_cells(layout, rows[:: 1 + len(rows) // ROWS], range(len(layout.names)))
     if not table.num_rows:
         raise HullwatchError(f"{name_of(path)}: the table has no rows. Give a file with labelled records.")
     cells = ({pair["values"]: pair["counts"] for pair in column.value_counts().to_pylist()} for column in table.columns)

@@ -67,6 +67,7 @@ class Zeek(Flows):
     def features(self, columns: Columns, context: Columns) -> Columns:
         letters = np.array([_letters(history) for history in columns["history"].tolist()]).reshape(-1, len(HISTORY))
         return dict(zip(HISTORY, letters.T, strict=True)) | {
+            "proto": context["transport"],
             "sent_packet_size": ratio(columns["orig_ip_bytes"], columns["orig_pkts"]),
             "received_packet_size": ratio(columns["resp_ip_bytes"], columns["resp_pkts"]),
         }
