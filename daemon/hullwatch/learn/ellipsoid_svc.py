@@ -1,34 +1,190 @@
-"""Exact one-vs-rest SVMs."""
+"""Exact SVMs from few rows: cluster, enclose, eliminate, solve, repair (Gutta 2011, chapter 4)."""
+
+from concurrent.futures import Executor
+from dataclasses import replace
+from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.utils import check_random_state
+from sklearn.utils.metaestimators import available_if
 
-from hullwatch.learn.machines import Machines
-from hullwatch.learn.one_vs_rest import OneVsRestSVC
-from hullwatch.learn.solver import solve
+from hullwatch.arrays import Floats, Ints
+from hullwatch.learn import calibration, elimination
+from hullwatch.learn.clusters import CLUSTERINGS, nearest
+from hullwatch.learn.devices import namespace
+from hullwatch.learn.elimination import Cluster, Cover
+from hullwatch.learn.ellipsoids import SOLVERS, enclose
+from hullwatch.learn.merging import Merged
+from hullwatch.learn.one_vs_rest import OneVsRestSVC, require_positive
+from hullwatch.learn.repair import Problem, Svm, machines_of, repair
+from hullwatch.learn.solver import MAX_ITER, TOL
+from hullwatch.learn.state import Start, State, remember
+from hullwatch.learn.stopwatch import timed
+from hullwatch.learn.workers import workers
+
+STAGES = ("merge", "cluster", "ellipsoids", "eliminate", "svm")
 
 
 class EllipsoidSVC(OneVsRestSVC):
+    """One-vs-rest SVMs, equal to `SVC`'s on all rows, trained on the few that matter.
+
+    Parameters
+    ----------
+    C, kernel, gamma, degree, coef0, tol : as in `SVC`. The kernel may also be "chi2" or "mahalanobis".
+    max_iter : the bound on each SVM's solver steps. A fit that reaches it warns and is not `certified_`.
+    clustering : "variational", or the thesis's "gibbs" sampler.
+    ellipsoid_solver : "fast", or the thesis's convex program through "cvxpy".
+    repair : without it the eliminated rows stay out, as in the thesis, and nothing is certified.
+    calibration : the rows for Platt's sigmoid: "held_out", the thesis's "eliminated", or None for no `predict_proba`.
+    device : "cpu", or "cuda" for the margin scan and for scoring.
+    n_jobs : the number of threads, which does not change the result.
+    random_state : seeds the clustering.
+
+    Attributes
+    ----------
+    machines_ : the SVMs.
+    certified_ : whether every row meets the KKT conditions within `tol`.
+    sigmoids_ : Platt's A and B for each class.
+    n_kept_ : the distinct rows that some SVM's last solve saw.
+    n_iter_ : each SVM's solver steps.
+    timings_ : seconds by stage.
+    state_ : arrays to pass as `start` to a later fit.
+
+    >>> svc = EllipsoidSVC(C=10).fit([[0], [1], [4], [5]], ["normal", "normal", "scan", "scan"])
+    >>> svc = svc.fit([[0], [1], [4], [5], [9]], ["normal", "normal", "scan", "scan", "flood"], start=svc.state_)
+    >>> svc.predict([[0.5], [4.5], [10]]).tolist(), svc.certified_
+    (['normal', 'scan', 'flood'], True)
+    """
+
     def __init__(
         self,
         *,
-        C=1.0,
-        kernel="rbf",
-        gamma="scale",
-        degree=3,
-        coef0=0.0,
-        calibration="held_out",
-        device="cpu",
-        n_jobs=None,
-        random_state=0,
-    ):
-        self.C, self.kernel, self.gamma, self.degree, self.coef0 = C, kernel, gamma, degree, coef0
-        self.calibration, self.device, self.n_jobs, self.random_state = calibration, device, n_jobs, random_state
+        C: float = 1.0,
+        kernel: str = "rbf",
+        gamma: float | str = "scale",
+        degree: int = 3,
+        coef0: float = 0.0,
+        tol: float = TOL,
+        max_iter: int = MAX_ITER,
+        clustering: str = "variational",
+        ellipsoid_solver: str = "fast",
+        repair: bool = True,
+        calibration: str | None = "held_out",
+        device: str = "cpu",
+        n_jobs: int | None = -1,
+        random_state: int | np.random.RandomState | None = 0,
+    ) -> None:
+        self.C = C
+        self.kernel = kernel
+        self.gamma = gamma
+        self.degree = degree
+        self.coef0 = coef0
+        self.tol = tol
+        self.max_iter = max_iter
+        self.clustering = clustering
+        self.ellipsoid_solver = ellipsoid_solver
+        self.repair = repair
+        self.calibration = calibration
+        self.device = device
+        self.n_jobs = n_jobs
+        self.random_state = random_state
 
-    def fit(self, X, y, sample_weight=None, *, start=None):
-        merged = self._merge(X, y, sample_weight)
-        kernel = self._kernel(merged)
-        solutions = [solve(kernel, merged.rows, *(self.C * side for side in merged.sides(k))) for k in merged.targets]
-        coefficients = np.column_stack([s.coefficients for s in solutions])
-        machines = Machines.from_rows(kernel, merged.rows, coefficients, np.array([s.intercept for s in solutions]))
-        self.timings_, self.n_kept_, self.state_ = {}, len(merged), {}
-        return self._adopt(machines, all(s.certified for s in solutions))
+    def fit(
+        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None, *, start: State | None = None
+    ) -> Self:
+        """Train on all of X. `start` is the `state_` of a fit on similar rows: it saves time and changes no optimum."""
+        self._check_options()
+        self.timings_ = dict.fromkeys(STAGES, 0.0)
+        with workers(self.n_jobs) as pool:
+            with timed(self.timings_, "merge"):
+                merged = self._merge(X, y, sample_weight)
+                problem = Problem(merged, self._kernel(merged), self.C, self.tol, self.max_iter, self.device)
+            svms, covers = self._begin(problem, Start(start, problem) if start and self.repair else None, pool)
+            with timed(self.timings_, "svm"):
+                scores = repair(problem, svms, pool, scans=None if self.repair else 1)
+            machines = replace(machines_of(problem, svms), device=self.device)
+            if self.calibration:
+                with timed(self.timings_, "calibrate"):
+                    self.sigmoids_ = (
+                        calibration.held_out_sigmoids(problem, svms, scores, pool)
+                        if self.calibration == "held_out"
+                        else calibration.eliminated_sigmoids(problem, svms, machines)
+                    )
+        self.state_ = remember(problem, svms, scores, covers)
+        self.n_kept_ = len(np.unique(np.concatenate([svm.kept for svm in svms])))
+        self.n_iter_ = np.array([self.max_iter - svm.iterations_left for svm in svms])
+        self._adopt(machines, all(svm.certified if self.repair else svm.solved for svm in svms))
+        self.certified_ = all(svm.certified for svm in svms)
+        return self
+
+    @available_if(lambda self: self.calibration is not None)  # type: ignore[untyped-decorator]
+    def predict_proba(self, X: ArrayLike) -> Floats:
+        """Each class's probability. The predicted class is the most probable."""
+        return calibration.class_probabilities(self._scores(X), self.sigmoids_)
+
+    def _check_options(self) -> None:
+        require_positive("tol", self.tol)
+        require_positive("max_iter", self.max_iter)
+        namespace(self.device)
+        options = {
+            "clustering": CLUSTERINGS,
+            "ellipsoid_solver": SOLVERS,
+            "calibration": ("held_out", "eliminated", None),
+        }
+        for name, choices in options.items():
+            if getattr(self, name) not in choices:
+                raise ValueError(f"{name} is {getattr(self, name)!r}. Choose one of {', '.join(map(repr, choices))}.")
+
+    def _begin(self, problem: Problem, start: Start | None, pool: Executor) -> tuple[list[Svm], dict[int, Cover]]:
+        """An SVM that has been trained before goes on from there. The others begin with the best-ranked rows."""
+        targets = problem.merged.targets
+        with timed(self.timings_, "eliminate"):
+            svms = (
+                {k: svm for k, svm in zip(targets, pool.map(start.svm, targets), strict=True) if svm} if start else {}
+            )
+            covers = start.covers() if start else {}
+        if cold := [target for target in targets if target not in svms]:
+            for target, rows in zip(cold, self._first_rows(problem.merged, cold, covers, pool), strict=True):
+                svms[target] = Svm(problem, target)
+                svms[target].begin(rows, rough=self.repair)
+        return [svms[target] for target in targets], covers
+
+    def _first_rows(self, merged: Merged, targets: list[int], covers: dict[int, Cover], pool: Executor) -> list[Ints]:
+        clusters = self._clusters(merged, covers, pool)
+        with timed(self.timings_, "eliminate"):
+            odds = list(
+                pool.map(lambda cluster: elimination.stay_odds(merged.rows, cluster, clusters, targets), clusters)
+            )
+            return [
+                elimination.likeliest_to_stay(clusters, own, target)
+                if self.repair
+                else elimination.certain_to_stay(clusters, own)
+                for target, own in zip(targets, zip(*odds, strict=True), strict=True)
+            ]
+
+    def _clusters(self, merged: Merged, covers: dict[int, Cover], pool: Executor) -> list[Cluster]:
+        """Every class's clusters. A class that has no cover yet gets one."""
+        seed = check_random_state(self.random_state).randint(2**31)
+        groups = []
+        with timed(self.timings_, "cluster"):
+            for owner in np.unique(merged.owners).tolist():
+                rows = np.flatnonzero(merged.owners == owner)
+                if owner in covers:
+                    labels = nearest(merged.rows[rows], np.array([e.centre for e in covers[owner].ellipsoids]))
+                else:
+                    labels = CLUSTERINGS[self.clustering](merged.rows[rows], np.random.default_rng(seed))
+                groups += [(owner, label, rows[labels == label]) for label in np.unique(labels)]
+
+        def enclosed(owner: int, label: int, rows: Ints) -> Cluster:
+            known = covers.get(owner)
+            return Cluster(
+                owner, rows, known.ellipsoids[label] if known else enclose(merged.rows[rows], self.ellipsoid_solver)
+            )
+
+        with timed(self.timings_, "ellipsoids"):
+            clusters = list(pool.map(enclosed, *zip(*groups, strict=True)))
+        for owner in {cluster.owner for cluster in clusters} - covers.keys():
+            own = [cluster for cluster in clusters if cluster.owner == owner]
+            covers[owner] = Cover(sum(len(cluster.rows) for cluster in own), [cluster.ellipsoid for cluster in own])
+        return clusters

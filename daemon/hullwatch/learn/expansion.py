@@ -1,15 +1,49 @@
 """Σⱼ βⱼ k(x, vⱼ) for many x: the one computation behind scoring and the margin scan."""
 
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from hullwatch.arrays import Floats
+from hullwatch.arrays import Floats, Ints
 from hullwatch.learn.devices import namespace, to_host
-from hullwatch.learn.kernels import Kernel
+from hullwatch.learn.kernels import Array, Kernel
 
-BLOCK_BYTES = {"cpu": 2**19, "cuda": 2**28}
-"""On a CPU, a block and its exponential stay in the second-level cache."""
+TILE_ROWS = {"cpu": 128, "cuda": 32_768}
+TILE_VECTORS = 512
+"""On a CPU a tile stays in the second-level cache."""
+STRIPS_AT_ONCE = 8
+
+
+@dataclass(frozen=True, eq=False)
+class Strip:
+    """Rows on a device as the kernel's left side, without the columns that are zero in all of them."""
+
+    rows: Ints
+    columns: Array
+    left: Array
+
+
+def strips(kernel: Kernel, X: Floats, dtype: Any = np.float64, device: str = "cpu") -> Iterator[Strip]:
+    """Rows with the same rare category go together, so that most one-hot columns drop out of the product."""
+    xp, height = namespace(device), TILE_ROWS[device]
+    order = _by_rarest_column(X) if len(X) > height else np.arange(len(X))
+    for first in range(0, len(X), height * STRIPS_AT_ONCE):
+        rows = order[first : first + height * STRIPS_AT_ONCE]
+        left = kernel.left(X[rows].astype(float, copy=False)).astype(dtype, copy=False)
+        for top in range(0, len(rows), height):
+            strip = left[top : top + height]
+            columns = np.flatnonzero(strip.any(axis=0) | (kernel.name == "chi2"))
+            yield Strip(rows[top : top + height], xp.asarray(columns), xp.asarray(strip.take(columns, axis=1)))
+
+
+def _by_rarest_column(X: Floats) -> Ints:
+    counts = np.count_nonzero(X[:: 1 + len(X) // 256], axis=0)
+    if counts.min() > counts.max() // 8:
+        return np.arange(len(X))
+    rarest = (X != 0).take(np.argsort(counts), axis=1).argmax(axis=1)
+    return np.argsort(rarest.astype(np.uint16), kind="stable")
 
 
 class Expansion:
@@ -18,15 +52,26 @@ class Expansion:
     def __init__(
         self, kernel: Kernel, vectors: Floats, coefficients: Floats, dtype: Any = np.float64, device: str = "cpu"
     ) -> None:
-        self._xp, self._dtype = namespace(device), dtype
-        self._block = kernel.against(self._xp.asarray(vectors.astype(dtype, copy=False)))
-        self._coefficients = self._xp.asarray(coefficients.astype(dtype, copy=False))
-        self._rows = max(32, BLOCK_BYTES[device] // (np.dtype(dtype).itemsize * max(len(vectors), 1)))
+        self._kernel, self._dtype, self._device, self._xp = kernel, dtype, device, namespace(device)
+        self._shape = coefficients.shape[1:]
+        tiles = max(1, -(-len(vectors) // TILE_VECTORS))
+        right = np.array_split(kernel.right(vectors.astype(float, copy=False)), tiles, axis=1)
+        self._tiles = [
+            (self._xp.asarray(part.astype(dtype, order="C")), self._xp.asarray(beta.astype(dtype, order="F")))
+            for part, beta in zip(right, np.array_split(coefficients, tiles), strict=True)
+        ]
 
     def __call__(self, X: Floats) -> Floats:
-        sums = np.empty((len(X), *self._coefficients.shape[1:]), self._dtype)
-        for first in range(0, len(X), self._rows):
-            rows = slice(first, first + self._rows)
-            block = self._block(self._xp.asarray(X[rows].astype(self._dtype, copy=False)))
-            sums[rows] = to_host(block @ self._coefficients)
+        return self.over(strips(self._kernel, X, self._dtype, self._device), len(X))
+
+    def over(self, strips: Iterable[Strip], count: int) -> Floats:
+        """The sums for `count` rows that are already in strips."""
+        sums = np.zeros((count, *self._shape), self._dtype)
+        for strip in strips:
+            sums[strip.rows] = to_host(sum(self._tile(strip, right) @ beta for right, beta in self._tiles))
         return sums
+
+    def _tile(self, strip: Strip, right: Array) -> Array:
+        if strip.columns.shape[0] < right.shape[0]:
+            right = self._xp.take(right, strip.columns, axis=0)
+        return self._kernel.block(strip.left, right)

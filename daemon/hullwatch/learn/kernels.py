@@ -1,6 +1,6 @@
 """The kernels, written once against the array API for both training and scoring."""
 
-from collections.abc import Callable
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeAlias
@@ -17,7 +17,7 @@ NAMES = ("rbf", "linear", "poly", "chi2", "mahalanobis")
 
 @dataclass(frozen=True, eq=False)
 class Kernel:
-    """A kernel with its parameters. `metric` is the M of the Mahalanobis distance (x − y)ᵀM(x − y).
+    """A kernel with its parameters. A block is `block(left(a), right(b))`, so that either side can be kept.
 
     >>> Kernel("poly", gamma=1, degree=2, coef0=1)(np.array([[1.0, 2.0]]), np.array([[3.0, 0.0], [0.0, 0.0]]))
     array([[16.,  1.]])
@@ -28,6 +28,9 @@ class Kernel:
     degree: int = 3
     coef0: float = 0.0
     metric: Floats | None = None
+    """The M of the Mahalanobis distance (x − y)ᵀM(x − y)."""
+    origin: Floats | None = None
+    """A point among the rows. It changes no distance, but the expanded square cancels less around it."""
 
     def __post_init__(self) -> None:
         if self.name not in NAMES:
@@ -37,23 +40,41 @@ class Kernel:
 
     def __call__(self, a: Array, b: Array) -> Array:
         """The block k(aᵢ, bⱼ), in the arrays' own library and precision."""
-        return self.against(b)(a)
+        return self.block(self.left(a), self.right(b))
 
-    def against(self, b: Array) -> Callable[[Array], Array]:
-        """Do the work that depends on `b` alone, for many blocks of `a`."""
-        xp, gamma = array_namespace(b), float(self.gamma)
+    @property
+    def gaussian(self) -> bool:
+        return self.name in ("rbf", "mahalanobis")
+
+    def left(self, a: Array) -> Array:
+        """A row for each point. A Gaussian's is (a, ‖a‖², 1), which makes the whole exponent one product."""
+        if not self.gaussian:
+            return a
+        xp = array_namespace(a)
+        if self.origin is not None:
+            a = a - xp.asarray(self.origin, dtype=a.dtype, device=a.device)
+        if self.metric is not None:
+            a = a @ xp.asarray(self._root, dtype=a.dtype, device=a.device)
+        square = xp.vecdot(a, a)[:, None]
+        return xp.concat([a, square, xp.ones_like(square)], axis=1)
+
+    def right(self, b: Array) -> Array:
+        """A column for each point. A Gaussian's is γ(2b, −1, −‖b‖²), in powers of two."""
+        b = self.left(b).T
+        if not self.gaussian:
+            return b
+        return self.gamma / math.log(2) * array_namespace(b).concat([2 * b[:-2, :], -b[-1:, :], -b[-2:-1, :]])
+
+    def block(self, left: Array, right: Array) -> Array:
         match self.name:
             case "linear":
-                return lambda a: a @ b.T
+                return left @ right
             case "poly":
-                return lambda a: (gamma * (a @ b.T) + float(self.coef0)) ** int(self.degree)
+                base = self.gamma * (left @ right) + self.coef0
+                return math.prod([base] * self.degree, start=array_namespace(base).ones_like(base))
             case "chi2":
-                return lambda a: xp.exp(-gamma * _chi2_distances(a, b))
-            case "mahalanobis":
-                root = xp.asarray(self._root, dtype=b.dtype, device=b.device)
-                whitened = _gaussian(b @ root, gamma)
-                return lambda a: whitened(a @ root)
-        return _gaussian(b, gamma)
+                return _exp2(-self.gamma / math.log(2) * _chi2_distances(left, right))
+        return _exp2(left @ right)
 
     @cached_property
     def _root(self) -> Floats:
@@ -61,13 +82,13 @@ class Kernel:
         return np.asarray(vectors * np.sqrt(values.clip(0)))
 
     def to_arrays(self) -> dict[str, Array]:
-        numbers = {"kernel": np.array(self.name), "parameters": np.array([self.gamma, self.degree, self.coef0])}
-        return numbers if self.metric is None else numbers | {"metric": self.metric}
+        arrays = {"kernel": np.array(self.name), "parameters": np.array([self.gamma, self.degree, self.coef0])}
+        return arrays | {name: value for name in ("metric", "origin") if (value := getattr(self, name)) is not None}
 
     @classmethod
     def from_arrays(cls, arrays: dict[str, Array]) -> "Kernel":
         gamma, degree, coef0 = arrays["parameters"].tolist()
-        return cls(str(arrays["kernel"]), gamma, int(degree), coef0, arrays.get("metric"))
+        return cls(str(arrays["kernel"]), gamma, int(degree), coef0, arrays.get("metric"), arrays.get("origin"))
 
 
 def mahalanobis_metric(X: Floats, weights: Floats, alpha: float = 1.0) -> Floats:
@@ -76,27 +97,22 @@ def mahalanobis_metric(X: Floats, weights: Floats, alpha: float = 1.0) -> Floats
     return np.linalg.inv(alpha * np.eye(X.shape[1]) + covariance)
 
 
-def _gaussian(b: Array, gamma: float) -> Callable[[Array], Array]:
-    """exp(−γ‖a − b‖²), with the whole exponent as one matrix product."""
-    xp = array_namespace(b)
-    # The expanded square cancels badly far from the origin, so the origin moves among the points.
-    origin = xp.sum(b, axis=0) / max(b.shape[0], 1)
-
-    def lifted(x: Array) -> tuple[Array, Array, Array]:
-        x = x - origin
-        square = xp.vecdot(x, x)[:, None]
-        return x, square, xp.ones_like(square)
-
-    b, square, one = lifted(b)
-    right = xp.concat([2 * gamma * b.T, -gamma * one.T, -gamma * square.T])
-    return lambda a: xp.exp(xp.concat(lifted(a), axis=1) @ right)
+def origin_among(X: Floats) -> Floats:
+    """The mean of a sample, but zero in the columns that are often zero, so that they stay sparse."""
+    sample = X[:: 1 + len(X) // 2048]
+    return np.where((sample != 0).mean(axis=0) > 0.75, sample.mean(axis=0), 0.0)
 
 
-def _chi2_distances(a: Array, b: Array) -> Array:
-    """Σ (a − b)² / (a + b), for features that are not negative. A column at a time, so that memory is one block."""
-    xp = array_namespace(a)
-    distances = xp.zeros((a.shape[0], b.shape[0]), dtype=a.dtype, device=a.device)
-    for column in range(a.shape[1]):
-        left, right = a[:, column : column + 1], b[:, column]
-        distances += (left - right) ** 2 / (xp.abs(left) + xp.abs(right) + xp.finfo(a.dtype).smallest_normal)
+def _exp2(powers: Array) -> Array:
+    """The array API has no exp2, and NumPy's, in place, takes a fifth off the time of a block."""
+    return np.exp2(powers, out=powers) if isinstance(powers, np.ndarray) else 2.0**powers
+
+
+def _chi2_distances(left: Array, right: Array) -> Array:
+    """Σ (a − b)² / (a + b), a feature at a time, so that memory is one block."""
+    xp = array_namespace(left)
+    distances = xp.zeros((left.shape[0], right.shape[1]), dtype=left.dtype, device=left.device)
+    for feature in range(left.shape[1]):
+        a, b = left[:, feature : feature + 1], right[feature, :]
+        distances += (a - b) ** 2 / (xp.abs(a) + (xp.abs(b) + float(xp.finfo(a.dtype).smallest_normal)))
     return distances

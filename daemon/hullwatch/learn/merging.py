@@ -1,6 +1,7 @@
 """Equal rows become one row with weights. The SVM's optimum stays the same."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,11 @@ class Merged:
     def __getitem__(self, which: Ints | Bools | slice) -> "Merged":
         return Merged(self.rows[which], self.weights[which], self.keys[which])
 
+    @cached_property
+    def owners(self) -> Ints:
+        """Each row's heaviest class."""
+        return np.asarray(self.weights.argmax(axis=1))
+
     @property
     def targets(self) -> range:
         """The classes that need an SVM. Two classes share the second one's."""
@@ -44,7 +50,8 @@ def merge(X: Floats, codes: Ints, weights: Floats) -> Merged:
     array([[1., 2.]])
     """
     X = np.ascontiguousarray(X)
-    keys, twins = _first_twins(X)
+    keys, twins = np.zeros(len(X), np.uint64), np.empty(len(X), np.int64)
+    _find_twins(X, keys, twins, np.full(2 * len(X) + 1, -1, np.int64))
     distinct = np.flatnonzero(twins == np.arange(len(X)))
     distinct = distinct[np.argsort(keys[distinct])]
     places = np.empty(len(X), np.intp)
@@ -55,22 +62,27 @@ def merge(X: Floats, codes: Ints, weights: Floats) -> Merged:
 
 
 @njit(cache=True, nogil=True)
-def _first_twins(X: Any) -> tuple[Any, Any]:
-    """Each row's key and the first row equal to it, by open addressing."""
-    keys, twins = np.zeros(len(X), np.uint64), np.empty(len(X), np.int64)
-    table = np.full(2 * len(X) + 1, -1, np.int64)
+def _find_twins(X: Any, keys: Any, twins: Any, table: Any) -> None:
+    """Fill in each row's key and the first row equal to it, by open addressing."""
     for row in range(len(X)):
         for column in range(X.shape[1]):
             if X[row, column] != 0:
                 bits = np.float64(X[row, column]).view(np.uint64)
                 keys[row] += _scramble(bits + np.uint64(column + 1) * np.uint64(0x9E3779B97F4A7C15))
         slot = np.int64(keys[row] % np.uint64(len(table)))
-        while table[slot] >= 0 and not (keys[table[slot]] == keys[row] and np.array_equal(X[table[slot]], X[row])):
+        while table[slot] >= 0 and not (keys[table[slot]] == keys[row] and _equal(X, table[slot], row)):
             slot = (slot + 1) % len(table)
         if table[slot] < 0:
             table[slot] = row
         twins[row] = table[slot]
-    return keys, twins
+
+
+@njit(cache=True, nogil=True)
+def _equal(X: Any, a: int, b: int) -> bool:
+    differences = 0
+    for column in range(X.shape[1]):
+        differences += X[a, column] != X[b, column]
+    return differences == 0
 
 
 @njit(cache=True, nogil=True)

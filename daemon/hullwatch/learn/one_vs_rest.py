@@ -12,7 +12,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from hullwatch.arrays import Floats
-from hullwatch.learn.kernels import Kernel, mahalanobis_metric
+from hullwatch.learn.kernels import Kernel, mahalanobis_metric, origin_among
 from hullwatch.learn.merging import Merged, merge
 
 
@@ -66,7 +66,7 @@ class OneVsRestSVC(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         if self.kernel == "chi2" and rows.min() < 0:
             raise ValueError("X has negative values, which the chi2 kernel cannot take. Scale it to [0, 1].")
         metric = mahalanobis_metric(rows, weights) if self.kernel == "mahalanobis" else None
-        return Kernel(self.kernel, float(gamma), self.degree, self.coef0, metric)
+        return Kernel(self.kernel, float(gamma), int(self.degree), float(self.coef0), metric, origin_among(rows))
 
     def _adopt(self, machines: Any, certified: bool) -> Self:
         self.machines_, self.certified_ = machines, certified

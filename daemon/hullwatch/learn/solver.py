@@ -7,14 +7,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hullwatch.arrays import Floats
+from hullwatch.arrays import Floats, Ints
 from hullwatch.learn import kkt, smo
-from hullwatch.learn.expansion import Expansion
+from hullwatch.learn.expansion import Expansion, strips
 from hullwatch.learn.kernels import Kernel
 
 TOL = 1e-3
 MAX_ITER = 10_000_000
-WORKING_ROWS = 1024
+FEW_ROWS = 384
+"""The room in a working set beyond the free support vectors."""
+MAX_GRAM_ROWS = 2000
+SHRINK = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,20 +48,8 @@ def solve(
     """
     beta = np.zeros(len(X)) if start is None else kkt.feasible(start, positive, negative)
     sums = Expansion(kernel, X[beta != 0], beta[beta != 0])(X)
-    iterations = 0
-    while True:
-        least, greatest = kkt.intercept_range(sums, beta, positive, negative)
-        gap = least.max() - greatest.min()
-        if gap <= tol or iterations >= max_iter:
-            return Solution(beta, kkt.intercept(least, greatest), bool(gap <= tol), iterations)
-        rows = np.union1d(np.argsort(-least)[: WORKING_ROWS // 2], np.argsort(greatest)[: WORKING_ROWS // 2])
-        moved, aim = beta[rows], max(0.9 * tol, gap / 10)
-        gram = kernel(X[rows], X[rows])
-        steps = smo.optimise(gram, sums[rows], moved, positive[rows], negative[rows], aim, max_iter - iterations)
-        iterations += max(steps, 1)
-        change = moved - beta[rows]
-        sums += Expansion(kernel, X[rows[change != 0]], change[change != 0])(X)
-        beta[rows] = moved
+    iterations = _descend(kernel, X, sums, beta, positive, negative, tol, max_iter)
+    return _solution(sums, beta, positive, negative, tol, iterations)
 
 
 def solve_gram(
@@ -74,5 +65,53 @@ def solve_gram(
     gram = np.ascontiguousarray(gram, float)
     beta = np.zeros(len(gram)) if start is None else kkt.feasible(start, positive, negative)
     iterations = smo.optimise(gram, gram @ beta, beta, positive, negative, 0.9 * tol, max_iter)
-    least, greatest = kkt.intercept_range(gram @ beta, beta, positive, negative)
+    return _solution(gram @ beta, beta, positive, negative, tol, iterations)
+
+
+def _solution(sums: Floats, beta: Floats, positive: Floats, negative: Floats, tol: float, iterations: int) -> Solution:
+    least, greatest = kkt.intercept_range(sums, beta, positive, negative)
     return Solution(beta, kkt.intercept(least, greatest), bool(least.max() - greatest.min() <= tol), iterations)
+
+
+def _descend(
+    kernel: Kernel, X: Floats, sums: Floats, beta: Floats, positive: Floats, negative: Floats, tol: float, max_iter: int
+) -> int:
+    """Improve `beta` and `sums` in place through ever smaller working sets, down to one whose matrix is at hand."""
+    iterations, prepared = 0, None
+    while iterations < max_iter:
+        least, greatest = kkt.intercept_range(sums, beta, positive, negative)
+        gap = least.max() - greatest.min()
+        if not gap > tol:
+            break
+        rows = _working_set(least, greatest)
+        if len(X) <= min(GROW * len(rows), MAX_GRAM_ROWS):
+            return iterations + smo.optimise(
+                kernel(X, X), sums, beta, positive, negative, 0.9 * tol, max_iter - iterations
+            )
+        moved, aim = beta[rows], max(0.9 * tol, gap / AIM)
+        steps = _descend(kernel, X[rows], sums[rows], moved, positive[rows], negative[rows], aim, max_iter - iterations)
+        iterations += max(steps, 1)
+        change, beta[rows] = moved - beta[rows], moved
+        prepared = prepared or list(strips(kernel, X))
+        sums += Expansion(kernel, X[rows[change != 0]], change[change != 0]).over(prepared, len(X))
+    return iterations
+
+
+GROW = 1.5
+AIM = 10
+
+
+def _working_set(least: Floats, greatest: Floats) -> Ints:
+    """The free support vectors, and of the other rows those that most want to rise or to fall."""
+    free = least == greatest
+    intercept = np.median(least[free]) if free.any() else kkt.intercept(least, greatest)
+    urge = np.maximum(least - intercept, intercept - greatest)
+    size = max(len(least) // SHRINK, min(int(1.1 * free.sum()) + FEW_ROWS, MAX_GRAM_ROWS - 2 * FEW_ROWS))
+    chosen = np.zeros(len(least), bool)
+    if size >= len(least):
+        return np.arange(len(least))
+    if free.sum() + FEW_ROWS <= size:
+        urge[free] = np.inf
+    chosen[np.argpartition(-urge, size)[:size]] = True
+    chosen[np.argpartition(-least, 32)[:32]] = chosen[np.argpartition(greatest, 32)[:32]] = True
+    return np.flatnonzero(chosen)

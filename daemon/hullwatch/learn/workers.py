@@ -1,0 +1,18 @@
+"""Threads for training. NumPy and the solver release the interpreter's lock."""
+
+from collections.abc import Iterator
+from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache
+
+from joblib import effective_n_jobs
+from threadpoolctl import ThreadpoolController
+
+_controller = cache(ThreadpoolController)
+
+
+@contextmanager
+def workers(n_jobs: int | None) -> Iterator[Executor]:
+    """The products are too small for BLAS to split well, so each thread gets a BLAS of one."""
+    with _controller().limit(limits=1), ThreadPoolExecutor(effective_n_jobs(n_jobs)) as pool:
+        yield pool
