@@ -21,10 +21,10 @@ NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}")
 def spelling(label: str) -> str:
     """Give every way of writing a label one form.
 
-    >>> spelling("Smurf."), spelling(" Web Attack - XSS"), spelling("C&C")
-    ('smurf', 'web_attack_xss', 'c&c')
+    >>> spelling("Smurf."), spelling(" Web Attack - XSS"), spelling("C&C"), spelling("-1")
+    ('smurf', 'web_attack_xss', 'c&c', '-1')
     """
-    return "_".join(re.findall(r"(?:[^\W_]|&)+", label.lower()))
+    return "_".join(re.findall(r"(?:^-(?=\d)|[^\W_]|&)(?:[^\W_]|&)*", label.strip().lower()))
 
 
 class Pipeline(Struct, frozen=True, forbid_unknown_fields=True, dict=True):

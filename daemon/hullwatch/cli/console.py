@@ -1,0 +1,5 @@
+"""`hullwatch console`."""
+
+
+def console() -> None:
+    """Review incidents and label them in a browser."""

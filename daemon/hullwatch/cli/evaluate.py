@@ -1,0 +1,84 @@
+"""`hullwatch evaluate`."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Option
+
+from hullwatch.cli.options import Files, Json, PipelineName, Settings, StateFolder, opened, pipeline_of
+from hullwatch.cli.reading import Tally, require
+from hullwatch.cli.terminal import progress, tell
+from hullwatch.errors import HullwatchError
+
+
+def evaluate(
+    name: PipelineName,
+    files: Files,
+    folder: StateFolder = None,
+    settings: Settings = None,
+    as_json: Json = False,
+    report: Annotated[Path | None, Option(metavar="F.html", help="Also write a report.")] = None,
+    labels: Annotated[
+        float | None,
+        Option(metavar="FRACTION", min=0, max=1, help="Replay as a stream, and learn this share of the labels."),
+    ] = None,
+    every: Annotated[
+        int | None, Option(metavar="N", min=1, help="Retrain after so many records. [default: 2000]")
+    ] = None,
+    choose: Annotated[Literal["random", "asked"], Option(help="Which labels to learn.")] = "random",
+) -> None:
+    """Score the model on labelled files. The state does not change.
+
+    \b
+    Examples:
+      hullwatch evaluate nsl-kdd KDDTest+.txt.gz --report report.html
+      hullwatch evaluate nsl-kdd KDDTest+.txt.gz --labels 0.01 --every 2000 --choose asked
+    """
+    pipeline, tally = pipeline_of(name, settings), Tally()
+    if labels is None and (every or choose != "random"):
+        raise HullwatchError("--every and --choose belong to the stream mode. Add --labels FRACTION.")
+    require(files)
+    import numpy as np
+
+    from hullwatch.detect.examples import Examples
+    from hullwatch.evaluation import runs
+    from hullwatch.evaluation.report import report as page
+    from hullwatch.records.batch import Batch
+    from hullwatch.store.state import default_home
+    from hullwatch.store.training_set import changes, label_names
+
+    model, seen, nothing = None, set[str](), Batch.unset(pipeline)
+    examples = Examples(nothing, nothing.ids, *np.zeros((2, 0), dtype=bool))
+    # A stream may start from an empty state.
+    if labels is None or ((folder or default_home() / pipeline.name) / "format").exists():
+        with opened(folder, pipeline) as state:
+            seen = label_names(state.labels)
+            if labels is None or state.models.current_number():
+                model = state.models.load(pipeline)
+            if labels is not None:
+                examples = changes(state.labels, pipeline, 0).examples
+    chunks = [chunk for _, chunk in tally.read(pipeline, files)]
+    truth = np.concatenate([nothing.ids, *(chunk.labels for chunk in chunks)])
+    batch = Batch.concatenate([nothing, *(chunk.batch for chunk in chunks)]).take(known := truth != "")
+    tell(f"{tally} {len(batch):,} had a label.")
+
+    with progress("Evaluating", len(batch)) as show:
+        if model and labels is None:
+            result = runs.evaluate(pipeline, model, batch, truth[known], seen)
+        else:
+            result = runs.evaluate_stream(
+                pipeline,
+                model,
+                examples,
+                batch,
+                truth[known],
+                seen,
+                fraction=labels or 0,
+                every=every or 2000,
+                choose=choose,
+                progress=lambda scored: show(completed=scored),
+            )
+    print(json.dumps(result.figures(), indent=2) if as_json else result.text())
+    if report:
+        report.write_text(page(result), encoding="utf-8")

@@ -1,0 +1,120 @@
+"""`hullwatch labels`: the stored labels."""
+
+from collections import Counter
+from itertools import islice
+from typing import Annotated
+
+import msgspec
+import typer
+from typer import Argument, Option
+
+from hullwatch.cli.label import send
+from hullwatch.cli.options import Brokers, PipelineName, Settings, StateFolder, opened, pipeline_of
+from hullwatch.cli.terminal import clock, counted, print_table, tell
+from hullwatch.errors import HullwatchError
+from hullwatch.store.label import Label
+
+app = typer.Typer(no_args_is_help=True, help="List, export, retract or release stored labels.")
+
+BatchOption = Annotated[str | None, Option("--batch", metavar="BATCH", help="Only this batch.")]
+
+
+@app.command("list")
+def list_(
+    name: PipelineName,
+    batch: BatchOption = None,
+    unmatched: Annotated[bool, Option("--unmatched", help="Only labels whose connection has not been found.")] = False,
+    folder: StateFolder = None,
+    settings: Settings = None,
+) -> None:
+    """List the batches of labels, or the labels in one.
+
+    \b
+    Examples:
+      hullwatch labels list zeek
+      hullwatch labels list zeek --unmatched
+    """
+    with opened(folder, pipeline_of(name, settings)) as state:
+        learned = current.revision if (current := state.models.current()) else 0
+        labels = [label for label in state.labels.listed(batch=batch) if not (unmatched and label.revision)]
+    if batch or unmatched:
+        rows = [
+            (label.id, label.label, label.class_, label.source, clock(label.time), label.status(learned))
+            for label in labels
+        ]
+        print_table(("ID", "LABEL", "CLASS", "SOURCE", "TIME (UTC)", "STATUS"), rows)
+    else:
+        counts = Counter((label.batch, label.source, label.class_, label.status(learned)) for label in labels)
+        print_table(
+            ("BATCH", "SOURCE", "CLASS", "STATUS", "LABELS"), [(*key, f"{count:,}") for key, count in counts.items()]
+        )
+
+
+@app.command()
+def export(
+    name: PipelineName, batch: BatchOption = None, folder: StateFolder = None, settings: Settings = None
+) -> None:
+    """Print the labels in force with their records, as `label --file` reads them.
+
+    \b
+    Example:
+      hullwatch labels export zeek > labels.jsonl
+    """
+    from hullwatch.store.training_set import features_of
+
+    pipeline = pipeline_of(name, settings)
+    with opened(folder, pipeline) as state:
+        labels = (label for label in state.labels.listed(batch=batch) if not label.quarantine)
+        while chunk := list(islice(labels, 2000)):
+            records = state.labels.records(pipeline, [label.id for label in chunk])
+            for row, label in enumerate(chunk):
+                record = features_of(pipeline, records, row) or None
+                print(
+                    msgspec.json.encode(
+                        Label(label.id, label.label, label.class_, label.source, label.batch, record)
+                    ).decode()
+                )
+
+
+@app.command()
+def retract(
+    name: PipelineName,
+    batch: Annotated[str, Argument(metavar="BATCH")],
+    brokers: Brokers = None,
+    folder: StateFolder = None,
+    settings: Settings = None,
+) -> None:
+    """Withdraw a batch. Labels that it had replaced stand again.
+
+    \b
+    Example:
+      hullwatch labels retract zeek 20260301-091500-7c1e
+    """
+    pipeline = pipeline_of(name, settings)
+    with opened(folder, pipeline) as state:
+        ids = state.labels.ids_in(batch)
+    if not ids:
+        raise HullwatchError(f"{state.path}: there is no batch {batch}. `hullwatch labels list` shows them.")
+    send(pipeline, folder, brokers, [Label(id_, None, batch=batch) for id_ in ids])
+    tell(f"Retracted {counted(len(ids), 'label')}.")
+
+
+@app.command()
+def release(
+    name: PipelineName,
+    batch: Annotated[str | None, Argument(metavar="[BATCH]", help="[default: all]")] = None,
+    folder: StateFolder = None,
+    settings: Settings = None,
+) -> None:
+    """Take labels out of quarantine, and vouch for them.
+
+    The next retrain learns them without asking the gate.
+
+    \b
+    Example:
+      hullwatch labels release zeek 20260301-091500-7c1e
+    """
+    with opened(folder, pipeline_of(name, settings)) as state:
+        if not (released := state.labels.release(batch, vouched=True)):
+            raise HullwatchError(f"{state.path}: no label {f'of {batch} ' if batch else ''}is in quarantine.")
+    tell(f"Released {counted(released, 'label')}.")

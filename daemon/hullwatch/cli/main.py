@@ -1,0 +1,62 @@
+"""The `hullwatch` command. Each command imports what it needs when it runs, so that `--help` is quick."""
+
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+from hullwatch.cli import classify, console, demo, evaluate, label, labels, models, pipelines, queue, replay, run, train
+from hullwatch.cli.terminal import printable, start_logging
+from hullwatch.errors import HullwatchError, explained
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
+for command in (
+    demo.demo,
+    run.run,
+    train.train,
+    classify.classify,
+    evaluate.evaluate,
+    replay.replay,
+    label.label,
+    queue.queue,
+    console.console,
+    pipelines.check,
+    pipelines.init,
+):
+    app.command()(command)
+app.add_typer(models.app, name="models")
+app.add_typer(labels.app, name="labels")
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"hullwatch {version('hullwatch')}")
+        raise typer.Exit
+
+
+@app.callback()
+def hullwatch(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    """A network intrusion detector that keeps learning.
+
+    \b
+    Examples:
+      hullwatch demo
+      hullwatch run zeek --follow conn.log
+      hullwatch run zeek --brokers localhost:9092 --topic zeek
+    """
+    start_logging("text")
+
+
+def main() -> None:
+    try:
+        with explained("hullwatch"):
+            app(prog_name="hullwatch")
+    except HullwatchError as error:
+        sys.exit(printable(str(error)))
+    except BrokenPipeError:
+        os._exit(1)

@@ -1,0 +1,143 @@
+"""`hullwatch models`: versions, their scores, and the way back."""
+
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from msgspec import to_builtins
+from typer import Argument
+
+from hullwatch.cli.options import Json, StateFolder, pipeline_of
+from hullwatch.cli.terminal import clock, print_table, printable, tell
+from hullwatch.errors import HullwatchError, explained
+
+if TYPE_CHECKING:
+    from hullwatch.store.models import Version
+    from hullwatch.store.state import State
+
+app = typer.Typer(no_args_is_help=True, help="List and inspect models, or go back to an earlier one.")
+
+Name = Annotated[
+    str | None, Argument(metavar="[PIPELINE]", help="Not needed with --state, or if only one has a state.")
+]
+Words = Annotated[list[str] | None, Argument(metavar="[PIPELINE] [VERSION]", show_default=False)]
+
+
+@app.command("list")
+def list_(name: Name = None, folder: StateFolder = None, as_json: Json = False) -> None:
+    """List the versions, newest first.
+
+    \b
+    Example:
+      hullwatch models list zeek
+    """
+    with _opened(folder, name) as state:
+        history, current = state.models.history(), state.models.current_number()
+    if as_json:
+        print(json.dumps([_described(version, current) for version in history], indent=2))
+        return
+    rows = [
+        (v.number, "current" if v.number == current else v.status, clock(v.created), f"{v.summary['rows']:,}", v.reason)
+        for v in history
+    ]
+    print_table(("VERSION", "STATUS", "TRAINED (UTC)", "RECORDS", "WHY"), rows)
+
+
+@app.command()
+def show(words: Words = None, folder: StateFolder = None, as_json: Json = False) -> None:
+    """Show a version's scores, features and training.
+
+    \b
+    Example:
+      hullwatch models show zeek 3
+    """
+    name, number = _split(words)
+    with _opened(folder, name) as state:
+        current = state.models.current_number()
+        if (number := number or current) is None:
+            raise HullwatchError(f"{state.path}: there is no model yet.")
+        described = _described(state.models.version(number), current)
+    print(json.dumps(described, indent=2) if as_json else "\n".join(map(printable, _outline(described))))
+
+
+@app.command()
+def rollback(words: Words = None, folder: StateFolder = None) -> None:
+    """Go back to an earlier model, by default the last.
+
+    A running daemon follows at once. The labels learned since go into quarantine, so that no retrain undoes this.
+
+    \b
+    Example:
+      hullwatch models rollback zeek
+    """
+    name, number = _split(words)
+    with _opened(folder, name) as state:
+        before, target = state.labels.quarantined(), state.models.roll_back(number)
+        quarantined = state.labels.quarantined() - before
+    print(f"Model {target.number} is current.")
+    if quarantined:
+        tell(f"Labels now in quarantine: {quarantined:,}. `hullwatch labels` lists, retracts and releases them.")
+
+
+@app.command()
+def relearn(name: Name = None, folder: StateFolder = None) -> None:
+    """Have the daemon forget the baseline and learn it anew.
+
+    Use it after the network has changed. Labels are kept, and the current model serves meanwhile.
+
+    \b
+    Example:
+      hullwatch models relearn zeek
+    """
+    with _opened(folder, name) as state:
+        state.db.set_mark("relearn", True)
+    tell("The daemon will learn a new baseline from the next connections.")
+
+
+def _split(words: list[str] | None) -> tuple[str | None, int | None]:
+    names, numbers = (
+        [word for word in words or () if not word.isdecimal()],
+        [int(word) for word in words or () if word.isdecimal()],
+    )
+    if len(names) > 1 or len(numbers) > 1:
+        raise HullwatchError("Give at most one pipeline and one version.")
+    return next(iter(names), None), next(iter(numbers), None)
+
+
+@contextmanager
+def _opened(folder: Path | None, name: str | None) -> Iterator["State"]:
+    from hullwatch.store.state import State, default_home
+
+    if folder is None:
+        folders = [default_home() / pipeline_of(name, ()).name] if name else [*default_home().glob("*/")]
+        if len(folders) != 1:
+            raise HullwatchError("Say whose models: name a pipeline, or give --state DIR.")
+        folder = folders[0]
+    with explained(folder), State(folder) as state:
+        yield state
+
+
+def _described(version: "Version", current: int | None) -> dict[str, Any]:
+    head = {"version": version.number, "current": version.number == current, "status": version.status}
+    head |= {"trained": clock(version.created), "parent": version.parent, "reason": version.reason}
+    return dict(to_builtins(head | version.summary | {"gate": version.figures}))
+
+
+def _outline(values: Mapping[str, Any], indent: str = "") -> Iterator[str]:
+    for name, value in values.items():
+        if isinstance(value, dict) and any(isinstance(inner, dict | list) for inner in value.values()):
+            yield f"{indent}{name}:"
+            yield from _outline(value, indent + "  ")
+        elif value not in (None, {}, []):
+            yield f"{indent}{name}: {_inline(value)}"
+
+
+def _inline(value: Any) -> str:
+    if isinstance(value, dict):
+        return ", ".join(f"{name} {_inline(inner)}" for name, inner in value.items())
+    if isinstance(value, list):
+        return ", ".join(map(_inline, value))
+    return f"{value:.4g}" if isinstance(value, float) else "-" if value is None else str(value)

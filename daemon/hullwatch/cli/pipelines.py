@@ -1,0 +1,75 @@
+"""`hullwatch check` and `hullwatch init`."""
+
+from collections import Counter
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+from hullwatch.cli.options import PipelineName, Settings, pipeline_of
+from hullwatch.cli.reading import Tally, require
+from hullwatch.cli.terminal import counted, printable
+from hullwatch.pipeline.settings import Pipeline
+
+
+def check(
+    name: PipelineName,
+    files: Annotated[list[str] | None, Argument(metavar="[FILE...]")] = None,
+    settings: Settings = None,
+) -> None:
+    """Validate a pipeline, and say how it reads files.
+
+    \b
+    Examples:
+      hullwatch check site.toml
+      hullwatch check zeek conn.log
+    """
+    pipeline = pipeline_of(name, settings)
+    require(files or ())
+    lines = [f"The pipeline {pipeline.name} is valid. It reads {pipeline.records.format} records."]
+    for sensor, features in pipeline.sensors.items():
+        lines.append(
+            f"  sensor {sensor}: {counted(len(features.numbers), 'number')}, {len(features.categories)} categorical"
+        )
+    lines += [
+        f"  {'sensor' if pipeline.records.joined else 'site'} {s} comes from {t}" for s, t in pipeline.streams.items()
+    ]
+    lines += [f"  {purpose} are in {pipeline.topic(purpose)}" for purpose in ("labels", "verdicts", "rejects")]
+    if pipeline.classes:
+        lines.append(f"  classes: {', '.join(pipeline.classes)}")
+    print("\n".join(map(printable, lines)))
+    sound = [_check_file(pipeline, file) for file in files or ()]
+    raise Exit(int(not all(sound)))
+
+
+def _check_file(pipeline: Pipeline, file: str) -> bool:
+    from hullwatch.records.files import describe
+
+    tally, labels = Tally(), Counter[str]()
+    # A pipe can be read only once.
+    print(printable(f"{file}: {describe(pipeline, file)}" if Path(file).is_file() else f"{file}:"))
+    for _, chunk in tally.read(pipeline, [file]):
+        labels.update(chunk.labels.tolist())
+    classes = Counter[str]()
+    for label, count in labels.items():
+        classes[pipeline.class_of(label) if label else "no label"] += count
+    print(printable(f"  {tally} {', '.join(f'{class_}: {count:,}' for class_, count in classes.most_common(20))}"))
+    return not tally.rejects
+
+
+def init(
+    file: Annotated[str, Argument(metavar="FILE", help="A table with a header and a column of labels.")],
+    label: Annotated[
+        str | None, Option(metavar="COLUMN", help="The column of labels, if its name does not tell.")
+    ] = None,
+) -> None:
+    """Print a commented pipeline for a labelled table.
+
+    \b
+    Example:
+      hullwatch init flows.csv > flows.toml
+    """
+    require([file])
+    from hullwatch.records.draft import draft_pipeline
+
+    print(draft_pipeline(file, label), end="")

@@ -1,0 +1,111 @@
+"""`hullwatch run`."""
+
+import logging
+import os
+import signal
+import sys
+from pathlib import Path
+from threading import Event
+from typing import Annotated, Literal
+
+from typer import Argument, Exit, Option
+
+from hullwatch.cli.options import (
+    Brokers,
+    PipelineName,
+    Settings,
+    StateFolder,
+    Topics,
+    address,
+    opened,
+    pipeline_of,
+    with_topics,
+)
+from hullwatch.cli.reading import require
+from hullwatch.cli.terminal import LogFormat, start_logging
+from hullwatch.errors import HullwatchError
+
+log = logging.getLogger(__name__)
+
+
+def stop_signal() -> Event:
+    """Set by SIGTERM or Ctrl-C. A second signal ends the process at once."""
+    stopping = Event()
+
+    def stop(number: int, frame: object) -> None:
+        stopping.set()
+        signal.signal(number, signal.SIG_DFL)
+
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, stop)
+    return stopping
+
+
+def run(
+    name: PipelineName,
+    more: Annotated[list[str] | None, Argument(hidden=True, metavar="")] = None,
+    brokers: Brokers = None,
+    follow: Annotated[
+        list[str] | None, Option(metavar="FILE...", help="Follow logs, and write verdicts to standard output.")
+    ] = None,
+    topics: Topics = None,
+    folder: StateFolder = None,
+    role: Annotated[
+        Literal["all", "scorer", "trainer", "sensor", "fusion"],
+        Option(envvar="HULLWATCH_ROLE", help="A part of the work. `sensor` is followed by the sensor's name."),
+    ] = "all",
+    start: Annotated[
+        Literal["oldest", "now"], Option("--from", envvar="HULLWATCH_FROM", help="Where to start, the first time.")
+    ] = "oldest",
+    listen: Annotated[
+        str | None,
+        Option(
+            metavar="HOST:PORT", envvar="HULLWATCH_LISTEN", help="For metrics and health. [default: 127.0.0.1:9477]"
+        ),
+    ] = None,
+    log_format: Annotated[LogFormat, Option(envvar="HULLWATCH_LOG_FORMAT")] = "text",
+    settings: Settings = None,
+) -> None:
+    """Run the daemon: classify records, take labels, and retrain.
+
+    With no model yet, it first learns what the site's normal traffic is like.
+
+    \b
+    Examples:
+      hullwatch run zeek --brokers localhost:9092 --topic zeek
+      hullwatch run suricata --follow /var/log/suricata/eve.json
+      hullwatch run nsl-kdd --brokers localhost:9092 --role sensor basic
+    """
+    start_logging(log_format)
+    stopping, more = stop_signal(), more or []
+    pipeline, existing = with_topics(pipeline_of(name, settings), topics)
+    if not (follow or brokers) or (follow and brokers and brokers != os.environ.get("HULLWATCH_BROKERS")):
+        raise HullwatchError("Give one source: --brokers HOSTS, or --follow FILE.")
+    if follow and (role != "all" or topics):
+        raise HullwatchError("--role and --topic need Kafka. With --follow, one process does all.")
+    require(files := [*follow, *more] if follow else [])
+    place = address(listen) if listen else None
+    from hullwatch.service import roles
+    from hullwatch.service.health import serve
+    from hullwatch.service.tuning import tune_for_scoring
+
+    part = roles.Role(role, "" if follow else " ".join(more))
+    part.check(pipeline)
+    try:
+        with opened(folder, pipeline, create=True) as state:
+            state.lock()
+            if follow:
+                started = roles.on_files(
+                    pipeline, state, list(map(Path, files)), sys.stdout.buffer, from_now=start == "now"
+                )
+            else:
+                started = roles.on_kafka(
+                    pipeline, state, brokers or "", part, existing=existing, from_now=start == "now"
+                )
+            with started as daemon, serve(daemon.health, place):
+                tune_for_scoring()
+                daemon.run(stopping)
+    except HullwatchError as error:
+        log.error("%s", error)
+        raise Exit(1) from None
+    log.info("Stopped.")

@@ -1,0 +1,74 @@
+"""`hullwatch train`."""
+
+import time
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument
+
+from hullwatch.cli.options import PipelineName, Settings, StateFolder, opened, pipeline_of
+from hullwatch.cli.reading import Tally, require
+from hullwatch.cli.terminal import counted, printable, progress, tell
+from hullwatch.errors import HullwatchError
+
+
+def train(
+    name: PipelineName,
+    files: Annotated[
+        list[str] | None, Argument(metavar="[FILE...]", help="Plain or gzipped; - is standard input.")
+    ] = None,
+    folder: StateFolder = None,
+    settings: Settings = None,
+) -> None:
+    """Store the files' records, and train the current model.
+
+    Records without labels teach what normal traffic is like. With no files, it trains on what is stored.
+
+    \b
+    Examples:
+      hullwatch train nsl-kdd KDDTrain+.txt.gz
+      hullwatch train zeek conn.*.log.gz
+    """
+    pipeline, files, tally, began = pipeline_of(name, settings), files or [], Tally(), time.monotonic()
+    require(files)
+    from hullwatch.detect.model import require_device
+    from hullwatch.records.files import read_files
+    from hullwatch.service.retrain import retrain
+    from hullwatch.service.studying import remember_files, store_files
+    from hullwatch.service.worker import Job
+    from hullwatch.store.training_set import TrainingSet
+
+    require_device(pipeline)
+    with opened(folder, pipeline, create=bool(files)) as state, progress("Reading") as show:
+        state.lock()
+        labelled, unlabelled = store_files(pipeline, state, tally.read(pipeline, files))
+        if files:
+            tell(f"{tally} {labelled:,} had a label.")
+            if not tally.records:
+                raise HullwatchError(f"{', '.join(files)}: no records to train on.")
+        parent, previous = state.models.current(), None
+        try:
+            previous = state.models.load(pipeline) if parent else None
+        except HullwatchError as error:
+            tell(f"{error} Training from nothing.")
+        job = Job(state.models.next_number(), parent, gated=False, afresh=False)
+        training_set = TrainingSet(state.labels, pipeline)
+        version, model = retrain(
+            pipeline, state, training_set, job, previous, lambda stage: show(description=f"Training: {stage}")
+        )
+        state.models.record(version)
+        if unlabelled:
+            show(description="Keeping the connections, for labels to find")
+            again = read_files(pipeline, [file for file in files if Path(file).is_file()])
+            remember_files(pipeline, state, model.with_settings(pipeline), again)
+
+    if training_set.evicted or labelled > pipeline.store.labels:
+        tell(
+            f"Kept {pipeline.store.labels:,} labelled records at most, by thinning the commonest labels (store.labels)."
+        )
+    if not model.summary["certified"]:
+        tell("Some SVMs hold no KKT certificate: a solve hit its bound, or this trainer gives none.")
+    learned = f"{counted(model.summary['rows'], 'record')} in {time.monotonic() - began:.0f} s"
+    print(
+        printable(f"Model {version.number} learned {', '.join(model.classes)} from {learned}. It is in {state.path}.")
+    )

@@ -1,0 +1,110 @@
+"""Where labels meet the connections that they name, whichever comes first."""
+
+import logging
+from collections.abc import Sequence
+from itertools import islice
+from typing import Protocol
+
+import numpy as np
+
+from hullwatch.arrays import Bools, Strings
+from hullwatch.detect.decided import Decided
+from hullwatch.errors import HullwatchError
+from hullwatch.pipeline.settings import MAX_CLASSES, Pipeline
+from hullwatch.records.batch import Batch
+from hullwatch.records.messages import record_from
+from hullwatch.service.metrics import Metrics
+from hullwatch.service.pace import Every
+from hullwatch.store.label import Label
+from hullwatch.store.labels import MAX_UNMATCHED
+from hullwatch.store.state import State
+
+LOOKUPS = 2000
+"""In one step, so that scoring does not wait."""
+
+log = logging.getLogger(__name__)
+
+
+class Outbox(Protocol):
+    """What a scorer tells the trainer, in the same process or over Kafka."""
+
+    def labelled(self, decided: Decided) -> None: ...
+
+    def alerts(self, decided: Decided) -> None: ...
+
+    def sample(self, batch: Batch) -> None: ...
+
+    def signatures(self, labels: Sequence[Label]) -> None: ...
+
+
+def store_labels(state: State, pipeline: Pipeline, labels: Sequence[Label]) -> dict[int, str]:
+    """Store labels, with the records that some carry. Returns why any were refused, by their places."""
+    refused, records = {}, {}
+    for place, label in enumerate(labels):
+        try:
+            if label.record is not None:
+                records[place] = record_from(pipeline, str(label.id), label.record)
+        except HullwatchError as error:
+            refused[place] = str(error)
+    sound = [place for place in range(len(labels)) if place not in refused]
+    with state.db.transaction():
+        for place in state.labels.add(pipeline, [labels[place] for place in sound]):
+            refused[sound[place]] = f"The label would make more than {MAX_CLASSES} classes. Give it an existing class."
+        if carried := [batch for place, batch in records.items() if place not in refused]:
+            state.labels.attach(pipeline, Batch.concatenate(carried))
+    return refused
+
+
+class Archive:
+    def __init__(self, pipeline: Pipeline, state: State, outbox: Outbox, metrics: Metrics) -> None:
+        self._pipeline, self._state, self._outbox, self._metrics = pipeline, state, outbox, metrics
+        self.unmatched: dict[str, None] = {}
+        self._looked_up = 0
+        self._news = Every(60)
+        self._measure()
+
+    def remember(self, decided: Decided) -> None:
+        """Keep connections whose verdicts have been delivered."""
+        self._state.recent.add(decided, self._pipeline.store.megabytes)
+        if decided.alerts.any():
+            self._outbox.alerts(decided.take(decided.alerts))
+        if self.unmatched and (named := self.unmatched.keys() & decided.batch.ids.tolist()):
+            self.found(decided.take(np.array([id_ in named for id_ in decided.batch.ids.tolist()])))
+        self._measure()
+
+    def found(self, decided: Decided) -> None:
+        """Hand on labelled connections. A fusion centre's have no features to learn from."""
+        if len(decided := decided.take(decided.batch.reported.any(axis=1))):
+            self._outbox.labelled(decided)
+            for id_ in decided.batch.ids.tolist():
+                self.unmatched.pop(id_, None)
+        self._metrics.unmatched.set(len(self.unmatched))
+
+    def holds(self, ids: Strings) -> Bools:
+        return self._state.recent.holds(ids)
+
+    def step(self) -> bool:
+        """Look up the labels that have been stored since the last step, by this process or by a command."""
+        if not (labels := self._state.labels.unmatched(self._looked_up, LOOKUPS)):
+            return False
+        self._looked_up, ids = labels[-1][0], dict.fromkeys(id_ for _, id_ in labels)
+        self.unmatched |= ids
+        if found := list(self._state.recent.find(ids)):
+            self.found(Decided.concatenate(found))
+        if len(self.unmatched) > MAX_UNMATCHED:
+            self._drop(list(islice(self.unmatched, len(self.unmatched) - MAX_UNMATCHED + LOOKUPS)))
+        self._metrics.unmatched.set(len(self.unmatched))
+        if (missing := [id_ for id_ in ids if id_ in self.unmatched]) and self._news.due():
+            log.info("%d labels wait for their connections, such as %r.", len(self.unmatched), missing[0])
+        return True
+
+    def _drop(self, ids: list[str]) -> None:
+        self._state.labels.drop_unmatched(ids)
+        for id_ in ids:
+            del self.unmatched[id_]
+        self._metrics.dropped.inc(len(ids))
+
+    def _measure(self) -> None:
+        for kind, shelf in (("alerts", self._state.recent.alerts), ("others", self._state.recent.others)):
+            self._metrics.stored.labels(kind).set(shelf.size())
+            self._metrics.reach.labels(kind).set(shelf.oldest() or np.nan)

@@ -1,0 +1,80 @@
+"""Connections on their way from a scorer to a trainer in another process: both ends."""
+
+from collections.abc import Iterator, Sequence
+
+import msgspec
+
+from hullwatch.detect.decided import Decided
+from hullwatch.errors import HullwatchError
+from hullwatch.pipeline.settings import Pipeline
+from hullwatch.records.batch import Batch
+from hullwatch.service.archive import Archive, Outbox
+from hullwatch.store.label import Label
+from hullwatch.store.labels import LabelStore
+from hullwatch.store.packing import pack, pack_batch, unpack, unpack_batch
+from hullwatch.stream.kafka_sink import Producer
+
+MESSAGE_BYTES = 1 << 19
+
+
+class Forwarder:
+    def __init__(self, pipeline: Pipeline, producer: Producer, labels: LabelStore, *, samples: bool) -> None:
+        self._pipeline, self._producer, self._labels, self._samples = pipeline, producer, labels, samples
+        self._forwarded: list[str] = []
+
+    def labelled(self, decided: Decided) -> None:
+        self._send(b"labelled", decided)
+        self._forwarded += decided.batch.ids.tolist()
+
+    def alerts(self, decided: Decided) -> None:
+        self._send(b"alerts", decided)
+
+    def sample(self, batch: Batch) -> None:
+        if self._samples:
+            self._send(b"sample", batch)
+
+    def signatures(self, labels: Sequence[Label]) -> None:
+        send_labels(self._pipeline, self._producer, labels)
+
+    def checkpoint(self) -> None:
+        """Call once all is delivered. Until then the labels stay here, and a restart forwards their records again."""
+        if self._forwarded:
+            self._labels.drop_unmatched(self._forwarded)
+            self._forwarded = []
+
+    def _send(self, kind: bytes, rows: Batch | Decided) -> None:
+        messages = list(_packed(rows))
+        self._producer.send(self._pipeline.topic("connections"), [kind] * len(messages), messages)
+
+
+def send_labels(pipeline: Pipeline, producer: Producer, labels: Sequence[Label]) -> None:
+    """Keyed by id, so that the labels of one connection stay in order."""
+    keys = [str(label.id).encode() for label in labels]
+    producer.send(pipeline.topic("labels"), keys, list(map(msgspec.json.encode, labels)))
+
+
+def _packed(rows: Batch | Decided) -> Iterator[bytes]:
+    data = pack(rows) if isinstance(rows, Decided) else pack_batch(rows)
+    if len(data) <= MESSAGE_BYTES or len(rows) == 1:
+        yield data
+    else:
+        step = max(len(rows) * MESSAGE_BYTES // (2 * len(data)), 1)
+        for start in range(0, len(rows), step):
+            yield from _packed(rows.take(slice(start, start + step)))
+
+
+def receive(pipeline: Pipeline, kind: bytes | None, data: bytes, archive: Archive, trainer: Outbox) -> None:
+    try:
+        rows = unpack_batch(data) if kind == b"sample" else unpack(data)
+    except ValueError as error:
+        raise HullwatchError(f"Not a scorer's message: {error}.") from None
+    batch = rows if isinstance(rows, Batch) else rows.batch
+    widths = (len(pipeline.numbers), len(pipeline.categories), len(pipeline.sensors))
+    if [a.shape for a in (batch.numbers, batch.categories, batch.reported)] != [(len(batch), n) for n in widths]:
+        raise HullwatchError("A scorer sent other features than the trainer has. Give both the same pipeline.")
+    if isinstance(rows, Batch):
+        trainer.sample(rows)
+    elif kind == b"alerts":
+        archive.remember(rows)
+    else:
+        archive.found(rows)

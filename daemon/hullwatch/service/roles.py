@@ -1,0 +1,173 @@
+"""Put a daemon together from the parts that its role needs."""
+
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import BinaryIO, Literal
+
+from msgspec.structs import replace
+
+from hullwatch.detect.decided import Decided
+from hullwatch.detect.model import Model
+from hullwatch.errors import HullwatchError
+from hullwatch.pipeline.settings import NORMAL, Pipeline
+from hullwatch.records.batch import Batch
+from hullwatch.records.decoders import decoder_for
+from hullwatch.service.archive import Archive, Outbox
+from hullwatch.service.daemon import Daemon
+from hullwatch.service.edge import EdgeSensor, FusionCentre, evidence_topic
+from hullwatch.service.forwarding import Forwarder
+from hullwatch.service.health import Health
+from hullwatch.service.link import Link
+from hullwatch.service.metrics import Metrics
+from hullwatch.service.publishing import Decide, Publisher
+from hullwatch.service.scorer import Scorer
+from hullwatch.service.serving import Serving
+from hullwatch.service.topics import stream_topics, topics_for
+from hullwatch.service.trainer import Trainer
+from hullwatch.store.state import State
+from hullwatch.stream.cluster import Cluster, Topic
+from hullwatch.stream.files import FileSink, FileSource
+from hullwatch.stream.intake import Intake
+from hullwatch.stream.kafka_sink import KafkaSink, Producer
+from hullwatch.stream.kafka_source import KafkaSource
+from hullwatch.stream.parcels import split
+
+READS = {
+    "all": ("labels", "connections"),
+    "trainer": ("labels", "connections"),
+    "scorer": ("labels", "models"),
+    "sensor": ("labels", "models"),
+    "fusion": ("models",),
+}
+WRITES = {
+    "all": ("verdicts", "rejects", "models"),
+    "trainer": ("rejects", "models"),
+    "scorer": ("verdicts", "rejects", "connections"),
+    "sensor": ("rejects", "connections"),
+    "fusion": ("verdicts", "rejects", "connections"),
+}
+
+
+@dataclass(frozen=True)
+class Role:
+    name: Literal["all", "scorer", "trainer", "sensor", "fusion"] = "all"
+    sensor: str = ""
+
+    @property
+    def trains(self) -> bool:
+        return self.name in ("all", "trainer")
+
+    def check(self, pipeline: Pipeline) -> None:
+        if self.name in ("sensor", "fusion") and not pipeline.records.joined:
+            raise HullwatchError(
+                f"--role {self.name}: the sensors of {pipeline.name} share one record. Use --role scorer at each site."
+            )
+        if self.name == "sensor" and self.sensor not in pipeline.sensors:
+            raise HullwatchError(f"--role sensor NAME: name one of {', '.join(pipeline.sensors)}.")
+        if self.name != "sensor" and self.sensor:
+            raise HullwatchError(
+                f"Unexpected argument {self.sensor!r}. Only --role sensor takes a name, and files go with --follow."
+            )
+
+
+@contextmanager
+def on_files(
+    pipeline: Pipeline, state: State, paths: Sequence[Path], output: BinaryIO, *, from_now: bool = False
+) -> Iterator[Daemon]:
+    """A followed file has whole records, even where the sensors have a topic each."""
+    whole = replace(pipeline, records=replace(pipeline.records, joined=False))
+    metrics = Metrics(map(str, paths), (NORMAL, *pipeline.classes))
+    serving, sink = Serving(metrics), FileSink(output)
+    state.db.set_mark("role", "all")
+    with (
+        closing(FileSource(paths, state.recent_db, from_now=from_now)) as source,
+        closing(Trainer(pipeline, state, serving, lambda kind, data: None, metrics)) as trainer,
+    ):
+        archive = Archive(pipeline, state, trainer, metrics)
+        intake = Intake(whole, source, lambda site: decoder_for(whole, site, lines=True).decode)
+        decide = Publisher(pipeline, _classifier(pipeline, serving), sink, metrics)
+        scorer = Scorer(pipeline, intake, decide, serving, sink, archive, trainer, metrics)
+        yield Daemon(serving, archive, sink, Health(metrics), scorer, trainer, None, None)
+
+
+@contextmanager
+def on_kafka(
+    pipeline: Pipeline,
+    state: State,
+    brokers: str,
+    role: Role,
+    *,
+    existing: Collection[str] = (),
+    from_now: bool = False,
+) -> Iterator[Daemon]:
+    role.check(pipeline)
+    cluster, centre = Cluster(brokers, pipeline.kafka), FusionCentre(pipeline)
+    reading = _reading(pipeline, role, centre)
+    topics = topics_for(pipeline, READS[role.name] + WRITES[role.name])
+    if role.name in ("sensor", "fusion"):
+        topics |= {evidence_topic(pipeline, name): Topic() for name in pipeline.sensors if role.sensor in ("", name)}
+    ids = cluster.ensure((stream_topics(reading, existing) if reading else {}) | topics)
+    metrics = Metrics(reading.streams if reading else (), (NORMAL, *pipeline.classes))
+    serving = Serving(metrics)
+    state.db.set_mark("role", role.name)
+
+    with ExitStack() as stack:
+        producer = stack.enter_context(closing(Producer(cluster)))
+        sink = KafkaSink(producer, pipeline)
+        outbox: Outbox
+        trainer = forwarder = scorer = None
+        if role.trains:
+            announce = partial(_announce, pipeline, producer)
+            outbox = trainer = stack.enter_context(closing(Trainer(pipeline, state, serving, announce, metrics)))
+        else:
+            outbox = forwarder = Forwarder(pipeline, producer, state.labels, samples=role.name == "scorer")
+            if state.models.current_number():
+                serving.swap(state.models.load(pipeline))
+        archive = Archive(pipeline, state, outbox, metrics)
+        read = {purpose: ids[pipeline.topic(purpose)] for purpose in READS[role.name]}
+        link = Link(pipeline, state, cluster, read, serving, archive, outbox, sink, metrics)
+        stack.enter_context(closing(link.tail))
+        if reading:
+            source = KafkaSource(
+                cluster, reading.streams, _group(pipeline, role), joined=reading.records.joined, from_now=from_now
+            )
+            stack.enter_context(closing(source))
+            intake = Intake(
+                reading,
+                source,
+                centre.decoder if role.name == "fusion" else lambda stream: decoder_for(pipeline, stream).decode,
+            )
+            decide: Decide = EdgeSensor(pipeline, role.sensor, producer)
+            if role.name != "sensor":
+                decide = Publisher(
+                    pipeline, centre if role.name == "fusion" else _classifier(pipeline, serving), sink, metrics
+                )
+            scorer = Scorer(pipeline, intake, decide, serving, sink, archive, outbox, metrics)
+        yield Daemon(serving, archive, sink, Health(metrics), scorer, trainer, link, forwarder)
+
+
+def _reading(pipeline: Pipeline, role: Role, centre: FusionCentre) -> Pipeline | None:
+    """The pipeline as a role's intake sees it."""
+    if role.name == "sensor":
+        alone = {role.sensor: pipeline.streams[role.sensor]}
+        return replace(pipeline, records=replace(pipeline.records, joined=False), sites=alone)
+    return {"trainer": None, "fusion": centre.joining}.get(role.name, pipeline)
+
+
+def _group(pipeline: Pipeline, role: Role) -> str:
+    group = pipeline.kafka.group or f"hullwatch.{pipeline.name}"
+    return {"sensor": f"{group}.sensor.{role.sensor}", "fusion": f"{group}.fusion"}.get(role.name, group)
+
+
+def _classifier(pipeline: Pipeline, serving: Serving) -> Decide:
+    def decide(model: Model, batch: Batch) -> Decided:
+        return Decided.of(pipeline, batch, serving.classify(model, batch))
+
+    return decide
+
+
+def _announce(pipeline: Pipeline, producer: Producer, kind: str, data: bytes) -> None:
+    producer.send(pipeline.topic("models"), *split(kind, data))

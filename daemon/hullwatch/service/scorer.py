@@ -1,0 +1,122 @@
+"""The scoring half of the daemon: records in, verdicts out."""
+
+import logging
+import time
+
+import numpy as np
+
+from hullwatch.detect.decided import Decided
+from hullwatch.pipeline.settings import Pipeline
+from hullwatch.records.batch import Batch
+from hullwatch.service.archive import Archive, Outbox
+from hullwatch.service.metrics import Metrics
+from hullwatch.service.pace import Every
+from hullwatch.service.publishing import Decide
+from hullwatch.service.serving import Serving
+from hullwatch.store.label import SIGNATURE, Label
+from hullwatch.stream.intake import Arrivals, Intake
+from hullwatch.stream.transport import Sink
+
+SAMPLE = 500
+"""Connections that the trainer is shown from each checkpoint."""
+BATCH_SECONDS = 0.03
+"""A trickle of records is gathered for this long, because a batch costs much the same whatever its size."""
+
+log = logging.getLogger(__name__)
+
+
+class Scorer:
+    def __init__(
+        self,
+        pipeline: Pipeline,
+        intake: Intake,
+        decide: Decide,
+        serving: Serving,
+        sink: Sink,
+        archive: Archive,
+        outbox: Outbox,
+        metrics: Metrics,
+    ) -> None:
+        self._pipeline, self.intake, self._decide, self._serving = pipeline, intake, decide, serving
+        self._sink, self._archive, self._outbox, self._metrics = sink, archive, outbox, metrics
+        self._held: list[Batch] = []
+        """Connections that wait for the first model, which is learned from them."""
+        self._decided: list[Decided] = []
+        self._session, self._lost = intake.session, 0
+        self._rng = np.random.default_rng(0)
+        self._warnings = {kind: Every(60) for kind in ("partial", "late")}
+        self.read_until = 0.0
+        """When the newest record so far was sent."""
+
+    def step(self, timeout: float) -> None:
+        began, model = time.monotonic(), self._serving.model
+        full = model is None and sum(map(len, self._held)) >= self._pipeline.baseline.connections
+        arrivals = self.intake.poll(timeout, paused=full)
+        if self._session != self.intake.session:
+            self._session, self._held = self.intake.session, []
+        batches = [*arrivals.whole, *self._undecided(arrivals)]
+        self._note(arrivals)
+        if model is None:
+            self._held += batches
+            for batch in batches:
+                self._outbox.sample(batch)
+        elif batches := self._held + batches:
+            self._held, batch = [], Batch.concatenate(batches)
+            self._decided.append(self._decide(model, batch))
+            self.read_until = float(batch.context["sent"].max())
+            if len(batch) < 500:
+                time.sleep(max(began + BATCH_SECONDS - time.monotonic(), 0))
+
+    def checkpoint(self) -> None:
+        """Call once every verdict is delivered. The order is what makes a crash at any point harmless.
+
+        1. Verdicts are delivered, so a connection that is remembered has had its verdict.
+        2. Connections are remembered, so a label can find every connection that will not be read again.
+        3. Offsets are committed.
+        """
+        if self._decided:
+            decided, self._decided = Decided.concatenate(self._decided), []
+            self._archive.remember(decided)
+            self._outbox.sample(decided.batch.take(np.sort(self._rng.permutation(len(decided))[:SAMPLE])))
+            self._metrics.last_progress.set_to_current_time()
+        source = self.intake.source
+        if not self._held:
+            self.intake.commit()
+        if not any(source.lag.values()) and not source.trouble():
+            self._metrics.last_progress.set_to_current_time()
+        for stream, lag in source.lag.items():
+            self._metrics.lag.labels(stream).set(lag)
+        self._metrics.joining.set(self.intake.waiting())
+        self._metrics.lost.inc(source.lost - self._lost)
+        self._lost = source.lost
+
+    def _undecided(self, arrivals: Arrivals) -> list[Batch]:
+        """The join forgets in minutes, and the archive in days. So only here can a very late record be told."""
+        if not (partial := arrivals.partial):
+            return []
+        late = self._archive.holds(partial.ids)
+        arrivals.late += int(partial.reported[late].sum())
+        if (partial := partial.take(~late)) and self._warnings["partial"].due():
+            silent = ", ".join(np.array(list(self._pipeline.sensors))[~partial.reported.all(axis=0)])
+            log.warning(
+                "Deciding connections without a record from %s, such as %r. Is it silent, or do its ids differ?",
+                silent,
+                partial.ids[0],
+            )
+        return [partial] if partial else []
+
+    def _note(self, arrivals: Arrivals) -> None:
+        metrics = self._metrics
+        for stream, count in (+arrivals.records).items():
+            metrics.records.labels(stream).inc(count)
+            metrics.last_record.labels(stream).set_to_current_time()
+        metrics.passed_over.inc(arrivals.passed_over)
+        metrics.late.inc(arrivals.late)
+        if arrivals.late and self._warnings["late"].due():
+            log.warning("Passing over records that came twice, or after their connection was decided.")
+        if arrivals.signatures:
+            self._outbox.signatures([Label(id_, class_, source=SIGNATURE) for id_, class_ in arrivals.signatures])
+        if arrivals.rejected:
+            self._sink.reject(arrivals.rejected)
+            for each in arrivals.rejected:
+                metrics.rejects.labels(each.reason).inc()

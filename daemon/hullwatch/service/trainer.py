@@ -1,0 +1,138 @@
+"""The learning half of the daemon: it takes what scorers report, and puts models and corrections into service."""
+
+import logging
+import time
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import numpy as np
+
+from hullwatch.detect.corrections import Corrections
+from hullwatch.detect.decided import Decided
+from hullwatch.detect.documents import documents
+from hullwatch.detect.drift import Drift
+from hullwatch.detect.model import require_device
+from hullwatch.errors import HullwatchError
+from hullwatch.pipeline.settings import Pipeline
+from hullwatch.records.batch import Batch
+from hullwatch.service.asking import LabelQueue
+from hullwatch.service.feedback import Feedback
+from hullwatch.service.metrics import Metrics
+from hullwatch.service.pace import Every
+from hullwatch.service.retrainer import Retrainer
+from hullwatch.service.serving import Serving
+from hullwatch.store.label import Label
+from hullwatch.store.sample import TrafficSample
+from hullwatch.store.state import State
+
+LONE_ALERTS = 3
+"""An incident this small may be an oddity of normal traffic, and may enter the baseline. A larger one never does."""
+
+log = logging.getLogger(__name__)
+
+
+class Trainer:
+    def __init__(
+        self,
+        pipeline: Pipeline,
+        state: State,
+        serving: Serving,
+        announce: Callable[[str, bytes], None],
+        metrics: Metrics,
+    ) -> None:
+        """`announce` tells other scorers of a model or of corrections."""
+        self._pipeline, self._state, self._serving, self._announce, self._metrics = (
+            pipeline,
+            state,
+            serving,
+            announce,
+            metrics,
+        )
+        self._sample, self._drift, self._queue = (
+            TrafficSample(state.recent_db, pipeline),
+            Drift(),
+            LabelQueue(pipeline, state),
+        )
+        self._feedback = Feedback(pipeline, state.labels, self._drift, self._correct, metrics)
+        self._retrainer = Retrainer(pipeline, state, self._sample, metrics)
+        self._renewal, self._saving, self._news = Every(5), Every(300, at_once=False), Every(10)
+        self._reported = -1
+        self._follow_current()
+
+    def labelled(self, decided: Decided) -> None:
+        self._state.labels.attach(self._pipeline, decided.batch, decided.verdicts.classes.tolist())
+
+    def alerts(self, decided: Decided) -> None:
+        if model := self._serving.model:
+            self._state.review.add(decided, partial(documents, self._pipeline, model))
+
+    def signatures(self, labels: Sequence[Label]) -> None:
+        self._state.labels.add(self._pipeline, labels)
+        self._metrics.labels.inc(len(labels))
+
+    def sample(self, batch: Batch) -> None:
+        """Take a glimpse of the traffic. An attack that goes on must not become the new normal."""
+        if not (batch := batch.take(batch.reported.all(axis=1))):
+            return
+        if (model := self._serving.model) and not self._retrainer.relearning:
+            decided = Decided.of(self._pipeline, batch, self._serving.classify(model, batch))
+            self._drift.observe_novelty(decided.verdicts.novel)
+            self._queue.offer(batch)
+            lone = np.array(self._state.review.sizes(decided.incidents)) <= LONE_ALERTS
+            batch = batch.take(~decided.verdicts.alerts | (decided.alerts & decided.verdicts.novel & lone))
+        self._sample.offer(batch)
+
+    def step(self) -> None:
+        if self._state.db.mark("relearn") and not self._retrainer.relearning:
+            log.info("Forgetting the baseline. The current model serves until a new one is learned.")
+            self._sample.clear()
+            self._retrainer.relearning = True
+        self._retrainer.step()
+        self._follow_current()
+        self._feedback.step()
+        for signal in self._drift.detected():
+            log.info("The rate of %s has changed.", signal)
+            self._metrics.drift.labels(signal).inc()
+            self._retrainer.hurry()
+        if self._serving.model and self._renewal.due():
+            self._queue.renew(self._serving.model)
+        if self._saving.due():
+            self._sample.save()
+        if (progress := self.learning()) and self._sample.offered != self._reported and self._news.due():
+            self._reported = self._sample.offered
+            log.info("%s.", progress.capitalize())
+
+    def learning(self) -> str | None:
+        """How far along the baseline is, while it is being learned."""
+        if self._serving.model and not self._retrainer.relearning:
+            return None
+        seen, wanted = self._sample.offered, self._pipeline.baseline.connections
+        self._metrics.baseline.set(min(seen / wanted, 1))
+        return f"learning the baseline: {min(seen, wanted):,} of {wanted:,} connections"
+
+    def close(self) -> None:
+        self._retrainer.close()
+        self._sample.save()
+
+    def _follow_current(self) -> None:
+        """Serve the model that the state folder calls current, whether a retrain or a rollback made it so."""
+        models, serving = self._state.models, self._serving
+        while (number := models.current_number()) and number != (serving.model and serving.model.version):
+            require_device(self._pipeline)
+            try:
+                model = models.load(self._pipeline, number)
+            except HullwatchError as error:
+                log.error("%s Going back to the model before it; no label is lost.", error)
+                self._metrics.damaged.inc()
+                models.discard_current()
+                continue
+            serving.swap(model)
+            if self._retrainer.began:
+                self._metrics.retrain_seconds.set(time.monotonic() - self._retrainer.began)
+                self._retrainer.began = 0.0
+            self._announce("model", models.path(number).read_bytes())
+            self._feedback.start(model)
+
+    def _correct(self, corrections: Corrections) -> None:
+        self._serving.corrections = corrections
+        self._announce("corrections", corrections.dump())

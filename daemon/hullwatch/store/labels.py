@@ -1,0 +1,234 @@
+"""The log of labels, and the records of the connections that they name.
+
+A label is never overwritten: a later one outranks it. So a quarantine or a retraction brings back what stood before.
+Each change that matters to training stamps its labels with a new revision, and a model notes the revision that it saw.
+A label has no revision until its connection's record is found.
+"""
+
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from math import inf
+
+import msgspec
+import numpy as np
+
+from hullwatch.arrays import strings
+from hullwatch.pipeline.settings import MAX_CLASSES, NORMAL, Pipeline, spelling
+from hullwatch.records.batch import Batch
+from hullwatch.store.database import AMONG, Database, among
+from hullwatch.store.label import SIGNATURE, Label
+
+SCHEMA = """
+CREATE TABLE IF NOT EXISTS labels (
+    seq INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT NOT NULL, label TEXT, class TEXT, source TEXT NOT NULL,
+    batch TEXT NOT NULL, time REAL NOT NULL, live INTEGER NOT NULL, revision INTEGER, quarantine TEXT
+);
+CREATE INDEX IF NOT EXISTS labels_by_id ON labels (id);
+CREATE INDEX IF NOT EXISTS labels_by_revision ON labels (revision);
+CREATE INDEX IF NOT EXISTS labels_in_quarantine ON labels (batch) WHERE quarantine IS NOT NULL;
+CREATE TABLE IF NOT EXISTS records (
+    id TEXT PRIMARY KEY, numbers BLOB NOT NULL, categories BLOB NOT NULL, reported BLOB NOT NULL, verdict TEXT NOT NULL
+);
+"""
+STANDS = f"""labels.label IS NOT NULL AND labels.quarantine IS NULL AND NOT EXISTS (
+    SELECT 1 FROM labels AS other
+    WHERE other.id = labels.id AND other.seq != labels.seq AND other.quarantine IS NULL AND CASE
+        WHEN other.source = '{SIGNATURE}' THEN labels.source = '{SIGNATURE}' AND other.seq > labels.seq
+        ELSE other.seq > labels.seq OR labels.source = '{SIGNATURE}' AND other.label IS NOT NULL
+    END
+)"""
+"""True of the one label that counts for an id: the last, except that an analyst's outranks a signature's."""
+MAX_UNMATCHED = 200_000
+
+
+@dataclass(frozen=True)
+class StoredLabel:
+    id: str
+    label: str
+    class_: str
+    source: str
+    batch: str
+    time: float
+    revision: int | None
+    """None until the connection is found."""
+    quarantine: str | None
+    """Why the label is set aside."""
+
+    def status(self, learned: int) -> str:
+        """`learned` is the revision of the current model."""
+        if self.quarantine:
+            return f"in quarantine: {self.quarantine}"
+        return "unmatched" if self.revision is None else "learned" if self.revision <= learned else "waiting"
+
+
+class LabelStore:
+    def __init__(self, db: Database) -> None:
+        self.db = db
+        db.executescript(SCHEMA)
+
+    def revision(self) -> int:
+        return int(self.db.mark("revision") or 0)
+
+    def add(self, pipeline: Pipeline, labels: Sequence[Label], *, live: bool = True) -> list[int]:
+        """Store labels, once each however often they are sent. Returns the places of those with one class too many."""
+        hour, now = f"{datetime.now(UTC):%Y%m%d-%H}", time.time()
+        ids = among([str(label.id) for label in labels])
+        with self.db.transaction():
+            classes = set(self.classes()) | {NORMAL, *pipeline.classes}
+            found = set(self.db.values(f"SELECT id FROM records WHERE id {AMONG}", ids))
+            query = f"SELECT id, label, class, source FROM labels WHERE id {AMONG} AND quarantine IS NULL ORDER BY seq"
+            last = {row[0]: row for row in self.db.execute(query, (ids,))}
+            revision, rows, refused = self._next_revision(), [], []
+            names = {pair: self._named(pipeline, *pair) for pair in {(label.label, label.class_) for label in labels}}
+            for place, label in enumerate(labels):
+                id_, (name, class_), source = str(label.id), names[label.label, label.class_], label.source or "analyst"
+                if name is None and label.batch:
+                    continue
+                if class_ and class_ not in classes and len(classes) >= MAX_CLASSES:
+                    refused.append(place)
+                elif last.get(id_) != (row := (id_, name, class_, source)):
+                    last[id_] = row
+                    classes.add(class_ or NORMAL)
+                    rows.append(
+                        (*row, label.batch or f"{source}-{hour}", now, live, revision if id_ in found else None)
+                    )
+            self.db.executemany("INSERT INTO labels VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, NULL)", rows)
+            self.db.set_mark("classes", among(sorted(classes)))
+            for label in labels:
+                if label.label is None and label.batch:
+                    self._undo(str(label.id), label.batch, revision if str(label.id) in found else None)
+        return refused
+
+    def _undo(self, id_: str, batch: str, revision: int | None) -> None:
+        """Withdraw one batch's label. What stood before it stands again, and if nothing did, a retraction."""
+        deleted = self.db.execute("DELETE FROM labels WHERE id = ? AND batch = ?", (id_, batch)).rowcount
+        if (
+            deleted
+            and revision
+            and not self.db.execute("UPDATE labels SET revision = ? WHERE id = ?", (revision, id_)).rowcount
+        ):
+            self.db.execute(
+                "INSERT INTO labels VALUES (NULL, ?, NULL, NULL, ?, '', ?, 1, ?, NULL)",
+                (id_, SIGNATURE, time.time(), revision),
+            )
+
+    @staticmethod
+    def _named(pipeline: Pipeline, label: str | None, given: str | None) -> tuple[str | None, str | None]:
+        return (None, None) if label is None else (spelling(label), pipeline.class_of(label, given))
+
+    def attach(self, pipeline: Pipeline, batch: Batch, verdicts: Sequence[str] | None = None) -> None:
+        """Store the records of labelled connections, with the class that each was given before its label was known.
+
+        Sensors at the edge each send their own part of a record, so a record gains the sensors that it lacks.
+        """
+        batch_ids = batch.ids.tolist()
+        with self.db.transaction():
+            stored = self.records(pipeline, batch_ids)
+            gains = batch.reported & ~stored.reported
+            for sensor, (numbers, categories) in enumerate(pipeline.spans.values()):
+                stored.numbers[gains[:, sensor], numbers] = batch.numbers[gains[:, sensor], numbers]
+                stored.categories[gains[:, sensor], categories] = batch.categories[gains[:, sensor], categories]
+            rows = np.flatnonzero(gains.any(axis=1)).tolist()
+            reported, encode = stored.reported | gains, msgspec.json.encode
+            self.db.executemany(
+                "INSERT INTO records VALUES (?1, ?2, ?3, ?4, ?5)"
+                " ON CONFLICT DO UPDATE SET numbers = ?2, categories = ?3, reported = ?4",
+                (
+                    (
+                        batch_ids[row],
+                        stored.numbers[row].astype("<f8").tobytes(),
+                        encode(stored.categories[row].tolist()),
+                        reported[row].tobytes(),
+                        "" if verdicts is None else verdicts[row],
+                    )
+                    for row in rows
+                ),
+            )
+            changed = among([batch_ids[row] for row in rows])
+            self.db.execute(f"UPDATE labels SET revision = ? WHERE id {AMONG}", (self._next_revision(), changed))
+
+    def records(self, pipeline: Pipeline, ids: Sequence[str]) -> Batch:
+        """The stored records of these connections. One that is not stored has no sensor reported."""
+        rows = self.db.execute(
+            "SELECT key, numbers, categories, reported FROM json_each(?) JOIN records ON records.id = value",
+            (among(ids),),
+        ).fetchall()
+        batch = Batch.unset(pipeline, ids)
+        if rows:
+            places, numbers, categories, reported = zip(*rows, strict=True)
+            at = np.array(places)
+            batch.numbers[at] = np.frombuffer(b"".join(numbers), "<f8").reshape(len(at), len(pipeline.numbers))
+            batch.categories[at] = strings(msgspec.json.decode(b"[%b]" % b",".join(categories)))
+            batch.reported[at] = np.frombuffer(b"".join(reported), bool).reshape(len(at), -1)
+        return batch
+
+    def classes(self) -> list[str]:
+        return list(msgspec.json.decode(self.db.mark("classes") or "[]"))
+
+    def unmatched(self, after: int = 0, limit: int = -1) -> list[tuple[int, str]]:
+        """The number and id of each label whose connection has not been found."""
+        query = "SELECT seq, id FROM labels WHERE revision IS NULL AND seq > ? ORDER BY seq LIMIT ?"
+        return self.db.execute(query, (after, limit)).fetchall()
+
+    def drop_unmatched(self, ids: Sequence[str]) -> None:
+        self.db.execute(f"DELETE FROM labels WHERE id {AMONG} AND +revision IS NULL", (among(ids),))
+
+    def waiting(self, since: int, until: float = inf) -> int:
+        """How many connections have had a label, a retraction or a release since a revision."""
+        query = "SELECT count(DISTINCT +id) FROM labels WHERE revision > ? AND revision <= ? AND quarantine IS NULL"
+        return int(self.db.value(query, since, until))
+
+    def listed(self, *, batch: str | None = None, ids: Sequence[str] | None = None) -> Iterator[StoredLabel]:
+        """The labels that stand or are in quarantine, oldest first."""
+        rows = self.db.execute(
+            f"""SELECT id, label, class, source, batch, time, revision, quarantine FROM labels
+            WHERE (quarantine IS NOT NULL AND label IS NOT NULL OR {STANDS}) AND batch = coalesce(?, batch)
+            AND {"? IS NULL" if ids is None else f"id {AMONG}"} ORDER BY seq""",
+            (batch, None if ids is None else among(ids)),
+        )
+        return (StoredLabel(*row) for row in rows)
+
+    def ids_in(self, batch: str) -> list[str]:
+        return self.db.values("SELECT DISTINCT id FROM labels WHERE batch = ? AND label IS NOT NULL", batch)
+
+    def quarantine(self, after: int, until: int, why: str) -> list[str]:
+        """Set aside the labels between two revisions. Returns their batches.
+
+        Retractions stay in force: to withdraw a label is always allowed.
+        """
+        with self.db.transaction():
+            batches = self.db.values(
+                """UPDATE labels SET quarantine = ?, revision = ?
+                WHERE revision > ? AND revision <= ? AND quarantine IS NULL AND label IS NOT NULL RETURNING batch""",
+                *(why, self._next_revision(), after, until),
+            )
+        return sorted(set(batches))
+
+    def quarantined(self) -> int:
+        return int(self.db.value("SELECT count(*) FROM labels WHERE quarantine IS NOT NULL"))
+
+    def release(self, batch: str | None, *, vouched: bool) -> int:
+        """End the quarantine of a batch, or of all."""
+        with self.db.transaction():
+            revision = self._next_revision()
+            released = self.db.execute(
+                "UPDATE labels SET quarantine = NULL, revision = ? WHERE quarantine IS NOT NULL AND batch = coalesce(?, batch)",
+                (revision, batch),
+            ).rowcount
+            if released and vouched:
+                self.vouch()
+        return released
+
+    def vouch(self) -> None:
+        """Let the next model through without the gate."""
+        self.db.set_mark("vouched", self.revision())
+
+    def vouched(self) -> int:
+        """The revision that was last vouched for."""
+        return int(self.db.mark("vouched") or 0)
+
+    def _next_revision(self) -> int:
+        self.db.set_mark("revision", revision := self.revision() + 1)
+        return revision

@@ -1,0 +1,77 @@
+"""Files in place of Kafka: followed logs in, JSON Lines out."""
+
+import logging
+import time
+from collections.abc import Collection, Sequence
+from itertools import chain
+from pathlib import Path
+from typing import BinaryIO
+
+from hullwatch.store.database import Database
+from hullwatch.store.journal import Journal
+from hullwatch.stream.follow import FollowedFile
+from hullwatch.stream.transport import Delivery, Part, Rejected
+
+log = logging.getLogger(__name__)
+
+
+class FileSource:
+    """Each file is a site, named by its path as given."""
+
+    session = 1
+    turn = lost = 0
+
+    def __init__(self, paths: Sequence[Path], db: Database, *, from_now: bool) -> None:
+        self._files = {
+            (part := Part(str(path), 0)): FollowedFile(path, part, Journal(db, str(path.absolute())), from_now=from_now)
+            for path in dict.fromkeys(paths)
+        }
+        self._past = chain.from_iterable(file.past() for file in self._files.values())
+        self._paused: Collection[Part] = ()
+        self.caught_up: dict[str, float] = {}
+        self.lag: dict[str, int] = {}
+
+    def poll(self, timeout: float) -> list[Delivery]:
+        if past := next(self._past, None):
+            return [past]
+        read = [found for part, file in self._files.items() if part not in self._paused and (found := file.read())]
+        self.lag = {part.stream: file.unread_lines() for part, file in self._files.items()}
+        if not read:
+            time.sleep(timeout)
+        return read
+
+    def parts(self) -> Collection[Part]:
+        return self._files.keys()
+
+    def pause(self, parts: Collection[Part]) -> None:
+        self._paused = parts
+
+    def commit(self, oldest_waiting: int | None) -> None:
+        for file in self._files.values():
+            file.commit()
+
+    def trouble(self) -> str | None:
+        return None
+
+    def close(self) -> None:
+        for file in self._files.values():
+            file.close()
+
+
+class FileSink:
+    def __init__(self, output: BinaryIO) -> None:
+        self._output = output
+
+    def publish(self, ids: Sequence[str], documents: Sequence[bytes]) -> None:
+        self._output.write(b"\n".join((*documents, b"")))
+        self._output.flush()
+
+    def reject(self, rejected: Sequence[Rejected]) -> None:
+        for each in rejected:
+            log.warning("%s, line %d: %s", each.topic, each.offset, each.detail)
+
+    def delivered(self, timeout: float) -> bool:
+        return True
+
+    def backlog(self) -> int:
+        return 0

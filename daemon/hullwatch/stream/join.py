@@ -1,0 +1,139 @@
+"""Join the sensors' records by id. Waiting connections are rows of one table of arrays."""
+
+from collections.abc import Collection, Mapping
+
+import numpy as np
+
+from hullwatch.arrays import Bools, Ints
+from hullwatch.pipeline.settings import Pipeline
+from hullwatch.records.batch import Batch
+from hullwatch.stream.memory import Memory
+from hullwatch.stream.transport import Age, Part
+
+LIMIT = 100_000
+"""How many records of one sensor may wait, and so how far the sensors' orders may differ."""
+
+
+class Join:
+    def __init__(self, pipeline: Pipeline, parts: Collection[Part], limit: int = LIMIT) -> None:
+        self._pipeline, self._parts, self._limit = pipeline, list(parts), limit
+        self._sensors = list(pipeline.sensors)
+        self._rows: dict[str, int] = {}
+        self._free: list[int] = []
+        self._table = Batch.unset(pipeline)
+        by_sensor = (len(self._sensors),)
+        fields = [("since", "f8"), ("turn", "i8"), ("new", "?"), ("part", "i4", by_sensor), ("place", "i8", by_sensor)]
+        self._notes = np.zeros(0, dtype=fields)
+        self._read, self._joined, self._waiting = np.zeros((3, len(self._parts)), dtype=int)
+        self._decided = Memory(limit)
+        self.late = 0
+        """Records that came twice, or after their connection was decided."""
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def add(self, part: Part, records: Batch, age: Age, turn: int, now: float) -> Batch:
+        """Take one sensor's records. Returns the connections that they complete."""
+        if age is Age.DECIDED:
+            self._decided.add(ids := records.ids.tolist(), lasting=True)
+            self._release(np.array([self._rows[id_] for id_ in set(ids) if id_ in self._rows], dtype=int))
+            return records.take(slice(0))
+        sensor, origin = self._sensors.index(part.stream), self._parts.index(part)
+        undecided = np.flatnonzero(~self._decided.holds(records.ids.tolist()))
+        rows, first = np.unique(self._rows_of(records.ids[undecided].tolist(), turn, now), return_index=True)
+        order = np.argsort(first)
+        order = order[~self._table.reported[rows[order], sensor]]
+        rows, fresh = rows[order], undecided[first[order]]
+        self.late += (len(records) - len(rows)) * (age is Age.NEW)
+        self._fill(rows, sensor, records if len(fresh) == len(records) else records.take(fresh))
+        self._notes["new"][rows] |= age is Age.NEW
+        self._notes["part"][rows, sensor] = origin
+        self._notes["place"][rows, sensor] = self._read[origin] + fresh
+        self._read[origin] += len(records)
+        self._waiting[origin] += len(rows)
+
+        whole = rows[self._table.reported[rows].all(axis=1)]
+        np.maximum.at(self._joined, self._notes["part"][whole].ravel(), self._notes["place"][whole].ravel())
+        connections = self._table.take(whole[self._notes["new"][whole]])
+        self._release(whole)
+        return connections
+
+    def expire(self, caught_up: Mapping[str, float], now: float) -> Batch:
+        """The connections that their missing sensors are not going to report.
+
+        The clock alone is no proof, since the missing records may lie unread in a backlog. Either the missing sensors
+        have been read to the end of what they had sent when the wait was over, or `limit` later records were joined.
+        """
+        rows = np.fromiter(self._rows.values(), int, len(self._rows))
+        rows = rows[self._notes["since"][rows] + self._pipeline.join.wait <= now]
+        notes, reported = self._notes[rows], self._table.reported[rows]
+        read_until = np.array([caught_up.get(sensor, -np.inf) for sensor in self._sensors])
+        silent = (reported | (notes["since"][:, None] + self._pipeline.join.wait <= read_until)).all(axis=1)
+        overtaken = (reported & (self._joined[notes["part"]] - notes["place"] > self._limit)).any(axis=1)
+        expired = rows[silent | overtaken]
+        if not len(expired) and len(rows) and self._stuck(caught_up, now):
+            expired = self._stalest(rows)
+        connections = self._table.take(expired)
+        self._release(expired)
+        return connections
+
+    def ahead(self) -> list[Part]:
+        """The parts to pause until the other sensors catch up."""
+        return [part for part, full in zip(self._parts, self._full(), strict=True) if full]
+
+    def oldest_turn(self) -> int | None:
+        return int(self._notes["turn"][next(iter(self._rows.values()))]) if self._rows else None
+
+    def _full(self) -> Bools:
+        siblings = [sum(other.stream == part.stream for other in self._parts) for part in self._parts]
+        return np.asarray(self._waiting * siblings >= self._limit, dtype=bool)
+
+    def _stuck(self, caught_up: Mapping[str, float], now: float) -> bool:
+        """Whether paused sensors would wait for each other for ever, because their backlogs hold different connections."""
+        drained = {sensor for sensor, until in caught_up.items() if now - until < self._pipeline.join.wait}
+        paused = {part.stream for part in self.ahead()} - drained
+        return len(paused) > 1 and paused | drained == set(self._sensors)
+
+    def _stalest(self, rows: Ints) -> Ints:
+        """The older half of these rows, by when their records were sent."""
+        sent = self._table.column("sent", 0.0)[rows]
+        return rows[np.argsort(sent, kind="stable")[: len(rows) // 2 + 1]]
+
+    def _rows_of(self, ids: list[str], turn: int, now: float) -> Ints:
+        if new := [id_ for id_ in dict.fromkeys(ids) if id_ not in self._rows]:
+            if len(new) > len(self._free):
+                self._grow(max(len(new), len(self._table) // 2))
+            rows = self._free[: -len(new) - 1 : -1]
+            del self._free[-len(new) :]
+            self._rows.update(zip(new, rows, strict=True))
+            at = np.array(rows)
+            self._table.ids[at] = new
+            self._notes["since"][at], self._notes["turn"][at], self._notes["new"][at] = now, turn, False
+        return np.fromiter(map(self._rows.__getitem__, ids), int, len(ids))
+
+    def _fill(self, rows: Ints, sensor: int, records: Batch) -> None:
+        table, (numbers, categories) = self._table, self._pipeline.spans[self._sensors[sensor]]
+        table.numbers[rows, numbers] = records.numbers[:, numbers]
+        table.categories[rows, categories] = records.categories[:, categories]
+        table.reported[rows, sensor] = True
+        for name, column in records.context.items():
+            text = column.dtype == object
+            known = column != "" if text else ~np.isnan(column)
+            table.context[name] = table.column(name, "" if text else np.nan)
+            table.context[name][rows[known]] = column[known]
+
+    def _release(self, rows: Ints) -> None:
+        table = self._table
+        self._decided.add(ids := table.ids[rows].tolist())
+        for id_ in ids:
+            del self._rows[id_]
+        self._waiting -= np.bincount(self._notes["part"][rows][table.reported[rows]], minlength=len(self._parts))
+        table.numbers[rows], table.categories[rows], table.reported[rows] = np.nan, "", False
+        for column in table.context.values():
+            column[rows] = "" if column.dtype == object else np.nan
+        self._free += rows.tolist()
+
+    def _grow(self, more: int) -> None:
+        self._free[:0] = range(len(self._table) + more - 1, len(self._table) - 1, -1)
+        self._table = Batch.concatenate([self._table, Batch.unset(self._pipeline, [""] * more)])
+        self._notes = np.concatenate([self._notes, np.zeros(more, dtype=self._notes.dtype)])

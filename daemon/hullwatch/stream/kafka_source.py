@@ -1,0 +1,203 @@
+"""Read the sensors' or the sites' topics as a member of a consumer group."""
+
+import logging
+import time
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+
+from kafka import ConsumerRebalanceListener, OffsetAndMetadata, TopicPartition, errors
+from kafka.consumer.fetcher import ConsumerRecord
+from kafka.coordinator.assignors.range import RangePartitionAssignor
+
+from hullwatch.stream.cluster import Cluster
+from hullwatch.stream.progress import Bookmark, Progress
+from hullwatch.stream.sharing import Alignment, SiteAssignor
+from hullwatch.stream.transport import Delivery, Part
+
+SURVEY_SECONDS = 1.0
+SILENCE_SECONDS = 5.0
+TIMEOUT_MS = 2000
+PASSING = (errors.RetriableError, errors.KafkaTimeoutError, errors.CommitFailedError, errors.RebalanceInProgressError)
+"""Errors that a broker's restart or a rebalance causes, and that end with it."""
+
+log = logging.getLogger(__name__)
+
+
+class Rebalances(ConsumerRebalanceListener):  # type: ignore[misc]
+    """Runs on the client's I/O thread, where nothing may block, so it only counts."""
+
+    count = 0
+    settled = False
+
+    def on_partitions_revoked(self, revoked: object) -> None:
+        self.settled = False
+
+    def on_partitions_assigned(self, assigned: object) -> None:
+        self.count += 1
+        self.settled = True
+
+
+class KafkaSource:
+    def __init__(
+        self, cluster: Cluster, topics: Mapping[str, str], group: str, *, joined: bool, from_now: bool
+    ) -> None:
+        """`topics` has the topic of each stream. `joined` streams are shared by partition, and others by topic."""
+        self._cluster, self._joined, self._from_now = cluster, joined, from_now
+        self._streams = {topic: stream for stream, topic in topics.items()}
+        self._consumer = cluster.consumer(
+            group_id=group,
+            auto_offset_reset="none",
+            partition_assignment_strategy=[RangePartitionAssignor if joined else SiteAssignor],
+            max_poll_records=6000,
+            max_partition_fetch_bytes=1 << 18,
+            fetch_max_bytes=4 << 20,
+            fetch_max_wait_ms=400,
+            session_timeout_ms=10_000,
+            heartbeat_interval_ms=2000,
+            metadata_max_age_ms=30_000,
+        )
+        self._rebalances = Rebalances()
+        self._consumer.subscribe(list(self._streams), listener=self._rebalances)
+        self._partitions: dict[Part, TopicPartition] = {}
+        self._progress, self._committed = Progress({}), dict[Part, Bookmark]()
+        self._alignment: Alignment | None = None
+        self._paused: set[Part] = set()
+        self._ends: dict[Part, tuple[float, int]] = {}
+        self._reached: dict[Part, float] = {}
+        self._next_survey = self._answered = 0.0
+        self.session = self.lost = 0
+        self.caught_up: dict[str, float] = {}
+        self.lag = dict.fromkeys(topics, 0)
+
+    @property
+    def turn(self) -> int:
+        return self._progress.turn
+
+    def parts(self) -> Collection[Part]:
+        return self._partitions.keys()
+
+    def poll(self, timeout: float) -> list[Delivery]:
+        with self._cluster.explained(), suppress(*PASSING):
+            try:
+                if self._settled() and time.monotonic() >= self._next_survey:
+                    self._survey()
+                polled = self._consumer.poll(timeout * 1000)
+            except errors.NoOffsetForPartitionError:
+                polled = {}
+            except errors.OffsetOutOfRangeError as error:
+                polled = {}
+                self._skip_deleted(*error.args[0])
+            if self.session == self._rebalances.count:
+                return [delivery for records in polled.values() for delivery in self._deliveries(records)]
+            self._resume()
+        return []
+
+    def pause(self, parts: Collection[Part]) -> None:
+        if self._settled() and set(parts) != self._paused:
+            self._consumer.resume(*(self._partitions[part] for part in self._paused.difference(parts)))
+            self._consumer.pause(*(self._partitions[part] for part in parts))
+            self._paused = set(parts)
+
+    def commit(self, oldest_waiting: int | None) -> None:
+        bookmarks = self._progress.bookmarks(oldest_waiting)
+        if bookmarks and bookmarks != self._committed and self._settled():
+            # A commit that fails costs nothing but repeated verdicts, and the next one mends it.
+            with self._cluster.explained(), suppress(*PASSING):
+                self._commit(bookmarks)
+
+    def trouble(self) -> str | None:
+        if time.monotonic() - self._answered > SILENCE_SECONDS and self.session:
+            return f"Kafka at {self._cluster.brokers} does not answer"
+        return None if self._settled() else "joining the consumer group"
+
+    def close(self) -> None:
+        self._consumer.close(autocommit=False, timeout_ms=TIMEOUT_MS)
+
+    def _settled(self) -> bool:
+        return self._rebalances.settled and self.session == self._rebalances.count
+
+    def _deliveries(self, records: list[ConsumerRecord]) -> list[Delivery]:
+        topic, part = records[0].topic, Part(self._streams[records[0].topic], records[0].partition)
+        values, keys = [record.value or b"" for record in records], [record.key for record in records]
+        offsets, sent = [record.offset for record in records], [record.timestamp / 1000 for record in records]
+        self._progress.advance(part, offsets[-1] + 1, len(values) + b"".join(values).count(b"\n"))
+        found = [
+            Delivery(part, topic, values[rows], keys[rows], offsets[rows], sent[rows], age)
+            for age, rows in self._progress.ages(part, offsets)
+        ]
+        if self._alignment:
+            self._alignment.check(found[-1])
+        return found
+
+    def _resume(self) -> None:
+        """Start over from the group's last commit, with the partitions that it has just assigned."""
+        session = self._rebalances.count
+        partitions = {Part(self._streams[p.topic], p.partition): p for p in sorted(self._consumer.assignment())}
+        counts = {topic: len(self._consumer.partitions_for_topic(topic)) for topic in self._streams}
+        shared = self._joined and 0 < len(partitions) < sum(counts.values())
+        self._alignment = Alignment(counts) if shared else None
+        firsts = self._consumer.beginning_offsets(list(partitions.values()), TIMEOUT_MS)
+        ends = self._consumer.end_offsets(list(partitions.values()), TIMEOUT_MS)
+        bookmarks = {part: self._bookmark(p, firsts[p], ends[p]) for part, p in partitions.items()}
+        self._commit(bookmarks, partitions)
+        for part, partition in partitions.items():
+            self._consumer.seek(partition, bookmarks[part].rewind)
+        self._consumer.resume(*partitions.values())
+        self._partitions, self._progress, self.session = partitions, Progress(bookmarks), session
+        self._paused, self._ends, self._reached, self.caught_up = set(), {}, {}, {}
+        self._answered, self._from_now = time.monotonic(), False
+        read = ", ".join(f"{p.topic}[{p.partition}]" for p in partitions.values())
+        log.info(f"Reading {read}." if read else "Standing by: other scorers read every partition.")
+
+    def _bookmark(self, partition: TopicPartition, first: int, end: int) -> Bookmark:
+        commit = self._consumer.committed(partition, metadata=True, timeout_ms=TIMEOUT_MS)
+        if commit is None or commit.offset > end:
+            return Bookmark(*[end if self._from_now and commit is None else first] * 3)
+        self._count_lost(partition, first - commit.offset)
+        rewind, _, seen = commit.metadata.partition("-")
+        if not (rewind.isdigit() and seen.isdigit()):  # Another tool has set the group's offsets.
+            rewind = seen = commit.offset
+        return Bookmark(*(min(max(int(offset), first), end) for offset in (rewind, commit.offset, seen)))
+
+    def _commit(self, bookmarks: dict[Part, Bookmark], partitions: Mapping[Part, TopicPartition] | None = None) -> None:
+        offsets = {
+            (partitions or self._partitions)[part]: OffsetAndMetadata(mark.resume, f"{mark.rewind}-{mark.seen}")
+            for part, mark in bookmarks.items()
+        }
+        self._consumer.commit(offsets, timeout_ms=TIMEOUT_MS)
+        self._committed = bookmarks
+
+    def _skip_deleted(self, *partitions: TopicPartition) -> None:
+        for partition, first in self._consumer.beginning_offsets(list(partitions), TIMEOUT_MS).items():
+            part = Part(self._streams[partition.topic], partition.partition)
+            position = self._progress.positions[part]
+            if first < position:  # The topic was made anew, so no offset that we hold means anything.
+                self._commit({part: Bookmark(first, first, first)})
+                self._rebalances.count += 1
+            self._count_lost(partition, first - max(position, self._committed.get(part, Bookmark(0, 0, 0)).seen))
+            self._consumer.seek(partition, first)
+            self._progress.advance(part, first, 0)
+
+    def _count_lost(self, partition: TopicPartition, count: int) -> None:
+        if count > 0:
+            self.lost += count
+            log.error("%s[%d]: retention deleted %d messages before they were read.", *partition, count)
+
+    def _survey(self) -> None:
+        """Ask the brokers where the partitions end, which tells the lag, and whether a sensor is silent or only unread."""
+        now = time.monotonic()
+        self._next_survey = now + SURVEY_SECONDS
+        ends = self._consumer.end_offsets(list(self._partitions.values()), TIMEOUT_MS)
+        self._answered, self.lag = time.monotonic(), dict.fromkeys(self.lag, 0)
+        for part, partition in self._partitions.items():
+            # Markers and aborted records move the position without being delivered.
+            position = self._consumer.position(partition, TIMEOUT_MS) or self._progress.positions[part]
+            self._progress.advance(part, position, 0)
+            self.lag[part.stream] += max(ends[partition] - position, 0)
+            for asked, end in (self._ends.setdefault(part, (now, ends[partition])), (now, ends[partition])):
+                if position >= end:
+                    self._reached[part], self._ends[part] = asked, (now, ends[partition])
+        for stream in {part.stream for part in self._partitions}:
+            self.caught_up[stream] = min(
+                self._reached.get(part, -1e9) for part in self._partitions if part.stream == stream
+            )

@@ -1,0 +1,70 @@
+"""How scorers share topics, and the set-ups in which they cannot."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+from zlib import crc32
+
+from kafka.coordinator.assignors.range import RangePartitionAssignor
+from kafka.partitioner import murmur2
+from kafka.protocol.consumer.metadata import ConsumerProtocolAssignment
+
+from hullwatch.errors import HullwatchError
+from hullwatch.stream.transport import Delivery
+
+SAMPLE = 64
+HASHES = {
+    "murmur2, as Java clients and kafka-python do": lambda key: murmur2(key) & 0x7FFF_FFFF,
+    "CRC32, as librdkafka does by default": crc32,
+}
+
+
+class SiteAssignor(RangePartitionAssignor):  # type: ignore[misc]
+    """Gives all of a topic to one member, because a site's traffic windows need all of its records."""
+
+    name = "hullwatch-sites"
+
+    @classmethod
+    def assign(cls, cluster: Any, members: Sequence[Any]) -> dict[str, Any]:
+        shares: dict[str, list[tuple[str, list[int]]]] = {member.member_id: [] for member in members}
+        for topic in sorted({topic for member in members for topic in member.metadata.topics}):
+            readers = sorted(member.member_id for member in members if topic in member.metadata.topics)
+            reader = min(readers, key=lambda member: len(shares[member]))
+            shares[reader].append((topic, sorted(cluster.partitions_for_topic(topic) or ())))
+        return {member: ConsumerProtocolAssignment(cls.version, share, b"") for member, share in shares.items()}
+
+
+class Alignment:
+    """Checks that a scorer with a share of the sensors' partitions gets all records of its connections.
+
+    A lone scorer reads everything, and needs no such check.
+    """
+
+    def __init__(self, counts: Mapping[str, int]) -> None:
+        if len(set(counts.values())) > 1:
+            listed = ", ".join(f"{topic} has {count}" for topic, count in counts.items())
+            raise HullwatchError(
+                f"The sensors' topics have unequal partition counts ({listed}), so scorers cannot share them."
+                " Make the counts equal, or run one scorer."
+            )
+        self._count = max(counts.values())
+        self._samples: dict[str, list[tuple[bytes | None, int]]] = {topic: [] for topic in counts}
+
+    def check(self, delivery: Delivery) -> None:
+        if len(sample := self._samples[delivery.origin]) >= SAMPLE:
+            return
+        sample += [(key, delivery.part.number) for key in delivery.keys[:SAMPLE]]
+        ways = {topic: self._way(sample) for topic, sample in self._samples.items() if len(sample) >= SAMPLE}
+        if len(set(ways.values())) > 1:
+            listed = "; ".join(f"{topic} by {way}" for topic, way in ways.items())
+            raise HullwatchError(
+                f"The sensors hash ids to partitions differently: {listed}. Scorers would each get part of a connection."
+                " Give all sensors one partitioner (librdkafka: partitioner=murmur2_random), or run one scorer."
+            )
+
+    def _way(self, sample: Sequence[tuple[bytes | None, int]]) -> str:
+        for name, hashed in HASHES.items():
+            if sum(key is not None and hashed(key) % self._count == number for key, number in sample) >= 0.95 * len(
+                sample
+            ):
+                return name
+        return "some other rule"

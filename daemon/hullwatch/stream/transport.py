@@ -1,0 +1,90 @@
+"""What the scoring loop needs of Kafka or of files."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import NamedTuple, Protocol
+
+
+class Part(NamedTuple):
+    """An ordered run of messages: a partition of a sensor's or a site's topic, or a followed file."""
+
+    stream: str
+    number: int
+
+
+class Age(Enum):
+    """A source that resumes reads a little of its past again, to rebuild the join and the traffic windows."""
+
+    DECIDED = auto()
+    """The connection has had its verdict."""
+    SEEN = auto()
+    """The record was read before. Its connection may have been waiting for another sensor."""
+    NEW = auto()
+
+
+@dataclass(frozen=True)
+class Rejected:
+    """A record for the rejects topic."""
+
+    reason: str
+    detail: str
+    topic: str
+    partition: int
+    offset: int
+    record: str
+
+
+@dataclass(frozen=True)
+class Delivery:
+    part: Part
+    origin: str
+    """The topic or the path."""
+    values: Sequence[bytes]
+    keys: Sequence[bytes | None]
+    offsets: Sequence[int]
+    """Or line numbers."""
+    sent: Sequence[float]
+    age: Age = Age.NEW
+
+    def rejected(self, place: int, reason: str, detail: str, record: str) -> Rejected:
+        return Rejected(reason, detail, self.origin, self.part.number, self.offsets[place], record)
+
+
+class Source(Protocol):
+    session: int
+    """Changes when the source starts over from its last commit. All that was built from earlier deliveries is void."""
+    turn: int
+    """Counts commits. A waiting connection notes the turn in which it arrived."""
+    caught_up: dict[str, float]
+    """For each stream, a `time.monotonic()` before which nothing that was sent is still unread."""
+    lag: dict[str, int]
+    lost: int
+    """Messages that were deleted before they were read."""
+
+    def poll(self, timeout: float) -> list[Delivery]: ...
+
+    def parts(self) -> Collection[Part]: ...
+
+    def pause(self, parts: Collection[Part]) -> None:
+        """Pause these parts, and resume all others."""
+
+    def commit(self, oldest_waiting: int | None) -> None:
+        """Note that all is done, but for the connections that have waited since a turn."""
+
+    def trouble(self) -> str | None:
+        """Why records cannot be read now."""
+
+    def close(self) -> None: ...
+
+
+class Sink(Protocol):
+    def publish(self, ids: Sequence[str], documents: Sequence[bytes]) -> None: ...
+
+    def reject(self, rejected: Sequence[Rejected]) -> None: ...
+
+    def delivered(self, timeout: float) -> bool:
+        """Whether all that was sent has arrived."""
+
+    def backlog(self) -> int:
+        """How many messages are on their way."""
