@@ -86,3 +86,12 @@ def grouped(X: Floats, groups: Ints) -> tuple[Floats, Ints]:
     order = np.argsort(groups, kind="stable")
     _, starts, sizes = np.unique(groups[order], return_index=True, return_counts=True)
     return np.array([rows.sum(axis=0, dtype=float) for rows in np.split(X[order], starts[1:])]), sizes[:, None]
+
+
+def evenly(length: int, count: int) -> Ints:
+    """Up to `count` places spread evenly over a sequence.
+
+    >>> evenly(9, 3), evenly(2, 3)
+    (array([0, 4, 8]), array([0, 1]))
+    """
+    return np.linspace(0, length - 1, max(0, min(count, length))).round().astype(np.intp)

@@ -11,8 +11,7 @@ from hullwatch.detect.encoding import Encoding
 from hullwatch.detect.examples import Examples
 from hullwatch.detect.holdout import held_out, keys_of, lots
 from hullwatch.detect.model import Model
-from hullwatch.errors import HullwatchError
-from hullwatch.pipeline.settings import MAX_CLASSES, NORMAL
+from hullwatch.pipeline.settings import NORMAL
 from hullwatch.records.batch import Batch
 
 LIVE_WEIGHT = 5.0
@@ -62,12 +61,7 @@ class Lesson:
 
 
 def numbered(examples: Examples) -> tuple[tuple[str, ...], Ints]:
-    names = set(examples.classes)
-    if len(names) > MAX_CLASSES:
-        raise HullwatchError(
-            f"The labels name {len(names)} classes, over the limit of {MAX_CLASSES}. Group them under [classes]."
-        )
-    classes = (NORMAL, *sorted(names - {NORMAL}))
+    classes = (NORMAL, *sorted(set(examples.classes) - {NORMAL}))
     codes = {name: code for code, name in enumerate(classes)}
     return classes, np.fromiter(map(codes.__getitem__, examples.classes), np.intp, len(examples))
 

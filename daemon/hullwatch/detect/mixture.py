@@ -11,11 +11,13 @@ from hullwatch.detect.geometry import BLOCK, centres, grouped, nearest
 
 MAX_CLUSTERS = 160
 ROWS_PER_CLUSTER = 16
-FLOOR = 1e-3
+FLOOR = 3e-3
 """Added to every variance. Real clusters are flat, and a flat ellipsoid gives no distance off its hull."""
 BORROWED = 5
 """Each cluster's variances lean on the pooled ones, as if on this many more rows."""
 ROUNDS = 2
+FREEDOM = 24
+"""Surprise has the tails of Student's t, so that many odd features count for more than a single very odd one."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,12 +31,14 @@ class Mixture:
         """Start from k-means, then give each row to its likeliest cluster a few times over."""
         mixture = cls._of(X, nearest(X, centres(X, min(MAX_CLUSTERS, 1 + len(X) // ROWS_PER_CLUSTER), rng))[0])
         for _ in range(ROUNDS):
-            mixture = cls._of(X, mixture._likeliest(X)[0])
+            mixture = cls._of(X, mixture._likeliest(X))
         return mixture
 
     def surprise(self, X: Floats) -> Floats:
         """Twice the negative log density under each row's likeliest cluster, up to a constant."""
-        return self._likeliest(X)[1]
+        clusters = self._likeliest(X)
+        squares = (X - self.centres[clusters]) ** 2 * self._precisions[clusters]
+        return np.asarray((FREEDOM + 1) * np.log(1 + squares / FREEDOM).sum(axis=1) + self._costs[clusters])
 
     def marginal(self, columns: Ints) -> Self:
         return type(self)(self.centres[:, columns], self.variances[:, columns], self.shares)
@@ -52,15 +56,13 @@ class Mixture:
         variances = (scatter + BORROWED * scatter.sum(axis=0) / len(X)) / (sizes + BORROWED) + FLOOR
         return cls((sums / sizes).astype(np.float32), variances, sizes[:, 0] / len(X))
 
-    def _likeliest(self, X: Floats) -> tuple[Ints, Floats]:
+    def _likeliest(self, X: Floats) -> Ints:
         (slopes, constants), step = self._quadratics, BLOCK // len(self.shares)
         clusters = np.empty(len(X), np.intp)
         for first in range(0, len(X), step):
             rows = X[first : first + step]
             clusters[first : first + step] = (np.hstack([rows * rows, rows]) @ slopes + constants).argmin(axis=1)
-        # The expanded square cancels in float32. It serves to choose the cluster, and the value is computed afresh.
-        offsets = X - self.centres[clusters]
-        return clusters, np.vecdot(offsets * offsets, self._precisions[clusters]) + self._costs[clusters]
+        return clusters
 
     @cached_property
     def _precisions(self) -> Floats:

@@ -1,14 +1,15 @@
 """Keep a sample of unlabelled traffic that is presumed normal, because nobody labels normal traffic."""
 
 import time
+from dataclasses import replace
 
 import numpy as np
 
-from hullwatch.arrays import Bools
+from hullwatch.arrays import Bools, Floats
 from hullwatch.detect.encoding import Encoding
 from hullwatch.detect.examples import Examples
 from hullwatch.detect.features import allowed
-from hullwatch.detect.geometry import nearest
+from hullwatch.detect.geometry import ALIKE, evenly, nearest
 from hullwatch.detect.memory import Presumed
 from hullwatch.detect.model import Model
 from hullwatch.pipeline.settings import NORMAL, Pipeline
@@ -16,55 +17,87 @@ from hullwatch.records.batch import Batch
 
 SIZE = 5000
 """The sample is topped up to this size. A larger first sample is kept whole."""
-ALIKE = 0.5
-"""The distance within which two connections look alike."""
+HOPS = 4
+"""An attack label evicts its look-alikes, then theirs, and so on this many times."""
+FIRST_HOP = 0.8
+SAME_SOURCE = 0.35
+"""Distances shrink by this factor between one host's connections. Other hosts still show what is normal there."""
 MAX_LABELS = 5000
 
 
 def presume(pipeline: Pipeline, examples: Examples, unlabelled: Batch, previous: Model | None) -> Presumed:
-    nothing = Batch.unset(pipeline)
-    kept = previous.memory.presumed if previous else Presumed(nothing, nothing, time.time())
+    """The sample for the next model. Without `train.presume_normal` it only makes up for a lack of normal labels."""
+    nothing, now = Batch.unset(pipeline), time.time()
+    kept = previous.memory.presumed if previous else Presumed(nothing, nothing, now)
     normal = np.count_nonzero(examples.classes == NORMAL)
     needed = normal == 0 or (len(kept.sample) > 0 and normal < pipeline.baseline.connections)
     if not (pipeline.train.presume_normal or needed):
-        return Presumed(nothing, nothing, kept.refreshed)
+        return Presumed(nothing, nothing, now)
     labelled = set(examples.batch.ids)
-    sample = _without(kept.sample, labelled)
-    offered = _without(Batch(unlabelled.ids, unlabelled.numbers, unlabelled.categories, unlabelled.reported), labelled)
-    offered = _without(offered, set(sample.ids))
-    waiting, refreshed = kept.waiting, kept.refreshed
-    if previous is not None:
-        due = time.time() - refreshed >= pipeline.baseline.every
-        admitted, crowds = _admissible(previous, offered, waiting if due else nothing)
-        if due:
-            waiting, refreshed = offered.take(crowds), time.time()
-            sample = sample.take(slice(min(len(sample) // 2, max(0, len(sample) + admitted.sum() - SIZE)), None))
-        offered = _evenly(offered.take(admitted), SIZE - len(sample))
-    sample = Batch.concatenate([sample, offered])
-    return Presumed(sample.take(~_like_attacks(pipeline, sample, examples)), waiting, refreshed)
+    kept = replace(kept, sample=kept.sample.take(_outside(kept.sample, labelled)))
+    unlabelled = replace(unlabelled, context={"source_ip": unlabelled.column("source_ip", "")})
+    offered = unlabelled.take(_outside(unlabelled, labelled | set(kept.sample.ids)))
+    if previous is None:
+        kept = replace(kept, sample=offered)
+    elif now - kept.refreshed >= pipeline.baseline.every:
+        kept = _refreshed(kept, offered, previous, now)
+    elif len(kept.sample) < SIZE:
+        kept = replace(kept, sample=_topped_up(kept.sample, offered.take(_calm(previous, offered)[0])))
+    return replace(kept, sample=kept.sample.take(~_like_attacks(pipeline, kept.sample, examples)))
 
 
-def _admissible(model: Model, offered: Batch, waiting: Batch) -> tuple[Bools, Bools]:
-    """The connections that may join the sample, and the crowds of novel ones."""
-    verdicts, X = model.classify(offered), model.encoding(offered)
-    novel = verdicts.novel & verdicts.alerts
-    lasting = nearest(X, model.encoding(waiting))[1] < ALIKE
-    return ~verdicts.alerts | (novel & lasting), novel
+def _refreshed(kept: Presumed, offered: Batch, model: Model, now: float) -> Presumed:
+    """Renew up to half of the sample. A crowd of novel connections joins only if it has lasted since the last time."""
+    calm, novel = _calm(model, offered)
+    lasting = nearest(model.encoding(offered), model.encoding(kept.waiting))[1] < FIRST_HOP
+    lasting &= _outside(offered, set(kept.waiting.ids))
+    admitted = offered.take(calm | (novel & lasting))
+    staying = kept.sample.take(evenly(len(kept.sample), max(SIZE // 2, SIZE - len(admitted))))
+    return Presumed(_topped_up(staying, admitted), offered.take(novel & ~calm), now)
+
+
+def _calm(model: Model, offered: Batch) -> tuple[Bools, Bools]:
+    """The connections that may join the sample at once, and the novel ones.
+
+    Novel connections may join while they are about as rare as the budget has them. Were they always kept out, the
+    thresholds would tighten at every refresh.
+    """
+    verdicts = model.classify(offered)
+    expected = verdicts.novel.sum() <= 2 * model.budget * len(offered)
+    suspect = verdicts.alerts & ~(verdicts.novel & expected)
+    return ~suspect & (_gaps(model.encoding, offered, offered.take(suspect)) > FIRST_HOP), verdicts.novel
 
 
 def _like_attacks(pipeline: Pipeline, sample: Batch, examples: Examples) -> Bools:
-    attacks = examples.classes != NORMAL
-    if not (len(sample) and attacks.any()):
+    """Spread from the attack labels, but never to a connection that is nearer to a normal label."""
+    is_attack = examples.classes != NORMAL
+    if not (len(sample) and is_attack.any()):
         return np.zeros(len(sample), bool)
-    encoding = Encoding.fit(pipeline.sensors, Batch.concatenate([sample, examples.batch]), allowed(pipeline))
+    sides = (np.flatnonzero(side) for side in (is_attack, ~is_attack))
+    attacks, normal = (examples.batch.take(rows[evenly(len(rows), MAX_LABELS)]) for rows in sides)
+    encoding = Encoding.fit(pipeline.sensors, Batch.concatenate([sample, attacks, normal]), allowed(pipeline))
     X = encoding(sample)
-    gap = nearest(X, encoding(_evenly(examples.batch.take(attacks), MAX_LABELS)))[1]
-    return gap < np.minimum(ALIKE, nearest(X, encoding(_evenly(examples.batch.take(~attacks), MAX_LABELS)))[1])
+    cleared = nearest(X, encoding(normal))[1]
+    reached = fresh = (_gaps(encoding, sample, attacks) < FIRST_HOP) & (nearest(X, encoding(attacks))[1] < cleared)
+    for _ in range(HOPS):
+        fresh = ~reached & (nearest(X, X[fresh])[1] < np.minimum(ALIKE, cleared))
+        reached = reached | fresh
+    return reached
 
 
-def _without(batch: Batch, ids: set[str]) -> Batch:
-    return batch.take(np.fromiter((id not in ids for id in batch.ids), bool, len(batch)))
+def _gaps(encoding: Encoding, batch: Batch, suspects: Batch) -> Floats:
+    """How far each connection lies from the nearest suspect."""
+    X, points = encoding(batch), encoding(suspects)
+    gaps, sources, suspected = nearest(X, points)[1], batch.column("source_ip", ""), suspects.column("source_ip", "")
+    for source in set(sources) & set(suspected) - {""}:
+        rows = sources == source
+        gaps[rows] = np.minimum(gaps[rows], SAME_SOURCE * nearest(X[rows], points[suspected == source])[1])
+    return gaps
 
 
-def _evenly(batch: Batch, count: int) -> Batch:
-    return batch.take(np.linspace(0, len(batch) - 1, np.clip(count, 0, len(batch))).astype(int))
+def _topped_up(sample: Batch, offered: Batch) -> Batch:
+    return Batch.concatenate([sample, offered.take(evenly(len(offered), SIZE - len(sample)))])
+
+
+def _outside(batch: Batch, ids: set[str]) -> Bools:
+    return np.fromiter((id not in ids for id in batch.ids), bool, len(batch))

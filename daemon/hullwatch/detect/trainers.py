@@ -20,8 +20,9 @@ from hullwatch.learn.measure_svc import MeasureSVC
 from hullwatch.learn.selection import select
 from hullwatch.pipeline.learning import Train
 
-FIRST_C, FIRST_GAMMA = 32.0, 0.25
-ENOUGH_TO_SELECT = 200
+FIRST_C, FIRST_GAMMA = 128.0, 0.0625
+"""A wide kernel, under which a handful of labels reach the rest of their attack."""
+ENOUGH_TO_SELECT = 30
 """With fewer rows outside the largest class, cross-validation is noise, and the first values stand."""
 
 
@@ -81,6 +82,8 @@ def _estimator(settings: Train, C: float, gamma: float) -> Any:
             return MeasureSVC(**shared)
     return EllipsoidSVC(
         **shared,
+        clustering=settings.clustering,
+        repair=settings.repair,
         calibration="eliminated" if settings.calibration == "eliminated" else None,
         device=settings.device,
         n_jobs=-1,
