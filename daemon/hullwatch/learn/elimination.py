@@ -23,14 +23,6 @@ class Cluster:
     ellipsoid: Ellipsoid
 
 
-@dataclass(frozen=True, eq=False)
-class Cover:
-    """A class's ellipsoids, and how many distinct rows it had when they were fitted."""
-
-    size: int
-    ellipsoids: list[Ellipsoid]
-
-
 def stay_odds(X: Floats, cluster: Cluster, clusters: Sequence[Cluster], targets: Sequence[int]) -> Floats:
     """G of eq. 4.23, the log-odds that each of a cluster's rows stays, with a row for each target's SVM."""
     points = X[cluster.rows]

@@ -10,13 +10,13 @@ from sklearn.utils import check_random_state
 from sklearn.utils.metaestimators import available_if
 
 from hullwatch.arrays import Floats, Ints
-from hullwatch.learn import calibration, elimination
-from hullwatch.learn.clusters import CLUSTERINGS, nearest
+from hullwatch.learn import calibration, ranking
+from hullwatch.learn.clusters import CLUSTERINGS
 from hullwatch.learn.devices import namespace
-from hullwatch.learn.elimination import Cluster, Cover
-from hullwatch.learn.ellipsoids import SOLVERS, enclose
+from hullwatch.learn.ellipsoids import SOLVERS
 from hullwatch.learn.merging import Merged
 from hullwatch.learn.one_vs_rest import OneVsRestSVC, require_positive
+from hullwatch.learn.ranking import Cover
 from hullwatch.learn.repair import Problem, Svm, machines_of, repair
 from hullwatch.learn.solver import MAX_ITER, TOL
 from hullwatch.learn.state import Start, State, remember
@@ -138,12 +138,11 @@ class EllipsoidSVC(OneVsRestSVC):
 
     def _begin(self, problem: Problem, start: Start | None, pool: Executor) -> tuple[list[Svm], dict[int, Cover]]:
         """An SVM that has been trained before goes on from there. The others begin with the best-ranked rows."""
-        targets = problem.merged.targets
-        with timed(self.timings_, "eliminate"):
-            svms = (
-                {k: svm for k, svm in zip(targets, pool.map(start.svm, targets), strict=True) if svm} if start else {}
-            )
-            covers = start.covers() if start else {}
+        targets, svms, covers = problem.merged.targets, {}, {}
+        if start:
+            with timed(self.timings_, "eliminate"):
+                svms = {target: svm for target, svm in zip(targets, pool.map(start.svm, targets), strict=True) if svm}
+                covers = start.covers()
         if cold := [target for target in targets if target not in svms]:
             for target, rows in zip(cold, self._first_rows(problem.merged, cold, covers, pool), strict=True):
                 svms[target] = Svm(problem, target)
@@ -151,40 +150,12 @@ class EllipsoidSVC(OneVsRestSVC):
         return [svms[target] for target in targets], covers
 
     def _first_rows(self, merged: Merged, targets: list[int], covers: dict[int, Cover], pool: Executor) -> list[Ints]:
-        clusters = self._clusters(merged, covers, pool)
-        with timed(self.timings_, "eliminate"):
-            odds = list(
-                pool.map(lambda cluster: elimination.stay_odds(merged.rows, cluster, clusters, targets), clusters)
-            )
-            return [
-                elimination.likeliest_to_stay(clusters, own, target)
-                if self.repair
-                else elimination.certain_to_stay(clusters, own)
-                for target, own in zip(targets, zip(*odds, strict=True), strict=True)
-            ]
-
-    def _clusters(self, merged: Merged, covers: dict[int, Cover], pool: Executor) -> list[Cluster]:
-        """Every class's clusters. A class that has no cover yet gets one."""
+        """The rows that stay for each target's SVM. `covers` gains the classes that it lacks."""
         seed = check_random_state(self.random_state).randint(2**31)
-        groups = []
         with timed(self.timings_, "cluster"):
-            for owner in np.unique(merged.owners).tolist():
-                rows = np.flatnonzero(merged.owners == owner)
-                if owner in covers:
-                    labels = nearest(merged.rows[rows], np.array([e.centre for e in covers[owner].ellipsoids]))
-                else:
-                    labels = CLUSTERINGS[self.clustering](merged.rows[rows], np.random.default_rng(seed))
-                groups += [(owner, label, rows[labels == label]) for label in np.unique(labels)]
-
-        def enclosed(owner: int, label: int, rows: Ints) -> Cluster:
-            known = covers.get(owner)
-            return Cluster(
-                owner, rows, known.ellipsoids[label] if known else enclose(merged.rows[rows], self.ellipsoid_solver)
-            )
-
+            groups = ranking.group(merged, covers, self.clustering, seed)
         with timed(self.timings_, "ellipsoids"):
-            clusters = list(pool.map(enclosed, *zip(*groups, strict=True)))
-        for owner in {cluster.owner for cluster in clusters} - covers.keys():
-            own = [cluster for cluster in clusters if cluster.owner == owner]
-            covers[owner] = Cover(sum(len(cluster.rows) for cluster in own), [cluster.ellipsoid for cluster in own])
-        return clusters
+            clusters = ranking.surround(merged, groups, covers, self.ellipsoid_solver, pool)
+            covers |= ranking.covers_of(clusters) | covers
+        with timed(self.timings_, "eliminate"):
+            return ranking.staying(merged, clusters, targets, pool, certain=not self.repair)

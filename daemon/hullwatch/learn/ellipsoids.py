@@ -16,7 +16,7 @@ MAX_ROUNDS = 200
 
 @dataclass(frozen=True, eq=False)
 class Ellipsoid:
-    """{x : ‖(x − centre) · axes‖ ≤ 1} within the affine hull of its points, whose dimension is the columns of `axes`."""
+    """{x : ‖(x − centre) · axes‖ ≤ 1} within its points' affine hull. `axes` has a column for each dimension."""
 
     centre: Floats
     axes: Floats

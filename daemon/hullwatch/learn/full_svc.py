@@ -45,14 +45,16 @@ class FullSVC(OneVsRestSVC):
                 "at most. Use the ellipsoid trainer."
             )
         solves = (delayed(self._solve)(kernel, merged.rows, *merged.sides(target)) for target in merged.targets)
-        coefficients, intercepts, ended = zip(*Parallel(self.n_jobs, prefer="threads")(solves), strict=True)
-        return Machines.from_rows(kernel, merged.rows, np.column_stack(coefficients), np.array(intercepts)), all(ended)
+        coefficients, intercepts, steps = zip(*Parallel(self.n_jobs, prefer="threads")(solves), strict=True)
+        self.n_iter_ = np.array(steps)
+        machines = Machines.from_rows(kernel, merged.rows, np.column_stack(coefficients), np.array(intercepts))
+        return machines, max(steps) < self.max_iter
 
-    def _solve(self, kernel: Kernel, X: Floats, positive: Floats, negative: Floats) -> tuple[Floats, float, bool]:
+    def _solve(self, kernel: Kernel, X: Floats, positive: Floats, negative: Floats) -> tuple[Floats, float, int]:
         sides = np.column_stack([negative, positive])
         rows, y = np.nonzero(sides)
         name = {"chi2": kernel, "mahalanobis": "rbf"}.get(kernel.name, kernel.name)
         svc = SVC(C=self.C, kernel=name, gamma=kernel.gamma, degree=kernel.degree, coef0=kernel.coef0)
         svc.set_params(tol=self.tol, max_iter=self.max_iter)
         svc.fit(X[rows] if kernel.metric is None else X[rows] @ np.linalg.cholesky(kernel.metric), y, sides[rows, y])
-        return np.bincount(rows[svc.support_], svc.dual_coef_[0], len(X)), svc.intercept_[0], svc.fit_status_ == 0
+        return np.bincount(rows[svc.support_], svc.dual_coef_[0], len(X)), svc.intercept_[0], int(svc.n_iter_[0])

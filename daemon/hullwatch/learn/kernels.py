@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
+from numbers import Integral
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -35,6 +36,8 @@ class Kernel:
     def __post_init__(self) -> None:
         if self.name not in NAMES:
             raise ValueError(f"There is no kernel {self.name!r}. Choose one of {', '.join(NAMES)}.")
+        if not (isinstance(self.degree, Integral) and self.degree >= 0):
+            raise ValueError(f"degree is {self.degree!r}. It must be a whole number, not negative.")
         if (self.name == "mahalanobis") != (self.metric is not None):
             raise ValueError("The mahalanobis kernel needs a metric, and no other kernel takes one.")
 

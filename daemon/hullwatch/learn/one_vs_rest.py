@@ -15,6 +15,9 @@ from hullwatch.arrays import Floats
 from hullwatch.learn.kernels import Kernel, mahalanobis_metric, origin_among
 from hullwatch.learn.merging import Merged, merge
 
+MAX_REACH = 1e11
+"""Rounding in float64 then moves a kernel value by about 10⁻⁵."""
+
 
 class OneVsRestSVC(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """A subclass stores its parameters and gives `_train`, which returns machines and whether they are certified."""
@@ -66,7 +69,10 @@ class OneVsRestSVC(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         if self.kernel == "chi2" and rows.min() < 0:
             raise ValueError("X has negative values, which the chi2 kernel cannot take. Scale it to [0, 1].")
         metric = mahalanobis_metric(rows, weights) if self.kernel == "mahalanobis" else None
-        return Kernel(self.kernel, float(gamma), int(self.degree), float(self.coef0), metric, origin_among(rows))
+        kernel = Kernel(self.kernel, float(gamma), self.degree, float(self.coef0), metric, origin_among(rows))
+        if kernel.name == "rbf" and _reach(kernel, rows) > MAX_REACH:
+            raise ValueError(f"X is too wide for gamma={kernel.gamma:g}: rounding would ruin the kernel. Scale X.")
+        return kernel
 
     def _adopt(self, machines: Any, certified: bool) -> Self:
         self.machines_, self.certified_ = machines, certified
@@ -85,6 +91,12 @@ class OneVsRestSVC(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 def require_positive(name: str, value: object) -> None:
     if not (isinstance(value, Real) and 0 < float(value) < np.inf):
         raise ValueError(f"{name} is {value!r}. It must be a positive number.")
+
+
+def _reach(kernel: Kernel, X: Floats) -> float:
+    """The size of the terms that cancel in the kernel's exponent. Rows near zero need no closer look."""
+    rough = kernel.gamma * np.einsum("ij,ij->i", X, X).max()
+    return float(rough if 4 * rough < MAX_REACH else kernel.gamma * kernel.left(X)[:, -2].max())
 
 
 def _checked_weights(sample_weight: ArrayLike | None, count: int) -> Floats:

@@ -69,8 +69,10 @@ class Svm:
         return np.minimum(-least, greatest)
 
     def keep(self, rows: Ints) -> None:
-        """Give the solver these rows and the support vectors."""
-        self.kept = np.union1d(rows, np.flatnonzero(self.coefficients))
+        """Give the solver these rows too. It always has the support vectors."""
+        kept = self.coefficients != 0
+        kept[self.kept] = kept[rows] = True
+        self.kept = np.flatnonzero(kept)
 
     def begin(self, rows: Ints, *, rough: bool) -> None:
         """Start from these rows, and from those with contradictory labels, which are support vectors for certain."""
@@ -80,6 +82,7 @@ class Svm:
     def watch(self, scores: Floats) -> None:
         """Keep the rows nearest the margin. The worst offenders are often alike, so a fair sample of them comes too."""
         slack = np.where(self.coefficients == 0, self.slack(scores), np.inf)
+        slack[self.kept] = np.inf
         count = WATCHED_ROWS + np.count_nonzero(self.coefficients) // 2
         inside = np.flatnonzero(slack < -ROUGH)
         self.rough = len(inside) > count // 4

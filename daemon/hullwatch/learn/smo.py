@@ -13,6 +13,7 @@ FLAT = 1e-12
 """The curvature assumed between two rows that the kernel cannot tell apart."""
 INDEX_BITS = (1 << 16) - 1
 """A matrix of 65,536 rows would take 32 GB, so an index fits."""
+_NONE = np.iinfo(np.int64).min
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
@@ -52,9 +53,6 @@ def optimise(gram: Any, sums: Any, beta: Any, positive: Any, negative: Any, tol:
         least[i], greatest[i] = _optimal_scores(beta[i], positive[i], negative[i])
         least[j], greatest[j] = _optimal_scores(beta[j], positive[j], negative[j])
     return max_iter
-
-
-_NONE = np.iinfo(np.int64).min
 
 
 @njit(cache=True, nogil=True, inline="always")

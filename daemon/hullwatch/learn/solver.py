@@ -18,6 +18,8 @@ FEW_ROWS = 384
 """The room in a working set beyond the free support vectors."""
 MAX_GRAM_ROWS = 2000
 SHRINK = 4
+AIM = 0.9
+"""An inner solve aims a little inside the tolerance, so that rounding cannot undo it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +66,7 @@ def solve_gram(
     """Solve with the whole kernel matrix at hand."""
     gram = np.ascontiguousarray(gram, float)
     beta = np.zeros(len(gram)) if start is None else kkt.feasible(start, positive, negative)
-    iterations = smo.optimise(gram, gram @ beta, beta, positive, negative, 0.9 * tol, max_iter)
+    iterations = smo.optimise(gram, gram @ beta, beta, positive, negative, AIM * tol, max_iter)
     return _solution(gram @ beta, beta, positive, negative, tol, iterations)
 
 
@@ -83,12 +85,11 @@ def _descend(
         gap = least.max() - greatest.min()
         if not gap > tol:
             break
+        if len(X) <= min(2 * FEW_ROWS + 1.5 * (least == greatest).sum(), MAX_GRAM_ROWS):
+            steps = smo.optimise(kernel(X, X), sums, beta, positive, negative, AIM * tol, max_iter - iterations)
+            return iterations + steps
         rows = _working_set(least, greatest)
-        if len(X) <= min(GROW * len(rows), MAX_GRAM_ROWS):
-            return iterations + smo.optimise(
-                kernel(X, X), sums, beta, positive, negative, 0.9 * tol, max_iter - iterations
-            )
-        moved, aim = beta[rows], max(0.9 * tol, gap / AIM)
+        moved, aim = beta[rows], max(AIM * tol, gap / 10)
         steps = _descend(kernel, X[rows], sums[rows], moved, positive[rows], negative[rows], aim, max_iter - iterations)
         iterations += max(steps, 1)
         change, beta[rows] = moved - beta[rows], moved
@@ -97,21 +98,13 @@ def _descend(
     return iterations
 
 
-GROW = 1.5
-AIM = 10
-
-
 def _working_set(least: Floats, greatest: Floats) -> Ints:
-    """The free support vectors, and of the other rows those that most want to rise or to fall."""
+    """The free support vectors if there is room, and of the other rows those that most want to rise or to fall."""
     free = least == greatest
     intercept = np.median(least[free]) if free.any() else kkt.intercept(least, greatest)
     urge = np.maximum(least - intercept, intercept - greatest)
-    size = max(len(least) // SHRINK, min(int(1.1 * free.sum()) + FEW_ROWS, MAX_GRAM_ROWS - 2 * FEW_ROWS))
-    chosen = np.zeros(len(least), bool)
-    if size >= len(least):
-        return np.arange(len(least))
+    size = max(len(least) // SHRINK, min(int(1.1 * free.sum()) + FEW_ROWS, MAX_GRAM_ROWS - FEW_ROWS))
     if free.sum() + FEW_ROWS <= size:
         urge[free] = np.inf
-    chosen[np.argpartition(-urge, size)[:size]] = True
-    chosen[np.argpartition(-least, 32)[:32]] = chosen[np.argpartition(greatest, 32)[:32]] = True
-    return np.flatnonzero(chosen)
+    most = (np.argpartition(-urge, size)[:size], np.argpartition(-least, 32)[:32], np.argpartition(greatest, 32)[:32])
+    return np.unique(np.concatenate(most))

@@ -5,9 +5,9 @@ from typing import TypeAlias
 import numpy as np
 
 from hullwatch.arrays import Floats, Ints
-from hullwatch.learn.elimination import Cover
 from hullwatch.learn.ellipsoids import Ellipsoid
 from hullwatch.learn.kernels import Array
+from hullwatch.learn.ranking import Cover
 from hullwatch.learn.repair import WATCHED_ROWS, Problem, Svm
 
 State: TypeAlias = dict[str, Array]
@@ -61,7 +61,7 @@ class Start:
         coefficients[support[support >= 0]] = sign * state["coefficients"][row, support >= 0]
         svm, new = Svm(problem, target, coefficients), self._places < 0
         svm.watch(np.where(new, np.nan, sign * state["scores"][row].astype(float)[self._places]))
-        svm.keep(np.concatenate([svm.kept, np.flatnonzero(new)[:WATCHED_ROWS]]))
+        svm.keep(np.flatnonzero(new)[:WATCHED_ROWS])
         return svm
 
     def covers(self) -> dict[int, Cover]:
