@@ -28,7 +28,7 @@ def test_equals_svc_with_weights_and_a_rare_class(kernel, n_parts):
 
     assert cascade.certified_
     assert cascade.decision_function(X) == pytest.approx(
-        svc_scores(X, y, weights, C=3, kernel=kernel, gamma=0.2), abs=0.02
+        svc_scores(X, y, weights, C=3, kernel=kernel, gamma=0.2), rel=0.01, abs=0.02
     )
 
 

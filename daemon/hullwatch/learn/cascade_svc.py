@@ -1,6 +1,5 @@
 """The cascade of Hiray and Tarapore: train parts apart, merge their support vectors up a tree, and feed back."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from numbers import Integral
 from typing import NamedTuple
@@ -18,6 +17,11 @@ from hullwatch.learn.machines import Machines
 from hullwatch.learn.merging import Merged
 from hullwatch.learn.one_vs_rest import OneVsRestSVC, require_positive
 from hullwatch.learn.solver import solve
+
+FIRST_TOL = 0.05
+"""The first pass only sifts the rows, so its solves may be rough."""
+SLACK = 0.02
+"""Rows this far outside the margin are fed back too, since the next solution often needs them."""
 
 
 class CascadeSVC(OneVsRestSVC):
@@ -97,33 +101,44 @@ class Cascade:
         """The coefficients, the intercept, whether they are certified, and the number of passes."""
         beta, leaves, passes = np.zeros(len(self.X)), parts, 0
         while True:
-            root = self._climb(Node(rows, beta[rows]) for rows in leaves)
+            root = self._climb([Node(rows, beta[rows]) for rows in leaves], self.tol / 4 if passes else FIRST_TOL)
             before, beta, passes = beta, np.bincount(root.rows, root.coefficients, len(beta)), passes + 1
-            sums = Expansion(self.kernel, self.X[root.rows], root.coefficients)(self.X)
-            least, greatest = kkt.intercept_range(sums, beta, self.positive, self.negative)
-            certified = bool(least.max() - greatest.min() <= self.tol)
-            settled = epsilon is not None and np.sum((before != 0) != (beta != 0)) <= epsilon
-            if certified or passes >= max_passes or settled:
-                own = root.rows if not certified else slice(None)
-                return beta, kkt.intercept(least[own], greatest[own]), certified, passes
+            least, greatest = kkt.intercept_range(self._sums(root, parts), beta, self.positive, self.negative)
+            if least.max() - greatest.min() <= self.tol:
+                return beta, kkt.intercept(least, greatest), True, passes
             intercept = kkt.intercept(least[root.rows], greatest[root.rows])
-            unhappy = np.maximum(least - intercept, intercept - greatest) > self.tol / 2
-            # The worst pair goes to every part, so that a pass makes progress even if the two lie in different ones.
+            if passes >= max_passes or (epsilon is not None and np.sum((before != 0) != (beta != 0)) <= epsilon):
+                return beta, intercept, False, passes
+            # Only rows at the margin can change the solution, so they alone meet the support vectors again.
+            near = np.flatnonzero((np.maximum(least - intercept, intercept - greatest) > -SLACK) & (beta == 0))
+            # With the worst pair in each, every leaf makes progress, however the violators are spread.
             feedback = np.append(root.rows, [least.argmax(), greatest.argmin()])
-            leaves = [np.union1d(part, feedback) for part in parts if unhappy[part].any()]
+            shares = np.array_split(near, min(len(parts), 1 + len(near) // (2 * len(feedback))))
+            leaves = [np.union1d(share, feedback) for share in shares]
 
-    def _climb(self, leaves: Iterable[Node]) -> Node:
-        layer = self._solved(list(leaves))
+    def _climb(self, leaves: list[Node], tol: float) -> Node:
+        layer = self._solved(leaves, tol)
         while len(layer) > 1:
-            layer = self._solved([_united(layer[first : first + 2]) for first in range(0, len(layer), 2)])
+            layer = self._solved([_united(layer[first : first + 2]) for first in range(0, len(layer), 2)], tol)
         return layer[0]
 
-    def _solved(self, layer: list[Node]) -> list[Node]:
+    def _solved(self, layer: list[Node], tol: float) -> list[Node]:
         solutions = self.parallel(
-            delayed(solve)(self.kernel, self.X[rows], self.positive[rows], self.negative[rows], start, tol=self.tol / 4)
+            delayed(solve)(self.kernel, self.X[rows], self.positive[rows], self.negative[rows], start, tol=tol)
             for rows, start in layer
         )
         return [_support(node.rows, solution.coefficients) for node, solution in zip(layer, solutions, strict=True)]
+
+    def _sums(self, root: Node, parts: list[Ints]) -> Floats:
+        """Each part scores its own rows by the root's support vectors."""
+        vectors, sums = self.X[root.rows], np.empty(len(self.X))
+        scans = (delayed(_scan)(self.kernel, vectors, root.coefficients, self.X[part]) for part in parts)
+        sums[np.concatenate(parts)] = np.concatenate(self.parallel(scans))
+        return sums
+
+
+def _scan(kernel: Kernel, vectors: Floats, coefficients: Floats, X: Floats) -> Floats:
+    return Expansion(kernel, vectors, coefficients)(X)
 
 
 def _support(rows: Ints, coefficients: Floats) -> Node:
