@@ -1,6 +1,7 @@
-"""What analysts look at: incidents, and the queue of connections to label."""
+"""What analysts look at: incidents, the queue of connections to label, and the batches in quarantine."""
 
 import time
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -19,10 +20,12 @@ SCHEMA = """
 CREATE TABLE IF NOT EXISTS incidents (
     id TEXT UNIQUE, hour INTEGER, first REAL, last REAL, count INTEGER, confidence REAL, stored REAL, document BLOB
 );
-CREATE INDEX IF NOT EXISTS incidents_by_urgency ON incidents (hour, confidence, count);
+CREATE INDEX IF NOT EXISTS incidents_by_urgency ON incidents (hour, confidence * count);
 CREATE INDEX IF NOT EXISTS incidents_by_age ON incidents (stored);
 CREATE TABLE IF NOT EXISTS queue (rank INTEGER PRIMARY KEY, document BLOB);
 """
+NAMES = ("hullwatch.incident", "hullwatch.class", "source.ip", "destination.ip", "observer.name", "event.id")
+"""The fields of its first alert by which an incident can be found."""
 
 
 @dataclass(frozen=True)
@@ -52,11 +55,14 @@ class ReviewStore:
             documents[new] = describe(alerts.take(starts[new]))
         first, last = np.minimum.reduceat(alerts.times, starts), np.maximum.reduceat(alerts.times, starts)
         confidence = np.maximum.reduceat(alerts.verdicts.confidence, starts).astype(float).round(2)
-        columns = (ids, first // WINDOW, first, last, counts, confidence, np.full(len(ids), time.time()), documents)
+        now = np.full(len(ids), time.time())
+        # A sensor whose clock runs ahead must not hold the top of the list.
+        columns = (ids, np.minimum(first, now) // WINDOW, first, last, counts, confidence, now, documents)
         with self._db.transaction():
             self._db.executemany(
                 """INSERT INTO incidents VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8) ON CONFLICT (id) DO UPDATE SET
-                first = min(first, ?3), last = max(last, ?4), count = count + ?5, confidence = max(confidence, ?6), stored = ?7""",
+                first = min(first, ?3), last = max(last, ?4), count = count + ?5,
+                confidence = max(confidence, ?6), stored = ?7""",
                 zip(*(column.tolist() for column in columns), strict=True),
             )
             self._db.execute("DELETE FROM incidents WHERE stored < ?", (time.time() - WEEK,))
@@ -70,9 +76,15 @@ class ReviewStore:
         sizes = dict(self._db.execute(query, (among(incidents.tolist()),)).fetchall())
         return [sizes.get(incident, 0) for incident in incidents]
 
-    def incidents(self, limit: int, offset: int = 0) -> list[Incident]:
-        """The newest hour first, and within an hour the surest and largest."""
-        return self._incidents("ORDER BY hour DESC, confidence DESC, count DESC LIMIT ? OFFSET ?", limit, offset)
+    def incidents(self, limit: int, offset: int = 0, name: str = "") -> list[Incident]:
+        """The newest hour first, and within an hour the worst: those with the most alerts, weighed by confidence."""
+        order = "ORDER BY hour DESC, confidence * count DESC LIMIT ?1 OFFSET ?2"
+        if not name:
+            return self._incidents(order, limit, offset)
+        fields = ", ".join(f"json_extract(CAST(document AS TEXT), '$.{field}')" for field in NAMES)
+        # Looking for the bytes first spares most documents their parsing.
+        named = f"WHERE instr(document, ?3) AND ?4 IN ({fields})"
+        return self._incidents(f"{named} {order}", limit, offset, msgspec.json.encode(name), name)
 
     def incident(self, id_: str) -> Incident | None:
         return next(iter(self._incidents("WHERE id = ?", id_)), None)
@@ -94,3 +106,23 @@ class ReviewStore:
     def queue(self) -> list[dict[str, Any]]:
         """The verdicts of the connections most worth labelling, best first."""
         return [msgspec.json.decode(row) for row in self._db.values("SELECT document FROM queue ORDER BY rank")]
+
+
+@dataclass(frozen=True)
+class QuarantinedBatch:
+    name: str
+    source: str
+    time: float
+    why: str
+    classes: Counter[str]
+
+
+def quarantined_batches(db: Database, limit: int) -> list[QuarantinedBatch]:
+    """Newest first. `db` is the one that holds the labels."""
+    batches: dict[str, QuarantinedBatch] = {}
+    for name, source, sent, why, class_, count in db.execute(
+        """SELECT batch, source, max(time), quarantine, class, count(*) FROM labels
+        WHERE quarantine IS NOT NULL GROUP BY batch, class ORDER BY 3 DESC"""
+    ):
+        batches.setdefault(name, QuarantinedBatch(name, source, sent, why, Counter())).classes[class_] = count
+    return list(batches.values())[:limit]

@@ -1,0 +1,64 @@
+"""How values are written on a page."""
+
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from typing import Any
+
+from markupsafe import Markup
+
+from hullwatch.detect.documents import LAST_TIME
+
+LONGEST_VALUE = 80
+
+
+def visible(value: object) -> object:
+    r"""Spell out the characters that would hide or reorder text. Jinja escapes the markup.
+
+    >>> visible("café\u202egpj.exe")
+    'café\\u202egpj.exe'
+    """
+    if not isinstance(value, str) or isinstance(value, Markup) or value.isprintable():
+        return value
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in value)
+
+
+def moment(seconds: float, form: str = "%Y-%m-%d %H:%M:%S") -> str:
+    return datetime.fromtimestamp(min(max(seconds, 0), LAST_TIME), UTC).strftime(form)
+
+
+def amount(count: int, noun: str = "") -> str:
+    return f"{count:,} {noun}{'s' if noun and count != 1 else ''}".rstrip()
+
+
+def percent(share: float | None, digits: int = 0) -> str:
+    return "–" if share is None else f"{share:.{digits}%}"
+
+
+def feature(value: float | str) -> str:
+    """
+    >>> [feature(value) for value in (1234567.0, 0.03125, float("nan"), "http", "")]
+    ['1,234,567', '0.03125', '–', 'http', '–']
+    """
+    if isinstance(value, str):
+        return f"{value[:LONGEST_VALUE]}…" if len(value) > LONGEST_VALUE else value or "–"
+    if value != value:
+        return "–"
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:.4g}"
+
+
+def host(end: Mapping[str, Any]) -> str:
+    return feature(end.get("ip") or end.get("address", ""))
+
+
+def endpoint(end: Mapping[str, Any]) -> str:
+    """
+    >>> endpoint({"ip": "10.0.0.7", "port": 22}), endpoint({"ip": "2001:db8::1", "port": 53}), endpoint({})
+    ('10.0.0.7:22', '[2001:db8::1]:53', '–')
+    """
+    name = host(end)
+    if "port" not in end:
+        return name
+    return f"[{name}]:{end['port']}" if ":" in name else f"{name}:{end['port']}"
+
+
+FILTERS = {function.__name__: function for function in (moment, amount, percent, feature, host, endpoint)}
