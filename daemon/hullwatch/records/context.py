@@ -21,6 +21,11 @@ KINDS: dict[str, Kind] = defaultdict(
     end="date",
 )
 TRANSPORTS = {"0": "", "1": "icmp", "6": "tcp", "17": "udp", "58": "ipv6-icmp", "132": "sctp"}
+LARGEST = {
+    f"{side}_{name}": largest
+    for side in ("source", "destination")
+    for name, largest in (("port", 65535), ("bytes", 2**53), ("packets", 2**53))
+}
 LAST_SECOND = 1e11
 """In the year 5138. A larger time counts milliseconds."""
 
@@ -35,23 +40,25 @@ def context_of(details: Columns) -> Columns:
     for detail, port in (("icmp_type", "source_port"), ("icmp_code", "destination_port")):
         if (code := context.pop(detail, None)) is not None:
             context[port] = np.where(code >= 0, code, context.get(port, np.nan))
+    for name in LARGEST.keys() & context.keys():
+        context[name] = np.where((context[name] >= 0) & (context[name] <= LARGEST[name]), context[name], np.nan)
     seconds = context.pop("microseconds") / 1e6 if "microseconds" in context else context.pop("seconds", None)
     for name in ("start", "end"):
         if name in context:
             context[name] = epoch_seconds(context[name])
     if "start" in context and seconds is not None:
-        context["end"] = context["start"] + np.where((seconds > 0) & (seconds < LAST_SECOND), seconds, 0)
+        context["end"] = (context["start"] + np.where((seconds > 0) & (seconds < LAST_SECOND), seconds, 0)).round(6)
     return context
 
 
 def epoch_seconds(times: Floats) -> Floats:
-    """Epoch seconds or milliseconds as seconds. A time that no calendar holds is unset.
+    """Epoch seconds or milliseconds as seconds, to the microsecond. A time that no calendar holds is unset.
 
     >>> epoch_seconds(np.array([1.7e9, 1.7e12, 1e300])).tolist()
     [1700000000.0, 1700000000.0, nan]
     """
     seconds = np.where(times > LAST_SECOND, times / 1000, times)
-    return np.where((seconds >= 0) & (seconds <= LAST_SECOND), seconds, np.nan)
+    return np.where((seconds >= 0) & (seconds <= LAST_SECOND), seconds, np.nan).round(6)
 
 
 def respelled(column: NDArray[Any], spell: Callable[[Any], str]) -> Strings:

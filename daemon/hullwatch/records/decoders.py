@@ -19,6 +19,7 @@ from hullwatch.records.rows import Aside, Rows
 from hullwatch.records.table import Table
 from hullwatch.records.text_records import TextRecords
 
+TAB, LINE_FEED, RETURN = b"\t\n\r"
 OBJECT_LINE = re.compile(rb"^[ \t]*+\{.*\}[ \t\r]*+$", re.MULTILINE)
 JSON_START = re.compile(rb"\s*+(?:\{|\[\s*+(?:\{|$))")
 
@@ -44,7 +45,7 @@ class Decoder:
     def __init__(self, format: Table, *, site: str = "", lines: bool = False) -> None:
         self.format, self.site = format, site
         self._reads_file = lines
-        self._json, self.text = JsonRecords(format.fields), TextRecords(format)
+        self._json, self.text = JsonRecords(format.fields), TextRecords(format, in_file=lines)
 
     def decode(self, values: Sequence[bytes], keys: Sequence[bytes | None]) -> Decoded:
         return self.finish(*self.read(values, keys))
@@ -86,7 +87,8 @@ class Decoder:
     def _read_mixed(self, values: Sequence[bytes], aside: Aside) -> Rows:
         found = _Sorted()
         for place, value in enumerate(values):
-            for piece in self._pieces(value):
+            pieces = self._pieces(value)
+            for piece in [value] if len(pieces) > 1 and self._exact(value) else pieces:
                 try:
                     self._sort(piece, place, found, aside)
                 except Fault as fault:
@@ -99,7 +101,7 @@ class Decoder:
         value = value.removeprefix(BOM_UTF8)
         if len(lines := value.splitlines()) < 2:
             return lines or [value]
-        is_delimited = self._reads_file or (self.format.delimited_messages and b"\t" in value)
+        is_delimited = self._reads_file or (self.format.delimited_messages and TAB in value)
         if _is_one_object(value) or not (OBJECT_LINE.search(value) or (is_delimited and not JSON_START.match(value))):
             return [value]
         return [line for line in lines if line.strip()]
@@ -111,11 +113,7 @@ class Decoder:
             found.lines.append(piece)
             found.line_places.append(place)
             return
-        try:
-            records = self._json.exact(piece)
-        except UNREADABLE:
-            records = []
-        if not records:
+        if not (records := self._exact(piece)):
             inner = self.format.unwrap(parse(piece), aside)
             if isinstance(inner, dict):
                 records = [self._json.loose(inner)]
@@ -128,10 +126,18 @@ class Decoder:
         found.records += records
         found.record_places += [place] * len(records)
 
+    def _exact(self, value: bytes) -> list[Any]:
+        try:
+            return self._json.exact(value) if len(value) <= MAX_LINE else []
+        except UNREADABLE:
+            return []
+
     def _is_delimited(self, piece: bytes) -> bool:
-        if not (self._reads_file or (self.format.delimited_messages and (9 in piece or piece.startswith(b"#")))):
+        if not (
+            self._reads_file or (self.format.delimited_messages and (TAB in piece or piece.startswith(b"#separator")))
+        ):
             return False
-        return not (JSON_START.match(piece) or 10 in piece or 13 in piece)
+        return not (JSON_START.match(piece) or LINE_FEED in piece or RETURN in piece)
 
     def _name_by_keys(self, rows: Rows, values: Sequence[bytes], keys: Sequence[bytes | None], aside: Aside) -> Rows:
         ids = rows.columns[self.format.id]

@@ -26,6 +26,7 @@ class Flows(Table, ABC):
     """The features that `features` adds to the fields."""
     details_from: ClassVar[dict[str, str]]
     """The field behind each column of the context."""
+    trailing = frozenset(windows.FEATURES)
 
     def __init__(self, pipeline: Pipeline, sensors: Collection[str]) -> None:
         super().__init__(pipeline, sensors)
@@ -41,7 +42,7 @@ class Flows(Table, ABC):
         """The format's own fields, and any other that the pipeline lists as a feature."""
         yield from (self.field(name, kind, required=True) for name, kind in self.required.items())
         yield from (self.field(name, kind) for name, kind in self.optional.items())
-        derived = {*self.derived, *SHARED, *windows.FEATURES}
+        derived = {*self.derived, *SHARED, *self.trailing}
         yield from (self.field(name, "number") for name in self.numbers if name not in derived)
         yield from (self.field(name, "text") for name in self.categories if name not in derived)
 
@@ -73,5 +74,5 @@ def ratio(part: Floats, whole: Floats) -> Floats:
 
 def _port_names(ports: Floats) -> Strings:
     """A port names a service; its size means nothing."""
-    known = np.nan_to_num(ports, nan=-1).clip(-1, FIRST_EPHEMERAL_PORT).astype(int)
+    known = np.nan_to_num(ports, nan=-1).clip(max=FIRST_EPHEMERAL_PORT).astype(int)
     return respelled(known, lambda port: {-1: "", FIRST_EPHEMERAL_PORT: "ephemeral"}.get(port, str(port)))

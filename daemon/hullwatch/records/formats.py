@@ -16,18 +16,18 @@ class Bgp(Table):
     """A table of minutes, some of whose features compare a minute with the earlier ones."""
 
     def __init__(self, pipeline: Pipeline, sensors: Collection[str]) -> None:
+        self.trailing = frozenset(pipeline.numbers) - set(measured(pipeline))
+        self._ratios = Trailing(pipeline)
         super().__init__(pipeline, sensors)
-        self._trailing = Trailing(pipeline)
 
     def inputs(self) -> Iterable[Field]:
-        derived = set(self.pipeline.numbers) - set(measured(self.pipeline))
-        return (field for field in super().inputs() if field.name not in derived)
+        return (field for field in super().inputs() if field.name not in self.trailing)
 
     def details(self) -> dict[str, str]:
         return {"start": "start", "end": "end"}
 
     def in_traffic(self, batch: Batch, columns: Columns) -> Batch:
-        return self._trailing.apply(batch)
+        return self._ratios.apply(batch)
 
 
 FORMATS: dict[str, type[Table]] = {"table": Table, "zeek": Zeek, "suricata": Suricata, "bgp": Bgp}

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from hullwatch.records.fields import Fault, is_number, lacking, locate
-from hullwatch.records.layouts import BLANK, Declarations, Layout, widest
+from hullwatch.records.layouts import BLANK, NO_HEADER, Declarations, Layout, widest
 from hullwatch.records.limits import MAX_COLUMNS, MAX_TITLES
 from hullwatch.records.rows import Aside
 from hullwatch.records.table import Table
@@ -16,7 +16,9 @@ MAX_LOGS = 64
 
 
 class Headers:
-    def __init__(self, format: Table) -> None:
+    def __init__(self, format: Table, *, in_file: bool) -> None:
+        self._in_file = in_file
+        self._fields = [field for field in format.fields if field.name != format.pipeline.records.label]
         self._columns = format.pipeline.records.columns
         self._required = [field for field in format.fields if field.required]
         self.forget()
@@ -25,47 +27,53 @@ class Headers:
         self.layout: Layout | None = None
         self.titles = 0
         self._declarations = Declarations()
-        self._logs: dict[int, Layout] = {}
+        self._by_width: dict[int, Layout] = {}
 
     def layout_of(self, line: bytes, aside: Aside) -> Layout | None:
         """None for a line that is no row."""
-        if self.layout and line[:1] not in b"#@%" and HAS_NUMBER.search(line) and not TOTAL.match(line):
-            return self._by_width(line, self.layout) if len(self._logs) > 1 else self.layout
-        if BLANK.fullmatch(line):
-            return None
+        layout = self._known(line)
+        if layout and line[:1] not in b"#@%" and HAS_NUMBER.search(line) and not TOTAL.match(line):
+            return layout
         text = line.decode(errors="replace")
-        if declared := self._declarations.read(text.strip()):
-            if isinstance(declared, Layout):
-                self._declare(declared)
+        if BLANK.fullmatch(line) or self._takes_header(text):
             return None
         delimiter, cells = widest(text)
         if len(cells) > MAX_COLUMNS:
             raise Fault("too_large", f"The line has more than the limit of {MAX_COLUMNS} columns.")
-        if not text.startswith("%") and self._is_header(cells):
-            self.layout, self._logs = Layout("a header", [cell.strip() for cell in cells], delimiter), {}
-            return None
-        if self._is_remark(text, cells):
+        if self._in_file and self._is_remark(text, cells):
             aside.passed_over += 1
             return None
         if TOTAL.match(line):
             raise Fault("malformed", "The row is a spreadsheet's total, not a record. Remove it.")
-        self.layout = self.layout or self._without_header(delimiter, cells)
-        return self.layout
+        return layout or self._declare(self._without_header(delimiter, cells))
 
     def missing(self, names: Sequence[str]) -> list[str]:
         found = locate(self._required, names)
         return [field.name for field in self._required if field not in found]
 
-    def _declare(self, layout: Layout) -> None:
-        width = len(layout.names) - 2 * layout.wide_gaps
-        self.layout, self._logs = layout, dict(list(self._logs.items())[-MAX_LOGS:]) | {width: layout}
-
-    def _by_width(self, line: bytes, latest: Layout) -> Layout:
+    def _known(self, line: bytes) -> Layout | None:
         """A shipper may interleave several Zeek logs, whose rows then differ only in their widths."""
-        return self._logs.get(1 + line.count(latest.delimiter.encode()), latest)
+        if not self.layout or (self._in_file and len(self._by_width) == 1):
+            return self.layout
+        width = 1 + line.count(self.layout.delimiter.encode())
+        return self._by_width.get(width, self.layout if self._in_file else None)
 
-    def _is_header(self, cells: Sequence[str]) -> bool:
-        return len(locate(self._required, cells)) >= len(self._required) / 2
+    def _takes_header(self, text: str) -> bool:
+        if declared := self._declarations.read(text.strip()):
+            if isinstance(declared, Layout):
+                self._declare(declared)
+            return True
+        delimiter, cells = widest(text)
+        is_named = len(locate(self._required, cells)) >= len(self._required) / 2
+        if is_header := is_named and len(cells) <= MAX_COLUMNS and not text.startswith("%"):
+            self._by_width = {}
+            self._declare(Layout("a header", [cell.strip() for cell in cells], delimiter))
+        return is_header
+
+    def _declare(self, layout: Layout) -> Layout:
+        width = len(layout.names) - 2 * layout.wide_gaps
+        self.layout, self._by_width = layout, dict(list(self._by_width.items())[-MAX_LOGS:]) | {width: layout}
+        return layout
 
     def _is_remark(self, text: str, cells: Sequence[str]) -> bool:
         """Whether a line is a title above the table, or a comment in it."""
@@ -80,7 +88,8 @@ class Headers:
         names = [*self._columns[: len(cells)], *[""] * (len(cells) - len(self._columns))]
         texts = [cells[at[0]] for field, at in locate(self._required, names).items() if field.kind == "text"]
         has_more = any(cell.strip() for cell in cells[len(self._columns) :])
-        if has_more or self.missing(names) or (texts and all(map(is_number, texts))):
+        has_fewer = len(locate(self._fields, names)) < len(locate(self._fields, self._columns))
+        if has_more or has_fewer or self.missing(names) or (texts and all(map(is_number, texts))):
             whose = f"The line is no row of the pipeline's {len(self._columns)} columns, and as a header it"
             raise lacking(self.missing(cells), whose if self._columns else "The header")
-        return Layout("no header", names, delimiter)
+        return Layout(NO_HEADER, names, delimiter)

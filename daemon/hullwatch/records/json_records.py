@@ -90,7 +90,12 @@ def flatten(record: dict[str, Any], depth: int = 1) -> dict[str, Any]:
     if dict not in map(type, record.values()):
         return record
     nested = [(name, flatten(value, depth + 1)) for name, value in record.items() if type(value) is dict]
-    return {f"{name[:MAX_TEXT]}.{key}": value for name, inner in nested for key, value in inner.items()} | record
+    return {
+        f"{name}.{key}": value
+        for name, inner in nested
+        for key, value in inner.items()
+        if len(name) + len(key) < MAX_TEXT
+    } | record
 
 
 def _too_deep() -> Fault:

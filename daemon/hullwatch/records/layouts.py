@@ -11,6 +11,7 @@ DELIMITERS = ",;\t|"
 BLANK = re.compile(rb'[\s,;|"]*')
 ATTRIBUTE = re.compile(r"""@attribute\s+(?:'([^']*)'|"([^"]*)"|([^\s{]+))""", re.IGNORECASE)
 ZEEK_DECLARATION = re.compile(r"#(separator|set_separator|empty_field|unset_field|path|open|close|fields|types)\b.(.*)")
+NO_HEADER = "no header"
 WIDE_GAP = "   "
 """Parts the last columns of IoT-23's labelled logs."""
 

@@ -72,7 +72,7 @@ def _whole_lines(file: IO[str]) -> str:
     """About a chunk of text that ends with a line, and not inside a quoted cell."""
     parts = [file.read(CHUNK), _rest_of_line(file)]
     quotes = sum(part.count('"') for part in parts)
-    while quotes % 2 and len(parts) < MAX_CELL_LINES and sum(map(len, parts)) < 4 * CHUNK:
+    while quotes % 2 and len(parts) < MAX_CELL_LINES and sum(map(len, parts)) < CHUNK + 2 * MAX_LINE:
         parts.append(_rest_of_line(file))
         quotes += parts[-1].count('"')
     return "".join(parts)

@@ -1,4 +1,4 @@
-"""Files as the messages that sensors would send, and the record that a label message may carry."""
+"""Files as the messages that sensors would send."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -13,9 +13,10 @@ from hullwatch.pipeline.settings import Pipeline
 from hullwatch.records.batch import Batch
 from hullwatch.records.decoded import Reject
 from hullwatch.records.decoders import Decoder, decoder_for
-from hullwatch.records.fields import Fault, Field, locate
+from hullwatch.records.fields import Fault, Field, lacking, locate
 from hullwatch.records.files import rows_in
 from hullwatch.records.formats import format_for
+from hullwatch.records.json_records import JsonRecords, flatten
 from hullwatch.records.rows import Columns
 from hullwatch.records.table import Table
 
@@ -66,19 +67,28 @@ def _cells(field: Field, column: Any) -> Any:
 
 
 def record_from(pipeline: Pipeline, id: str, record: dict[str, Any]) -> Batch:
-    """One connection from its features by name. A sensor none of whose features is given has not reported."""
-    table = Table(pipeline, tuple(pipeline.sensors))
-    features = {*pipeline.numbers, *pipeline.categories}
-    values = list(record.values())
-    found = locate([field for field in table.fields if field.name in features], list(record))
+    """One connection from a label message: a record as its sensor logs it, or else whole sensors' features by name.
+
+    A record by itself has no traffic around it, so the sensors that need some have not reported.
+    """
+    format = format_for(pipeline)
     try:
-        given = {field.name: field.read(values[places[0]]) for field, places in found.items()}
+        flat = flatten(record)
+        required = [field for field in format.fields if field.required]
+        timeless = [name for name, sensor in pipeline.sensors.items() if not format.trailing & {*sensor.numbers}]
+        if timeless and len(locate(required, list(flat))) == len(required):
+            format = format_for(pipeline, timeless)
+        else:
+            format = Table(pipeline, _sensors_in(pipeline, list(flat)))
+        reader = JsonRecords(format.fields)
+        rows = reader.rows([reader.loose(flat)], np.zeros(1, int))
     except Fault as fault:
         raise HullwatchError(f"The label's record: {fault.detail}") from None
-    if not given:
-        raise HullwatchError(f"The label's record has none of the features of {pipeline.name}. Give them by name.")
-    batch = table.assemble(
-        {name: np.array([value], object) for name, value in given.items()} | {"id": strings([id])}, {}
-    )
-    batch.reported[:] = [any(name in given for name in s.numbers + s.categories) for s in pipeline.sensors.values()]
-    return batch
+    return format.batch(rows.columns | {format.id: strings([id])})
+
+
+def _sensors_in(pipeline: Pipeline, names: Sequence[str]) -> list[str]:
+    given = {field.name for field in locate(Table(pipeline, pipeline.sensors).fields, names)}
+    if sensors := [name for name, sensor in pipeline.sensors.items() if given & {*sensor.numbers, *sensor.categories}]:
+        return sensors
+    raise lacking(pipeline.numbers + pipeline.categories, "It")

@@ -11,7 +11,7 @@ from hullwatch.errors import HullwatchError
 from hullwatch.records.delimited import parse_cells
 from hullwatch.records.fields import NO_NUMBER, Fault, is_number
 from hullwatch.records.json_records import flatten, parse
-from hullwatch.records.layouts import BLANK, Declarations, Layout, widest
+from hullwatch.records.layouts import BLANK, NO_HEADER, Declarations, Layout, widest
 from hullwatch.records.limits import MAX_COLUMNS, MAX_TEXT
 from hullwatch.records.lines import chunks, name_of
 
@@ -81,9 +81,7 @@ def survey(path: str) -> tuple[list[Column], bool]:
     if not table.num_rows:
         raise HullwatchError(f"{name_of(path)}: the table has no rows. Give a file with labelled records.")
     cells = ({pair["values"]: pair["counts"] for pair in column.value_counts().to_pylist()} for column in table.columns)
-    return [
-        _column(name, counts) for name, counts in zip(layout.names, cells, strict=True)
-    ], layout.origin != "no header"
+    return [_column(name, counts) for name, counts in zip(layout.names, cells, strict=True)], layout.origin != NO_HEADER
 
 
 def _layout(lines: Sequence[bytes]) -> tuple[Layout, int]:
@@ -97,7 +95,7 @@ def _layout(lines: Sequence[bytes]) -> tuple[Layout, int]:
     for at, (delimiter, cells) in enumerate(splits):
         if shapes and (delimiter, len(cells)) == shapes.most_common(1)[0][0] and 2 * cells.count("") < len(cells):
             if sum(map(is_number, cells)) > len(cells) / 10:
-                return Layout("no header", [f"column_{n + 1}" for n in range(len(cells))], delimiter), at
+                return Layout(NO_HEADER, [f"column_{n + 1}" for n in range(len(cells))], delimiter), at
             return Layout("a header", [cell.strip() for cell in cells], delimiter), at + 1
     raise Fault("malformed", "Not a table. Part its columns by commas, semicolons, tabs or bars.")
 

@@ -19,6 +19,8 @@ class Table:
     """The field that names a connection."""
     delimited_messages = False
     """Whether a message may hold delimited lines instead of JSON."""
+    trailing: frozenset[str] = frozenset()
+    """The features that depend on earlier connections."""
 
     def __init__(self, pipeline: Pipeline, sensors: Collection[str]) -> None:
         self.pipeline, self.sensors = pipeline, sensors
@@ -27,6 +29,10 @@ class Table:
         self.categories = [name for sensor in features for name in sensor.categories]
         if misused := {self.id, pipeline.records.label} & {*self.numbers, *self.categories}:
             raise HullwatchError(f"{pipeline.name}: {min(misused)!r} cannot be a feature. Take it out of its sensor.")
+        self._places = (
+            [(pipeline.numbers.index(name), name) for name in self.numbers],
+            [(pipeline.categories.index(name), name) for name in self.categories],
+        )
         self._details = self.details()
         fields: dict[str, Field] = {}
         for field in (*self.inputs(), self.field(self.id, "name"), self.field(pipeline.records.label, "name")):
@@ -75,10 +81,9 @@ class Table:
         numbers = np.full((count, len(pipeline.numbers)), np.nan)
         categories = np.empty((count, len(pipeline.categories)), dtype=object)
         categories.fill("")
-        for matrix, names in ((numbers, pipeline.numbers), (categories, pipeline.categories)):
-            for column, name in enumerate(names):
+        for matrix, places in zip((numbers, categories), self._places, strict=True):
+            for column, name in places:
                 if name in features:
                     matrix[:, column] = features[name]
-        reported = np.empty((count, len(pipeline.sensors)), dtype=bool)
-        reported[:] = [name in self.sensors for name in pipeline.sensors]
+        reported = np.array([[name in self.sensors for name in pipeline.sensors]]).repeat(count, axis=0)
         return Batch(features[self.id], numbers, categories, reported, context)

@@ -18,9 +18,9 @@ ROW_NUMBER = re.compile(r"[0-9]{1,9}")
 
 
 class TextRecords:
-    def __init__(self, format: Table) -> None:
+    def __init__(self, format: Table, *, in_file: bool) -> None:
         self._format = format
-        self.headers = Headers(format)
+        self.headers = Headers(format, in_file=in_file)
 
     def read(self, lines: Sequence[bytes], places: Sequence[int], aside: Aside) -> list[Rows]:
         groups: dict[Layout, tuple[list[bytes], list[int]]] = defaultdict(lambda: ([], []))

@@ -43,7 +43,7 @@ class Windows:
         facts = {
             "source": _hashes(context["source_ip"].tolist()),
             "destination": _hashes(context["destination_ip"].tolist()),
-            "port": np.nan_to_num(context["destination_port"], nan=-1).clip(-1, 65536).astype(np.int32),
+            "port": np.nan_to_num(context["destination_port"], nan=-1).astype(np.int32),
             "start": context["start"],
             "end": context["end"],
             "size": np.nan_to_num(context["source_bytes"]),
