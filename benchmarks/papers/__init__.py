@@ -1,0 +1,1 @@
+"""The five papers' experiments, rerun with Hullwatch's own code. Each module prints one paper's tables."""
