@@ -94,6 +94,7 @@ def test_a_beacon_is_regular_by_its_starts_whatever_its_ends_and_despite_a_misse
 
 def test_memory_levels_off_when_every_address_is_new(monkeypatch):
     monkeypatch.setattr("hullwatch.records.windows.MEMORY", 1000)
+    monkeypatch.setattr("hullwatch.records.windows.SPARE", 1000)
     windows, sizes = Windows(), []
     tracemalloc.start()
     for seed in range(30):

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hullwatch.arrays import Floats, Strings, strings
+from hullwatch.arrays import Floats, Strings
 from hullwatch.records.fields import Kind
 from hullwatch.records.rows import Columns
 
@@ -65,7 +65,7 @@ def respelled(column: NDArray[Any], spell: Callable[[Any], str]) -> Strings:
     """Apply a function once to each distinct value."""
     values = column.tolist()
     spellings = {value: spell(value) for value in set(values)}
-    return strings([spellings[value] for value in values])
+    return np.fromiter(map(spellings.__getitem__, values), object, len(values))
 
 
 def _transport(name: str | float) -> str:

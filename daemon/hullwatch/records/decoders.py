@@ -85,6 +85,14 @@ class Decoder:
         return self._json.rows(records, places)
 
     def _read_mixed(self, values: Sequence[bytes], aside: Aside) -> Rows:
+        if self._reads_file and _are_plain_lines(values):
+            found = _Sorted(lines=list(values), line_places=list(range(len(values))))
+        else:
+            found = self._sort_all(values, aside)
+        objects = self._json.rows(found.records, np.array(found.record_places, dtype=int))
+        return Rows.merge([objects, *self.text.read(found.lines, found.line_places, aside)])
+
+    def _sort_all(self, values: Sequence[bytes], aside: Aside) -> _Sorted:
         found = _Sorted()
         for place, value in enumerate(values):
             pieces = self._pieces(value)
@@ -93,8 +101,7 @@ class Decoder:
                     self._sort(piece, place, found, aside)
                 except Fault as fault:
                     aside.rejects.append(fault.reject(place, piece))
-        objects = self._json.rows(found.records, np.array(found.record_places, dtype=int))
-        return Rows.merge([objects, *self.text.read(found.lines, found.line_places, aside)])
+        return found
 
     def _pieces(self, value: bytes) -> Sequence[bytes]:
         """A message's records: its lines, unless it is one object over several lines, or no records at all."""
@@ -161,6 +168,12 @@ class Decoder:
         if id in ("", self.site):
             raise Fault("no_id", f"The record has no {self.format.id}. Give it one, or a message keyed by one.")
         return id
+
+
+def _are_plain_lines(values: Sequence[bytes]) -> bool:
+    """Whether none of them can be JSON or needs trimming."""
+    text = b"".join(values)
+    return max(map(len, values), default=0) <= MAX_LINE and not any(mark in text for mark in b"{[\r\n" + BOM_UTF8[:1])
 
 
 def _is_one_object(value: bytes) -> bool:

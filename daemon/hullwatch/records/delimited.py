@@ -12,10 +12,13 @@ from pyarrow import compute, csv
 from hullwatch.arrays import Bools, Ints
 from hullwatch.records.fields import Fault, Field, locate
 from hullwatch.records.layouts import WIDE_GAP, Layout
+from hullwatch.records.limits import MAX_TEXT
 from hullwatch.records.rows import Aside, Rows
 
 POOL = pa.system_memory_pool()
 """Arrow's own allocator keeps what it frees."""
+PLAIN = rf"^[!#-&(-~]{{0,{MAX_TEXT}}}$"
+"""Text that needs no second look: short ASCII, with no space or quote."""
 GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 """A fraction to some people, and thousands to others."""
 
@@ -95,6 +98,11 @@ class Cells:
                 pass
         encoded = cells.combine_chunks().dictionary_encode(null_encoding="encode")
         values, faults, codes = [], {}, encoded.indices.to_numpy()
+        if (
+            field.kind in ("text", "name")
+            and compute.all(compute.match_substring_regex(encoded.dictionary, PLAIN)).as_py()
+        ):
+            return np.array(encoded.dictionary.fill_null("").to_numpy(zero_copy_only=False)).take(codes)
         for code, cell in enumerate(encoded.dictionary.to_pylist()):
             try:
                 values.append(self._read(field, (cell or "").strip()))

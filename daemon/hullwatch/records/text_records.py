@@ -5,8 +5,6 @@ from collections import defaultdict
 from collections.abc import Sequence
 from functools import cache
 
-import numpy as np
-
 from hullwatch.records.fields import Fault, lacking
 from hullwatch.records.headers import Headers
 from hullwatch.records.layouts import Layout, split
@@ -14,7 +12,7 @@ from hullwatch.records.limits import MAX_CELL_LINES
 from hullwatch.records.rows import Aside, Rows
 from hullwatch.records.table import Table
 
-ROW_NUMBER = re.compile(r"[0-9]{1,9}")
+ROW_NUMBER_DIGITS = 9
 
 
 class TextRecords:
@@ -52,7 +50,7 @@ class TextRecords:
         rows = read_rows(self._format.fields, layout, lines, places, aside)
         # Every file counts its rows from the start again, so a row's number names no connection.
         ids = rows.columns[self._format.id]
-        ids[np.array([bool(id) and bool(ROW_NUMBER.fullmatch(id)) for id in ids], dtype=bool)] = ""
+        ids[[row for row, id in enumerate(ids.tolist()) if id.isdigit() and len(id) <= ROW_NUMBER_DIGITS]] = ""
         return rows
 
 

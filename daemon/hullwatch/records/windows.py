@@ -2,10 +2,11 @@
 
 There is no clock to advance and nothing to expire. Each record looks back along the chain of its key's latest
 arrivals and compares their times with its own. So a wrong timestamp spoils one record, batch sizes change nothing,
-and a ring of the last `MEMORY` records is the whole state.
+and the last `MEMORY` records are the whole state.
 """
 
 from collections.abc import Iterable, Iterator
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -22,8 +23,10 @@ REPEATS = 16
 HORIZON = 3600.0
 LATENESS = 300.0
 """A record that is up to this many seconds late still sees the connections that overtook it."""
-BLOCK = 512
-RING = 1 << 16
+BLOCK = 500
+"""Not a power of two, whose strides would crowd into a few of the cache's sets."""
+SPARE = 16_384
+"""Room for new arrivals. When it is used up, the remembered ones move to the front."""
 
 SIDE = ("count_2s", "count_60s", "median_age", "unanswered_rate", "refused_rate", "same_port_rate", "ports", "hosts")
 FEATURES = (
@@ -34,8 +37,8 @@ FEATURES = (
 
 class Windows:
     def __init__(self) -> None:
-        self._count = 0
-        self._ring: dict[str, NDArray[Any]] = {}
+        self._next = MEMORY
+        self._facts: Columns = {}
         self._chains = {"source": Chain(), "destination": Chain(), "pair": Chain()}
 
     def add(self, context: Columns, unanswered: Bools, refused: Bools) -> Columns:
@@ -58,67 +61,76 @@ class Windows:
         return dict(zip(FEATURES, values, strict=True))
 
     def _add_block(self, facts: Columns) -> Iterator[NDArray[Any]]:
-        arrivals = np.arange(self._count, self._count + len(facts["end"]))
-        self._count += len(arrivals)
+        if self._next + BLOCK > MEMORY + SPARE:
+            self._forget(self._next - MEMORY)
+        slots = np.arange(self._next, self._next + len(facts["end"]))
+        self._next += len(slots)
+        self._facts = self._facts or {name: np.zeros(MEMORY + SPARE, column.dtype) for name, column in facts.items()}
         for name, column in facts.items():
-            if name not in self._ring:
-                self._ring[name] = np.zeros(RING, column.dtype)
-            self._ring[name][arrivals % RING] = column
+            self._facts[name][slots] = column
         for side, other in (("source", "destination"), ("destination", "source")):
-            yield from self._side(*self._chains[side].extend(facts[side], arrivals, RECENT), other)
-        yield from self._rhythm(*self._chains["pair"].extend(facts["pair"], arrivals, REPEATS))
+            yield from self._side(*self._chains[side].extend(facts[side], slots, RECENT), other)
+        yield from self._rhythm(*self._chains["pair"].extend(facts["pair"], slots, REPEATS))
+
+    def _forget(self, count: int) -> None:
+        self._next -= count
+        for column in self._facts.values():
+            column[:-count] = column[count:]
+        for chain in self._chains.values():
+            chain.forget(count)
 
     def _side(self, slots: Ints, held: Bools, other: str) -> Iterator[NDArray[Any]]:
-        """The values of `SIDE`. Each row of `slots` starts with the connection itself, which always counts."""
-        ends, ports = self._ring["end"][slots], self._ring["port"][slots]
-        age = ends[:, :1] - ends
-        age[:, 0] = 0
+        """The values of `SIDE`. The first row of `slots` is the connection itself, which always counts."""
+        ends, ports = self._facts["end"].take(slots), self._facts["port"].take(slots)
+        age = ends[0] - ends
+        age[0] = 0
         recent = held & (age >= -LATENESS) & (age <= HORIZON)
         earlier, total = recent & (age >= 0), _count(recent)
         yield _count(earlier & (age <= 2))
         yield _count(earlier & (age <= 60))
-        yield _median(np.abs(age[:, 1:]), recent[:, 1:], default=HORIZON)
-        yield _count(recent & self._ring["unanswered"][slots]) / total
-        yield _count(recent & self._ring["refused"][slots]) / total
-        yield _count(recent & (ports == ports[:, :1])) / total
+        yield _median(np.abs(age[1:]), recent[1:], default=HORIZON)
+        yield _count(recent & self._facts["unanswered"].take(slots)) / total
+        yield _count(recent & self._facts["refused"].take(slots)) / total
+        yield _count(recent & (ports == ports[0])) / total
         yield _distinct(ports, recent)
-        yield _distinct(self._ring[other][slots], recent)
+        yield _distinct(self._facts[other].take(slots), recent)
 
     def _rhythm(self, slots: Ints, held: Bools) -> Iterator[NDArray[Any]]:
         """Medians, so that neither a missed beacon nor a wrong timestamp hides a steady rhythm."""
-        gaps = np.diff(np.sort(np.where(held, self._ring["start"][slots], np.nan), axis=1), axis=1)
+        gaps = np.diff(np.sort(np.where(held, self._facts["start"].take(slots), np.nan), axis=0), axis=0)
         known = ~np.isnan(gaps)
         gap = _median(gaps, known, default=HORIZON)
-        jitter = _median(np.abs(gaps - gap[:, None]), known, default=0)
-        sizes, total = self._ring["size"][slots], _count(held)
+        jitter = _median(np.abs(gaps - gap), known, default=0)
+        sizes, total = self._facts["size"].take(slots), _count(held)
         yield total
         yield gap.clip(max=HORIZON)
         yield np.where(_count(known) >= 3, 1 - (jitter / gap.clip(min=1e-6)).clip(max=1), 0)
-        yield _count((held & (sizes == sizes[:, :1]))[:, 1:]) / (total - 1).clip(min=1)
+        yield _count((held & (sizes == sizes[0]))[1:]) / (total - 1).clip(min=1)
 
 
 class Chain:
-    """Links each arrival to the previous one with the same key."""
+    """Links each slot to the previous one with the same key. Slot zero stands for none, and is always too old."""
 
     def __init__(self) -> None:
         self._latest: dict[int, int] = {}
-        self._step = np.full(RING, RING)
+        self._previous = np.zeros(MEMORY + SPARE, np.intp)
 
-    def extend(self, keys: Ints, arrivals: Ints, length: int) -> tuple[Ints, Bools]:
-        """The ring's slots for each arrival and its predecessors, newest first, and which of them exist."""
+    def extend(self, keys: Ints, slots: Ints, length: int) -> tuple[Ints, Bools]:
+        """A column for each new slot, of itself and its predecessors; and which of those are remembered."""
         latest, previous = self._latest, []
-        for key, arrival in zip(keys.tolist(), arrivals.tolist(), strict=True):
-            previous.append(latest.get(key, -RING))
-            latest[key] = arrival
-        if len(latest) > 1.5 * MEMORY:
-            self._latest = {key: last for key, last in latest.items() if arrival - last < MEMORY}
-        self._step[arrivals % RING] = arrivals - previous
-        chain = np.empty((length, len(arrivals)), dtype=np.int64)
-        chain[0] = arrivals
-        for link in range(1, length):
-            chain[link] = chain[link - 1] - self._step[chain[link - 1] & (RING - 1)]
-        chain = np.ascontiguousarray(chain.T)
-        return chain & (RING - 1), chain > (arrivals - MEMORY)[:, None]
+        for key, slot in zip(keys.tolist(), slots.tolist(), strict=True):
+            previous.append(latest.get(key, 0))
+            latest[key] = slot
+        self._previous[slots] = previous
+        chain = np.empty((length, len(slots)), np.intp)
+        chain[0] = slots
+        for newer, older in pairwise(chain):
+            self._previous.take(newer, out=older, mode="clip")
+        return chain, chain > slots - MEMORY
+
+    def forget(self, count: int) -> None:
+        self._latest = {key: slot - count for key, slot in self._latest.items() if slot > count}
+        self._previous[:-count] = (self._previous[count:] - count).clip(min=0)
 
 
 def _hashes(values: Iterable[object]) -> Ints:
@@ -127,16 +139,16 @@ def _hashes(values: Iterable[object]) -> Ints:
 
 
 def _count(mask: Bools) -> Ints:
-    counts: Ints = mask.view(np.uint8).sum(axis=1, dtype=np.uint8).astype(np.intp)
+    counts: Ints = mask.view(np.int8).sum(axis=0, dtype=np.int8)
     return counts
 
 
 def _distinct(values: Ints, counted: Bools) -> Ints:
-    ordered = np.sort(np.where(counted, values, values[:, :1]), axis=1)
-    return 1 + _count(ordered[:, 1:] != ordered[:, :-1])
+    ordered = np.sort(np.where(counted, values, values[0]), axis=0)
+    return 1 + _count(ordered[1:] != ordered[:-1])
 
 
 def _median(values: Floats, counted: Bools, default: float) -> Floats:
-    """The lower median of each row's counted values."""
-    ordered, total = np.sort(np.where(counted, values, np.inf), axis=1), _count(counted)
-    return np.where(total > 0, ordered[np.arange(len(values)), (total - 1) // 2], default)
+    """The lower median of each column's counted values."""
+    ordered, total = np.sort(np.where(counted, values, np.inf), axis=0), _count(counted)
+    return np.where(total > 0, ordered[(total - 1) // 2, np.arange(len(total))], default)

@@ -65,7 +65,8 @@ class Zeek(Flows):
         return super().batch(columns | tidied)
 
     def features(self, columns: Columns, context: Columns) -> Columns:
-        letters = np.array([_letters(history) for history in columns["history"].tolist()]).reshape(-1, len(HISTORY))
+        packed = b"".join(map(_letters, columns["history"].tolist()))
+        letters = np.frombuffer(packed, bool).reshape(-1, len(HISTORY))
         return dict(zip(HISTORY, letters.T, strict=True)) | {
             "proto": context["transport"],
             "sent_packet_size": ratio(columns["orig_ip_bytes"], columns["orig_pkts"]),
@@ -93,5 +94,5 @@ def _sorted_list(text: str) -> str:
 
 
 @lru_cache(maxsize=4096)
-def _letters(history: str) -> tuple[float, ...]:
-    return tuple(float(any(letter in history for letter in letters)) for letters in HISTORY.values())
+def _letters(history: str) -> bytes:
+    return bytes(any(letter in history for letter in letters) for letters in HISTORY.values())
