@@ -6,6 +6,7 @@ from hypothesis import settings
 
 from tests.needs import ROOT, need, program
 from tests.rig import Broker
+from tests.toy import Toy, train
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -26,3 +27,18 @@ def broker(tmp_path_factory):
     program("mvn")
     with Broker(tmp_path_factory.mktemp("kafka")) as running:
         yield running
+
+
+@pytest.fixture(scope="session")
+def trained_toy(tmp_path_factory):
+    return train(tmp_path_factory.mktemp("toy"))
+
+
+@pytest.fixture
+def toy(tmp_path, trained_toy):
+    return Toy(tmp_path, trained_toy)
+
+
+@pytest.fixture
+def kafka_toy(tmp_path, trained_toy, broker):
+    return Toy(tmp_path, trained_toy, broker)

@@ -12,7 +12,7 @@ from hullwatch.cli.terminal import counted, progress, tell
 def classify(name: PipelineName, files: Files, folder: StateFolder = None, settings: Settings = None) -> None:
     """Print a verdict for every record, as JSON Lines.
 
-    Verdicts are in the order of the input. If a row cannot be read the others still get theirs, and the exit status is 1.
+    They are in the input's order. If a row cannot be read the others still get theirs, and the exit status is 1.
 
     \b
     Example:

@@ -94,9 +94,7 @@ def send(pipeline: Pipeline, folder: Path | None, brokers: str | None, labels: S
             label.id for label in state.labels.listed(ids=[str(label.id) for label in labels]) if not label.revision
         ]
         if lost := len(set(waiting).difference(*(found.batch.ids for found in state.recent.find(waiting)))):
-            tell(
-                f"{state.path} does not hold {counted(lost, 'connection')} of these. A label waits until its connection comes."
-            )
+            tell(f"{counted(lost, 'connection')} not found in {state.path}. A label waits until its connection comes.")
 
 
 def _selection(

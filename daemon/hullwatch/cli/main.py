@@ -7,8 +7,9 @@ from typing import Annotated
 import typer
 
 from hullwatch.cli import classify, console, demo, evaluate, label, labels, models, pipelines, queue, replay, run, train
-from hullwatch.cli.terminal import printable, start_logging
+from hullwatch.cli.terminal import start_logging
 from hullwatch.errors import HullwatchError, explained
+from hullwatch.text import printable
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
 for command in (
@@ -23,6 +24,7 @@ for command in (
     console.console,
     pipelines.check,
     pipelines.init,
+    demo.simulate,
 ):
     app.command()(command)
 app.add_typer(models.app, name="models")

@@ -11,8 +11,9 @@ from msgspec import to_builtins
 from typer import Argument
 
 from hullwatch.cli.options import Json, StateFolder, pipeline_of
-from hullwatch.cli.terminal import clock, print_table, printable, tell
+from hullwatch.cli.terminal import clock, print_table, tell
 from hullwatch.errors import HullwatchError, explained
+from hullwatch.text import printable
 
 if TYPE_CHECKING:
     from hullwatch.store.models import Version

@@ -8,8 +8,9 @@ from typer import Argument, Exit, Option
 
 from hullwatch.cli.options import PipelineName, Settings, pipeline_of
 from hullwatch.cli.reading import Tally, require
-from hullwatch.cli.terminal import counted, printable
+from hullwatch.cli.terminal import counted
 from hullwatch.pipeline.settings import Pipeline
+from hullwatch.text import printable
 
 
 def check(

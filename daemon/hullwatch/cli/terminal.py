@@ -1,4 +1,4 @@
-"""What people read: logs and progress on standard error, tables on standard output. Text from records stays text."""
+"""What people read: logs and progress on standard error, tables on standard output."""
 
 import json
 import logging
@@ -8,16 +8,9 @@ from contextlib import contextmanager
 from datetime import UTC, datetime
 from typing import Literal
 
+from hullwatch.text import printable
+
 LogFormat = Literal["text", "json"]
-
-
-def printable(text: str) -> str:
-    r"""Spell out what a terminal would act on.
-
-    >>> printable("caf\xe9\x1b[2J\n")
-    'café\\x1b[2J\\n'
-    """
-    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
 def tell(text: str) -> None:

@@ -8,8 +8,9 @@ from typer import Argument
 
 from hullwatch.cli.options import PipelineName, Settings, StateFolder, opened, pipeline_of
 from hullwatch.cli.reading import Tally, require
-from hullwatch.cli.terminal import counted, printable, progress, tell
+from hullwatch.cli.terminal import counted, progress, tell
 from hullwatch.errors import HullwatchError
+from hullwatch.text import printable
 
 
 def train(

@@ -32,7 +32,7 @@ class Kafka(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class Join(Struct, frozen=True, forbid_unknown_fields=True):
-    wait: Seconds = 5.0
+    wait: Seconds = 10.0
 
 
 class Retrain(Struct, frozen=True, forbid_unknown_fields=True):

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from functools import cached_property
+from unicodedata import normalize
 
 from msgspec import Struct
 
@@ -16,6 +17,7 @@ UNKNOWN = "unknown"
 MAX_CLASSES = 64
 NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}")
 """What can stand in a Kafka topic's name and in a path."""
+TOPIC = re.compile(r"[A-Za-z0-9._-]{1,249}")
 
 
 def spelling(label: str) -> str:
@@ -24,7 +26,7 @@ def spelling(label: str) -> str:
     >>> spelling("Smurf."), spelling(" Web Attack - XSS"), spelling("C&C"), spelling("-1")
     ('smurf', 'web_attack_xss', 'c&c', '-1')
     """
-    return "_".join(re.findall(r"(?:^-(?=\d)|[^\W_]|&)(?:[^\W_]|&)*", label.strip().lower()))
+    return "_".join(re.findall(r"(?:^-(?=\d)|[^\W_]|&)(?:[^\W_]|&)*", normalize("NFKC", label).strip().lower()))
 
 
 class Pipeline(Struct, frozen=True, forbid_unknown_fields=True, dict=True):
@@ -54,7 +56,13 @@ class Pipeline(Struct, frozen=True, forbid_unknown_fields=True, dict=True):
         for name, sensor in self.sensors.items():
             if not sensor.numbers + sensor.categories:
                 raise ValueError(f"The sensor {name!r} has no numbers and no categories")
-        for kind, names in (("feature", self.numbers + self.categories), ("topic", self.streams.values())):
+        topics = [*self.streams.values(), *map(self.topic, Topics.__struct_fields__)]
+        if bad := [topic for topic in topics if not TOPIC.fullmatch(topic)]:
+            raise ValueError(
+                f"{bad[0]!r} is not a Kafka topic's name, which has only letters, digits, '.', '_' and '-'"
+            )
+        labels = [label for name, labels in self.classes.items() for label in {*map(spelling, (name, *labels))}]
+        for kind, names in (("feature", self.numbers + self.categories), ("topic", topics), ("label", labels)):
             if twice := [name for name, count in Counter(names).items() if count > 1]:
                 raise ValueError(f"The {kind} {twice[0]!r} is listed twice")
         if self.records.joined and self.sites:

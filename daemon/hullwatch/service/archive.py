@@ -59,7 +59,7 @@ class Archive:
     def __init__(self, pipeline: Pipeline, state: State, outbox: Outbox, metrics: Metrics) -> None:
         self._pipeline, self._state, self._outbox, self._metrics = pipeline, state, outbox, metrics
         self.unmatched: dict[str, None] = {}
-        self._looked_up = 0
+        self._looked_up, self._counted = 0, state.labels.ever_stored()
         self._news = Every(60)
         self._measure()
 
@@ -85,6 +85,9 @@ class Archive:
 
     def step(self) -> bool:
         """Look up the labels that have been stored since the last step, by this process or by a command."""
+        stored = self._state.labels.ever_stored()
+        self._metrics.labels.inc(stored - self._counted)
+        self._counted = stored
         if not (labels := self._state.labels.unmatched(self._looked_up, LOOKUPS)):
             return False
         self._looked_up, ids = labels[-1][0], dict.fromkeys(id_ for _, id_ in labels)

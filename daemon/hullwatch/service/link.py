@@ -82,7 +82,6 @@ class Link:
                 else:
                     faults.append((place, label))
         refused = store_labels(self._state, self._pipeline, labels)
-        self._metrics.labels.inc(len(labels) - len(refused))
         self.labels_until = delivery.sent[-1]
         # Every scorer sees the same faults. The trainer alone reports them.
         if (faults := faults + [(places[index], why) for index, why in refused.items()]) and "connections" in self._ids:

@@ -68,7 +68,6 @@ class Trainer:
 
     def signatures(self, labels: Sequence[Label]) -> None:
         self._state.labels.add(self._pipeline, labels)
-        self._metrics.labels.inc(len(labels))
 
     def sample(self, batch: Batch) -> None:
         """Take a glimpse of the traffic. An attack that goes on must not become the new normal."""

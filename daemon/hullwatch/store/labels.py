@@ -32,13 +32,12 @@ CREATE TABLE IF NOT EXISTS records (
     id TEXT PRIMARY KEY, numbers BLOB NOT NULL, categories BLOB NOT NULL, reported BLOB NOT NULL, verdict TEXT NOT NULL
 );
 """
-STANDS = f"""labels.label IS NOT NULL AND labels.quarantine IS NULL AND NOT EXISTS (
-    SELECT 1 FROM labels AS other
-    WHERE other.id = labels.id AND other.seq != labels.seq AND other.quarantine IS NULL AND CASE
-        WHEN other.source = '{SIGNATURE}' THEN labels.source = '{SIGNATURE}' AND other.seq > labels.seq
-        ELSE other.seq > labels.seq OR labels.source = '{SIGNATURE}' AND other.label IS NOT NULL
-    END
-)"""
+_RIVALS = "FROM labels AS rival WHERE rival.id = labels.id AND rival.quarantine IS NULL"
+STANDS = f"""labels.label IS NOT NULL AND labels.quarantine IS NULL AND CASE WHEN labels.source = '{SIGNATURE}'
+    THEN NOT EXISTS (SELECT 1 {_RIVALS} AND rival.seq > labels.seq)
+        AND (SELECT rival.label {_RIVALS} AND rival.source != '{SIGNATURE}' ORDER BY rival.seq DESC LIMIT 1) IS NULL
+    ELSE NOT EXISTS (SELECT 1 {_RIVALS} AND rival.seq > labels.seq AND rival.source != '{SIGNATURE}')
+END"""
 """True of the one label that counts for an id: the last, except that an analyst's outranks a signature's."""
 MAX_UNMATCHED = 200_000
 
@@ -164,6 +163,9 @@ class LabelStore:
             batch.reported[at] = np.frombuffer(b"".join(reported), bool).reshape(len(at), -1)
         return batch
 
+    def ever_stored(self) -> int:
+        return int(self.db.value("SELECT seq FROM sqlite_sequence WHERE name = 'labels'") or 0)
+
     def classes(self) -> list[str]:
         return list(msgspec.json.decode(self.db.mark("classes") or "[]"))
 
@@ -214,7 +216,8 @@ class LabelStore:
         with self.db.transaction():
             revision = self._next_revision()
             released = self.db.execute(
-                "UPDATE labels SET quarantine = NULL, revision = ? WHERE quarantine IS NOT NULL AND batch = coalesce(?, batch)",
+                "UPDATE labels SET quarantine = NULL, revision = ?"
+                " WHERE quarantine IS NOT NULL AND batch = coalesce(?, batch)",
                 (revision, batch),
             ).rowcount
             if released and vouched:

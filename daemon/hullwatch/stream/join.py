@@ -1,10 +1,11 @@
 """Join the sensors' records by id. Waiting connections are rows of one table of arrays."""
 
+from collections import Counter
 from collections.abc import Collection, Mapping
 
 import numpy as np
 
-from hullwatch.arrays import Bools, Ints
+from hullwatch.arrays import Ints
 from hullwatch.pipeline.settings import Pipeline
 from hullwatch.records.batch import Batch
 from hullwatch.stream.memory import Memory
@@ -70,34 +71,37 @@ class Join:
         read_until = np.array([caught_up.get(sensor, -np.inf) for sensor in self._sensors])
         silent = (reported | (notes["since"][:, None] + self._pipeline.join.wait <= read_until)).all(axis=1)
         overtaken = (reported & (self._joined[notes["part"]] - notes["place"] > self._limit)).any(axis=1)
-        expired = rows[silent | overtaken]
-        if not len(expired) and len(rows) and self._stuck(caught_up, now):
-            expired = self._stalest(rows)
+        expired = rows[silent | overtaken] if (silent | overtaken).any() else self._deadlocked(rows, caught_up, now)
         connections = self._table.take(expired)
         self._release(expired)
         return connections
 
     def ahead(self) -> list[Part]:
         """The parts to pause until the other sensors catch up."""
-        return [part for part, full in zip(self._parts, self._full(), strict=True) if full]
+        siblings = Counter(part.stream for part in self._parts)
+        waiting = zip(self._parts, self._waiting.tolist(), strict=True)
+        return [part for part, count in waiting if count * siblings[part.stream] >= self._limit]
 
     def oldest_turn(self) -> int | None:
         return int(self._notes["turn"][next(iter(self._rows.values()))]) if self._rows else None
 
-    def _full(self) -> Bools:
-        siblings = [sum(other.stream == part.stream for other in self._parts) for part in self._parts]
-        return np.asarray(self._waiting * siblings >= self._limit, dtype=bool)
+    def _deadlocked(self, rows: Ints, caught_up: Mapping[str, float], now: float) -> Ints:
+        """Paused sensors wait for each other for ever if their backlogs hold different connections.
 
-    def _stuck(self, caught_up: Mapping[str, float], now: float) -> bool:
-        """Whether paused sensors would wait for each other for ever, because their backlogs hold different connections."""
+        That follows when retention has cut the topics at different places. The sensor with the stalest records gives
+        up the older half of them.
+        """
         drained = {sensor for sensor, until in caught_up.items() if now - until < self._pipeline.join.wait}
-        paused = {part.stream for part in self.ahead()} - drained
-        return len(paused) > 1 and paused | drained == set(self._sensors)
-
-    def _stalest(self, rows: Ints) -> Ints:
-        """The older half of these rows, by when their records were sent."""
-        sent = self._table.column("sent", 0.0)[rows]
-        return rows[np.argsort(sent, kind="stable")[: len(rows) // 2 + 1]]
+        ahead = self.ahead()
+        for number in {part.number for part in ahead}:
+            paused = {part.stream for part in ahead if part.number == number} - drained
+            if len(paused) > 1 and paused | drained == set(self._sensors):
+                lane = np.array([part.number == number for part in self._parts])
+                stuck = rows[(lane[self._notes["part"][rows]] & self._table.reported[rows]).any(axis=1)]
+                stuck = stuck[np.argsort(self._table.column("sent", 0.0)[stuck], kind="stable")]
+                alike = stuck[(self._table.reported[stuck, None] == self._table.reported[stuck[:1]]).all(axis=(1, 2))]
+                return alike[: len(alike) // 2 + 1]
+        return rows[:0]
 
     def _rows_of(self, ids: list[str], turn: int, now: float) -> Ints:
         if new := [id_ for id_ in dict.fromkeys(ids) if id_ not in self._rows]:

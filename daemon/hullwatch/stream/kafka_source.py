@@ -48,9 +48,9 @@ class KafkaSource:
             group_id=group,
             auto_offset_reset="none",
             partition_assignment_strategy=[RangePartitionAssignor if joined else SiteAssignor],
-            max_poll_records=6000,
+            max_poll_records=50_000,
             max_partition_fetch_bytes=1 << 18,
-            fetch_max_bytes=4 << 20,
+            fetch_max_bytes=1 << 20,
             fetch_max_wait_ms=400,
             session_timeout_ms=10_000,
             heartbeat_interval_ms=2000,
@@ -184,7 +184,7 @@ class KafkaSource:
             log.error("%s[%d]: retention deleted %d messages before they were read.", *partition, count)
 
     def _survey(self) -> None:
-        """Ask the brokers where the partitions end, which tells the lag, and whether a sensor is silent or only unread."""
+        """Ask where the partitions end, which tells the lag, and whether a sensor is silent or only unread."""
         now = time.monotonic()
         self._next_survey = now + SURVEY_SECONDS
         ends = self._consumer.end_offsets(list(self._partitions.values()), TIMEOUT_MS)

@@ -57,7 +57,7 @@ class Alignment:
         if len(set(ways.values())) > 1:
             listed = "; ".join(f"{topic} by {way}" for topic, way in ways.items())
             raise HullwatchError(
-                f"The sensors hash ids to partitions differently: {listed}. Scorers would each get part of a connection."
+                f"The sensors hash ids to partitions differently: {listed}. That splits connections among scorers."
                 " Give all sensors one partitioner (librdkafka: partitioner=murmur2_random), or run one scorer."
             )
 

@@ -1,0 +1,88 @@
+"""Idling, retraining, and the delay from record to verdict while both go on."""
+
+import json
+import time
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+import psutil
+
+from benchmarks.daemon.bench import TEST, Bench, Traffic, watch
+
+RATE = 2000
+STEP = 20
+LABELS = 1000
+
+
+def latency(bench: Bench) -> Iterator[tuple[str, str]]:
+    """From the producer's `send` to the broker's append of the alert."""
+    pipeline = bench.pipeline(**{"message.timestamp.type": "LogAppendTime"})
+    with bench.daemon(pipeline, "--set=retrain.every=10") as daemon, bench.producer(pipeline) as producer:
+        process = psutil.Process(daemon.ready().process.pid)
+        time.sleep(2)
+        process.cpu_percent()
+        time.sleep(15)
+        yield "Idle", f"{process.cpu_percent():.1f}% of a core"
+
+        began, sent, rows, swapped = time.time(), [], bench.traffic.draw(300 * RATE, 0.035), None
+        for first in range(0, len(rows), STEP):
+            time.sleep(max(began + first / RATE - time.time(), 0))
+            sent.append(time.time())
+            bench.send(producer, pipeline, rows[first : first + STEP], first)
+            producer.backlog()
+            if first == 5 * RATE:
+                bench.label(producer, pipeline, np.arange(LABELS), bench.traffic.labels[rows[:LABELS]].tolist())
+            if first % RATE == 0 and not swapped and daemon.metric("model_swaps_total"):
+                swapped = first
+            if swapped and first >= swapped + 10 * RATE:
+                break
+        producer.finish()
+        daemon.reaches("verdicts_total", len(sent) * STEP)
+    alerts = bench.broker.messages(pipeline.topic("verdicts"))
+    delays = [
+        alert.timestamp - 1000 * sent[int(json.loads(alert.value)["event"]["id"][1:]) // STEP] for alert in alerts
+    ]
+    p50, p99, most = np.percentile(delays, [50, 99, 100])
+    what = (
+        f"Record to verdict at {RATE:,} connections/s, over {len(sent) * STEP / RATE:.0f} s with a retrain and a swap"
+    )
+    yield what, f"p50 {p50:.0f} ms, p99 {p99:.0f} ms, worst {most:.0f} ms"
+
+
+def retraining(bench: Bench) -> Iterator[tuple[str, str]]:
+    """The labels are KDDTest+'s, because they disturb the model as labels from the training file would not."""
+    bench = replace(bench, traffic=Traffic(TEST))
+    pipeline, seconds = bench.pipeline(), []
+    settings = ("--set=retrain.every=10", f"--set=retrain.min_labels={LABELS}")
+    with bench.daemon(pipeline, *settings) as daemon, bench.producer(pipeline) as producer:
+        daemon.ready()
+        for round_ in range(4):
+            rows = np.arange(round_ * LABELS, (round_ + 1) * LABELS)
+            bench.send(producer, pipeline, rows, rows[0])
+            bench.label(producer, pipeline, rows, bench.traffic.labels[rows].tolist())
+            list(watch(daemon, "model_swaps_total", round_ + 1, every=1))
+            seconds.append(daemon.metric("retrain_seconds"))
+    yield (
+        f"Trigger to swap after {LABELS:,} new labels, four times in a row",
+        ", ".join(f"{each:.1f} s" for each in seconds),
+    )
+
+
+def correcting(bench: Bench) -> Iterator[tuple[str, str]]:
+    """A normal connection is labelled as an attack, and its twins are sent until one is corrected."""
+    pipeline, seconds = bench.pipeline(), []
+    with bench.daemon(pipeline, "--set=retrain.every=9999") as daemon, bench.producer(pipeline) as producer:
+        daemon.ready()
+        for round_, row in enumerate(bench.traffic.draw(10, 0)[:, None]):
+            bench.send(producer, pipeline, row, first := round_ * 1000)
+            bench.label(producer, pipeline, np.array([first]), [name := f"new{round_}"])
+            began = time.monotonic()
+            while not daemon.metric("verdicts_total", class_=name) and time.monotonic() < began + 20:
+                bench.send(producer, pipeline, row, first := first + 1)
+                time.sleep(0.05)
+            seconds.append(time.monotonic() - began)
+    yield (
+        "From a label to a corrected look-alike, ten times",
+        f"median {np.median(seconds):.1f} s, worst {max(seconds):.1f} s",
+    )

@@ -1,0 +1,106 @@
+"""A daemon in a process of its own, reached as any user would reach it: through files, or through Kafka."""
+
+import subprocess
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from secrets import token_hex
+from typing import Any
+
+import msgspec
+
+from hullwatch.errors import HullwatchError
+from hullwatch.pipeline.loading import load_pipeline
+from hullwatch.pipeline.settings import Pipeline
+from hullwatch.service.teaching import send_to_kafka, send_to_state
+from hullwatch.service.topics import stream_topics, topics_for
+from hullwatch.store.label import Label
+from hullwatch.store.state import State
+from hullwatch.stream.cluster import Cluster
+from hullwatch.stream.kafka_sink import Producer
+from hullwatch.stream.kafka_tail import KafkaTail
+
+SETTINGS = ("output.publish=all", "retrain.every=3", "baseline.connections=4000")
+
+
+@dataclass(frozen=True)
+class Site:
+    pipeline: Pipeline
+    state: State
+    send: Callable[[Sequence[bytes]], object]
+    receive: Callable[[], Sequence[bytes]]
+    label: Callable[[Sequence[Label]], None]
+    process: subprocess.Popen[bytes]
+    log: Path
+
+    def verdicts(self) -> list[dict[str, Any]]:
+        """Those that have come since the last call."""
+        if self.process.poll() is not None:
+            last_words = self.log.read_text().strip().rpartition("\n")[2]
+            raise HullwatchError(f"The demo's daemon has stopped: {last_words}")
+        return [msgspec.json.decode(line) for line in self.receive()]
+
+
+@contextmanager
+def site(folder: Path, brokers: str | None) -> Iterator[Site]:
+    # With a name of its own, the demo touches no real pipeline's topics or consumer group.
+    settings = (*SETTINGS, f"name=demo-{token_hex(3)}")
+    pipeline = load_pipeline("zeek", settings)
+    with ExitStack() as stack:
+        state = stack.enter_context(State(folder / "state", pipeline, create=True))
+        output = stack.enter_context((folder / "verdicts.jsonl").open("wb"))
+        if brokers:
+            source, label = ["--brokers", brokers], partial(send_to_kafka, pipeline, brokers)
+            send, receive = _through_kafka(pipeline, Cluster(brokers, pipeline.kafka), stack)
+        else:
+            source, label = ["--follow", "conn.log"], partial(send_to_state, pipeline, state)
+            send, receive = _through_files(folder / "conn.log", folder / "verdicts.jsonl", stack)
+        command = [
+            sys.executable,
+            "-P",
+            "-m",
+            "hullwatch",
+            "run",
+            "zeek",
+            "--state",
+            "state",
+            "--listen",
+            "127.0.0.1:0",
+            *source,
+        ]
+        command += [f"--set={setting}" for setting in settings]
+        errors = stack.enter_context((log := folder / "daemon.log").open("wb"))
+        process = stack.enter_context(
+            subprocess.Popen(command, cwd=folder, stdout=output, stderr=errors, process_group=0)
+        )
+        stack.callback(process.terminate)
+        yield Site(pipeline, state, send, receive, label, process, log)
+
+
+Ends = tuple[Callable[[Sequence[bytes]], object], Callable[[], Sequence[bytes]]]
+
+
+def _through_files(records: Path, verdicts: Path, stack: ExitStack) -> Ends:
+    writer, reader = stack.enter_context(records.open("wb", buffering=0)), stack.enter_context(verdicts.open("rb"))
+
+    def receive() -> list[bytes]:
+        *lines, unfinished = reader.read().split(b"\n")
+        reader.seek(-len(unfinished), 1)
+        return lines
+
+    return lambda lines: writer.write(b"\n".join((*lines, b""))), receive
+
+
+def _through_kafka(pipeline: Pipeline, cluster: Cluster, stack: ExitStack) -> Ends:
+    cluster.ensure(stream_topics(pipeline, ()) | topics_for(pipeline, ["verdicts"]))
+    producer, (topic,) = stack.enter_context(closing(Producer(cluster))), pipeline.streams.values()
+    tail = stack.enter_context(closing(KafkaTail(cluster, {"verdicts": pipeline.topic("verdicts")}, lambda part: None)))
+
+    def send(lines: Sequence[bytes]) -> None:
+        producer.send(topic, [None] * len(lines), lines)
+        producer.finish()
+
+    return send, lambda: [value for delivery in tail.poll(0.02) for value in delivery.values]

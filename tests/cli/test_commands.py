@@ -1,0 +1,131 @@
+import json
+import socket
+import subprocess
+import sys
+
+import pytest
+
+from hullwatch.cli.main import app
+from tests.rig import hullwatch
+from tests.toy import connections, write_table
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def test_classify_keeps_the_order_needs_no_labels_and_accounts_for_a_bad_row(toy):
+    rows = connections(30)
+    table = [{name: value for name, value in row.items() if name != "label"} for row in rows]
+    table[7]["rate"] = "fast"
+    done = toy.command("classify", ..., write_table(toy.folder / "new.csv", table), status=1)
+    del rows[7]
+    verdicts = [json.loads(line) for line in done.stdout.splitlines()]
+    assert [(v["event"]["id"].rpartition(":")[2], v["event"]["kind"]) for v in verdicts] == [
+        (row["id"], "alert" if row["label"] == "flood" else "event") for row in rows
+    ]
+    assert "new.csv, line 9: rate" in done.stderr
+    assert "Read 29 records, rejected 1." in done.stderr
+
+
+def test_evaluate_never_changes_the_state_and_a_stream_learns_a_new_attack(toy):
+    rows = [row for pair in zip(connections(400), connections(400, "worm"), strict=True) for row in pair]
+    table, before = write_table(toy.folder / "new.csv", rows), contents(toy.state)
+    static = json.loads(toy.command("evaluate", ..., table, "--json").stdout)
+    stream = json.loads(
+        toy.command(
+            "evaluate", ..., table, "--json", "--labels", 0.5, "--every", 200, "--report", toy.folder / "r.html"
+        ).stdout
+    )
+    assert (static["records"], static["recall"]["worm"], static["recall"]["dos"]) == (800, 0, 1)
+    assert stream["recall"]["worm"] == pytest.approx(0.75, abs=0.03)
+    assert "worm" in (toy.folder / "r.html").read_text()
+    assert contents(toy.state) == before
+
+
+def test_exported_labels_train_the_same_classes_elsewhere_and_a_batch_can_be_retracted(toy):
+    exported, elsewhere = toy.folder / "labels.jsonl", toy.folder / "elsewhere"
+    exported.write_text(toy.command("labels", "export", ...).stdout)
+    toy.command("label", ..., "--file", exported, state=elsewhere)
+    assert "normal, dos from 1,500 records" in toy.command("train", ..., state=elsewhere).stdout
+    assert toy.command("labels", "export", ..., state=elsewhere).stdout == exported.read_text()
+
+    first = json.loads(exported.read_text().partition("\n")[0])
+    batch = toy.command("label", ..., first["id"], "\x1b[31mworm").stderr.split()[-1].rstrip(".")
+    assert "31mworm" in (listed := toy.command("labels", "list", ...).stdout)
+    assert "\x1b" not in listed
+    toy.command("labels", "retract", ..., batch)
+    assert toy.command("labels", "export", ...).stdout == exported.read_text()
+
+
+def test_models_are_listed_shown_and_rolled_back(toy):
+    toy.command("train", ..., write_table(toy.folder / "more.csv", connections(30, "worm")))
+    assert "failures" in toy.command("models", "show", 1).stdout
+    assert "30" in toy.command("models", "rollback").stderr
+    versions = json.loads(toy.command("models", "list", "--json").stdout)
+    assert [(v["version"], v["status"], v["current"]) for v in versions] == [
+        (2, "rolled back", False),
+        (1, "accepted", True),
+    ]
+    assert "worm" not in toy.command("train", ...).stdout
+
+
+def test_a_file_that_fails_midway_stores_nothing(toy):
+    rows = connections(5, "worm") + [connections(1)[0] | {"label": f"class{n}"} for n in range(70)]
+    before = toy.command("labels", "list", ...).stdout
+    assert (
+        "line 68: more than 64 classes"
+        in toy.command("train", ..., write_table(toy.folder / "t.csv", rows), status=1).stderr
+    )
+    assert toy.command("labels", "list", ...).stdout == before
+
+
+@pytest.mark.parametrize(
+    ("words", "says"),
+    [
+        ("check nothing", "no such file or built-in pipeline"),
+        ("check zeek --set retrain.every=soon", "retrain.every"),
+        ("check zeek --set retrian.every=1", "retrian"),
+        ("check zeek .", "directory"),
+        ("train zeek missing.log", "missing.log: no such file"),
+        ("train zeek - --set train.device=cuda", "train.device"),
+        ("classify zeek -", "no state here yet"),
+        ("run zeek", "--brokers HOSTS, or --follow"),
+        ("run zeek --brokers a;b", "expected HOST:PORT"),
+        ("run zeek --brokers 127.0.0.1:PORT", "no Kafka broker answered"),
+        ("run zeek --brokers 127.0.0.1:PORT --role fusion", "share one record"),
+        ("run nsl-kdd --brokers 127.0.0.1:PORT --role sensor", "basic, content, traffic"),
+        ("label zeek C1", "ID and LABEL"),
+        ("label zeek --src 10.0.0.256 scan", "10.0.0.256"),
+        ("models list", "--state"),
+    ],
+)
+def test_a_mistake_gives_one_clear_line(tmp_path, monkeypatch, words, says):
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path))
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        done = hullwatch(*words.replace("PORT", str(closed.getsockname()[1])).split(), status=1, cwd=tmp_path, input="")
+    (line,) = done.stderr.splitlines()
+    assert says in line
+
+
+def test_every_command_has_an_example_and_help_loads_no_array_library():
+    commands = [
+        *app.registered_commands,
+        *(c for group in app.registered_groups for c in group.typer_instance.registered_commands),
+    ]
+    assert all("  hullwatch " in command.callback.__doc__ for command in commands)
+    code = "import sys, hullwatch.cli.main; sys.exit('numpy' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+@pytest.mark.parametrize("kafka", [False, True])
+def test_the_demo_misses_learns_and_catches_an_attack(request, kafka):
+    brokers = ["--brokers", request.getfixturevalue("broker").address] if kafka else []
+    words = hullwatch("demo", "--seconds", 8, *brokers).stdout.split()
+    before, after = (
+        float(word.rstrip("%")) for word in words[words.index("Summary:") :] if word.endswith("%") and "." not in word
+    )
+    assert "simulated;" in words
+    assert before < 30 < 80 < after

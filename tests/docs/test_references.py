@@ -1,0 +1,64 @@
+"""The manual against the code."""
+
+import json
+import re
+import shlex
+
+import msgspec
+import pytest
+from typer.main import get_command
+
+from hullwatch.cli.main import app
+from hullwatch.pipeline.layout import Sensor
+from hullwatch.pipeline.loading import load_pipeline
+from hullwatch.pipeline.settings import Pipeline
+from tests.needs import ROOT
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+every_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+
+
+def settings(struct, prefix=""):
+    for field in msgspec.structs.fields(struct):
+        if isinstance(field.default, msgspec.Struct):
+            yield from settings(type(field.default), f"{field.name}.")
+        elif field.name == "sensors":
+            yield from settings(Sensor, "sensors.NAME.")
+        else:
+            shown = isinstance(field.default, bool | int | float | str) and field.default != ""
+            yield prefix + field.name, json.dumps(field.default) if shown else ""
+
+
+def test_the_settings_reference_has_every_setting_with_its_default():
+    rows = re.findall(
+        r"^\| `([\w.]+)` \|(?: `(.*?)`)?[^|]*\|", (ROOT / "docs" / "settings.md").read_text(), re.MULTILINE
+    )
+    assert dict(rows) == dict(settings(Pipeline))
+
+
+@every_page
+def test_links_lead_somewhere(page):
+    for target in re.findall(r"\]\((?!https?:)([^)]+)\)", page.read_text()):
+        path, _, anchor = target.partition("#")
+        linked = page.parent / path if path else page
+        assert linked.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", linked.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings], target
+
+
+@every_page
+def test_examples_are_valid(page, tmp_path):
+    for text in blocks(page, "toml"):
+        if text.startswith("extends"):
+            (file := tmp_path / "example.toml").write_text(text)
+            load_pipeline(str(file))
+    for line in re.findall(r"^hullwatch [^|>&\n]*", "".join(blocks(page, "sh")).replace("\\\n", ""), re.MULTILINE):
+        command, words = get_command(app), shlex.split(line, comments=True)[1:]
+        while hasattr(command, "commands"):
+            command = command.commands[words.pop(0)]
+        command.make_context("hullwatch", words)

@@ -1,0 +1,145 @@
+import numpy as np
+import pytest
+
+from hullwatch.errors import HullwatchError
+from hullwatch.pipeline.layout import Sensor
+from hullwatch.pipeline.serving import Store
+from hullwatch.pipeline.settings import MAX_CLASSES, Pipeline
+from hullwatch.records.batch import Batch
+from hullwatch.store.label import Label, labels_in
+from hullwatch.store.state import State
+from hullwatch.store.training_set import TrainingSet, changes
+
+PIPELINE = Pipeline(
+    "test", {"a": Sensor(("x",), ("kind",)), "b": Sensor(("y",))}, classes={"dos": ("smurf",)}, store=Store(labels=100)
+)
+
+
+@pytest.fixture
+def store(tmp_path):
+    with State(tmp_path, PIPELINE, create=True) as state:
+        yield state.labels
+
+
+def records(*ids, reported=(True, True)):
+    batch = Batch.unset(PIPELINE, ids)
+    batch.numbers[:], batch.categories[:], batch.reported[:] = np.where(reported, [1.5, 2.5], np.nan), 'é"\n', reported
+    return batch
+
+
+def taught(store):
+    examples = changes(store, PIPELINE, 0).examples
+    return dict(zip(examples.batch.ids, examples.classes, strict=True))
+
+
+def teach(store, *labels):
+    store.add(PIPELINE, labels)
+    store.attach(PIPELINE, records(*{label.id for label in labels}))
+
+
+@pytest.mark.parametrize(
+    ("given", "stands"),
+    [
+        (["analyst:Smurf."], "dos"),
+        (["analyst:smurf", "analyst:normal"], "normal"),
+        (["analyst:normal", "signature:scan"], "normal"),
+        (["signature:scan", "analyst:normal"], "normal"),
+        (["signature:scan", "signature:worm"], "worm"),
+        (["analyst:smurf", "analyst:"], None),
+        (["signature:scan", "analyst:"], None),
+        (["analyst:smurf", "signature:"], "dos"),
+        (["analyst:smurf", "analyst:", "analyst:smurf"], "dos"),
+        (["analyst:smurf", "analyst:", "signature:scan"], "scan"),
+    ],
+)
+@pytest.mark.parametrize("together", [True, False])
+def test_the_last_label_wins_except_that_an_analysts_outranks_a_signatures(store, given, stands, together):
+    labels = [Label("c", name or None, source=source) for source, _, name in (each.partition(":") for each in given)]
+    for some in [labels] if together else [[label] for label in labels]:
+        teach(store, *some)
+    assert changes(store, PIPELINE, 0).examples.classes.tolist() == ([stands] if stands else [])
+
+
+def test_a_label_waits_for_its_record_and_counts_once(store):
+    store.add(PIPELINE, [Label("c", "smurf")] * 2)
+    assert ([id_ for _, id_ in store.unmatched()], store.waiting(0)) == (["c"], 0)
+    store.attach(PIPELINE, records("c"))
+    learned = store.revision()
+    teach(store, Label("c", "smurf"))
+    assert (store.unmatched(), store.waiting(0), store.waiting(learned)) == ([], 1, 0)
+
+
+def test_sensors_at_the_edge_each_add_their_part_of_a_record(store):
+    store.add(PIPELINE, [Label("c", "smurf")])
+    store.attach(PIPELINE, records("c", reported=(False, True)))
+    store.attach(PIPELINE, records("c", reported=(True, False)))
+    batch = changes(store, PIPELINE, 0).examples.batch
+    assert (batch.numbers.tolist(), batch.categories.tolist(), batch.reported.all()) == ([[1.5, 2.5]], [['é"\n']], True)
+
+
+def test_quarantine_and_undo_bring_back_the_label_that_stood_before(store):
+    teach(store, Label("c", "normal", batch="first"))
+    learned = store.revision()
+    teach(store, Label("c", "smurf", batch="second"), Label("d", "smurf", batch="second"))
+    assert store.quarantine(learned, store.revision(), "refused") == ["second"]
+    assert (taught(store), store.waiting(learned)) == ({"c": "normal"}, 0)
+    assert store.release("second", vouched=True) == 2
+    assert taught(store) == {"c": "dos", "d": "dos"}
+    learned = store.revision()
+    store.add(PIPELINE, [Label(id_, None, batch="second") for id_ in "cd"] * 2)
+    assert (taught(store), store.waiting(learned)) == ({"c": "normal"}, 2)
+
+
+def test_the_bound_thins_common_labels_and_spares_rare_ones(store):
+    training_set = TrainingSet(store, PIPELINE)
+    for name, count in (("rare", 5), ("normal", 300), ("smurf", 200)):
+        teach(store, *(Label(f"{name}{n}", name) for n in range(count)))
+        examples, _ = training_set.read(0)
+    assert dict(zip(*np.unique(examples.classes, return_counts=True), strict=True)) == {
+        "rare": 5,
+        "normal": 47,
+        "dos": 47,
+    }
+    assert "smurf199" in examples.batch.ids
+    assert set(examples.batch.ids) == set(taught(store)) == set(store.db.values("SELECT id FROM records"))
+
+
+def test_classes_are_bounded(store):
+    refused = store.add(PIPELINE, [Label(str(n), f"class{n}") for n in range(MAX_CLASSES)] + [Label("x", "smurf")])
+    assert refused == [MAX_CLASSES - 2, MAX_CLASSES - 1]
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        b"",
+        b"\xff",
+        b"[]",
+        b'{"id": "c"}',
+        b'{"label": "x"}',
+        b'{"id": "c", "label": 5}',
+        b'{"id": "c", "label": "?"}',
+        b'{"id": "c", "label": "unknown"}',
+        b'{"id": "c", "label": "x", "record": {"a": ' + b"[" * 100_000,
+    ],
+)
+def test_a_bad_label_gives_its_reason(message):
+    (reason,) = labels_in(message)
+    assert reason.startswith("Not a label")
+
+
+def test_a_bad_line_spares_its_neighbours():
+    first, bad, last = labels_in(b'{"id": 7, "label": "a"}\r\nnonsense\n{"id": "c", "label": null}\n')
+    assert (first, type(bad), last) == (Label(7, "a"), str, Label("c", None))
+
+
+def test_a_newer_format_is_refused_and_left_untouched(tmp_path):
+    (tmp_path / "format").write_text("2\n")
+    with pytest.raises(HullwatchError, match="Upgrade Hullwatch"):
+        State(tmp_path, PIPELINE, create=True)
+    assert [path.name for path in tmp_path.iterdir()] == ["format"]
+
+
+def test_another_pipelines_state_is_refused(tmp_path, store):
+    with pytest.raises(HullwatchError, match="other sensors or features"):
+        State(tmp_path, Pipeline("other", {"a": Sensor(("x",))}))

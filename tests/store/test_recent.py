@@ -1,0 +1,108 @@
+import time
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from hullwatch.arrays import strings
+from hullwatch.detect.decided import Decided
+from hullwatch.detect.verdicts import Verdicts
+from hullwatch.pipeline.layout import Sensor
+from hullwatch.pipeline.settings import Pipeline
+from hullwatch.records.batch import Batch
+from hullwatch.service import teaching
+from hullwatch.store import recent, shelf
+from hullwatch.store.packing import pack, unpack
+from hullwatch.store.recent import Selection
+from hullwatch.store.sample import TrafficSample
+from hullwatch.store.state import State
+
+PIPELINE = Pipeline("test", {"a": Sensor(tuple("uvwxyz"), ("kind",))})
+
+
+def decided(ids, class_="normal"):
+    batch, count = Batch.unset(PIPELINE, [str(id_) for id_ in ids]), len(ids)
+    batch.numbers[:], batch.reported[:] = np.random.default_rng(count).random(batch.numbers.shape), True
+    batch.context.update(
+        start=np.arange(count, dtype=float), source_ip=strings([f"10.0.{n % 2}.1" for n in range(count)])
+    )
+    classes, ones = strings([class_] * count), np.ones(count, dtype=int)
+    return Decided.of(
+        PIPELINE, batch, Verdicts(classes, ones / 2, ones < 0, ones, ones * 0, classes[:, None], ones[:, None] / 2)
+    )
+
+
+@pytest.fixture
+def state(tmp_path, monkeypatch):
+    monkeypatch.setattr(shelf, "INDEX_ROWS", 3000)
+    with State(tmp_path, PIPELINE, create=True) as opened:
+        yield opened
+
+
+def holds(state, *ids):
+    return state.recent.holds(strings([str(id_) for id_ in ids])).tolist()
+
+
+def test_connections_are_found_after_a_restart_in_sealed_and_open_indexes(state):
+    for start in range(0, 10_000, 2000):
+        state.recent.add(decided(range(start, start + 2000)), 100)
+    with State(state.path) as reopened:
+        assert holds(reopened, 0, 4321, 9999, 10_000) == [True, True, True, False]
+        (found,) = reopened.recent.find(["4321"])
+    assert (found.batch.numbers[0] == decided(range(2000)).batch.numbers[321]).all()
+
+
+def test_ids_with_the_same_checksum_are_told_apart(state):
+    state.recent.add(decided(["plumless"]), 100)
+    assert holds(state, "plumless", "buckeroo") == [True, False]
+
+
+def test_the_budget_drops_old_connections_before_alerts(state):
+    state.recent.add(decided(["alert"], "dos"), 1)
+    for start in range(0, 60_000, 2000):
+        state.recent.add(decided(range(start, start + 2000)), 1)
+    assert holds(state, "alert", 0, 59_999) == [True, False, True]
+    assert state.recent.others.size() <= 1 << 20
+    assert len(list((state.path / "recent").glob("*.npy"))) < 8
+
+
+def test_alerts_go_after_a_week(state, monkeypatch):
+    state.recent.add(decided(["old"], "dos"), 100)
+    later = time.time() + recent.WEEK + 1
+    monkeypatch.setattr(time, "time", lambda: later)
+    state.recent.add(decided(["new"], "dos"), 100)
+    assert holds(state, "old", "new") == [False, True]
+
+
+def test_a_large_selection_is_thinned_evenly(state, monkeypatch):
+    monkeypatch.setattr(teaching, "MOST_SELECTED", 1000)
+    state.recent.add(decided(range(10_000)), 100)
+    found, total = teaching.select(state, Selection(source="10.0.1.0/24", since=2000))
+    assert total == 4000
+    assert found.times.tolist() == list(range(2001, 10_000, 8))
+
+
+def test_the_sample_is_bounded_and_fair_to_early_and_late_traffic(state):
+    sample = TrafficSample(state.recent_db, PIPELINE, size=1000)
+    for start in range(0, 20_000, 700):
+        sample.offer(decided(range(start, start + 700)).batch)
+    sample.save()
+    ids = TrafficSample(state.recent_db, PIPELINE).batch.ids.astype(int)
+    assert len(set(ids)) == 1000
+    assert 430 < (ids < 10_150).sum() < 570
+
+
+@given(st.lists(st.text(), max_size=5))
+def test_packing_keeps_every_column(ids):
+    before = decided(ids, "dos")
+    after = unpack(pack(before))
+    for old, new in ((before.batch, after.batch), (before.verdicts, after.verdicts)):
+        np.testing.assert_equal(vars(new), vars(old))
+    assert after.incidents.tolist() == before.incidents.tolist()
+
+
+@given(st.binary(max_size=40), st.integers(0, 200))
+def test_damaged_bytes_are_refused(junk, cut):
+    with pytest.raises(ValueError, match="not packed"):
+        unpack(pack(decided(range(20)))[:cut] + junk)
