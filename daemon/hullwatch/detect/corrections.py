@@ -1,15 +1,18 @@
 """The overlay that lets a label work before the next model is trained."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from hullwatch.arrays import Floats, Strings
-from hullwatch.detect.geometry import nearest
-from hullwatch.detect.model import Model
+from hullwatch.detect.geometry import distances
+from hullwatch.detect.model import BLOCK, Model
 from hullwatch.detect.packing import pack, unpack
 from hullwatch.detect.verdicts import Verdicts
+from hullwatch.learn.kernels import Array
+from hullwatch.learn.machines import Machines
 from hullwatch.records.batch import Batch
 
 MARK, FORMAT = b"HULLCORR", 1
@@ -17,21 +20,39 @@ MARK, FORMAT = b"HULLCORR", 1
 
 @dataclass(frozen=True, eq=False)
 class Corrections:
+    """Near a connection that the model got wrong, small SVMs on the latest labels decide in its place."""
+
     version: int
     model: int
-    points: Floats
+    """The version of the model whose encoding and mistakes these are."""
+    mistakes: Floats
+    radii: Floats
+    """How far from each mistake its label holds."""
+    labels: Strings
+    """The class that each mistake should have had."""
     classes: Strings
+    arrays: dict[str, Array]
+    """The SVMs, one for each of those classes."""
 
     def apply(self, model: Model, batch: Batch, verdicts: Verdicts) -> Verdicts:
-        if model.version != self.model or not len(self.points):
+        if model.version != self.model or not (len(self.mistakes) and len(batch)):
             return verdicts
-        which, gap = nearest(model.encoding(batch), self.points)
-        changed = (gap < 0.4) & (self.classes[which] != verdicts.classes)
-        return replace(
-            verdicts,
-            classes=np.where(changed, self.classes[which], verdicts.classes),
-            correction=changed * self.version,
+        if len(batch) > BLOCK:
+            parts = (slice(first, first + BLOCK) for first in range(0, len(batch), BLOCK))
+            return Verdicts.concatenate([self.apply(model, batch.take(part), verdicts.take(part)) for part in parts])
+        X = model.encoding(batch)
+        nearness = 1 - distances(X, self.mistakes) / self.radii
+        rows = np.flatnonzero((nearness > 0).any(axis=1))
+        said = self.classes[self._machines.scores(X[rows]).argmax(axis=1)]
+        backing = np.where(said[:, None] == self.labels, nearness[rows], 0).max(axis=1)
+        changed = (backing > 0) & (said != verdicts.classes[rows])
+        classes, confidence, novel, correction = (
+            column.copy() for column in (verdicts.classes, verdicts.confidence, verdicts.novel, verdicts.correction)
         )
+        rows = rows[changed]
+        classes[rows], confidence[rows] = said[changed], 0.5 + backing[changed] / 2
+        novel[rows], correction[rows] = False, self.version
+        return replace(verdicts, classes=classes, confidence=confidence, novel=novel, correction=correction)
 
     def dump(self) -> bytes:
         return pack(self, MARK, FORMAT)
@@ -39,3 +60,7 @@ class Corrections:
     @classmethod
     def load(cls, data: bytes) -> Self:
         return unpack(data, cls, MARK, FORMAT)
+
+    @cached_property
+    def _machines(self) -> Machines:
+        return Machines.from_arrays(self.arrays)

@@ -126,5 +126,10 @@ class Encoding:
         return columns
 
 
+def has_features(batch: Batch) -> Bools:
+    """A fusion centre's connections have none: it gets only evidence."""
+    return np.asarray(~np.isnan(batch.numbers).all(axis=1) | (batch.categories != "").any(axis=1))
+
+
 def _compress(numbers: Floats) -> Floats:
     return np.asarray(np.copysign(np.log1p(np.abs(numbers)), numbers))

@@ -95,3 +95,8 @@ def evenly(length: int, count: int) -> Ints:
     (array([0, 4, 8]), array([0, 1]))
     """
     return np.linspace(0, length - 1, max(0, min(count, length))).round().astype(np.intp)
+
+
+def distances(X: Floats, points: Floats) -> Floats:
+    """From each row to each point."""
+    return np.asarray(np.sqrt((np.vecdot(X, X)[:, None] + np.vecdot(points, points) - 2 * X @ points.T).clip(0)))

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from hullwatch.arrays import Bools, Floats, Ints
-from hullwatch.detect.encoding import UNSET
+from hullwatch.arrays import Floats, Ints
+from hullwatch.detect.encoding import UNSET, has_features
 from hullwatch.detect.geometry import nearest
 from hullwatch.detect.model import Model
 from hullwatch.detect.verdicts import Verdicts
@@ -22,7 +22,7 @@ def reasons(model: Model, batch: Batch, verdicts: Verdicts) -> list[str]:
     X = encoding(batch)
     normal = nearest(X, centres)[0]
     blame = _blame(model, X, centres[normal], verdicts)
-    blame *= batch.reported[:, encoding.owners] & _has_features(batch)[:, None]
+    blame *= batch.reported[:, encoding.owners] & has_features(batch)[:, None]
     sensors = _drivers(blame @ (encoding.owners[:, None] == np.arange(len(encoding.sensors))), batch, verdicts)
     blame *= encoding.owners == sensors[:, None]
     leading = np.argsort(-blame, axis=1)[:, :FEATURES]
@@ -50,11 +50,6 @@ def _blame(model: Model, X: Floats, normal: Floats, verdicts: Verdicts) -> Float
             offsets = X[rows] - attacks[nearest(X[rows], attacks)[0]]
             by_column[rows] = np.maximum(by_column[rows] - offsets**2, by_column[rows] * MINOR)
     return by_column @ (model.encoding.features[:, None] == np.arange(len(model.encoding.names))).astype(np.float32)
-
-
-def _has_features(batch: Batch) -> Bools:
-    """A fusion centre knows only evidence."""
-    return np.asarray(~np.isnan(batch.numbers).all(axis=1) | (batch.categories != "").any(axis=1))
 
 
 def _drivers(blame: Floats, batch: Batch, verdicts: Verdicts) -> Ints:

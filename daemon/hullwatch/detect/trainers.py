@@ -6,9 +6,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from msgspec import structs
 from sklearn.exceptions import ConvergenceWarning
 
 from hullwatch.arrays import Floats, Ints
+from hullwatch.detect.encoding import JOINT
 from hullwatch.detect.geometry import restricted
 from hullwatch.detect.lesson import Lesson
 from hullwatch.detect.views import View
@@ -43,6 +45,9 @@ def train_view(settings: Train, lesson: Lesson, name: str, warm: View | None) ->
     if len(known) < 2 or not len(columns):
         return Trained(View(columns, known[:0], sigmoids, {}, {}, FIRST_C, FIRST_GAMMA), {}, 0, True)
     started = time.perf_counter()
+    if name == JOINT and settings.gamma:
+        # All sensors' distances add up here, so the same γ would be far too narrow.
+        settings = structs.replace(settings, gamma=settings.gamma / lesson.reported.shape[1] ** 2)
     C, gamma = (warm.C, warm.gamma) if warm else _selected(settings, X, codes, weights)
     selected = time.perf_counter()
     estimator = _estimator(settings, C, gamma)
