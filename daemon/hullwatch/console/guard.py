@@ -35,7 +35,7 @@ class Guard:
 
     def _admit(self) -> Response | None:
         g.nonce = token_urlsafe(12)
-        if (token := request.values.get("token")) is not None:
+        if (token := request.form.get("token", request.args.get("token"))) is not None:
             return self._enter() if _same(token.strip(), self._token) else _locked(wrong=True)
         if not _same(request.cookies.get(self._cookie, ""), self._pass):
             return _locked(wrong=False)

@@ -23,6 +23,9 @@ class Progress:
         return self.stage in ("sent", "waiting", "learned")
 
 
+SENT = Progress("sent", "The daemon has yet to pick it up.")
+
+
 def progress_of(decision: Decision, store: LabelStore, learned: int) -> Progress:
     listed = list(store.listed(ids=decision.ids[:: -(len(decision.ids) // PROBES + 1)]))
     if why := next((label.quarantine for label in listed if label.batch == decision.batch and label.quarantine), None):
@@ -31,12 +34,12 @@ def progress_of(decision: Decision, store: LabelStore, learned: int) -> Progress
     # The store does not repeat a label that already stands, so an earlier batch may speak for this one.
     if statuses := {label.status(learned) for label in standing if label.class_ == decision.label}:
         if "unmatched" in statuses:
-            return Progress("sent", "Stored. The daemon has yet to pick it up.")
+            return SENT
         if "waiting" in statuses:
             return Progress("waiting", "The next retrain will learn it.")
         return Progress("learned", "The current model has learned it.")
     if later := [label for label in standing if label.time > decision.time]:
         return Progress("replaced", f"A later label says {later[0].class_}.")
     if time.time() - decision.time < PATIENCE:
-        return Progress("sent", "Sent. The daemon has yet to pick it up.")
+        return SENT
     return Progress("missing", "The trainer does not hold its labels. They were retracted, or have not reached it.")
