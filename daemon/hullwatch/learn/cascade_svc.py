@@ -102,7 +102,8 @@ class Cascade:
         beta, leaves, passes = np.zeros(len(self.X)), parts, 0
         while True:
             root = self._climb([Node(rows, beta[rows]) for rows in leaves], self.tol / 4 if passes else FIRST_TOL)
-            before, beta, passes = beta, np.bincount(root.rows, root.coefficients, len(beta)), passes + 1
+            before, beta, passes = beta, np.zeros(len(beta)), passes + 1
+            beta[root.rows] = root.coefficients
             least, greatest = kkt.intercept_range(self._sums(root, parts), beta, self.positive, self.negative)
             if least.max() - greatest.min() <= self.tol:
                 return beta, kkt.intercept(least, greatest), True, passes
@@ -150,5 +151,5 @@ def _support(rows: Ints, coefficients: Floats) -> Node:
 def _united(nodes: list[Node]) -> Node:
     """Disjoint solutions add up to a feasible start. Those that share the fed-back vectors average to one."""
     rows, places = np.unique(np.concatenate([node.rows for node in nodes]), return_inverse=True)
-    total = np.bincount(places, np.concatenate([node.coefficients for node in nodes]))
+    total = np.bincount(places, np.concatenate([node.coefficients for node in nodes])).astype(float)
     return Node(rows, total if len(rows) == len(places) else total / len(nodes))

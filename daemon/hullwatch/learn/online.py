@@ -134,7 +134,7 @@ class OnlineSVM(Generic[Label]):
         vectors, coefficients, biases = self.solution()
         if not len(vectors):
             return np.tile(biases, (len(X), 1))
-        return self.gram.kernel(X, vectors) @ coefficients + biases
+        return np.asarray(self.gram.kernel(X, vectors) @ coefficients + biases)
 
     def _against_all(self) -> OnlineDual:
         """The SVM of a class that has no sample yet."""

@@ -33,7 +33,7 @@ class OnlineDual:
 
     def coefficients(self) -> Floats:
         """The weight θ of each row of the Gram matrix in the decision function."""
-        return np.bincount(self.rows, self.signs * self.alphas)
+        return np.bincount(self.rows, self.signs * self.alphas).astype(float)
 
     def place(self, i: int, sign: float, target: float) -> None:
         """Give a vacant variable to a new sample, whose row the Gram matrix already holds."""

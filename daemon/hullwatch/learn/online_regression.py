@@ -1,5 +1,7 @@
 """The ε-insensitive regression that Myint and Meesad 2009 describe and measure."""
 
+import numpy as np
+
 from hullwatch.arrays import Floats
 from hullwatch.learn.kernels import Kernel
 from hullwatch.learn.online import Gram
@@ -9,7 +11,6 @@ from hullwatch.learn.online_dual import OnlineDual
 class OnlineSVR:
     """Exact incremental support vector regression on at most `max_size` distinct samples.
 
-    >>> import numpy as np
     >>> svr = OnlineSVR(Kernel("linear", 1.0), C=10, epsilon=0.5, max_size=2)
     >>> svr.add(np.array([0.0]), 0.0)
     >>> svr.add(np.array([1.0]), 3.0)
@@ -31,4 +32,4 @@ class OnlineSVR:
             self._dual.set_cap(variable, self.C * self._gram.weights[row])
 
     def predict(self, X: Floats) -> Floats:
-        return self._gram.kernel(X, self._gram.points) @ self._dual.coefficients() + self._dual.bias
+        return np.asarray(self._gram.kernel(X, self._gram.points) @ self._dual.coefficients() + self._dual.bias)
