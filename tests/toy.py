@@ -111,9 +111,11 @@ class Toy:
         return self.wait(daemon, rows)
 
     def wait(self, daemon, rows):
-        return daemon.until(
-            lambda: len({v["event"]["id"] for v in self.verdicts(rows)}) == len(rows) and self.verdicts(rows)
-        )
+        def all_there():
+            found = self.verdicts(rows)
+            return len({verdict["event"]["id"] for verdict in found}) == len(rows) and found
+
+        return daemon.until(all_there)
 
     def command(self, *words, state=None, **options):
         """A command on the state folder. `words` has the pipeline's place marked by `...`."""

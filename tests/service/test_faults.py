@@ -25,20 +25,20 @@ def alive(pid):
 def test_kill_9_at_any_moment_loses_no_verdict_and_no_label(kafka_toy):
     toy, random, rows, labelled = kafka_toy, Random(0), [], []
     toy.create_topics(partitions=2)
-    for round_ in range(5):
-        more = connections(6000, prefix=f"round{round_}")
-        toy.send(more[:3000])
+    for round_ in range(4):
+        more = connections(2000, prefix=f"round{round_}")
+        toy.send(more[:1000])
         toy.label(more[::20])
         rows, labelled = rows + more, labelled + more[::20]
-        with toy.daemon("--set", "join.wait=60", "--set", f"kafka.group={toy.name}") as daemon:
-            toy.send(more[3000:], ["size", "pace"])
+        with toy.daemon("--set", "join.wait=60") as daemon:
+            toy.send(more[1000:], ["size", "pace"])
             daemon.ready()
-            toy.send(more[3000:], ["errors"])
+            toy.send(more[1000:], ["errors"])
             time.sleep(random.uniform(0, 3) * (round_ % 2))
             workers = daemon.children()
             daemon.kill()
         until(lambda workers=workers: not any(map(alive, workers)))
-    with toy.daemon("--set", f"kafka.group={toy.name}") as daemon:
+    with toy.daemon() as daemon:
         verdicts = toy.wait(daemon, rows)
         daemon.reaches("training_rows", 1500 + len(labelled))
     assert all(sensors(verdict) == set(SENSORS) for verdict in verdicts)

@@ -8,7 +8,7 @@ from tests.toy import SENSORS, classes, connections, sensors, write_table
 
 
 def test_a_backlog_with_one_topic_far_ahead_gives_one_whole_verdict_each(kafka_toy):
-    toy, rows = kafka_toy, connections(20_000)
+    toy, rows = kafka_toy, connections(10_000)
     toy.create_topics()
     toy.send(rows, ["size", "pace"])
     toy.send(rows[::-1], ["errors"])

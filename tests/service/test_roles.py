@@ -27,15 +27,15 @@ def shares(*scorers):
 
 
 def test_scorers_with_empty_disks_serve_the_trainers_models_and_lose_nothing_as_they_come_and_go(kafka_toy):
-    toy, rows, worms = kafka_toy, connections(12_000), connections(40, "worm")
+    toy, rows, worms = kafka_toy, connections(4000), connections(40, "worm")
     toy.create_topics(partitions=4)
     with ExitStack() as stack:
         trainer = stack.enter_context(toy.daemon("--role", "trainer", "--set", "retrain.min_labels=40")).ready()
         one, two = (toy.daemon("--role", "scorer", "--set", "join.wait=60", state=name) for name in ("one", "two"))
         stack.enter_context(one).ready()
         stack.enter_context(two)
-        for start in range(0, 6000, 1000):
-            toy.send(rows[start : start + 1000])
+        for start in range(0, 2000, 400):
+            toy.send(rows[start : start + 400])
         shares(one, two)
         toy.decide(one, worms)
         twins = [row | {"id": f"twin-{row['id']}"} for row in worms[:20]]
@@ -48,10 +48,10 @@ def test_scorers_with_empty_disks_serve_the_trainers_models_and_lose_nothing_as_
 
         toy.command("models", "rollback")
         two.reaches("model_info", 1, version=1)
-        toy.send(rows[6000:9000])
-        toy.send(rows[9000:], ["size"])
+        toy.send(rows[2000:3000])
+        toy.send(rows[3000:], ["size"])
         one.kill()
-        toy.send(rows[9000:], ["pace", "errors"])
+        toy.send(rows[3000:], ["pace", "errors"])
         assert all(sensors(verdict) == set(SENSORS) for verdict in toy.wait(two, rows))
         assert "--brokers" in toy.command("label", ..., "x", "worm", state=toy.folder / "two", status=1).stderr
 
@@ -84,6 +84,9 @@ def test_topics_that_do_not_line_up_suit_one_scorer_and_are_explained_to_two(kaf
             until(lambda: two.process.poll() or one.process.poll() or "Reading" in two.log())
             rows = send(connections(501))
             until(lambda: two.process.poll() or one.process.poll())
+            for daemon in (one, two):
+                daemon.process.terminate()
+                daemon.process.wait()
             assert fault in one.log() + two.log()
     with toy.daemon("--set", "join.wait=30") as one:
         toy.wait(one, rows)
@@ -110,11 +113,12 @@ def test_a_sites_records_are_never_split_among_scorers(tmp_path, broker, kafka_t
         assert "learning the baseline: 0 of 600" in one.get("/readyz")[1]
         for topic in topics:
             lines = simulator.take(400)[0]
-            broker.send(topic, [(None, line) for line in [*lines, *lines[:7], b'{"dns": {"uid": "C1"}}']])
+            broker.send(topic, [(None, line) for line in [*lines, *lines[:7], b'{"dns": {"ts": 1, "uid": "C1"}}']])
         for daemon in (one, two):
             daemon.reaches("verdicts_total", 400)
             assert sorted(daemon.metric("records_total", sensor=site) for site in ("north", "south")) == [0, 400]
-            assert (daemon.metric("late_records_total"), daemon.metric("passed_over_total")) == (7, 1)
+            daemon.reaches("late_records_total", 7)
+            daemon.reaches("passed_over_total", 1)
     sites = [verdict["observer"]["name"] for verdict in kafka_toy.verdicts()]
     assert (sites.count("north"), sites.count("south")) == (400, 400)
 

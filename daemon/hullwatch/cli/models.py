@@ -122,7 +122,7 @@ def _opened(folder: Path | None, name: str | None) -> Iterator["State"]:
 
 
 def _described(version: "Version", current: int | None) -> dict[str, Any]:
-    head = {"version": version.number, "current": version.number == current, "status": version.status}
+    head: dict[str, Any] = {"version": version.number, "current": version.number == current, "status": version.status}
     head |= {"trained": clock(version.created), "parent": version.parent, "reason": version.reason}
     return dict(to_builtins(head | version.summary | {"gate": version.figures}))
 

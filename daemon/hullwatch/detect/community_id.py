@@ -7,7 +7,7 @@ import struct
 from base64 import b64encode
 from hashlib import sha1
 
-from hullwatch.detect.suppression import parsed
+from hullwatch.detect.addresses import packed
 
 ICMP, ICMP6 = 1, 58
 PROTOCOLS = {"icmp": ICMP, "tcp": 6, "udp": 17, "icmp6": ICMP6, "ipv6-icmp": ICMP6, "sctp": 132}
@@ -25,13 +25,13 @@ def community_id(transport: str, source: str, destination: str, source_port: int
     >>> community_id("tcp", "128.232.110.120", "66.35.250.204", 34855, 80)
     '1:LQU9qZlK+B5F3KDmev6m5PMibrg='
     """
-    protocol, a, b = PROTOCOLS.get(transport), parsed(source), parsed(destination)
+    protocol, a, b = PROTOCOLS.get(transport), packed(source), packed(destination)
     if protocol is None or a is None or b is None or not 0 <= source_port | destination_port <= 0xFFFF:
         return None
-    if protocol == ICMP and a.version == 6:
+    if protocol == ICMP and len(a) == 16:
         protocol = ICMP6
     counterpart = COUNTERPARTS.get((protocol, source_port))
-    ends = [(a.packed, source_port), (b.packed, destination_port if counterpart is None else counterpart)]
+    ends = [(a, source_port), (b, destination_port if counterpart is None else counterpart)]
     if counterpart is not None or protocol not in _EXCHANGES:
         ends.sort()
     flow = b"\0\0" + ends[0][0] + ends[1][0] + struct.pack("!BxHH", protocol, ends[0][1], ends[1][1])

@@ -1,113 +1,94 @@
-"""Verdicts as Elastic Common Schema documents."""
+"""Verdicts as Elastic Common Schema documents, built a column at a time."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable
+from itertools import repeat
 from typing import Any
 
-import msgspec
 import numpy as np
+from msgspec import json
 
-from hullwatch.arrays import Floats
+from hullwatch.arrays import Floats, Strings
+from hullwatch.detect.addresses import packed
 from hullwatch.detect.community_id import community_id
 from hullwatch.detect.decided import Decided
+from hullwatch.detect.ecs import CATEGORY, ECS, Decision, Endpoint, Event, Network, Own, Verdict
 from hullwatch.detect.model import Model
 from hullwatch.detect.reasons import reasons
-from hullwatch.detect.suppression import parsed
+from hullwatch.detect.verdicts import Verdicts
 from hullwatch.pipeline.settings import Pipeline
 from hullwatch.records.batch import Batch
 
-ECS = {"version": "8.17.0"}
-CATEGORY = ("intrusion_detection", "network")
 SEVERITIES = (21, 47, 73)
 """Elastic's low, medium and high, for a confidence below 0.6, below 0.9, and above."""
 LAST_TIME = 253_402_300_799
 """The end of the year 9999, after which RFC 3339 has no spelling."""
 
+
 Document = dict[str, Any]
+"""A verdict that has been read back."""
 
 
 def documents(pipeline: Pipeline, model: Model, decided: Decided) -> list[bytes]:
-    found = list(_verdicts(pipeline, decided))
-    if "source_ip" in decided.batch.context:
-        _add_endpoints(found, decided.batch)
-    _add_times(found, decided.batch)
+    batch = decided.batch
+    sites = batch.column("site", "").tolist()
+    observers = {site: {"name": site or pipeline.name, "product": "Hullwatch", "type": "ids"} for site in set(sites)}
+    parts = (_events(batch), map(observers.get, sites), _own(pipeline, decided.verdicts), *_flow(batch))
+    found = list(map(Verdict, _timestamps(decided.times), repeat(ECS), *parts))
     if len(rows := np.flatnonzero(decided.verdicts.alerts)):
         _add_alerts([found[row] for row in rows], model, decided.take(rows))
-    return list(map(msgspec.json.Encoder().encode, found))
+    return list(map(json.Encoder().encode, found))
 
 
-def _verdicts(pipeline: Pipeline, decided: Decided) -> Iterator[Document]:
-    verdicts = decided.verdicts
-    for id_, time, site, class_, confidence, novel, version, correction, decisions, beliefs in zip(
-        decided.batch.ids,
-        _timestamps(decided.times),
-        decided.batch.column("site", ""),
-        verdicts.classes,
-        _rounded(verdicts.confidence),
-        verdicts.novel.tolist(),
-        verdicts.model.tolist(),
-        verdicts.correction.tolist(),
-        verdicts.sensor_classes.tolist(),
-        _rounded(verdicts.sensor_confidence),
-        strict=True,
-    ):
-        sensors = {
-            name: {"class": decision, "confidence": belief}
-            for name, decision, belief in zip(pipeline.sensors, decisions, beliefs, strict=True)
-            if decision
-        }
-        own = {"class": class_, "confidence": confidence, "model": version, "sensors": sensors, "novel": novel}
-        if len(sensors) < len(decisions):
-            own["missing"] = [name for name in pipeline.sensors if name not in sensors]
-        if correction:
-            own["correction"] = correction
-        yield {
-            "@timestamp": time,
-            "ecs": ECS,
-            "event": {"id": id_, "kind": "event", "category": CATEGORY},
-            "observer": {"name": site or pipeline.name, "product": "Hullwatch", "type": "ids"},
-            "hullwatch": own,
-        }
+def _events(batch: Batch) -> Iterable[Event]:
+    start, end = batch.column("start", np.nan), batch.column("end", np.nan)
+    timed, times = ~np.isnan(start + end), np.full((2, len(batch)), None)
+    times[0, timed], times[1, timed] = _timestamps(start[timed]), _timestamps(end[timed])
+    nanoseconds = _integers(np.round((end - start) * 1e6) * 1e3)
+    return map(Event, batch.ids.tolist(), repeat("event"), repeat(CATEGORY), *times.tolist(), nanoseconds)
 
 
-def _add_alerts(found: list[Document], model: Model, alerts: Decided) -> None:
+def _own(pipeline: Pipeline, verdicts: Verdicts) -> list[Own]:
+    names = list(pipeline.sensors)
+    decisions = map(map, repeat(Decision), verdicts.sensor_classes.T.tolist(), _rounded(verdicts.sensor_confidence.T))
+    sensors = map(dict, map(zip, repeat(names), zip(*decisions, strict=True)))
+    rest = verdicts.model.tolist(), sensors, verdicts.novel.tolist(), verdicts.correction.tolist()
+    found = list(map(Own, verdicts.classes.tolist(), _rounded(verdicts.confidence), *rest))
+    for own in (found[row] for row in np.flatnonzero((verdicts.sensor_classes == "").any(axis=1))):
+        own.missing = [name for name in names if not own.sensors[name].class_]
+        own.sensors = {name: decision for name, decision in own.sensors.items() if decision.class_}
+    return found
+
+
+def _flow(batch: Batch) -> tuple[Iterable[Any], ...]:
+    """The source, the destination and the network, if the format has them."""
+    if "source_ip" not in batch.context:
+        return ()
+    ips = [batch.column(f"{side}_ip", "").tolist() for side in ("source", "destination")]
+    ports = [
+        np.nan_to_num(batch.column(f"{side}_port", np.nan), nan=-1).astype(int) for side in ("source", "destination")
+    ]
+    transport, protocol = batch.column("transport", ""), batch.column("protocol", "")
+    flows = map(community_id, transport.tolist(), *ips, *(port.tolist() for port in ports))
+    network = map(Network, _or_none(transport), _or_none(protocol), flows)
+    return _endpoints(batch, "source"), _endpoints(batch, "destination"), network
+
+
+def _endpoints(batch: Batch, side: str) -> Iterable[Endpoint]:
+    # A SIEM refuses a whole document whose `ip` is not an address.
+    names = batch.column(f"{side}_ip", "")
+    is_ip = np.fromiter(map(bool, map(packed, names.tolist())), bool, len(names))
+    counts = (_integers(batch.column(f"{side}_{name}", np.nan)) for name in ("port", "bytes", "packets"))
+    return map(Endpoint, _or_none(np.where(is_ip, names, "")), _or_none(np.where(is_ip, "", names)), *counts)
+
+
+def _add_alerts(found: list[Verdict], model: Model, alerts: Decided) -> None:
     levels = np.digitize(alerts.verdicts.confidence, (0.6, 0.9)).tolist()
     explained = reasons(model, alerts.batch, alerts.verdicts)
     for document, incident, level, reason in zip(found, alerts.incidents, levels, explained, strict=True):
-        own = document["hullwatch"]
-        document["event"].update(kind="alert", severity=SEVERITIES[level], reason=reason)
-        document["rule"] = {"name": own["class"], "version": str(own["model"])}
-        own.update({"incident": incident} if incident else {"suppressed": True})
-
-
-def _add_endpoints(found: list[Document], batch: Batch) -> None:
-    for side in ("source", "destination"):
-        counts = (_integers(batch.column(f"{side}_{name}", np.nan)) for name in ("port", "bytes", "packets"))
-        for document, ip, port, size, packets in zip(found, batch.column(f"{side}_ip", ""), *counts, strict=True):
-            # A SIEM refuses a whole document whose `ip` is not an address.
-            fields = (
-                ("ip" if parsed(ip) else "address", ip or None),
-                ("port", port),
-                ("bytes", size),
-                ("packets", packets),
-            )
-            document[side] = {name: value for name, value in fields if value is not None}
-    for document, transport, protocol in zip(
-        found, batch.column("transport", ""), batch.column("protocol", ""), strict=True
-    ):
-        a, b = document["source"], document["destination"]
-        flow = community_id(transport, a.get("ip", ""), b.get("ip", ""), a.get("port", -1), b.get("port", -1))
-        network = (("transport", transport), ("protocol", protocol), ("community_id", flow))
-        document["network"] = {name: value for name, value in network if value}
-
-
-def _add_times(found: list[Document], batch: Batch) -> None:
-    start, end = batch.column("start", np.nan), batch.column("end", np.nan)
-    rows = np.flatnonzero(~np.isnan(start + end))
-    nanoseconds = _integers(np.round((end[rows] - start[rows]) * 1e6) * 1e3)
-    for row, first, last, duration in zip(
-        rows, _timestamps(start[rows]), _timestamps(end[rows]), nanoseconds, strict=True
-    ):
-        found[row]["event"].update(start=first, end=last, duration=duration)
+        own, event = document.hullwatch, document.event
+        event.kind, event.severity, event.reason = "alert", SEVERITIES[level], reason
+        document.rule = {"name": own.class_, "version": str(own.model)}
+        own.incident, own.suppressed = incident or None, not incident
 
 
 def _timestamps(seconds: Floats) -> list[str]:
@@ -116,7 +97,14 @@ def _timestamps(seconds: Floats) -> list[str]:
 
 
 def _integers(values: Floats) -> list[int | None]:
-    return [int(value) if abs(value) < 2**63 else None for value in values.tolist()]
+    known = np.abs(values) < 2**63
+    integers = np.where(known, values, 0).astype(np.int64).astype(object)
+    integers[~known] = None
+    return list(integers.tolist())
+
+
+def _or_none(texts: Strings) -> list[str | None]:
+    return [text or None for text in texts.tolist()]
 
 
 def _rounded(values: Floats) -> list[Any]:

@@ -74,7 +74,7 @@ class Archive:
 
     def found(self, decided: Decided) -> None:
         """Hand on labelled connections. A fusion centre's have no features to learn from."""
-        if len(decided := decided.take(decided.batch.reported.any(axis=1))):
+        if len(decided := decided.take(np.flatnonzero(decided.batch.reported.any(axis=1)))):
             self._outbox.labelled(decided)
             for id_ in decided.batch.ids.tolist():
                 self.unmatched.pop(id_, None)

@@ -43,6 +43,6 @@ class Publisher:
             (metrics.suppressed, verdicts.alerts & ~decided.alerts),
             (metrics.incidents, first),
         ):
-            counter.inc(np.count_nonzero(rows))
+            counter.inc(int(np.count_nonzero(rows)))
         metrics.latency.observe(time.time() - batch.context["sent"])
         return decided

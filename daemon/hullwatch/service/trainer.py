@@ -71,7 +71,7 @@ class Trainer:
 
     def sample(self, batch: Batch) -> None:
         """Take a glimpse of the traffic. An attack that goes on must not become the new normal."""
-        if not (batch := batch.take(batch.reported.all(axis=1))):
+        if not (batch := batch.take(np.flatnonzero(batch.reported.all(axis=1)))):
             return
         if (model := self._serving.model) and not self._retrainer.relearning:
             decided = Decided.of(self._pipeline, batch, self._serving.classify(model, batch))

@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from hullwatch.arrays import Bools, Strings
+from hullwatch.detect.addresses import within
 from hullwatch.detect.decided import Decided
-from hullwatch.detect.suppression import within
 from hullwatch.store.database import Database
 from hullwatch.store.shelf import Shelf
 

@@ -31,6 +31,7 @@ class FollowedFile:
         self.path, self._part, self._journal = path, part, journal
         self._uncommitted: list[bytes] = []
         self._grew = time.monotonic()
+        self._at: Position
         self._open(path)
         with path.open("rb") as file:
             if file.read(2) == b"\x1f\x8b":

@@ -100,7 +100,7 @@ class Join:
                 stuck = rows[(lane[self._notes["part"][rows]] & self._table.reported[rows]).any(axis=1)]
                 stuck = stuck[np.argsort(self._table.column("sent", 0.0)[stuck], kind="stable")]
                 alike = stuck[(self._table.reported[stuck, None] == self._table.reported[stuck[:1]]).all(axis=(1, 2))]
-                return alike[: len(alike) // 2 + 1]
+                return np.asarray(alike[: len(alike) // 2 + 1])
         return rows[:0]
 
     def _rows_of(self, ids: list[str], turn: int, now: float) -> Ints:

@@ -23,7 +23,7 @@ class Producer:
         self._cluster, self._producer = cluster, cluster.producer()
         self._in_flight: deque[tuple[str, Any]] = deque()
 
-    def send(self, topic: str, keys: Sequence[bytes | None], values: Sequence[bytes]) -> None:
+    def send(self, topic: str, keys: Sequence[bytes | None], values: Sequence[bytes | None]) -> None:
         with self._cluster.explained():
             send = self._producer.send
             self._in_flight.extend((topic, send(topic, value, key)) for key, value in zip(keys, values, strict=True))

@@ -12,7 +12,7 @@ from kafka.coordinator.assignors.range import RangePartitionAssignor
 from hullwatch.stream.cluster import Cluster
 from hullwatch.stream.progress import Bookmark, Progress
 from hullwatch.stream.sharing import Alignment, SiteAssignor
-from hullwatch.stream.transport import Delivery, Part
+from hullwatch.stream.transport import Age, Delivery, Part
 
 SURVEY_SECONDS = 1.0
 SILENCE_SECONDS = 5.0
@@ -86,7 +86,8 @@ class KafkaSource:
                 polled = {}
             except errors.OffsetOutOfRangeError as error:
                 polled = {}
-                self._skip_deleted(*error.args[0])
+                if self._settled():
+                    self._skip_deleted(*error.args[0])
             if self.session == self._rebalances.count:
                 return [delivery for records in polled.values() for delivery in self._deliveries(records)]
             self._resume()
@@ -125,7 +126,7 @@ class KafkaSource:
             Delivery(part, topic, values[rows], keys[rows], offsets[rows], sent[rows], age)
             for age, rows in self._progress.ages(part, offsets)
         ]
-        if self._alignment:
+        if self._alignment and found[-1].age is Age.NEW:
             self._alignment.check(found[-1])
         return found
 

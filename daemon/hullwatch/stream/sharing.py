@@ -1,6 +1,8 @@
 """How scorers share topics, and the set-ups in which they cannot."""
 
-from collections.abc import Mapping, Sequence
+import time
+from collections import deque
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 from zlib import crc32
 
@@ -12,7 +14,7 @@ from hullwatch.errors import HullwatchError
 from hullwatch.stream.transport import Delivery
 
 SAMPLE = 64
-HASHES = {
+HASHES: dict[str, Callable[[bytes], int]] = {
     "murmur2, as Java clients and kafka-python do": lambda key: murmur2(key) & 0x7FFF_FFFF,
     "CRC32, as librdkafka does by default": crc32,
 }
@@ -47,13 +49,17 @@ class Alignment:
                 " Make the counts equal, or run one scorer."
             )
         self._count = max(counts.values())
-        self._samples: dict[str, list[tuple[bytes | None, int]]] = {topic: [] for topic in counts}
+        self._samples = {topic: deque[tuple[bytes | None, int]](maxlen=SAMPLE) for topic in counts}
+        self._next_check = 0.0
 
     def check(self, delivery: Delivery) -> None:
-        if len(sample := self._samples[delivery.origin]) >= SAMPLE:
+        self._samples[delivery.origin].extend((key, delivery.part.number) for key in delivery.keys[-SAMPLE:])
+        full = {topic: sample for topic, sample in self._samples.items() if len(sample) == SAMPLE}
+        if time.monotonic() < self._next_check:
             return
-        sample += [(key, delivery.part.number) for key in delivery.keys[:SAMPLE]]
-        ways = {topic: self._way(sample) for topic, sample in self._samples.items() if len(sample) >= SAMPLE}
+        if len(full) == len(self._samples):
+            self._next_check = time.monotonic() + 5
+        ways = {topic: self._way(sample) for topic, sample in full.items()}
         if len(set(ways.values())) > 1:
             listed = "; ".join(f"{topic} by {way}" for topic, way in ways.items())
             raise HullwatchError(

@@ -54,13 +54,15 @@ class Delivery:
 class Source(Protocol):
     session: int
     """Changes when the source starts over from its last commit. All that was built from earlier deliveries is void."""
-    turn: int
-    """Counts commits. A waiting connection notes the turn in which it arrived."""
     caught_up: dict[str, float]
     """For each stream, a `time.monotonic()` before which nothing that was sent is still unread."""
     lag: dict[str, int]
     lost: int
     """Messages that were deleted before they were read."""
+
+    @property
+    def turn(self) -> int:
+        """Counts commits. A waiting connection notes the turn in which it arrived."""
 
     def poll(self, timeout: float) -> list[Delivery]: ...
 
