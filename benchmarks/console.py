@@ -1,6 +1,7 @@
 """How long the console's first page takes in Chromium, with 100,000 simulated alerts behind it and with none."""
 
 import shutil
+import subprocess
 import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -32,7 +33,10 @@ def timed(page, keys, selector):
 
 def measure(browser, folder, alerts):
     """The console has just started, so its first page also compiles the templates."""
-    with console_process("zeek", folder) as url, browser.new_context(bypass_csp=True) as context:
+    with (
+        console_process("zeek", folder, stderr=subprocess.DEVNULL) as url,
+        browser.new_context(bypass_csp=True) as context,
+    ):
         page = context.new_page()
         began = time.perf_counter()
         page.goto(url)

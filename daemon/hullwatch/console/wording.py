@@ -7,19 +7,14 @@ from typing import Any
 from markupsafe import Markup
 
 from hullwatch.detect.documents import LAST_TIME
+from hullwatch.text import printable
 
 LONGEST_VALUE = 80
 
 
 def visible(value: object) -> object:
-    r"""Spell out the characters that would hide or reorder text. Jinja escapes the markup.
-
-    >>> visible("café\u202egpj.exe")
-    'café\\u202egpj.exe'
-    """
-    if not isinstance(value, str) or isinstance(value, Markup) or value.isprintable():
-        return value
-    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in value)
+    """Every value passes through here on its way to a page. Jinja then escapes the markup in it."""
+    return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
 
 
 def moment(seconds: float, form: str = "%Y-%m-%d %H:%M:%S") -> str:

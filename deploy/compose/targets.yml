@@ -1,0 +1,1 @@
+- targets: ["hullwatch:9477"]

@@ -1,0 +1,10 @@
+# The environment of every container. Secrets go in a Secret of the same name.
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: hullwatch
+data:
+  PIPELINE: zeek
+  HULLWATCH_BROKERS: kafka:9092
+  HULLWATCH_TOPIC: zeek-north zeek-south # One for each site.
+  HULLWATCH__STORE__MEGABYTES: "1024"
