@@ -40,6 +40,8 @@ def calibrate(views: dict[str, View], lesson: Lesson) -> tuple[dict[str, View], 
     alone = [_fit(evidence[:, [sensor]], codes, seen[sensor], prior, [LEADING])[0] for sensor in range(sensors)]
     together = _fit(evidence[:, :sensors], codes, whole, prior, [LEADING / sensors**0.5] * sensors)
     jointly = _fit(evidence, codes, whole, prior, [SUPPORTING] * (len(views) - 1) + [LEADING])
+    if lesson.reported.all(axis=1).mean() < 0.5:
+        jointly = np.append(together, 0)  # The joint view has missed most of the examples.
     return calibrated, Reliability(np.array(alone), together, jointly)
 
 

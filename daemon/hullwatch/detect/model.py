@@ -52,12 +52,12 @@ class Model:
         X, reported = self.encoding(batch), batch.reported
         log_odds, remoteness = self.log_odds(X, reported), self.remoteness(X, reported)
         chosen, beliefs = self._choose(log_odds, reported)
-        likest = _likeliest_attack(beliefs)
-        if len(self.classes) > 1 and len(remote := np.flatnonzero((remoteness > 1) & reported.all(axis=1))):
+        likest, explained = _likeliest_attack(beliefs), chosen > 0
+        if len(self.classes) > 1 and (remote := (remoteness > 1) & reported.all(axis=1)).any():
             attack, gap = nearest(X[remote], self.atlas.attacks)
             likest[remote] = self.atlas.attack_classes[attack]
-            remoteness[remote[(chosen[remote] > 0) & (gap <= self.atlas.reach)]] = 0
-        return self._verdicts(log_odds, reported, chosen, beliefs, remoteness, likest)
+            explained[remote] &= gap <= self.atlas.reach
+        return self._verdicts(log_odds, reported, chosen, beliefs, remoteness * ~explained, likest)
 
     def evidence(self, sensor: str, batch: Batch) -> Floats:
         """What one sensor tells the fusion centre: log odds for each class, and then its surprise."""

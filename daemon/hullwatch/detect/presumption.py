@@ -43,7 +43,9 @@ def presume(pipeline: Pipeline, examples: Examples, unlabelled: Batch, previous:
         kept = _refreshed(kept, offered, previous, now)
     elif len(kept.sample) < SIZE:
         kept = replace(kept, sample=_topped_up(kept.sample, offered.take(_calm(previous, offered)[0])))
-    return replace(kept, sample=kept.sample.take(~_like_attacks(pipeline, kept.sample, examples)))
+    evicted = _like_attacks(pipeline, kept.sample, examples)
+    # Labels that leave nothing normal must still give a candidate, so that the gate can refuse them.
+    return kept if evicted.all() and not normal else replace(kept, sample=kept.sample.take(~evicted))
 
 
 def _refreshed(kept: Presumed, offered: Batch, model: Model, now: float) -> Presumed:

@@ -43,7 +43,8 @@ def _with_exemplars(mixture: Mixture, lesson: Lesson, rows: Ints) -> Mixture:
     if not len(taught):
         return mixture
     taught = taught[mixture.surprise(taught) > np.quantile(mixture.surprise(lesson.X[rows]), COVERED)]
-    return mixture.including(taught[spread_out(taught, nearest(taught, mixture.centres)[1], EXEMPLARS, ALIKE / 4)])
+    gaps = ALIKE + nearest(taught, mixture.centres)[1]
+    return mixture.including(taught[spread_out(taught, gaps, EXEMPLARS, ALIKE / 4)])
 
 
 def _attacks(lesson: Lesson, rng: np.random.Generator) -> tuple[Floats, Ints, float]:
