@@ -204,6 +204,7 @@ class TestAwkwardInput:
             ({"kernel": "sigmoid"}, [[0], [1]], "ab", None, "no kernel 'sigmoid'"),
             ({"kernel": "poly", "degree": 1.5}, [[0], [1]], "ab", None, "degree is 1.5"),
             ({"kernel": "chi2"}, [[-1], [1]], "ab", None, "negative values"),
+            ({"kernel": "poly", "gamma": 1}, [[0], [1e9]], "ab", None, "Scale X"),
             ({"gamma": 1}, [[0], [1e9]], "ab", None, "Scale X"),
         ],
     )

@@ -38,7 +38,7 @@ def eliminated_sigmoids(problem: Problem, svms: list[Svm], machines: Machines) -
     for target, svm in zip(merged.targets, svms, strict=True):
         unused[svm.kept, target if len(svms) > 1 else slice(None)] = 0
     scores = machines.exact_scores(merged.rows)
-    sides = (np.array(merged.sides(target)) * unused[:, target] for target in range(unused.shape[1]))
+    sides = (np.array(merged.sides(target)) * unused[:, target] for target in range(merged.weights.shape[1]))
     return np.array([fit_sigmoid(f, *side) for f, side in zip(scores.T, sides, strict=True)])
 
 

@@ -24,4 +24,5 @@ def namespace(device: str) -> Any:
 
 
 def to_host(array: Array) -> Floats:
-    return array if isinstance(array, np.ndarray) else np.from_dlpack(array, device="cpu")
+    """CuPy refuses to copy from the GPU unless it is asked to."""
+    return np.asarray(array.get() if hasattr(array, "get") else array)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hullwatch.arrays import Floats, Ints
+from hullwatch.arrays import Bools, Floats, Ints
 from hullwatch.learn.ellipsoids import Ellipsoid
 
 ALPHA_1, ALPHA_2 = 10, 20
@@ -34,7 +34,7 @@ def stay_odds(X: Floats, cluster: Cluster, clusters: Sequence[Cluster], targets:
     return np.asarray(ALPHA_1 * (2 * v1 - 1) + ALPHA_2 * (2 * v2 - 1))
 
 
-def _forces(points: Floats, centres: Floats, groups: Sequence[Ints]) -> Floats:
+def _forces(points: Floats, centres: Floats, groups: Sequence[Bools]) -> Floats:
     """‖Σⱼ (cⱼ − x) / ‖cⱼ − x‖²‖ over each group of centres (eq. 4.24), from inner products alone."""
     xx, xc, cc = np.einsum("ij,ij->i", points, points), centres @ points.T, centres @ centres.T
     nearest = 1e-6 * (xx.max() + cc.max()) + 1e-100
@@ -43,7 +43,7 @@ def _forces(points: Floats, centres: Floats, groups: Sequence[Ints]) -> Floats:
     for group in groups:
         pull, total = pulls[group], pulls[group].sum(axis=0)
         squares.append((pull * (cc[np.ix_(group, group)] @ pull - 2 * total * xc[group])).sum(axis=0) + total**2 * xx)
-    return np.sqrt(np.clip(squares, 0, None))
+    return np.asarray(np.sqrt(np.array(squares).clip(0)))
 
 
 def certain_to_stay(clusters: Sequence[Cluster], odds: Sequence[Floats]) -> Ints:

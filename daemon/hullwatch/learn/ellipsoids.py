@@ -24,7 +24,7 @@ class Ellipsoid:
     def norms(self, X: Floats) -> Floats:
         """‖x − c‖_P, which is 1 on the surface."""
         reduced = X @ self.axes - self.centre @ self.axes
-        return np.sqrt(np.einsum("ij,ij->i", reduced, reduced))
+        return np.asarray(np.sqrt(np.vecdot(reduced, reduced)))
 
 
 def enclose(X: Floats, solver: str = "fast", tol: float = 0.05) -> Ellipsoid:

@@ -10,10 +10,11 @@ from hullwatch.arrays import Floats, Ints
 from hullwatch.learn.devices import namespace, to_host
 from hullwatch.learn.kernels import Array, Kernel
 
-TILE_ROWS = {"cpu": 128, "cuda": 32_768}
+TILE_ROWS = {"cpu": 512, "cuda": 32_768}
 TILE_VECTORS = 512
-"""On a CPU a tile stays in the second-level cache."""
-STRIPS_AT_ONCE = 8
+"""On a CPU a tile fits the second-level cache. With smaller ones, threads queue for the interpreter's lock."""
+LOW_ROWS = 128
+"""A lower strip holds fewer categories. It pays for a batch to score, or beside many vectors."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,17 +26,14 @@ class Strip:
     left: Array
 
 
-def strips(kernel: Kernel, X: Floats, dtype: Any = np.float64, device: str = "cpu") -> Iterator[Strip]:
+def strips(kernel: Kernel, X: Floats, dtype: Any, device: str = "cpu", height: int | None = None) -> Iterator[Strip]:
     """Rows with the same rare category go together, so that most one-hot columns drop out of the product."""
-    xp, height = namespace(device), TILE_ROWS[device]
+    xp, height = namespace(device), height or TILE_ROWS[device]
     order = _by_rarest_column(X) if len(X) > height else np.arange(len(X))
-    for first in range(0, len(X), height * STRIPS_AT_ONCE):
-        rows = order[first : first + height * STRIPS_AT_ONCE]
-        left = kernel.left(X[rows].astype(float, copy=False)).astype(dtype, copy=False)
-        for top in range(0, len(rows), height):
-            strip = left[top : top + height]
-            columns = np.flatnonzero(strip.any(axis=0) | (kernel.name == "chi2"))
-            yield Strip(rows[top : top + height], xp.asarray(columns), xp.asarray(strip.take(columns, axis=1)))
+    for first in range(0, len(X), height):
+        rows = order[first : first + height]
+        columns, left = kernel.sparse_left(X.take(rows, axis=0))
+        yield Strip(rows, xp.asarray(columns), xp.asarray(left.astype(dtype, copy=False)))
 
 
 def _by_rarest_column(X: Floats) -> Ints:
@@ -44,6 +42,14 @@ def _by_rarest_column(X: Floats) -> Ints:
         return np.arange(len(X))
     rarest = (X != 0).take(np.argsort(counts), axis=1).argmax(axis=1)
     return np.argsort(rarest.astype(np.uint16), kind="stable")
+
+
+def gram(kernel: Kernel, X: Floats, dtype: Any = np.float64) -> Floats:
+    """The kernel matrix of a few rows."""
+    matrix, right = np.empty((len(X), len(X)), dtype), kernel.right(X).astype(dtype, order="C")
+    for strip in strips(kernel, X, dtype, height=LOW_ROWS):
+        matrix[strip.rows] = kernel.block(strip.left, right[strip.columns])
+    return matrix
 
 
 class Expansion:
@@ -62,7 +68,8 @@ class Expansion:
         ]
 
     def __call__(self, X: Floats) -> Floats:
-        return self.over(strips(self._kernel, X, self._dtype, self._device), len(X))
+        height = LOW_ROWS if self._device == "cpu" and self._dtype == np.float32 else None
+        return self.over(strips(self._kernel, X, self._dtype, self._device, height), len(X))
 
     def over(self, strips: Iterable[Strip], count: int) -> Floats:
         """The sums for `count` rows that are already in strips."""

@@ -57,4 +57,5 @@ class FullSVC(OneVsRestSVC):
         svc = SVC(C=self.C, kernel=name, gamma=kernel.gamma, degree=kernel.degree, coef0=kernel.coef0)
         svc.set_params(tol=self.tol, max_iter=self.max_iter)
         svc.fit(X[rows] if kernel.metric is None else X[rows] @ np.linalg.cholesky(kernel.metric), y, sides[rows, y])
-        return np.bincount(rows[svc.support_], svc.dual_coef_[0], len(X)), svc.intercept_[0], int(svc.n_iter_[0])
+        coefficients = np.bincount(rows[svc.support_], svc.dual_coef_[0], len(X)).astype(float)
+        return coefficients, svc.intercept_[0], int(svc.n_iter_[0])

@@ -1,7 +1,7 @@
 """The kernels, written once against the array API for both training and scoring."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Integral
 from typing import Any, TypeAlias
@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from array_api_compat import array_namespace
 
-from hullwatch.arrays import Floats
+from hullwatch.arrays import Floats, Ints
 
 Array: TypeAlias = Any
 """An array of any library that follows the array API."""
@@ -50,23 +50,34 @@ class Kernel:
         return self.name in ("rbf", "mahalanobis")
 
     def left(self, a: Array) -> Array:
-        """A row for each point. A Gaussian's is (a, ‖a‖², 1), which makes the whole exponent one product."""
+        """A row for each point. A Gaussian's is (z, ‖z‖², 1), with z = √γ·a: the whole exponent is then one product."""
         if not self.gaussian:
             return a
         xp = array_namespace(a)
-        if self.origin is not None:
-            a = a - xp.asarray(self.origin, dtype=a.dtype, device=a.device)
+        z = a - (0.0 if self.origin is None else xp.asarray(self.origin, dtype=a.dtype, device=a.device))
         if self.metric is not None:
-            a = a @ xp.asarray(self._root, dtype=a.dtype, device=a.device)
-        square = xp.vecdot(a, a)[:, None]
-        return xp.concat([a, square, xp.ones_like(square)], axis=1)
+            z = z @ xp.asarray(self._root, dtype=a.dtype, device=a.device)
+        z *= math.sqrt(self.gamma)
+        square = xp.vecdot(z, z)[:, None]
+        return xp.concat([z, square, xp.ones_like(square)], axis=1)
+
+    def sparse_left(self, a: Floats) -> tuple[Ints, Floats]:
+        """The columns of `left(a)` that can add to a block, and their values in float64."""
+        used = a.any(axis=0) | (self.name in ("chi2", "mahalanobis")) | (self.origin is not None and self.origin != 0)
+        narrow = self if self.origin is None or used.all() else replace(self, origin=self.origin[used])
+        left = narrow.left(a.compress(used, axis=1).astype(float, copy=False))
+        return np.flatnonzero(np.append(used, [True, True]) if self.gaussian else used), left
 
     def right(self, b: Array) -> Array:
-        """A column for each point. A Gaussian's is γ(2b, −1, −‖b‖²), in powers of two."""
+        """A column for each point. A Gaussian's is (2z, −1, −‖z‖²), in powers of two."""
         b = self.left(b).T
         if not self.gaussian:
             return b
-        return self.gamma / math.log(2) * array_namespace(b).concat([2 * b[:-2, :], -b[-1:, :], -b[-2:-1, :]])
+        return array_namespace(b).concat([2 * b[:-2, :], -b[-1:, :], -b[-2:-1, :]]) / math.log(2)
+
+    def reach(self, X: Floats) -> Floats:
+        """γ‖x − origin‖² for a Gaussian: the size of the terms that cancel in its exponent."""
+        return np.asarray(self.left(X)[:, -2])
 
     def block(self, left: Array, right: Array) -> Array:
         match self.name:

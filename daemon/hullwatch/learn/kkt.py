@@ -3,17 +3,29 @@
 import numpy as np
 
 from hullwatch.arrays import Floats
+from hullwatch.learn.compiled import compiled
 
 
+@compiled
+def optimal_scores(beta: float, positive: float, negative: float) -> tuple[float, float]:
+    """The least and the greatest decision value at which a coefficient is optimal."""
+    kink = positive - negative
+    least = -np.inf if beta >= positive else 1.0 if beta < kink else -1.0
+    greatest = np.inf if beta <= -negative else -1.0 if beta > kink else 1.0
+    return least, greatest
+
+
+@compiled
 def intercept_range(sums: Floats, beta: Floats, positive: Floats, negative: Floats) -> tuple[Floats, Floats]:
     """The least and the greatest intercept that each row allows, given `sums` = Kβ.
 
     β is optimal when one intercept suits every row.
     """
-    kink = positive - negative
-    least = np.where(beta >= positive, -np.inf, np.where(beta < kink, 1.0, -1.0))
-    greatest = np.where(beta <= -negative, np.inf, np.where(beta > kink, -1.0, 1.0))
-    return least - sums, greatest - sums
+    least, greatest = np.empty(len(beta)), np.empty(len(beta))
+    for t in range(len(beta)):
+        low, high = optimal_scores(beta[t], positive[t], negative[t])
+        least[t], greatest[t] = low - sums[t], high - sums[t]
+    return least, greatest
 
 
 def intercept(least: Floats, greatest: Floats) -> float:

@@ -5,14 +5,15 @@ from concurrent.futures import Executor
 import numpy as np
 
 from hullwatch.arrays import Floats, Ints
-from hullwatch.learn.expansion import TILE_VECTORS, Expansion, strips
+from hullwatch.learn.devices import to_host
+from hullwatch.learn.expansion import TILE_VECTORS, Expansion, Strip, strips
 from hullwatch.learn.kernels import Kernel
 
 UNIT = 1.02 * 2.0**-24
 """The relative error of one float32 operation, with room for errors of errors up to `LOOSEST`."""
 LOOSEST = 2e-3
 """Where float32 would spoil a kernel value by more than this, the scan is in float64."""
-PART_ROWS = 8192
+PART_ROWS = 16_384
 
 
 class Margins:
@@ -21,13 +22,11 @@ class Margins:
     def __init__(self, kernel: Kernel, X: Floats, count: int, device: str, pool: Executor) -> None:
         self._kernel, self._X, self._device, self._pool = kernel, X, device, pool
         self._coefficients, self.sums, self.errors = np.zeros((3, count, len(X)))
-        self._dtype: type = np.float64
-        parts = [X[first : first + PART_ROWS] for first in range(0, len(X), PART_ROWS)]
+        self._prepare(np.float32 if kernel.gaussian else np.float64)
         if kernel.gaussian:
-            self._terms, self._norms = np.hstack(list(pool.map(self._measure, parts)))
-            if self._relative_errors(self._norms.max()).max() < LOOSEST:
-                self._dtype = np.float32
-        self._parts = list(pool.map(lambda part: (list(strips(kernel, part, self._dtype, device)), len(part)), parts))
+            self._terms, self._norms = np.hstack([_measure(*part) for part in self._parts])
+            if not self._relative_errors(self._norms.max()).max() < LOOSEST:
+                self._prepare(np.float64)
 
     def update(self, coefficients: Floats) -> None:
         """Add what changed since the last call. All SVMs share each kernel block."""
@@ -46,7 +45,7 @@ class Margins:
         self.sums[moved] += sums
         if self._dtype == np.float32:
             self.errors[moved] += masses * self._relative_errors(self._norms[vectors].max(initial=0), len(vectors))
-        self._coefficients = coefficients.copy()
+        self._coefficients[:] = coefficients
 
     def recheck(self, svm: int, rows: Ints) -> None:
         """Compute one SVM's sums for these rows in float64."""
@@ -54,16 +53,28 @@ class Margins:
         expansion = Expansion(self._kernel, self._X[vectors], self._coefficients[svm, vectors], device=self._device)
         self.sums[svm, rows], self.errors[svm, rows] = expansion(self._X[rows]), 0
 
-    def _measure(self, X: Floats) -> Floats:
-        """For each row, how many terms of an exponent are not zero, and its distance from the kernel's origin."""
-        lefts = (self._kernel.left(X[first : first + 1024]) for first in range(0, len(X), 1024))
-        return np.hstack([[np.count_nonzero(left, axis=1), np.sqrt(left[:, -2])] for left in lefts])
+    def _prepare(self, dtype: type) -> None:
+        """Cut the rows into an even number of equal parts, for the threads to share."""
+        parts = np.array_split(self._X, 2 * -(-len(self._X) // (2 * PART_ROWS)))
+        prepared = self._pool.map(
+            lambda rows: (list(strips(self._kernel, rows, dtype, self._device)), len(rows)), parts
+        )
+        self._dtype, self._parts = dtype, list(prepared)
 
     def _relative_errors(self, farthest: float, vectors: int = 0) -> Floats:
-        """For each row, the error of Σβk as a share of Σ|β|k (Higham 2002, §3.1).
+        """For each row, the error of Σβk as a share of Σ|β|k.
 
         The exponent is a dot product of rounded factors, whose terms' sizes add up to at most γ(‖x‖ + ‖v‖)². The
         exponential is within 4 ulps. The sum runs through a tile, and then through the tiles.
         """
-        exponent = (self._terms + 2) * self._kernel.gamma * (self._norms + farthest) ** 2
+        exponent = (self._terms + 2) * (self._norms + farthest) ** 2
         return np.asarray(UNIT * (exponent + 10 + TILE_VECTORS + vectors / TILE_VECTORS))
+
+
+def _measure(part: list[Strip], count: int) -> Floats:
+    """For each row, how many terms of an exponent are not zero, and √γ times its distance from the origin."""
+    measures = np.empty((2, count))
+    for strip in part:
+        left = to_host(strip.left)
+        measures[:, strip.rows] = np.count_nonzero(left, axis=1), np.sqrt(left[:, -2])
+    return measures

@@ -5,10 +5,10 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
 from hullwatch.arrays import Bools, Floats, Ints
+from hullwatch.learn.compiled import compiled
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +61,7 @@ def merge(X: Floats, codes: Ints, weights: Floats) -> Merged:
     return Merged(X[distinct].astype(float, copy=False), sums.reshape(-1, classes), keys[distinct])
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _find_twins(X: Any, keys: Any, twins: Any, table: Any) -> None:
     """Fill in each row's key and the first row equal to it, by open addressing."""
     for row in range(len(X)):
@@ -77,7 +77,7 @@ def _find_twins(X: Any, keys: Any, twins: Any, table: Any) -> None:
         twins[row] = table[slot]
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _equal(X: Any, a: int, b: int) -> bool:
     differences = 0
     for column in range(X.shape[1]):
@@ -85,7 +85,7 @@ def _equal(X: Any, a: int, b: int) -> bool:
     return differences == 0
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _scramble(bits: Any) -> Any:
     """SplitMix64's finaliser."""
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)

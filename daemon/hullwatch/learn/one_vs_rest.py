@@ -70,7 +70,7 @@ class OneVsRestSVC(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             raise ValueError("X has negative values, which the chi2 kernel cannot take. Scale it to [0, 1].")
         metric = mahalanobis_metric(rows, weights) if self.kernel == "mahalanobis" else None
         kernel = Kernel(self.kernel, float(gamma), self.degree, float(self.coef0), metric, origin_among(rows))
-        if kernel.name == "rbf" and _reach(kernel, rows) > MAX_REACH:
+        if _too_wide(kernel, rows):
             raise ValueError(f"X is too wide for gamma={kernel.gamma:g}: rounding would ruin the kernel. Scale X.")
         return kernel
 
@@ -93,10 +93,12 @@ def require_positive(name: str, value: object) -> None:
         raise ValueError(f"{name} is {value!r}. It must be a positive number.")
 
 
-def _reach(kernel: Kernel, X: Floats) -> float:
-    """The size of the terms that cancel in the kernel's exponent. Rows near zero need no closer look."""
-    rough = kernel.gamma * np.einsum("ij,ij->i", X, X).max()
-    return float(rough if 4 * rough < MAX_REACH else kernel.gamma * kernel.left(X)[:, -2].max())
+def _too_wide(kernel: Kernel, X: Floats) -> bool:
+    """Rows near zero, as scaled ones are, need no closer look."""
+    square = np.einsum("ij,ij->i", X, X).max()
+    if kernel.name == "poly":
+        return bool(kernel.degree * np.log10(kernel.gamma * square + abs(kernel.coef0) + 1) > 30)
+    return bool(kernel.name == "rbf" and 4 * kernel.gamma * square > MAX_REACH and kernel.reach(X).max() > MAX_REACH)
 
 
 def _checked_weights(sample_weight: ArrayLike | None, count: int) -> Floats:

@@ -25,7 +25,7 @@ class Cover:
 
 def group(merged: Merged, covers: dict[int, Cover], clustering: str, seed: int) -> Groups:
     """Cluster each class, once for all SVMs. The rows of a class that has a cover join its nearest ellipsoid."""
-    groups = {}
+    groups: Groups = {}
     for owner in np.unique(merged.owners).tolist():
         rows = np.flatnonzero(merged.owners == owner)
         if owner in covers:

@@ -14,12 +14,10 @@ from hullwatch.learn.kernels import Kernel
 from hullwatch.learn.machines import Machines
 from hullwatch.learn.margins import Margins
 from hullwatch.learn.merging import Merged
-from hullwatch.learn.solver import MAX_ITER, TOL, solve
+from hullwatch.learn.solver import MAX_ITER, ROUGH, TOL, solve
 
 WATCHED_ROWS = 3000
 """How many rows beside its support vectors an SVM keeps in sight between two scans, at least."""
-ROUGH = 0.2
-"""The tolerance while so many rows are inside the margin that the solution will move anyway."""
 MAX_SCANS = 100
 
 
@@ -46,6 +44,7 @@ class Svm:
         self.kept: Ints = np.arange(0)
         """The rows that the solver sees."""
         self.rough = False
+        """Whether so many rows are inside the margin that a rough solve will do for now."""
         self.solved = False
         """Whether the kept rows meet the KKT conditions."""
         self.certified = False
@@ -85,7 +84,7 @@ class Svm:
         slack[self.kept] = np.inf
         count = WATCHED_ROWS + np.count_nonzero(self.coefficients) // 2
         inside = np.flatnonzero(slack < -ROUGH)
-        self.rough = len(inside) > count // 4
+        self.rough = bool(len(inside) > count // 4)
         slack[inside[: count // 2]] = -np.inf
         self.keep(np.argpartition(slack, count)[:count] if count < len(slack) else np.arange(len(slack)))
 
@@ -103,7 +102,7 @@ def repair(problem: Problem, svms: list[Svm], pool: Executor, scans: int | None 
         if not (unsettled and scans_left):
             break
         list(pool.map(lambda k: svms[k].watch(margins.sums[k] + svms[k].intercept), unsettled))
-    return margins.sums + np.array([[svm.intercept] for svm in svms])
+    return np.array([sums + svm.intercept for sums, svm in zip(margins.sums, svms, strict=True)])
 
 
 def _check(svm: Svm, margins: Margins, k: int, tol: float) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 
 from hullwatch.arrays import Floats, Ints
 from hullwatch.learn import kkt, smo
-from hullwatch.learn.expansion import Expansion, strips
+from hullwatch.learn.expansion import Expansion, Strip, gram, strips
 from hullwatch.learn.kernels import Kernel
 
 TOL = 1e-3
@@ -17,7 +17,12 @@ MAX_ITER = 10_000_000
 FEW_ROWS = 384
 """The room in a working set beyond the free support vectors."""
 MAX_GRAM_ROWS = 2000
-SHRINK = 4
+SHRINK = 6
+"""A working set is this many times smaller than the rows around it, if the free support vectors fit."""
+ROUGH = 0.2
+"""A tolerance this loose needs no float64."""
+SINGLE_REACH = 500
+"""Within this `Kernel.reach`, float32 gives kernel values to about three digits or better."""
 AIM = 0.9
 """An inner solve aims a little inside the tolerance, so that rounding cannot undo it."""
 
@@ -49,9 +54,12 @@ def solve(
     (array([-0.5,  0.5]), -1.0)
     """
     beta = np.zeros(len(X)) if start is None else kkt.feasible(start, positive, negative)
-    sums = Expansion(kernel, X[beta != 0], beta[beta != 0])(X)
-    iterations = _descend(kernel, X, sums, beta, positive, negative, tol, max_iter)
-    return _solution(sums, beta, positive, negative, tol, iterations)
+    dual = _Dual(kernel, X, np.zeros(len(X)), beta, positive, negative)
+    coarse = np.float32 if kernel.gaussian and kernel.reach(X).max() < SINGLE_REACH else np.float64
+    fine = coarse if tol >= ROUGH else np.float64
+    dual.add(np.flatnonzero(beta), beta[beta != 0], fine)
+    iterations = dual.descend(tol, max_iter, fine, coarse)
+    return _solution(dual.sums, beta, positive, negative, tol, iterations)
 
 
 def solve_gram(
@@ -75,27 +83,44 @@ def _solution(sums: Floats, beta: Floats, positive: Floats, negative: Floats, to
     return Solution(beta, kkt.intercept(least, greatest), bool(least.max() - greatest.min() <= tol), iterations)
 
 
-def _descend(
-    kernel: Kernel, X: Floats, sums: Floats, beta: Floats, positive: Floats, negative: Floats, tol: float, max_iter: int
-) -> int:
-    """Improve `beta` and `sums` in place through ever smaller working sets, down to one whose matrix is at hand."""
-    iterations, prepared = 0, None
-    while iterations < max_iter:
-        least, greatest = kkt.intercept_range(sums, beta, positive, negative)
-        gap = least.max() - greatest.min()
-        if not gap > tol:
-            break
-        if len(X) <= min(2 * FEW_ROWS + 1.5 * (least == greatest).sum(), MAX_GRAM_ROWS):
-            steps = smo.optimise(kernel(X, X), sums, beta, positive, negative, AIM * tol, max_iter - iterations)
-            return iterations + steps
-        rows = _working_set(least, greatest)
-        moved, aim = beta[rows], max(AIM * tol, gap / 10)
-        steps = _descend(kernel, X[rows], sums[rows], moved, positive[rows], negative[rows], aim, max_iter - iterations)
-        iterations += max(steps, 1)
-        change, beta[rows] = moved - beta[rows], moved
-        prepared = prepared or list(strips(kernel, X))
-        sums += Expansion(kernel, X[rows[change != 0]], change[change != 0]).over(prepared, len(X))
-    return iterations
+@dataclass(eq=False)
+class _Dual:
+    """The dual problem on some rows, while the others' coefficients stand still."""
+
+    kernel: Kernel
+    X: Floats
+    sums: Floats
+    beta: Floats
+    positive: Floats
+    negative: Floats
+    prepared: list[Strip] | None = None
+
+    def descend(self, tol: float, max_iter: int, dtype: type, inner: type) -> int:
+        """Improve `beta` through ever smaller working sets, down to one whose matrix is at hand.
+
+        `sums` is updated in `dtype`. Working sets may use a coarser one, since the next round mends its errors.
+        """
+        iterations = 0
+        while iterations < max_iter:
+            least, greatest = kkt.intercept_range(self.sums, self.beta, self.positive, self.negative)
+            gap = least.max() - greatest.min()
+            if not gap > tol:
+                break
+            if len(self.X) <= min(2 * FEW_ROWS + 1.5 * (least == greatest).sum(), MAX_GRAM_ROWS):
+                arrays = gram(self.kernel, self.X, dtype), self.sums, self.beta, self.positive, self.negative
+                return iterations + smo.optimise(*arrays, AIM * tol, max_iter - iterations)
+            rows, aim = _working_set(least, greatest), max(AIM * tol, gap / 10)
+            part = _Dual(self.kernel, *(a[rows] for a in (self.X, self.sums, self.beta, self.positive, self.negative)))
+            iterations += max(part.descend(aim, max_iter - iterations, inner, inner), 1)
+            change, self.beta[rows] = part.beta - self.beta[rows], part.beta
+            self.add(rows[change != 0], change[change != 0], dtype)
+            if np.abs(part.sums - self.sums[rows]).max() > gap / 4:
+                inner = np.float64
+        return iterations
+
+    def add(self, vectors: Ints, coefficients: Floats, dtype: type) -> None:
+        self.prepared = self.prepared or list(strips(self.kernel, self.X, dtype))
+        self.sums += Expansion(self.kernel, self.X[vectors], coefficients, dtype).over(self.prepared, len(self.X))
 
 
 def _working_set(least: Floats, greatest: Floats) -> Ints:

@@ -13,6 +13,8 @@ from hullwatch.learn.repair import WATCHED_ROWS, Problem, Svm
 State: TypeAlias = dict[str, Array]
 DISTURBED = 0.25
 """A class whose number of distinct rows has changed by this share needs new clusters, and likewise a changed γ."""
+FEW_NEW_ROWS = 100
+"""More are likely to move the SVM beyond the rows that it watches, so its first solve is rough."""
 
 
 def remember(problem: Problem, svms: list[Svm], scores: Floats, covers: dict[int, Cover]) -> State:
@@ -62,6 +64,7 @@ class Start:
         svm, new = Svm(problem, target, coefficients), self._places < 0
         svm.watch(np.where(new, np.nan, sign * state["scores"][row].astype(float)[self._places]))
         svm.keep(np.flatnonzero(new)[:WATCHED_ROWS])
+        svm.rough = svm.rough or bool(new.sum() > FEW_NEW_ROWS)
         return svm
 
     def covers(self) -> dict[int, Cover]:

@@ -77,14 +77,14 @@ def _path_on_gram(kernel: Kernel, merged: Merged, Cs: list[float]) -> list[Machi
 
 def _path_by_repair(kernel: Kernel, merged: Merged, Cs: list[float], pool: Executor) -> list[Machines]:
     first = sample(np.arange(len(merged)), merged.owners, MAX_GRAM_ROWS)[0]
-    coefficients, path = list(np.zeros((len(merged.targets), len(merged)))), []
+    coefficients, path = np.zeros((len(merged.targets), len(merged))), []
     for C in Cs:
         problem = Problem(merged, kernel, C, TOL, _bound(merged))
         svms = [Svm(problem, target, start) for target, start in zip(merged.targets, coefficients, strict=True)]
         for svm in svms:
             svm.begin(first, rough=True)
         repair(problem, svms, pool)
-        coefficients = [svm.coefficients for svm in svms]
+        coefficients[:] = [svm.coefficients for svm in svms]
         path.append(machines_of(problem, svms))
     return path
 

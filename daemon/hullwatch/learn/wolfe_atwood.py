@@ -3,9 +3,9 @@
 from typing import Any
 
 import numpy as np
-from numba import njit
 
 from hullwatch.arrays import Floats
+from hullwatch.learn.compiled import compiled
 
 MAX_STEPS = 200_000
 
@@ -23,7 +23,7 @@ def dual_weights(Z: Floats, tol: float) -> Floats:
     return weights
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@compiled
 def _ascend(columns: Any, weights: Any, inverse: Any, leverages: Any, tol: float) -> None:
     """Move weight to the point farthest out, or away from the one farthest in, with rank-one updates."""
     size, count = columns.shape
