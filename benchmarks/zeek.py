@@ -1,4 +1,4 @@
-"""Zeek logs and flow tables: `python -m benchmarks.zeek [accuracy] [stream] [speed]`."""
+"""Zeek logs and flow tables: `python -m benchmarks.zeek [accuracy] [stream] [first-day] [speed]`."""
 
 import gzip
 import json
@@ -97,6 +97,26 @@ def simulated(seed, count):
         yield from zip(map(json.loads, messages), labels, strict=True)
 
 
+def first_day(folder):
+    """A baseline from unlabelled calm traffic, then a new log of that traffic with each attack in turn."""
+    log, state = folder / "conn.log", folder / "state"
+    log.write_bytes(b"\n".join(Simulator(0).take(20_000)[0]))
+    hullwatch("train", "zeek", log, "--state", state)
+    simulator = Simulator(1)
+    phases = {"Normal, the log's first 200": simulator.take(200), "Normal, the next 1,800": simulator.take(1800)}
+    phases |= {"Normal, the next 20,000": simulator.take(20_000)}
+    phases |= {attack: simulator.take(5000, {attack: 0.04}) for attack in ATTACKS}
+    log.write_bytes(b"\n".join(message for messages, _, _ in phases.values() for message in messages))
+    events = (json.loads(line)["event"] for line in hullwatch("classify", "zeek", log, "--state", state).splitlines())
+    alerts, rows = {event["id"] for event in events if event["kind"] == "alert"}, []
+    for name, (_, uids, labels) in phases.items():
+        flagged = [
+            uid in alerts for uid, label in zip(uids, labels, strict=True) if name not in ATTACKS or label == name
+        ]
+        rows.append([name, percent(np.mean(flagged))])
+    table("Simulated traffic against a baseline with no labels:", ["Connections", "Flagged, %"], rows)
+
+
 def write_json(path, records):
     with path.open("w") as file:
         file.writelines(json.dumps(record, separators=(",", ":")) + "\n" for record in records)
@@ -151,7 +171,7 @@ def speed(folder):
 
 
 if __name__ == "__main__":
-    parts = {"accuracy": accuracy, "stream": stream, "speed": speed}
+    parts = {"accuracy": accuracy, "stream": stream, "first-day": first_day, "speed": speed}
     for part in sys.argv[1:] or parts:
         with TemporaryDirectory() as scratch:
             parts[part](Path(scratch))
