@@ -1,9 +1,14 @@
 import numpy as np
 import pytest
+from sklearn.metrics import balanced_accuracy_score
 
+from hullwatch.arrays import strings
+from hullwatch.detect.examples import Examples
+from hullwatch.detect.training import train
 from hullwatch.pipeline.loading import load_pipeline
 from hullwatch.records.batch import Batch
 from hullwatch.records.bgp import PAST, Trailing
+from hullwatch.records.files import read_files
 
 PIPELINE = load_pipeline("bgp")
 COUNT, RATIO = (PIPELINE.numbers.index(name) for name in ("announcements", "announcements_ratio_10m"))
@@ -50,3 +55,19 @@ def test_an_unset_count_gives_an_unset_ratio_and_leaves_the_past_alone():
 
 def test_the_published_labels_map_to_the_two_classes():
     assert [PIPELINE.class_of(label) for label in ("-1", "1")] == ["normal", "anomaly"]
+
+
+@pytest.mark.parametrize(("worm", "least"), [("Code_Red_I", 0.85), ("Slammer", 0.9)])
+def test_two_worms_teach_the_third_and_later_traffic_stays_normal(data, worm, least):
+    def read(*names):
+        chunks = [chunk for _, chunk in read_files(PIPELINE, [str(data / "bgp" / f"{name}.csv.gz") for name in names])]
+        classes = strings([PIPELINE.class_of(label) for chunk in chunks for label in chunk.labels])
+        return Batch.concatenate([chunk.batch for chunk in chunks]), classes
+
+    batch, classes = read(*(name for name in ("Slammer", "Nimda", "Code_Red_I") if name != worm))
+    model = train(PIPELINE, Examples(batch, classes, *np.zeros((2, len(batch)), bool)), Batch.unset(PIPELINE), None, 1)
+
+    batch, classes = read(worm)
+    assert balanced_accuracy_score(classes, model.classify(batch).classes) >= least
+    for name in ("RIPE_regular", "BCNET_regular"):
+        assert model.classify(read(name)[0]).alerts.mean() <= 0.15

@@ -1,5 +1,6 @@
 import bz2
 import gzip
+import re
 import struct
 import subprocess
 from collections import Counter, defaultdict
@@ -7,12 +8,17 @@ from ipaddress import ip_address
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from hullwatch.errors import HullwatchError
 from hullwatch.pipeline.loading import load_pipeline
 from hullwatch.records import bgp_minutes
 from hullwatch.records.batch import Batch
 from hullwatch.records.bgp import measured
+from hullwatch.records.decoders import decoder_for
+from hullwatch.records.files import read_files
+from hullwatch.records.messages import messages_from
 from hullwatch.records.mrt import is_mrt, read_mrt
 from tests.needs import program
 
@@ -120,6 +126,19 @@ def test_a_file_from_another_time_begins_a_new_series(dump, start):
     assert list(batch.ids[:2]) == list(minutes(first).ids)
 
 
+def test_replayed_minutes_reach_each_sensor_with_the_ratios_that_the_file_gives(dump):
+    path = dump(*(update(60 * minute, range(minute + 1), path=range(1, minute + 2)) for minute in range(15)))
+    whole = Batch.concatenate([chunk.batch for _, chunk in read_files(PIPELINE, [path])])
+    assert column(whole, "announced_prefixes_ratio_10m")[-1] > 2
+
+    for sensor, (columns, _) in PIPELINE.spans.items():
+        decoder = decoder_for(PIPELINE, sensor)
+        values = [value for chunk in messages_from(PIPELINE, [path]) for value in chunk.values[sensor]]
+        streamed = Batch.concatenate([decoder.decode([value], [None]).batch for value in values])
+        assert list(streamed.ids) == list(whole.ids)
+        assert streamed.numbers[:, columns] == pytest.approx(whole.numbers[:, columns])
+
+
 def test_old_routes_are_forgotten_so_that_memory_is_bounded(dump, monkeypatch):
     monkeypatch.setattr(bgp_minutes, "REMEMBERED_ROUTES", 4)
     batch = minutes(dump(update(0, range(12)), update(60, [11]), update(120, [0])))
@@ -170,6 +189,25 @@ def test_a_damaged_message_is_a_reject_and_its_neighbours_count(dump):
 
     assert [reject.reason for chunk in chunks for reject in chunk.rejects] == ["malformed"]
     assert column(Batch.concatenate([chunk.batch for chunk in chunks]), "announcements") == [2]
+
+
+@given(st.lists(st.tuples(st.integers(0, len(FIRST + SECOND) - 1), st.integers(0, 255)), min_size=1, max_size=6))
+def test_any_damage_gives_minutes_or_a_placed_error(tmp_path_factory, damage):
+    content, path = bytearray(FIRST + SECOND), tmp_path_factory.getbasetemp() / "damaged"
+    for offset, byte in damage:
+        content[offset] = byte
+    path.write_bytes(content)
+    try:
+        outcome = f"{len(minutes(str(path)))} minutes"
+    except HullwatchError as error:
+        outcome = str(error)
+
+    assert re.search(r"^[1-9]\d* minutes|MRT record \d \(", outcome)
+
+
+def test_a_cut_after_a_damaged_first_message_is_placed(dump):
+    with pytest.raises(HullwatchError, match=r"record 2 .*cut short"):
+        minutes(dump(struct.pack(">IHHI", NOON, 16, 4, 3) + bytes(3), SECOND[:-3]))
 
 
 def test_a_table_is_not_mrt(dump):

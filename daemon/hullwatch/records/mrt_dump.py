@@ -9,6 +9,7 @@ import gzip
 import struct
 import zlib
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from io import BufferedIOBase
 from itertools import count, groupby, islice
@@ -87,16 +88,18 @@ def _records(path: str) -> Iterator[Record]:
 
 def _routes(path: str) -> Iterator[Any]:
     try:
-        from ftlbgp import MrtParser
+        from ftlbgp import FtlFormatError, MrtParser
     except ImportError:
         raise HullwatchError(f"{path}: MRT dumps need an extra. Run: pip install 'hullwatch[mrt]'") from None
 
     records, route, error = MrtParser.bgp.records, MrtParser.bgp.route, MrtParser.bgp.error
-    with MrtParser(
+    parser = MrtParser(
         bgp_records=records.route | records.error,
         bgp_route=route.DEFAULT | route.multi_exit_disc,
         bgp_error=error.human.scope | error.message,
-    ) as parse:
+    )
+    # `_records` meets the same bad header, and knows its place.
+    with parser as parse, suppress(FtlFormatError):
         yield from parse(path)
 
 
