@@ -18,9 +18,12 @@ REGULAR = ("RIPE_regular", "BCNET_regular")
 DEGREES = {"Linear": 1, "Quadratic": 2, "Cubic": 3}
 # Accuracy on the worm, RIPE and BCNET, and F-score, in the order of the loop in `main`.
 PUBLISHED = [
-    (72.76, 61.34, 54.21, 73.60), (70.81, 52.89, 45.36, 73.19), (74.71, 63.26, 55.39, 76.29), (73.27, 54.12, 49.38, 74.48),
-    (58.55, 52.73, 43.68, 58.85), (61.27, 42.87, 35.52, 63.15), (63.84, 58.51, 46.39, 67.24), (63.36, 46.55, 38.73, 64.68),
-    (65.33, 54.31, 45.53, 68.55), (63.15, 46.23, 40.17, 65.49), (69.21, 58.12, 49.26, 70.14), (67.79, 49.78, 42.36, 69.55),
+    (72.76, 61.34, 54.21, 73.60), (70.81, 52.89, 45.36, 73.19),
+    (74.71, 63.26, 55.39, 76.29), (73.27, 54.12, 49.38, 74.48),
+    (58.55, 52.73, 43.68, 58.85), (61.27, 42.87, 35.52, 63.15),
+    (63.84, 58.51, 46.39, 67.24), (63.36, 46.55, 38.73, 64.68),
+    (65.33, 54.31, 45.53, 68.55), (63.15, 46.23, 40.17, 65.49),
+    (69.21, 58.12, 49.26, 70.14), (67.79, 49.78, 42.36, 69.55),
 ]  # fmt: skip
 
 
@@ -47,21 +50,14 @@ def main():
     for (kernel, select, worm), published in zip(product(DEGREES, (False, True), SPLITS), PUBLISHED, strict=True):
         settings = Train(kernel="poly", degree=DEGREES[kernel], C=1, gamma=1, balance=True, select_features=select)
         model, test = trained(replace(raw, train=settings), minutes(raw, *SPLITS[worm])), minutes(raw, worm)
+        setting = kernel, len(model.summary["features"]), worm.replace("_", " ")
+        ours = (percent(*accuracy_and_f(model, test, balanced)) for balanced in (True, False))
+        later = percent(*(called_normal(model, file) for file in regular))
         rows.append(
-            [kernel, len(model.summary["features"]), worm.replace("_", " "), f"{published[0]} / {published[3]}"]
-            + [percent(*accuracy_and_f(model, test, balanced)) for balanced in (True, False)]
-            + [f"{published[1]} / {published[2]}", percent(*(called_normal(model, file) for file in regular))]
+            [*setting, "{0:.2f} / {3:.2f}".format(*published), *ours, "{1:.2f} / {2:.2f}".format(*published), later]
         )
-    header = [
-        "Kernel",
-        "Features",
-        "Test worm",
-        "Published",
-        "Ours, balanced",
-        "Ours, whole",
-        "Regular, published",
-        "Regular, ours",
-    ]
+    header = ["Kernel", "Features", "Test worm", "Published", "Ours, balanced", "Ours, whole"]
+    header += ["Regular, published", "Regular, ours"]
     table("Tables IV and V, in %: accuracy / F-score on the worm, and RIPE / BCNET called regular:", header, rows)
 
 

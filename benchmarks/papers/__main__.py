@@ -1,0 +1,42 @@
+"""Rerun every paper, or those named, a core each, and write the tables into docs/reproductions.md."""
+
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+from benchmarks.papers.results import DOCS
+
+PAPERS = ("gutta", "hiray", "myint", "fang", "batta")
+TIME_LIMIT = 900
+"""Seconds for each paper."""
+
+
+def rerun(paper):
+    command, environment = [sys.executable, "-m", f"benchmarks.papers.{paper}"], os.environ | {"OMP_NUM_THREADS": "1"}
+    try:
+        return subprocess.check_output(command, env=environment, encoding="utf-8", timeout=TIME_LIMIT)
+    except subprocess.SubprocessError as error:
+        print(f"{error} Its tables stay as they were.", file=sys.stderr)
+        return None
+
+
+def publish(paper, tables):
+    page = DOCS / "reproductions.md"
+    before, opening, rest = page.read_text("utf-8").partition(f"<!-- {paper} -->\n")
+    page.write_text(f"{before}{opening}\n{tables}{rest[rest.index('<!-- end -->') :]}", "utf-8")
+    print(f"## {paper}\n\n{tables}", flush=True)
+
+
+def main(papers):
+    if strangers := set(papers) - set(PAPERS):
+        sys.exit(f"There is no paper {min(strangers)!r}. Choose among {', '.join(PAPERS)}.")
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        results = dict(zip(papers, pool.map(rerun, papers), strict=True))
+    for paper, tables in results.items():
+        if tables:
+            publish(paper, tables)
+    sys.exit(not all(results.values()))
+
+
+main(sys.argv[1:] or PAPERS)
