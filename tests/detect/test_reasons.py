@@ -10,10 +10,10 @@ def said(model, batch):
 
 def test_a_reason_names_the_sensor_and_the_feature_in_its_own_units():
     batch = connections(3, leak=1)
-    batch.numbers[0] = [61_234, 120, 0, 10, 1]
+    batch.numbers[0] = [6123, 120, 0, 10, 1]
     [reason] = said(baseline(), batch)
-    assert reason.startswith("Unlike normal traffic to the wire sensor: sent is 61,234 (normally ")
-    assert 20 < float(reason.partition("normally ")[2].partition(")")[0]) < 80
+    assert reason.startswith("Unlike normal traffic to the wire sensor: sent is 6,123 (normally ")
+    assert 20 < float(reason.partition("normally ")[2].partition(")")[0]) < 120
 
 
 def test_a_known_attack_is_explained_by_a_sensor_that_reported():

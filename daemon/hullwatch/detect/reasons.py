@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hullwatch.arrays import Floats, Ints
+from hullwatch.arrays import Floats, Ints, strings
 from hullwatch.detect.encoding import UNSET, has_features
 from hullwatch.detect.geometry import nearest
 from hullwatch.detect.model import Model
@@ -28,24 +28,26 @@ def reasons(model: Model, batch: Batch, verdicts: Verdicts) -> list[str]:
     leading = np.argsort(-blame, axis=1)[:, :FEATURES]
     shares = np.take_along_axis(blame, leading, axis=1)
     leading[shares <= MINOR * shares[:, :1]] = -1
-    names, usual = list(encoding.sensors), _usual(model, normal, leading)
     values = np.take_along_axis(np.hstack([batch.numbers.astype(object), batch.categories]), leading, axis=1)
-    features = encoding.names.tolist()
-    said = []
-    for opening, sensor, *row in zip(_openings(verdicts), sensors.tolist(), leading.tolist(), values.tolist(), usual):
-        parts = [f"{features[f]} is {_plain(value)} (normally {typical})" for f, value, typical in zip(*row) if f >= 0]
-        said.append(f"{opening} to the {names[sensor]} sensor{': ' * bool(parts)}{', '.join(parts)}.")
-    return said
+    names, usual = encoding.names[leading].tolist(), _usual(model, normal, leading)
+    details = (
+        ", ".join(f"{name} is {_plain(value)} (normally {was})" for name, value, was in zip(*row, strict=True) if was)
+        for row in zip(names, values.tolist(), usual, strict=True)
+    )
+    openings = map(_opening, verdicts.classes, verdicts.novel.tolist(), verdicts.correction.tolist())
+    drivers = strings(list(encoding.sensors))[sensors]
+    return [
+        f"{opening} to the {sensor} sensor{': ' if detail else ''}{detail}."
+        for opening, sensor, detail in zip(openings, drivers, details, strict=True)
+    ]
 
 
 def _blame(model: Model, X: Floats, normal: Floats, verdicts: Verdicts) -> Floats:
     """How much farther each feature puts a row from normal traffic than from the attacks of its class."""
     atlas, by_column = model.atlas, (X - normal) ** 2
     for code, name in enumerate(model.classes[1:], start=1):
-        rows, attacks = (
-            (verdicts.classes == name) & ~verdicts.novel,
-            atlas.attacks[atlas.attack_classes == code],
-        )
+        rows = (verdicts.classes == name) & ~verdicts.novel
+        attacks = atlas.attacks[atlas.attack_classes == code]
         if rows.any() and len(attacks):
             offsets = X[rows] - attacks[nearest(X[rows], attacks)[0]]
             by_column[rows] = np.maximum(by_column[rows] - offsets**2, by_column[rows] * MINOR)
@@ -59,35 +61,30 @@ def _drivers(blame: Floats, batch: Batch, verdicts: Verdicts) -> Ints:
     return np.asarray(np.lexsort((sureness, blame, agrees & (blame > 0), batch.reported), axis=1)[:, -1])
 
 
-def _openings(verdicts: Verdicts) -> list[str]:
-    return [
-        f"Resembles a connection just labelled {name}. Stands out"
-        if corrected
-        else "Unlike normal traffic"
-        if name == UNKNOWN
-        else f"Nearest to {name}, and unlike normal traffic"
-        if novel
-        else f"Looks like {name}"
-        for name, novel, corrected in zip(verdicts.classes, verdicts.novel.tolist(), verdicts.correction.tolist())
-    ]
+def _opening(class_: str, novel: bool, correction: int) -> str:
+    if correction:
+        return f"Resembles a connection just labelled {class_}, and stands out"
+    if class_ == UNKNOWN:
+        return "Unlike normal traffic"
+    return f"Nearest to {class_}, and unlike normal traffic" if novel else f"Looks like {class_}"
 
 
 def _usual(model: Model, centres: Ints, features: Ints) -> list[list[str]]:
-    """What the given normal centres hold in the given features. Each pair is worded once."""
-    encoding, normal = model.encoding, model.atlas.normal.centres
-    pairs, places = np.unique(centres[:, None] * len(encoding.names) + features.clip(0), return_inverse=True)
-    words = []
-    for centre, feature in zip(*np.divmod(pairs, len(encoding.names))):
-        columns = np.flatnonzero(encoding.features == feature)
-        if not len(columns):
-            words.append("")
-        elif (column := columns[normal[centre, columns].argmax()]) >= len(encoding.low):
-            words.append(_plain(encoding.levels[column - len(encoding.low)][1]))
-        elif normal[centre, column] < UNSET / 2:
-            words.append("unset")
-        else:
-            words.append(_plain(float(f"{round(encoding.original(normal[centre, None])[0, column], 3):.2g}")))
-    return np.array(words, object)[places].reshape(features.shape).tolist()
+    """What these normal centres hold in these features, or nothing for the feature -1. Each pair is worded once."""
+    count = len(model.encoding.names) + 1
+    pairs, places = np.unique(centres[:, None] * count + features + 1, return_inverse=True)
+    words = [_held(model, pair // count, pair % count - 1) if pair % count else "" for pair in pairs.tolist()]
+    return list(strings(words)[places].reshape(features.shape).tolist())
+
+
+def _held(model: Model, centre: int, feature: int) -> str:
+    encoding, point = model.encoding, model.atlas.normal.centres[centre]
+    columns = np.flatnonzero(encoding.features == feature)
+    if (column := columns[point[columns].argmax()]) >= len(encoding.low):
+        return _plain(encoding.levels[column - len(encoding.low)][1])
+    if point[column] < UNSET / 2:
+        return "unset"
+    return _plain(float(f"{round(encoding.original(point[None])[0, column], 3):.2g}"))
 
 
 def _plain(value: float | str) -> str:

@@ -6,12 +6,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from msgspec import structs
 from sklearn.exceptions import ConvergenceWarning
 
 from hullwatch.arrays import Floats, Ints
 from hullwatch.detect.encoding import JOINT
-from hullwatch.detect.geometry import restricted
+from hullwatch.detect.geometry import ALIKE, evenly, restricted
 from hullwatch.detect.lesson import Lesson
 from hullwatch.detect.views import View
 from hullwatch.errors import HullwatchError
@@ -44,11 +43,8 @@ def train_view(settings: Train, lesson: Lesson, name: str, warm: View | None) ->
     known, sigmoids = np.unique(codes), np.zeros((len(lesson.classes), 2))
     if len(known) < 2 or not len(columns):
         return Trained(View(columns, known[:0], sigmoids, {}, {}, FIRST_C, FIRST_GAMMA), {}, 0, True)
-    started = time.perf_counter()
-    if name == JOINT and settings.gamma:
-        # All sensors' distances add up here, so the same γ would be far too narrow.
-        settings = structs.replace(settings, gamma=settings.gamma / lesson.reported.shape[1] ** 2)
-    C, gamma = (warm.C, warm.gamma) if warm else _selected(settings, X, codes, weights)
+    sensors, started = lesson.reported.shape[1] if name == JOINT else 1, time.perf_counter()
+    C, gamma = (warm.C, warm.gamma) if warm else _selected(settings, X, codes, weights, sensors)
     selected = time.perf_counter()
     estimator = _estimator(settings, C, gamma)
     start = {"start": warm.state} if warm and warm.state else {}
@@ -69,10 +65,15 @@ def train_view(settings: Train, lesson: Lesson, name: str, warm: View | None) ->
     )
 
 
-def _selected(settings: Train, X: Floats, codes: Ints, weights: Floats) -> tuple[float, float]:
-    if (settings.C and settings.gamma) or len(codes) - np.bincount(codes).max() < ENOUGH_TO_SELECT:
-        return settings.C or FIRST_C, settings.gamma or FIRST_GAMMA
-    C, gamma = select(X, codes, weights, C=settings.C, gamma=settings.gamma, n_jobs=-1, **_kernel(settings))
+def _selected(settings: Train, X: Floats, codes: Ints, weights: Floats, sensors: int) -> tuple[float, float]:
+    """C and γ for a view of so many sensors. Their distances add up, so one sensor's γ would be far too narrow."""
+    C, gamma = settings.C, settings.gamma and settings.gamma / sensors**2
+    if (C and gamma) or len(codes) - np.bincount(codes).max() < ENOUGH_TO_SELECT:
+        return C or FIRST_C, gamma or FIRST_GAMMA
+    if sensors > 1 and not gamma:
+        # Validation on known attacks favours narrow kernels. One as wide as the data reaches more of the new ones.
+        gamma = 1 / max(2 * float(X[evenly(len(X), 10_000)].var(axis=0).sum()), ALIKE**2)
+    C, gamma = select(X, codes, weights, C=C, gamma=gamma, n_jobs=-1, **_kernel(settings))
     return float(C), float(gamma)
 
 
