@@ -1,6 +1,6 @@
 """Training KDDTrain+'s 15 SVMs: against the peers, without the ellipsoid ranking, and by size.
 
-python -m benchmarks.training [peers] [ranking] [scaling] [selection]
+python -m benchmarks.training [svc] [intelex] [ranking] [scaling]
 """
 
 import resource
@@ -8,6 +8,7 @@ import sys
 import time
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from multiprocessing import get_context
 from statistics import median
 
@@ -19,10 +20,9 @@ from hullwatch import EllipsoidSVC
 from hullwatch.learn.elimination import FIRST_ROWS
 from hullwatch.learn.expansion import Expansion
 from hullwatch.learn.kernels import Kernel
-from hullwatch.learn.selection import select
 
 NEW_LABELS = 1000
-REPEATS = 3
+SEEDS = 3
 
 
 class RandomStartSVC(EllipsoidSVC):
@@ -44,11 +44,6 @@ def train(data, weights=None, previous=None, svc=EllipsoidSVC, **options):
         for name, X in data.sensors.items()
     }
     return time.perf_counter() - began, fits
-
-
-def repeated(data, **arguments):
-    """The run of median time."""
-    return sorted((train(data, **arguments) for _ in range(REPEATS)), key=lambda run: run[0])[REPEATS // 2]
 
 
 def decisions(fits, test):
@@ -80,49 +75,46 @@ def table(header, rows):
     print(flush=True)
 
 
-def peers(data, test):
-    cold, heavier = repeated(data), np.append(np.ones(len(data.codes)), np.full(NEW_LABELS, 5))
-    runs = {
-        "From nothing": cold,
-        "Retrain: the last 1,000 rows arrive": repeated(data, previous=train(data[:-NEW_LABELS])[1]),
-    }
-    novel = repeated(data + test[:NEW_LABELS], weights=heavier, previous=cold[1])
-    others = {"`SVC`": run_svc(data), "scikit-learn-intelex": run_intelex(data)}
-    fastest = min(run.seconds for run in others.values())
-    theirs = [peer_decisions(run, test) for run in others.values()]
+def beside(name, run_peer, data, test):
+    cold, heavier = train(data), np.append(np.ones(len(data.codes)), np.full(NEW_LABELS, 5))
+    familiar = train(data, previous=train(data[:-NEW_LABELS])[1])
+    novel = train(data + test[:NEW_LABELS], heavier, cold[1])
+    peer = run_peer(data)
+    theirs = peer_decisions(peer, test)
 
-    def row(name, seconds, proof="", ours=None):
-        agreements = ["" if ours is None else agreement(ours, decided) for decided in theirs]
-        return [name, f"{seconds:.1f}", f"{fastest / seconds:.1f}×", proof, *agreements]
+    def row(title, seconds, fits, compared=True):
+        agreed = agreement(decisions(fits, test), theirs) if compared else ""
+        return [title, f"{seconds:.1f}", f"{peer.seconds / seconds:.1f}×", certified(fits), agreed]
 
-    table(
-        ["Trainer", "Seconds", "Speed", "Certified", *(f"Least agreement with {name}" for name in others)],
-        [
-            *(row(name, run.seconds, ours=ours) for (name, run), ours in zip(others.items(), theirs, strict=True)),
-            *(row(name, seconds, certified(fits), decisions(fits, test)) for name, (seconds, fits) in runs.items()),
-            row("Retrain: 1,000 KDDTest+ labels of weight 5 arrive", novel[0], certified(novel[1])),
-        ],
-    )
+    rows = [
+        [name, f"{peer.seconds:.1f}", "1×", "", ""],
+        row("From nothing", *cold),
+        row("Retrain after KDDTrain+'s last 1,000 rows", *familiar),
+        row("Retrain after 1,000 KDDTest+ labels of weight 5", *novel, compared=False),
+    ]
+    table(["Trainer", "Seconds", "Speed", "Certified", "Least agreement with the peer"], rows)
     stages = sum((Counter(fit.timings_) for fit in cold[1].values()), Counter())
     table(list(stages), [[f"{seconds:.2f} s" for seconds in stages.values()]])
 
 
 def ranking(data, test):
-    exact, rows = decisions(train(data)[1], test), []
-    for name, svc in (("Ellipsoid ranking", EllipsoidSVC), ("Random rows", RandomStartSVC)):
-        runs = [train(data, svc=svc, random_state=seed) for seed in range(REPEATS)]
-        repairs = [sum(fit.timings_["svm"] for fit in fits.values()) for _, fits in runs]
-        rows.append(_ranking_row(f"{name}, then repair", runs, f"{median(repairs):.1f}", exact, test))
-    rows.append(_ranking_row("Stay probability of 1, no repair", [train(data, repair=False)], "", exact, test))
-    table(
-        ["Start", "Seconds", "Of which repair", "Rows kept", "Certified", "Least agreement with the exact SVMs"], rows
-    )
-
-
-def _ranking_row(name, runs, repair, exact, test):
-    seconds, fits = sorted(runs, key=lambda run: run[0])[len(runs) // 2]
-    kept = sum(fit.n_kept_ for fit in fits.values())
-    return [name, f"{seconds:.1f}", repair, f"{kept:,}", certified(fits), agreement(decisions(fits, test), exact)]
+    starts = {"Ellipsoid ranking, then repair": EllipsoidSVC, "Random rows, then repair": RandomStartSVC}
+    by_seed = [[train(data, svc=svc, random_state=seed) for svc in starts.values()] for seed in range(SEEDS)]
+    runs = dict(zip(starts, zip(*by_seed, strict=True), strict=True))
+    runs["Stay probability of 1, no repair"] = [train(data, repair=False)]
+    exact = decisions(by_seed[0][0][1], test)
+    rows = [
+        [
+            name,
+            ", ".join(f"{seconds:.1f}" for seconds, _ in own),
+            ", ".join(f"{sum(fit.timings_['svm'] for fit in fits.values()):.1f}" for _, fits in own),
+            f"{median(sum(fit.n_kept_ for fit in fits.values()) for _, fits in own):,}",
+            certified(own[-1][1]),
+            agreement(decisions(own[-1][1], test), exact),
+        ]
+        for name, own in runs.items()
+    ]
+    table(["Start", "Seconds, by seed", "Of which SVMs", "Rows kept", "Certified", "Least agreement"], rows)
 
 
 def scaling(*_):
@@ -141,17 +133,13 @@ def _scaling_row(path, rows):
     return [path.name, f"{len(data.codes):,}", f"{seconds:.1f}", f"{vectors:,}", certified(fits), f"{peak:,.0f} MB"]
 
 
-def selection(data, _):
-    rows = []
-    for name, X in data.sensors.items():
-        began = time.perf_counter()
-        chosen = select(X, data.codes)
-        rows.append([name, *(f"{value:g}" for value in chosen), f"{time.perf_counter() - began:.1f}"])
-    table(["Sensor", "C", "γ", "Seconds"], rows)
-
-
 def main():
-    parts = {part.__name__: part for part in (peers, ranking, scaling, selection)}
+    parts = {
+        "svc": partial(beside, "`SVC`", run_svc),
+        "intelex": partial(beside, "scikit-learn-intelex", run_intelex),
+        "ranking": ranking,
+        "scaling": scaling,
+    }
     if not set(sys.argv[1:]) <= set(parts):
         sys.exit(__doc__)
     data = encoded(TRAIN)
