@@ -67,7 +67,7 @@ def bare_rate(bench: Bench, pipeline: Pipeline) -> float:
 
 
 def forest_rate(bench: Bench, pipeline: Pipeline) -> float:
-    forest, traffic = ARFClassifier(seed=0), bench.traffic
+    forest, traffic = ARFClassifier(nominal_attributes=list(pipeline.categories), seed=0), bench.traffic
     for row in range(3000):
         features = {name: cell for values in traffic.values.values() for name, cell in json.loads(values[row]).items()}
         forest.learn_one(features, pipeline.class_of(traffic.labels[row]))

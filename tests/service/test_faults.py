@@ -1,5 +1,6 @@
 """Each test causes its fault, in real processes."""
 
+import json
 import os
 import resource
 import signal
@@ -13,7 +14,7 @@ import pytest
 from kafka import KafkaAdminClient, TopicPartition
 
 from hullwatch.store.state import State
-from tests.rig import Broker, until
+from tests.rig import Broker, Daemon, until
 from tests.toy import SENSORS, Toy, classes, connections, sensors
 
 
@@ -59,6 +60,22 @@ def test_a_killed_trainer_is_counted_and_replaced_while_the_old_model_serves(kaf
         daemon.reaches("retrains_total", 1, outcome="failed")
         daemon.reaches("model_swaps_total", 1)
         assert "killed by signal 9" in daemon.log()
+
+
+def test_a_backlog_is_shared_with_a_second_process_whose_death_loses_nothing(toy):
+    rows, log = connections(120_000), toy.folder / "records.jsonl"
+    log.write_text("".join(json.dumps(row) + "\n" for row in rows))
+    with Daemon(toy.file, toy.state, "--follow", log, "--set", "output.publish=alerts") as daemon:
+        (assistant,) = daemon.until(daemon.children)
+        daemon.reaches("verdicts_total", len(rows))
+        os.kill(assistant, signal.SIGKILL)
+        with log.open("a") as file:
+            file.write(log.read_text())
+        daemon.reaches("verdicts_total", 2 * len(rows))
+    alerts = [verdict["event"]["id"] for verdict in daemon.verdicts()]
+    classified = toy.command("classify", ..., log).stdout.splitlines()
+    assert alerts == [json.loads(line)["event"]["id"] for line in classified if '"alert"' in line]
+    assert "second scoring process was killed" in daemon.log()
 
 
 def test_a_damaged_model_is_replaced_from_the_stored_labels(kafka_toy):

@@ -48,6 +48,7 @@ class Daemon:
                 self._checkpoint(stopping)
         self.health.beat("stopping")
         self._checkpoint(stopping)
+        self.serving.assistant.close()
 
     def _chores(self, timeout: float) -> bool:
         """All but scoring. Returns whether more may be waiting."""
@@ -61,17 +62,32 @@ class Daemon:
         return busy
 
     def _checkpoint(self, stopping: Event) -> None:
+        """This order is what makes a crash at any point harmless.
+
+        1. Verdicts are delivered, so a connection that is remembered has had its verdict.
+        2. Connections are remembered, so a label can find every connection that will not be read again.
+        3. Offsets are committed.
+        """
+        if not self._delivered(stopping):
+            return
+        if self.forwarder:
+            self.forwarder.checkpoint()
+        if self.scorer:
+            self.scorer.remember()  # Meanwhile the assistant, if there is one, classifies the last batch.
+            self.scorer.finish()
+            if self._delivered(stopping):
+                self.scorer.remember()
+                self.scorer.commit()
+
+    def _delivered(self, stopping: Event) -> bool:
         """While the broker is away this waits, so that lag grows in Kafka and memory does not."""
         chances = LAST_CHANCES
         while not self.sink.delivered(1.0):
             self._report("Kafka does not acknowledge verdicts")
             if (chances := chances - stopping.is_set()) == 0:
                 log.warning("Stopping with verdicts undelivered. Their records will be read again.")
-                return
-        if self.forwarder:
-            self.forwarder.checkpoint()
-        if self.scorer:
-            self.scorer.checkpoint()
+                return False
+        return True
 
     def _labels_run_ahead(self, link: Link) -> bool:
         """In a backlog, labels must not get so far ahead of their records that they are given up."""

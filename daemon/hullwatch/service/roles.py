@@ -89,7 +89,7 @@ def on_files(
         archive = Archive(pipeline, state, trainer, metrics)
         intake = Intake(whole, source, lambda site: decoder_for(whole, site, lines=True).decode)
         decide = Publisher(pipeline, _classifier(pipeline, serving), sink, metrics)
-        scorer = Scorer(pipeline, intake, decide, serving, sink, archive, trainer, metrics)
+        scorer = Scorer(pipeline, intake, decide, serving, sink, archive, trainer, metrics, assisted=True)
         yield Daemon(serving, archive, sink, Health(metrics), scorer, trainer, None, None)
 
 
@@ -145,7 +145,8 @@ def on_kafka(
                 decide = Publisher(
                     pipeline, centre if role.name == "fusion" else _classifier(pipeline, serving), sink, metrics
                 )
-            scorer = Scorer(pipeline, intake, decide, serving, sink, archive, outbox, metrics)
+            assisted = role.name in ("all", "scorer")
+            scorer = Scorer(pipeline, intake, decide, serving, sink, archive, outbox, metrics, assisted=assisted)
         yield Daemon(serving, archive, sink, Health(metrics), scorer, trainer, link, forwarder)
 
 

@@ -6,6 +6,7 @@ import time
 import numpy as np
 
 from hullwatch.detect.decided import Decided
+from hullwatch.detect.model import Model
 from hullwatch.pipeline.settings import Pipeline
 from hullwatch.records.batch import Batch
 from hullwatch.service.archive import Archive, Outbox
@@ -19,6 +20,7 @@ from hullwatch.stream.transport import Sink
 
 SAMPLE = 500
 """Connections that the trainer is shown from each checkpoint."""
+TRICKLE = 500
 BATCH_SECONDS = 0.03
 """A trickle of records is gathered for this long, because a batch costs much the same whatever its size."""
 
@@ -36,11 +38,15 @@ class Scorer:
         archive: Archive,
         outbox: Outbox,
         metrics: Metrics,
+        *,
+        assisted: bool,
     ) -> None:
         self._pipeline, self.intake, self._decide, self._serving = pipeline, intake, decide, serving
         self._sink, self._archive, self._outbox, self._metrics = sink, archive, outbox, metrics
         self._held: list[Batch] = []
         """Connections that wait for the first model, which is learned from them."""
+        self._assistant = serving.assistant if assisted and pipeline.train.device == "cpu" else None
+        self._unfinished: tuple[Model, Batch] | None = None
         self._decided: list[Decided] = []
         self._session, self._lost = intake.session, 0
         self._rng = np.random.default_rng(0)
@@ -51,7 +57,7 @@ class Scorer:
     def step(self, timeout: float) -> None:
         began, model = time.monotonic(), self._serving.model
         full = model is None and sum(map(len, self._held)) >= self._pipeline.baseline.connections
-        arrivals = self.intake.poll(timeout, paused=full)
+        arrivals = self.intake.poll(BATCH_SECONDS if self._unfinished else timeout, paused=full)
         if self._session != self.intake.session:
             self._session, self._held = self.intake.session, []
         batches = [*arrivals.whole, *self._undecided(arrivals)]
@@ -62,23 +68,35 @@ class Scorer:
                 self._outbox.sample(batch)
         elif batches := self._held + batches:
             self._held, batch = [], Batch.concatenate(batches)
-            self._decided.append(self._decide(model, batch))
             self.read_until = float(batch.context["sent"].max())
-            if len(batch) < 500:
+            handed_over = self._assistant is not None and self._assistant.start(model, batch)
+            self.finish()
+            self._unfinished = (model, batch)
+            if not handed_over:
+                self.finish()
+            if len(batch) < TRICKLE and not any(self.intake.source.lag.values()):
                 time.sleep(max(began + BATCH_SECONDS - time.monotonic(), 0))
+        elif not arrivals.records:
+            self.finish()
 
-    def checkpoint(self) -> None:
-        """Call once every verdict is delivered. The order is what makes a crash at any point harmless.
+    def finish(self) -> None:
+        """Publish the verdicts of the last batch."""
+        if self._unfinished:
+            self._decided.append(self._decide(*self._unfinished))
+            self._unfinished = None
 
-        1. Verdicts are delivered, so a connection that is remembered has had its verdict.
-        2. Connections are remembered, so a label can find every connection that will not be read again.
-        3. Offsets are committed.
-        """
+    def remember(self) -> None:
+        """Call once every published verdict is delivered."""
         if self._decided:
             decided, self._decided = Decided.concatenate(self._decided), []
             self._archive.remember(decided)
             self._outbox.sample(decided.batch.take(np.sort(self._rng.permutation(len(decided))[:SAMPLE])))
             self._metrics.last_progress.set_to_current_time()
+
+    def commit(self) -> None:
+        """Call once every connection is finished and remembered."""
+        if self._assistant:
+            self._assistant.rest()
         source = self.intake.source
         if not self._held:
             self.intake.commit()

@@ -6,6 +6,7 @@ from hullwatch.detect.corrections import Corrections
 from hullwatch.detect.model import Model
 from hullwatch.detect.verdicts import Verdicts
 from hullwatch.records.batch import Batch
+from hullwatch.service.assistant import Assistant
 from hullwatch.service.metrics import Metrics
 
 log = logging.getLogger(__name__)
@@ -15,10 +16,11 @@ class Serving:
     def __init__(self, metrics: Metrics) -> None:
         self.model: Model | None = None
         self.corrections: Corrections | None = None
+        self.assistant = Assistant()
         self._metrics = metrics
 
     def classify(self, model: Model, batch: Batch) -> Verdicts:
-        verdicts = model.classify(batch)
+        verdicts = self.assistant.classify(model, batch)
         if self.corrections and self.corrections.model == model.version:
             return self.corrections.apply(model, batch, verdicts)
         return verdicts

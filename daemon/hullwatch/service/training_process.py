@@ -1,51 +1,46 @@
-"""The training process. It takes jobs on standard input and ends when that closes, so it dies with the daemon."""
+"""The training process. It takes jobs from the daemon, and dies with it."""
 
 import os
-import sys
-from pathlib import Path
 from queue import SimpleQueue
 from threading import Thread
 
-import msgspec
-
 from hullwatch.detect.model import Model
 from hullwatch.errors import HullwatchError, explained
-from hullwatch.pipeline.settings import Pipeline
+from hullwatch.service.child import parent
 from hullwatch.service.retrain import retrain
 from hullwatch.service.worker import Job
-from hullwatch.store.models import Version
 from hullwatch.store.state import State
 from hullwatch.store.training_set import TrainingSet
 
 
-def listen(lines: SimpleQueue[bytes]) -> None:
-    for line in os.fdopen(0, "rb"):
-        lines.put(line)
-    os._exit(0)
+def work() -> None:
+    daemon, jobs = parent(), SimpleQueue[Job]()
+    pipeline, folder = daemon.recv()
 
+    def listen() -> None:
+        try:
+            while True:
+                jobs.put(daemon.recv())
+        finally:
+            os._exit(0)
 
-def work(folder: Path) -> None:
-    results, sys.stdout = sys.stdout.buffer, sys.stderr
-    lines: SimpleQueue[bytes] = SimpleQueue()
-    Thread(target=listen, args=[lines], daemon=True).start()
-    pipeline = msgspec.json.decode(lines.get(), type=Pipeline)
+    Thread(target=listen, daemon=True).start()
     with State(folder, pipeline) as state:
         training_set = TrainingSet(state.labels, pipeline)
-        last: dict[float, Model] = {}
-        while job := msgspec.json.decode(lines.get(), type=Job):
-            result: Version | str
+        last: dict[int, Model] = {}
+        while job := jobs.get():
             try:
                 with explained(folder):
                     previous = None
                     if job.parent and not job.afresh:
-                        previous = last.get(job.parent.created) or state.models.load(pipeline, job.parent.number)
-                    result, model = retrain(pipeline, state, training_set, job, previous)
-                last = {result.created: model.with_settings(pipeline)}
+                        previous = last.get(job.parent.number) or state.models.load(pipeline, job.parent.number)
+                    version, model = retrain(pipeline, state, training_set, job, previous)
             except HullwatchError as error:
-                result = str(error)
-            results.write(msgspec.json.encode(result) + b"\n")
-            results.flush()
+                daemon.send(str(error))
+            else:
+                daemon.send(version)
+                last = {version.number: model.with_settings(pipeline)}
 
 
 if __name__ == "__main__":
-    work(Path(sys.argv[1]))
+    work()

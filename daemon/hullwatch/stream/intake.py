@@ -47,7 +47,8 @@ class Intake:
         self._next_expiry = 0.0
 
     def poll(self, timeout: float, *, paused: bool = False) -> Arrivals:
-        self.source.pause(self.source.parts() if paused else self._join.ahead() if self._join else ())
+        lagging = [stream for stream, lag in self.source.lag.items() if lag]
+        self.source.pause(self.source.parts() if paused else self._join.ahead(lagging) if self._join else ())
         deliveries = self.source.poll(timeout)
         if self.session != self.source.session:
             self._start_over()

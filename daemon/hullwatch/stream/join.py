@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Mapping
+from itertools import compress, repeat
 
 import numpy as np
 
@@ -40,11 +41,11 @@ class Join:
             self._release(np.array([self._rows[id_] for id_ in set(ids) if id_ in self._rows], dtype=int))
             return records.take(slice(0))
         sensor, origin = self._sensors.index(part.stream), self._parts.index(part)
-        undecided = np.flatnonzero(~self._decided.holds(records.ids.tolist()))
-        rows, first = np.unique(self._rows_of(records.ids[undecided].tolist(), turn, now), return_index=True)
-        order = np.argsort(first)
-        order = order[~self._table.reported[rows[order], sensor]]
-        rows, fresh = rows[order], undecided[first[order]]
+        rows = self._rows_of(records.ids.tolist(), turn, now)
+        fresh = np.flatnonzero(rows >= 0)
+        fresh = fresh[~self._table.reported[rows[fresh], sensor]]
+        fresh = fresh[np.sort(np.unique(rows[fresh], return_index=True)[1])]
+        rows = rows[fresh]
         self.late += (len(records) - len(rows)) * (age is Age.NEW)
         self._fill(rows, sensor, records if len(fresh) == len(records) else records.take(fresh))
         self._notes["new"][rows] |= age is Age.NEW
@@ -76,11 +77,18 @@ class Join:
         self._release(expired)
         return connections
 
-    def ahead(self) -> list[Part]:
-        """The parts to pause until the other sensors catch up."""
+    def ahead(self, lagging: Collection[str] = ()) -> list[Part]:
+        """The parts to pause until the other sensors catch up.
+
+        While a sensor that is not ahead has records unread, a tenth of the limit is enough, which keeps the table small.
+        """
+        nearly = self._over(self._limit // 10)
+        return nearly if set(lagging).difference(part.stream for part in nearly) else self._over(self._limit)
+
+    def _over(self, limit: int) -> list[Part]:
         siblings = Counter(part.stream for part in self._parts)
         waiting = zip(self._parts, self._waiting.tolist(), strict=True)
-        return [part for part, count in waiting if count * siblings[part.stream] >= self._limit]
+        return [part for part, count in waiting if count * siblings[part.stream] >= limit]
 
     def oldest_turn(self) -> int | None:
         return int(self._notes["turn"][next(iter(self._rows.values()))]) if self._rows else None
@@ -104,7 +112,10 @@ class Join:
         return rows[:0]
 
     def _rows_of(self, ids: list[str], turn: int, now: float) -> Ints:
-        if new := [id_ for id_ in dict.fromkeys(ids) if id_ not in self._rows]:
+        """Each connection's row, which is made if need be, or -1 if it has been decided."""
+        found = np.fromiter(map(self._rows.get, ids, repeat(-1)), int, len(ids))
+        absent = list(compress(ids, (found < 0).tolist()))
+        if new := list(dict.fromkeys(compress(absent, (~self._decided.holds(absent)).tolist()))):
             if len(new) > len(self._free):
                 self._grow(max(len(new), len(self._table) // 2))
             rows = self._free[: -len(new) - 1 : -1]
@@ -113,7 +124,8 @@ class Join:
             at = np.array(rows)
             self._table.ids[at] = new
             self._notes["since"][at], self._notes["turn"][at], self._notes["new"][at] = now, turn, False
-        return np.fromiter(map(self._rows.__getitem__, ids), int, len(ids))
+            found[found < 0] = at if len(new) == len(absent) else list(map(self._rows.get, absent, repeat(-1)))
+        return found
 
     def _fill(self, rows: Ints, sensor: int, records: Batch) -> None:
         table, (numbers, categories) = self._table, self._pipeline.spans[self._sensors[sensor]]

@@ -22,5 +22,5 @@ class Memory:
         (self._lasting if lasting else self._new).update(keys)
 
     def holds(self, keys: Sequence[Hashable]) -> Bools:
-        found = self._new.intersection(keys) | self._old.intersection(keys) | self._lasting.intersection(keys)
+        found = {key for held in (self._new, self._old, self._lasting) if held for key in held.intersection(keys)}
         return np.array([key in found for key in keys], dtype=bool) if found else np.zeros(len(keys), dtype=bool)
