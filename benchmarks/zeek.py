@@ -1,4 +1,4 @@
-"""Zeek logs and flow tables: `python -m benchmarks.zeek [accuracy] [stream] [first-day] [speed]`."""
+"""Zeek logs and flow tables: `python -m benchmarks.zeek [PART...]`. The parts are listed at the end."""
 
 import gzip
 import json
@@ -6,6 +6,7 @@ import os
 import subprocess
 import sys
 import time
+from functools import partial
 from ipaddress import IPv4Address
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -23,11 +24,7 @@ from hullwatch.records.simulator import ATTACKS, Simulator
 
 HULLWATCH = [sys.executable, "-m", "hullwatch"]
 IOT = "zeek/iot23-34-1.conn.log.labeled.gz"
-SETS = {
-    "IoT-23 34-1, alternate rows": ("zeek", IOT),
-    "CIC-IDS2017 corrected, alternate rows": ("cicids2017", "cicids2017/improved/*.gz"),
-    "UNSW-NB15, random half": ("unsw-nb15", "unsw-nb15/*.gz"),
-}
+SETS = {"zeek": IOT, "cicids2017": "cicids2017/improved/*.gz", "unsw-nb15": "unsw-nb15/*.gz"}
 SCORES = ("accuracy", "binary_accuracy", "macro_f1", "false_alarm_rate")
 SCORE_NAMES = ["Accuracy", "Attack or not", "Macro F1", "False alarms"]
 SIZES = (50_000, 500_000)
@@ -75,13 +72,13 @@ def forest_accuracy(name, train, test):
     return forest.score(*examples(test, codes.transform))
 
 
-def accuracy(folder):
-    rows = []
-    for title, (name, pattern) in SETS.items():
-        train, test = halves(pattern, "random" in title, folder)
-        hullwatch("train", name, train, "--state", folder / name)
-        rows.append([title, *scores(name, test, "--state", folder / name), percent(forest_accuracy(name, train, test))])
-    table("Trained on one half and tested on the other, in %:", ["Data", *SCORE_NAMES, "Random forest"], rows)
+def accuracy(name, folder):
+    at_random, state = name == "unsw-nb15", folder / "state"
+    train, test = halves(SETS[name], at_random, folder)
+    hullwatch("train", name, train, "--state", state)
+    row = [name, *scores(name, test, "--state", state), percent(forest_accuracy(name, train, test))]
+    split = "a random half" if at_random else "alternate rows"
+    table(f"Trained on {split} and tested on the rest, in %:", ["Pipeline", *SCORE_NAMES, "Random forest"], [row])
 
 
 def stream(folder):
@@ -171,7 +168,11 @@ def speed(folder):
 
 
 if __name__ == "__main__":
-    parts = {"accuracy": accuracy, "stream": stream, "first-day": first_day, "speed": speed}
+    parts = {name: partial(accuracy, name) for name in SETS} | {
+        "stream": stream,
+        "first-day": first_day,
+        "speed": speed,
+    }
     for part in sys.argv[1:] or parts:
         with TemporaryDirectory() as scratch:
             parts[part](Path(scratch))

@@ -3,6 +3,7 @@ import json
 import numpy as np
 import pytest
 
+from hullwatch.pipeline.loading import load_pipeline
 from hullwatch.records.batch import Batch
 from hullwatch.records.decoders import decoder_for
 from hullwatch.records.simulator import Simulator
@@ -82,6 +83,15 @@ def test_a_broken_conn_record_is_not_mistaken_for_another_log_and_spoils_no_late
     assert ([reject.place for reject in decoded.rejects], decoded.passed_over, len(decoded.batch)) == ([0], 0, 1)
 
 
+def test_a_line_that_is_not_json_in_a_json_log_is_rejected_and_not_taken_for_a_title(tmp_path):
+    (path := tmp_path / "conn.log").write_bytes(b"\n".join([b"oops", line(CONN), b"", line(CONN)[9:], line(CONN)]))
+    batch, _, rejects = read(ZEEK, path)
+    assert (len(batch), [(reject.place, reject.reason) for reject in rejects]) == (
+        2,
+        [(1, "malformed"), (4, "malformed")],
+    )
+
+
 def test_logs_joined_with_cat_may_change_their_columns(tmp_path):
     older = [name for name in reversed(CONN) if name != "local_resp"]
     (path := tmp_path / "conn.log").write_bytes(
@@ -90,6 +100,12 @@ def test_logs_joined_with_cat_may_change_their_columns(tmp_path):
     batch, _, rejects = read(ZEEK, path)
     np.testing.assert_equal(batch.numbers[:, :6], [[1.5, 300, 900, 0.25, 1, 0], [1.5, 300, 900, 0.25, 1, np.nan]])
     assert not rejects
+
+
+def test_a_pipeline_can_make_a_feature_of_any_other_field():
+    pipeline = load_pipeline("zeek", ["sensors.link.numbers=['vlan']"])
+    batch = decode(pipeline, [line(CONN | {"vlan": 7}), line(CONN)]).batch
+    np.testing.assert_equal(batch.numbers[:, -1], [7, np.nan])
 
 
 def test_the_order_of_services_does_not_matter():

@@ -44,15 +44,22 @@ class _Sorted:
 class Decoder:
     def __init__(self, format: Table, *, site: str = "", lines: bool = False) -> None:
         self.format, self.site = format, site
-        self._reads_file = lines
+        self._reads_file, self._holds_json = lines, False
         self._json, self.text = JsonRecords(format.fields), TextRecords(format, in_file=lines)
 
     def decode(self, values: Sequence[bytes], keys: Sequence[bytes | None]) -> Decoded:
         return self.finish(*self.read(values, keys))
 
+    def next_file(self) -> None:
+        self._holds_json = False
+        self.text.headers.forget()
+
     def read(self, values: Sequence[bytes], keys: Sequence[bytes | None]) -> tuple[Rows, Aside]:
         """The input fields of every record that is sound and has an id."""
         aside = Aside()
+        if self._reads_file and not (self._holds_json or self.text.headers.layout):
+            # Among JSON lines, a line of anything else is a broken record and not a table's title.
+            self._holds_json = bool(OBJECT_LINE.search(b"\n".join(values[:3]).removeprefix(BOM_UTF8)))
         rows = self._read_exact(values) or self._read_mixed(values, aside)
         if not all(rows.columns[self.format.id].tolist()):
             rows = self._name_by_keys(rows, values, keys, aside)
@@ -85,7 +92,7 @@ class Decoder:
         return self._json.rows(records, places)
 
     def _read_mixed(self, values: Sequence[bytes], aside: Aside) -> Rows:
-        if self._reads_file and _are_plain_lines(values):
+        if self._reads_file and not self._holds_json and _are_plain_lines(values):
             found = _Sorted(lines=list(values), line_places=list(range(len(values))))
         else:
             found = self._sort_all(values, aside)
@@ -140,11 +147,11 @@ class Decoder:
             return []
 
     def _is_delimited(self, piece: bytes) -> bool:
-        if not (
-            self._reads_file or (self.format.delimited_messages and (TAB in piece or piece.startswith(b"#separator")))
-        ):
+        if JSON_START.match(piece) or LINE_FEED in piece or RETURN in piece:
             return False
-        return not (JSON_START.match(piece) or LINE_FEED in piece or RETURN in piece)
+        if self._reads_file and not (self._holds_json and piece.strip()):
+            return True
+        return self.format.delimited_messages and (TAB in piece or piece.startswith(b"#separator"))
 
     def _name_by_keys(self, rows: Rows, values: Sequence[bytes], keys: Sequence[bytes | None], aside: Aside) -> Rows:
         ids = rows.columns[self.format.id]

@@ -97,21 +97,20 @@ class Cells:
             except pa.ArrowInvalid:
                 pass
         encoded = cells.combine_chunks().dictionary_encode(null_encoding="encode")
-        values, faults, codes = [], {}, encoded.indices.to_numpy()
-        if (
-            field.kind in ("text", "name")
-            and compute.all(compute.match_substring_regex(encoded.dictionary, PLAIN)).as_py()
-        ):
-            return np.array(encoded.dictionary.fill_null("").to_numpy(zero_copy_only=False)).take(codes)
-        for code, cell in enumerate(encoded.dictionary.to_pylist()):
+        codes: Ints = encoded.indices.to_numpy()
+        distinct = encoded.dictionary.fill_null("")
+        if field.kind in ("text", "name") and compute.all(compute.match_substring_regex(distinct, PLAIN)).as_py():
+            return np.array(distinct.to_numpy(zero_copy_only=False), object)[codes]
+        values, faults = [], {}
+        for code, cell in enumerate(distinct.to_pylist()):
             try:
-                values.append(self._read(field, (cell or "").strip()))
+                values.append(self._read(field, cell.strip()))
             except Fault as fault:
                 values.append(field.unset)
                 faults[code] = fault.with_traceback(None)
         for at in np.flatnonzero(np.isin(codes, list(faults))) if faults else ():
             self._faults.setdefault(int(self.rows[at]), faults[codes[at]])
-        return np.array(values, field.dtype).take(codes)
+        return np.array(values, field.dtype)[codes]
 
     def _read(self, field: Field, text: str) -> float | str:
         if self._quoted and len(text) > 1 and text[0] == text[-1] and text[0] in "\"'":

@@ -60,7 +60,7 @@ def describe(pipeline: Pipeline, path: str) -> str:
 def _lines(decoder: Decoder, path: str) -> Iterator[tuple[str, Rows, Aside]]:
     """A file that starts with nothing but rejects is for another pipeline, and is refused whole."""
     name, headers, started = name_of(path), decoder.text.headers, False
-    headers.forget()
+    decoder.next_file()
     for chunk in chunks(path):
         rows, aside = decoder.read(chunk.lines, chunk.ids())
         aside.rejects = [replace(reject, place=reject.place + chunk.first) for reject in aside.rejects]
