@@ -74,6 +74,7 @@ def test_a_new_attack_is_novel_and_gets_a_known_attack_class():
     batch = connections(9, guess=100)
     verdicts = trained().classify(batch)
     assert verdicts.novel.all()
+    assert verdicts.confidence.max() < 0.5
     assert set(verdicts.classes) <= {"dos", "probe"}
     assert not trained().with_settings(pipeline(novelty={"budget": 0})).classify(batch).novel.any()
 

@@ -1,6 +1,6 @@
 """The overlay that lets a label work before the next model is trained."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
@@ -46,13 +46,10 @@ class Corrections:
         said = self.classes[self._machines.scores(X[rows]).argmax(axis=1)]
         backing = np.where(said[:, None] == self.labels, nearness[rows], 0).max(axis=1)
         changed = (backing > 0) & (said != verdicts.classes[rows])
-        classes, confidence, novel, correction = (
-            column.copy() for column in (verdicts.classes, verdicts.confidence, verdicts.novel, verdicts.correction)
-        )
-        rows = rows[changed]
-        classes[rows], confidence[rows] = said[changed], 0.5 + backing[changed] / 2
-        novel[rows], correction[rows] = False, self.version
-        return replace(verdicts, classes=classes, confidence=confidence, novel=novel, correction=correction)
+        rows, corrected = rows[changed], verdicts.take(np.arange(len(batch)))
+        corrected.classes[rows], corrected.confidence[rows] = said[changed], 0.5 + backing[changed] / 2
+        corrected.novel[rows], corrected.correction[rows] = False, self.version
+        return corrected
 
     def dump(self) -> bytes:
         return pack(self, MARK, FORMAT)

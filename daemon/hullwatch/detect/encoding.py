@@ -90,7 +90,7 @@ class Encoding:
     def scopes(self, reported: Bools) -> dict[str, tuple[Ints, Bools]]:
         """Each sensor's columns and the rows that it reported, and then those of all sensors jointly."""
         scopes = {name: (self.columns(index), reported[:, index]) for index, name in enumerate(self.sensors)}
-        return scopes | {JOINT: (np.arange(len(self.features)), reported.all(axis=1))}
+        return scopes | {JOINT: (np.arange(len(self.features)), np.asarray(reported.all(axis=1)))}
 
     @cached_property
     def features(self) -> Ints:

@@ -1,5 +1,6 @@
 """Normal traffic as a mixture of Gaussians: an ellipsoid along the axes for each cluster."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -7,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from hullwatch.arrays import Floats, Ints
-from hullwatch.detect.geometry import BLOCK, centres, grouped, nearest
+from hullwatch.detect.geometry import centres, grouped, nearest
 
 MAX_CLUSTERS = 160
 ROWS_PER_CLUSTER = 16
@@ -16,6 +17,9 @@ FLOOR = 3e-3
 BORROWED = 5
 """Each cluster's variances lean on the pooled ones, as if on this many more rows."""
 ROUNDS = 2
+SLACK = 3.0
+"""One point says only roughly where the centre of its kind lies."""
+BLOCK_ROWS = 512
 FREEDOM = 24
 """Surprise has the tails of Student's t, so that many odd features count for more than a single very odd one."""
 
@@ -25,48 +29,51 @@ class Mixture:
     centres: Floats
     variances: Floats
     shares: Floats
+    slack: Floats
+    """How many times its variances each cluster tolerates, at no cost to its density."""
 
     @classmethod
     def fit(cls, X: Floats, rng: np.random.Generator) -> Self:
         """Start from k-means, then give each row to its likeliest cluster a few times over."""
         mixture = cls._of(X, nearest(X, centres(X, min(MAX_CLUSTERS, 1 + len(X) // ROWS_PER_CLUSTER), rng))[0])
         for _ in range(ROUNDS):
-            mixture = cls._of(X, mixture._likeliest(X))
+            mixture = cls._of(X, np.concatenate([mixture._likeliest(rows) for rows in _blocks(X)]))
         return mixture
 
     def surprise(self, X: Floats) -> Floats:
         """Twice the negative log density under each row's likeliest cluster, up to a constant."""
-        clusters = self._likeliest(X)
-        squares = (X - self.centres[clusters]) ** 2 * self._precisions[clusters]
-        return np.asarray((FREEDOM + 1) * np.log(1 + squares / FREEDOM).sum(axis=1) + self._costs[clusters])
+        return np.concatenate([self._surprise(rows) for rows in _blocks(X)])
 
     def marginal(self, columns: Ints) -> Self:
-        return type(self)(self.centres[:, columns], self.variances[:, columns], self.shares)
+        return type(self)(self.centres[:, columns], self.variances[:, columns], self.shares, self.slack)
 
     def including(self, points: Floats) -> Self:
         """Add a cluster of the usual shape and size around each point."""
         variances = np.tile(np.average(self.variances, axis=0, weights=self.shares), (len(points), 1))
         shares = np.append(self.shares, np.full(len(points), self.shares.mean()))
-        return type(self)(np.vstack([self.centres, points]), np.vstack([self.variances, variances]), shares)
+        slack = np.append(self.slack, np.full(len(points), SLACK))
+        return type(self)(np.vstack([self.centres, points]), np.vstack([self.variances, variances]), shares, slack)
 
     @classmethod
     def _of(cls, X: Floats, clusters: Ints) -> Self:
         (sums, sizes), (squares, _) = grouped(X, clusters), grouped(X * X, clusters)
         scatter = (squares - sums**2 / sizes).clip(0)
         variances = (scatter + BORROWED * scatter.sum(axis=0) / len(X)) / (sizes + BORROWED) + FLOOR
-        return cls((sums / sizes).astype(np.float32), variances, sizes[:, 0] / len(X))
+        return cls((sums / sizes).astype(np.float32), variances, sizes[:, 0] / len(X), np.ones(len(sizes)))
+
+    def _surprise(self, X: Floats) -> Floats:
+        clusters = self._likeliest(X)
+        squares = (X - self.centres[clusters]) ** 2 * self._precisions[clusters]
+        logs = np.einsum("nd->n", np.log(1 + squares / FREEDOM))
+        return np.asarray((FREEDOM + 1) * logs + self._costs[clusters])
 
     def _likeliest(self, X: Floats) -> Ints:
-        (slopes, constants), step = self._quadratics, BLOCK // len(self.shares)
-        clusters = np.empty(len(X), np.intp)
-        for first in range(0, len(X), step):
-            rows = X[first : first + step]
-            clusters[first : first + step] = (np.hstack([rows * rows, rows]) @ slopes + constants).argmin(axis=1)
-        return clusters
+        slopes, constants = self._quadratics
+        return np.asarray((np.hstack([X * X, X]) @ slopes + constants).argmin(axis=1))
 
     @cached_property
     def _precisions(self) -> Floats:
-        return (1 / self.variances).astype(np.float32)
+        return (1 / (self.variances * self.slack[:, None])).astype(np.float32)
 
     @cached_property
     def _costs(self) -> Floats:
@@ -75,4 +82,9 @@ class Mixture:
     @cached_property
     def _quadratics(self) -> tuple[Floats, Floats]:
         slopes = np.vstack([self._precisions.T, -2 * (self.centres * self._precisions).T])
-        return slopes, (self._costs + (self.centres**2 / self.variances).sum(axis=1)).astype(np.float32)
+        return slopes, (self._costs + np.vecdot(self.centres**2, self._precisions)).astype(np.float32)
+
+
+def _blocks(X: Floats) -> Iterator[Floats]:
+    """Pieces that stay in the cache. There is always one."""
+    return (X[first : first + BLOCK_ROWS] for first in range(0, max(len(X), 1), BLOCK_ROWS))

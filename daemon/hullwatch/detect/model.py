@@ -95,7 +95,7 @@ class Model:
 
     def remoteness(self, X: Floats, reported: Bools) -> Floats:
         """Each row's surprise, as a multiple of the surprise at which it lies outside normal traffic."""
-        remoteness, whole = np.zeros(len(X)), reported.all(axis=1)
+        remoteness, whole = np.zeros(len(X)), np.asarray(reported.all(axis=1))
         if self.budget:
             rows = _rows(whole)
             remoteness[rows] = self.atlas.surprise(JOINT, X[rows]) / self.atlas.usual[JOINT].threshold(self.budget)
@@ -120,8 +120,8 @@ class Model:
         """A novel connection that the SVMs took for normal gets the attack class that it is most like."""
         count, local, novel = len(chosen), log_odds[:, : reported.shape[1]], remoteness > 1
         confidence, overruled = beliefs[np.arange(count), chosen], novel & (chosen == 0)
-        # No held-out label speaks for such a guess: its confidence rises with the distance, but stays below even.
-        confidence[overruled] = 0.5 - 0.4 / remoteness[overruled]
+        # Of attack types left out of training, under half get their right class.
+        confidence[novel] = 0.5 - 0.25 / remoteness[novel]
         return Verdicts(
             classes=self._names[np.where(overruled, likest, chosen)],
             confidence=confidence,

@@ -54,4 +54,6 @@ def _to_array(code: int, data: memoryview) -> Any:
 
 
 def _as_array(kind: type, value: Any) -> Any:
-    return _to_array(value.code, value.data) if isinstance(value, msgspec.msgpack.Ext) else value
+    if not isinstance(value, np.ndarray):
+        raise TypeError("expected an array")
+    return value

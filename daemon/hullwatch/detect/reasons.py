@@ -51,7 +51,7 @@ def _blame(model: Model, X: Floats, normal: Floats, verdicts: Verdicts) -> Float
         if rows.any() and len(attacks):
             offsets = X[rows] - attacks[nearest(X[rows], attacks)[0]]
             by_column[rows] = np.maximum(by_column[rows] - offsets**2, by_column[rows] * MINOR)
-    return by_column @ (model.encoding.features[:, None] == np.arange(len(model.encoding.names))).astype(np.float32)
+    return np.asarray(by_column @ np.eye(len(model.encoding.names), dtype=np.float32)[model.encoding.features])
 
 
 def _drivers(blame: Floats, batch: Batch, verdicts: Verdicts) -> Ints:

@@ -78,7 +78,7 @@ def _selected(settings: Train, X: Floats, codes: Ints, weights: Floats, sensors:
 
 
 def _estimator(settings: Train, C: float, gamma: float) -> Any:
-    shared = {"C": C, "gamma": gamma} | _kernel(settings)
+    shared: dict[str, Any] = {"C": C, "gamma": gamma} | _kernel(settings)
     match settings.trainer:
         case "full":
             return FullSVC(**shared, n_jobs=-1)

@@ -44,7 +44,7 @@ class Evaluation:
         classes, columns = _ordered(self.truth), _ordered(np.concatenate([self.truth, given]))
         truly, said = ({name: side == name for name in columns} for side in (self.truth, given))
         f1 = [2 * right[truly[name]].sum() / (truly[name].sum() + said[name].sum()) for name in classes]
-        figures = {
+        figures: dict[str, Any] = {
             "records": len(right),
             "accuracy": share(right),
             "binary_accuracy": share(alerts == attacks),
