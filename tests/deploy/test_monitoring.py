@@ -65,10 +65,13 @@ def test_every_panel_has_data_and_every_rule_its_series_under_a_real_prometheus(
         toy.broker.send(toy.topic("labels"), [(None, b"not a label")])
         until(lambda: values('hullwatch_model_info{version="2"}') == [1, 1], why=trainer.log)
 
-        for panel in panels:
-            for target in panel["targets"]:
-                assert (found := values(target["expr"])), panel["title"]
-                assert all(map(math.isfinite, found)), panel["title"]
+        def blank():
+            """A rate needs traffic between two scrapes, so traffic keeps coming."""
+            toy.send(connections(5))
+            found = ((target["expr"], values(target["expr"])) for panel in panels for target in panel["targets"])
+            return [query for query, numbers in found if not (numbers and all(map(math.isfinite, numbers)))]
+
+        until(lambda: not blank(), 30, why=blank)
         shown = {panel["title"]: values(panel["targets"][0]["expr"]) for panel in panels}
         assert shown["Daemons ready"] == [1]
         assert shown["Model"] == [2]
