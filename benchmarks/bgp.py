@@ -33,7 +33,7 @@ def choose():
 
 
 def measure():
-    rows, panels = [], figure(4.5, nrows=len(SPLITS))
+    rows, panels = [], figure(5, nrows=len(SPLITS))
     counts = load_pipeline("bgp", [f"train.features={list(measured(BGP))}"])
     for (worm, others), axes in zip(SPLITS.items(), panels, strict=True):
         examples, test = minutes(BGP, *others), minutes(BGP, worm)
@@ -47,7 +47,7 @@ def measure():
                 draw(axes, worm, test.batch.numbers[:, BGP.numbers.index("announcements_ratio_10m")], truth, alert)
     header = ["Test worm", "Model sees", "Balanced accuracy", "Recall", "False alarms", "RIPE normal", "BCNET normal"]
     table("In %:", header, rows)
-    panels[0].legend(loc="upper left")
+    panels[0].legend(loc="upper right")
     panels[-1].set_xlabel("Hours")
     save(panels[0], "bgp")
 
