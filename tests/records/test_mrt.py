@@ -3,6 +3,7 @@ import gzip
 import re
 import struct
 import subprocess
+import sys
 from collections import Counter, defaultdict
 from ipaddress import ip_address
 
@@ -208,6 +209,13 @@ def test_any_damage_gives_minutes_or_a_placed_error(tmp_path_factory, damage):
 def test_a_cut_after_a_damaged_first_message_is_placed(dump):
     with pytest.raises(HullwatchError, match=r"record 2 .*cut short"):
         minutes(dump(struct.pack(">IHHI", NOON, 16, 4, 3) + bytes(3), SECOND[:-3]))
+
+
+def test_without_the_extra_no_minute_is_made_up(dump, monkeypatch):
+    monkeypatch.setitem(sys.modules, "ftlbgp", None)
+
+    with pytest.raises(HullwatchError, match=r"hullwatch\[mrt\]"):
+        next(read_mrt(PIPELINE, [dump(FIRST)]))
 
 
 def test_a_table_is_not_mrt(dump):

@@ -11,6 +11,7 @@ import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from importlib.util import find_spec
 from io import BufferedIOBase
 from itertools import count, groupby, islice
 from pathlib import Path
@@ -24,6 +25,8 @@ MESSAGE_TYPES = (5, 16, 17)
 TABLE_TYPES = (12, 13)
 MAX_RECORD_BYTES = 2**17
 """A BGP message has at most 65,535."""
+ANNOUNCED = 1
+"""The source that ftlbgp gives a route that is not withdrawn."""
 
 
 @dataclass(frozen=True)
@@ -52,6 +55,8 @@ def read_dump(path: str) -> Iterator[tuple[Record, Update | str | None]]:
     records = _records(path)
     if (record := next(records, None)) is None:
         return
+    if not find_spec("ftlbgp"):
+        raise HullwatchError(f"{path}: MRT dumps need an extra. Run: pip install 'hullwatch[mrt]'")
     yield record, None
     for number, routes in groupby(_routes(path), lambda route: getattr(route, "sequence", None)):
         if number is None:
@@ -87,10 +92,7 @@ def _records(path: str) -> Iterator[Record]:
 
 
 def _routes(path: str) -> Iterator[Any]:
-    try:
-        from ftlbgp import FtlFormatError, MrtParser
-    except ImportError:
-        raise HullwatchError(f"{path}: MRT dumps need an extra. Run: pip install 'hullwatch[mrt]'") from None
+    from ftlbgp import FtlFormatError, MrtParser
 
     records, route, error = MrtParser.bgp.records, MrtParser.bgp.route, MrtParser.bgp.error
     parser = MrtParser(
@@ -104,15 +106,13 @@ def _routes(path: str) -> Iterator[Any]:
 
 
 def _update(routes: Sequence[Any], size: int) -> Update:
-    announced = [route for route in routes if route.source == 1]
-    withdrawn = [_identity(route) for route in routes if route.source != 1]
+    announced = [route for route in routes if route.source == ANNOUNCED]
+    withdrawn = [_identity(route) for route in routes if route.source != ANNOUNCED]
     if not announced:
         return Update(size, (), withdrawn)
     first = announced[0]
     attributes = (first.nexthop_ip, first.multi_exit_disc, first.communities, first.large_communities)
-    return Update(
-        size, [_identity(route) for route in announced], withdrawn, first.aspath or (), first.origin, attributes
-    )
+    return Update(size, list(map(_identity, announced)), withdrawn, first.aspath or (), first.origin, attributes)
 
 
 def _identity(route: Any) -> tuple[Any, ...]:
