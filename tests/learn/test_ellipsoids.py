@@ -48,8 +48,9 @@ def test_equal_points_are_their_own_ellipsoid(count):
     assert not enclose(X).norms(X).any()
 
 
-def test_a_wide_cluster_keeps_its_widest_axes():
-    assert enclose(np.random.default_rng(0).random((300, 80))).axes.shape == (80, MAX_AXES)
+@pytest.mark.parametrize("width", [80, 5000])
+def test_a_wide_cluster_keeps_its_widest_axes(width):
+    assert enclose(np.random.default_rng(0).random((100, width))).axes.shape == (width, MAX_AXES)
 
 
 def test_long_thin_clusters_are_not_mixed():

@@ -57,6 +57,10 @@ def test_kernels_equal_their_definitions_in_any_array_library(name, xp):
     np.testing.assert_allclose(np.from_dlpack(block), EXPECTED[name], rtol=1e-10)
 
 
+def test_far_rows_score_as_the_intercepts():
+    np.testing.assert_array_equal(machines("rbf").scores(A + 50), np.tile([1, 2, 3], (len(A), 1)))
+
+
 def test_the_metric_inverts_alpha_plus_the_covariance():
     np.testing.assert_allclose(mahalanobis_metric(np.array([[0.0], [4.0]]), np.array([3, 1]), alpha=1), [[1 / 4]])
 

@@ -156,6 +156,6 @@ class EllipsoidSVC(OneVsRestSVC):
             groups = ranking.group(merged, covers, self.clustering, seed)
         with timed(self.timings_, "ellipsoids"):
             clusters = ranking.surround(merged, groups, covers, self.ellipsoid_solver, pool)
-            covers |= ranking.covers_of(clusters) | covers
+            covers |= {owner: cover for owner, cover in ranking.covers_of(clusters).items() if owner not in covers}
         with timed(self.timings_, "eliminate"):
             return ranking.staying(merged, clusters, targets, pool, certain=not self.repair)

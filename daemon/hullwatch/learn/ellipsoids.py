@@ -38,13 +38,23 @@ def enclose(X: Floats, solver: str = "fast", tol: float = 0.05) -> Ellipsoid:
     mean = X.mean(axis=0)
     varying = np.flatnonzero((X[0] != X).any(axis=0))
     centred = X.take(varying, axis=1) - mean[varying]
-    variances, directions = np.linalg.eigh(centred.T @ centred / len(X))
-    hull = np.flatnonzero(variances > FLAT * variances.max(initial=0))[-MAX_AXES:]
+    variances, directions = _principal_axes(centred)
+    hull = np.flatnonzero(variances > FLAT * variances.max(initial=0))[:MAX_AXES]
+    basis, spreads = np.zeros((len(mean), len(hull))), np.sqrt(variances[hull])
     if not len(hull):
-        return Ellipsoid(mean, np.zeros((len(mean), 0)))
-    basis, spreads = np.eye(len(mean))[:, varying] @ directions[:, hull], np.sqrt(variances[hull])
+        return Ellipsoid(mean, basis)
+    basis[varying] = directions[:, hull]
     inner = _by_active_set(centred @ (directions[:, hull] / spreads), solver, tol)
     return Ellipsoid(mean + basis * spreads @ inner.centre, basis / spreads @ inner.axes)
+
+
+def _principal_axes(centred: Floats) -> tuple[Floats, Floats]:
+    """Variances and directions, widest first, from the smaller of the points and their covariance."""
+    if len(centred) < centred.shape[1]:
+        _, singular, directions = np.linalg.svd(centred, full_matrices=False)
+        return singular**2 / len(centred), directions.T
+    variances, directions = np.linalg.eigh(centred.T @ centred / len(centred))
+    return variances[::-1], directions[:, ::-1]
 
 
 def _by_active_set(Z: Floats, solver: str, tol: float) -> Ellipsoid:

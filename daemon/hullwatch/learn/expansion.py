@@ -14,7 +14,7 @@ TILE_ROWS = {"cpu": 512, "cuda": 32_768}
 TILE_VECTORS = 512
 """On a CPU a tile fits the second-level cache. With smaller ones, threads queue for the interpreter's lock."""
 LOW_ROWS = 128
-"""A lower strip holds fewer categories. It pays for a batch to score, or beside many vectors."""
+"""A lower strip holds fewer categories, which pays when one thread scores a batch."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -119,7 +119,13 @@ def origin_among(X: Floats) -> Floats:
 
 def _exp2(powers: Array) -> Array:
     """The array API has no exp2, and NumPy's, in place, takes a fifth off the time of a block."""
-    return np.exp2(powers, out=powers) if isinstance(powers, np.ndarray) else 2.0**powers
+    if not isinstance(powers, np.ndarray):
+        return 2.0**powers
+    # Underflow is twenty times slower, so a flood of far-off rows would stall scoring. A sample shows whether to clip.
+    least = 0.8 * np.finfo(powers.dtype).minexp
+    if powers.ravel()[:: powers.size // 400 | 1].min(initial=0) < least:
+        powers.clip(least, 0, out=powers)
+    return np.exp2(powers, out=powers)
 
 
 def _chi2_distances(left: Array, right: Array) -> Array:

@@ -56,10 +56,8 @@ class Margins:
     def _prepare(self, dtype: type) -> None:
         """Cut the rows into an even number of equal parts, for the threads to share."""
         parts = np.array_split(self._X, 2 * -(-len(self._X) // (2 * PART_ROWS)))
-        prepared = self._pool.map(
-            lambda rows: (list(strips(self._kernel, rows, dtype, self._device)), len(rows)), parts
-        )
-        self._dtype, self._parts = dtype, list(prepared)
+        prepared = self._pool.map(lambda rows: list(strips(self._kernel, rows, dtype, self._device)), parts)
+        self._dtype, self._parts = dtype, list(zip(prepared, map(len, parts), strict=True))
 
     def _relative_errors(self, farthest: float, vectors: int = 0) -> Floats:
         """For each row, the error of Σβk as a share of Σ|β|k.

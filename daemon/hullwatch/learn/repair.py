@@ -17,7 +17,7 @@ from hullwatch.learn.merging import Merged
 from hullwatch.learn.solver import MAX_ITER, ROUGH, TOL, solve
 
 WATCHED_ROWS = 3000
-"""How many rows beside its support vectors an SVM keeps in sight between two scans, at least."""
+"""How many more rows the solver gets after a scan, plus half as many as there are support vectors."""
 MAX_SCANS = 100
 
 
@@ -55,9 +55,8 @@ class Svm:
         rows, problem = self.kept, self._problem
         tol = max(problem.tol, ROUGH) if self.rough else problem.tol
         bounds, start = (self.positive[rows], self.negative[rows]), self.coefficients[rows]
-        solution = solve(
-            problem.kernel, problem.merged.rows[rows], *bounds, start, tol=tol, max_iter=self.iterations_left
-        )
+        X = problem.merged.rows[rows]
+        solution = solve(problem.kernel, X, *bounds, start, tol=tol, max_iter=self.iterations_left)
         self.coefficients[rows], self.intercept = solution.coefficients, solution.intercept
         self.solved = solution.certified and not self.rough
         self.iterations_left -= solution.iterations

@@ -79,9 +79,8 @@ class Start:
         for owner, former in self._former.items():
             own = np.flatnonzero(owners == former)
             if len(own) and abs((merged.owners == owner).sum() / sizes[own[0]] - 1) < DISTURBED:
-                covers[owner] = Cover(
-                    sizes[own[0]], [Ellipsoid(np.pad(state["centres"][c], (0, appended)), axes[c]) for c in own]
-                )
+                ellipsoids = [Ellipsoid(np.pad(state["centres"][c], (0, appended)), axes[c]) for c in own]
+                covers[owner] = Cover(sizes[own[0]], ellipsoids)
         return covers
 
 
