@@ -126,7 +126,7 @@ def scaling(*_):
 
 def _scaling_row(path, rows):
     data = encoded(path, rows=rows)
-    train(data[:300])
+    train(data[:: len(data.codes) // 300])
     seconds, fits = train(data)
     vectors = sum(len(fit.machines_.vectors) for fit in fits.values())
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
@@ -144,7 +144,7 @@ def main():
         sys.exit(__doc__)
     data = encoded(TRAIN)
     test = encoded(TEST, data.encoding)
-    train(data[:300])  # Numba compiles on first use.
+    train(data[:: len(data.codes) // 300])  # Numba compiles on first use.
     for name in sys.argv[1:] or parts:
         parts[name](data, test)
 

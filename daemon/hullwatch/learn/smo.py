@@ -53,7 +53,7 @@ def _advance(sums: Any, step: float, row_i: Any, row_j: Any, least: Any) -> Any:
 
     An argmax does not vectorise. The maximum of integers that sort as the floats do, and end in the index, does.
     """
-    best = _NONE
+    best: Any = _NONE
     for t in range(len(sums)):
         sums[t] += step * (np.float64(row_i[t]) - row_j[t])
         bits = np.float64(least[t] - sums[t]).view(np.int64)

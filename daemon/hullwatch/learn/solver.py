@@ -110,13 +110,17 @@ class _Dual:
                 arrays = gram(self.kernel, self.X, dtype), self.sums, self.beta, self.positive, self.negative
                 return iterations + smo.optimise(*arrays, AIM * tol, max_iter - iterations)
             rows, aim = _working_set(least, greatest), max(AIM * tol, gap / 10)
-            part = _Dual(self.kernel, *(a[rows] for a in (self.X, self.sums, self.beta, self.positive, self.negative)))
+            part = self._part(rows)
             iterations += max(part.descend(aim, max_iter - iterations, inner, inner), 1)
             change, self.beta[rows] = part.beta - self.beta[rows], part.beta
             self.add(rows[change != 0], change[change != 0], dtype)
             if np.abs(part.sums - self.sums[rows]).max() > gap / 4:
                 inner = np.float64
         return iterations
+
+    def _part(self, rows: Ints) -> "_Dual":
+        bounds = self.positive[rows], self.negative[rows]
+        return _Dual(self.kernel, self.X[rows], self.sums[rows], self.beta[rows], *bounds)
 
     def add(self, vectors: Ints, coefficients: Floats, dtype: type) -> None:
         self.prepared = self.prepared or list(strips(self.kernel, self.X, dtype))
