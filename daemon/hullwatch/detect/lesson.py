@@ -14,7 +14,7 @@ from hullwatch.detect.model import Model
 from hullwatch.pipeline.settings import NORMAL
 from hullwatch.records.batch import Batch
 
-LIVE_WEIGHT = 5.0
+LIVE_WEIGHT = 10.0
 """A label on running traffic says more about what comes next than one from a file."""
 PRESUMED_WEIGHT = 0.2
 

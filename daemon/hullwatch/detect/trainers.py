@@ -23,6 +23,8 @@ from hullwatch.pipeline.learning import Train
 
 FIRST_C, FIRST_GAMMA = 128.0, 0.0625
 """A wide kernel, under which a handful of labels reach the rest of their attack."""
+SENSOR_C = 32.0
+"""One sensor of several cannot settle what only the others see. A higher C spends most of a retrain trying to."""
 ENOUGH_TO_SELECT = 30
 """With fewer rows outside the largest class, cross-validation is noise, and the first values stand."""
 
@@ -45,6 +47,8 @@ def train_view(settings: Train, lesson: Lesson, name: str, warm: View | None) ->
         return Trained(View(columns, known[:0], sigmoids, {}, {}, FIRST_C, FIRST_GAMMA), {}, 0, True)
     sensors, started = lesson.reported.shape[1] if name == JOINT else 1, time.perf_counter()
     C, gamma = (warm.C, warm.gamma) if warm else _selected(settings, X, codes, weights, sensors)
+    if not settings.C and sensors < lesson.reported.shape[1]:
+        C = min(C, SENSOR_C)
     selected = time.perf_counter()
     estimator = _estimator(settings, C, gamma)
     start = {"start": warm.state} if warm and warm.state else {}
