@@ -58,6 +58,12 @@ def test_exported_labels_train_the_same_classes_elsewhere_and_a_batch_can_be_ret
     assert toy.command("labels", "export", ...).stdout == exported.read_text()
 
 
+def test_a_file_of_labels_can_retract(toy):
+    first, *rest = toy.command("labels", "export", ...).stdout.splitlines()
+    toy.command("label", ..., "--file", "-", input=json.dumps({"id": json.loads(first)["id"], "label": None}))
+    assert toy.command("labels", "export", ...).stdout.splitlines() == rest
+
+
 def test_models_are_listed_shown_and_rolled_back(toy):
     toy.command("train", ..., write_table(toy.folder / "more.csv", connections(30, "worm")))
     assert "failures" in toy.command("models", "show", 1).stdout
@@ -97,6 +103,8 @@ def test_a_file_that_fails_midway_stores_nothing(toy):
         ("run nsl-kdd --brokers 127.0.0.1:PORT --role sensor", "basic, content, traffic"),
         ("label zeek C1", "ID and LABEL"),
         ("label zeek --src 10.0.0.256 scan", "10.0.0.256"),
+        ("label zeek \udcff scan", "Not a label"),
+        ("models show 100000000000000000000", "one version"),
         ("models list", "--state"),
     ],
 )

@@ -152,3 +152,14 @@ def test_replayed_files_get_the_verdicts_that_classify_gives(kafka_toy):
 def test_a_topic_that_the_user_names_must_exist(kafka_toy):
     done = kafka_toy.command("run", ..., "--brokers", kafka_toy.broker.address, "--topic", "pace=tpyo", status=1)
     assert "there is no topic tpyo" in done.stderr
+
+
+def test_a_sensor_that_is_silent_on_the_first_day_does_not_block_the_baseline(kafka_toy):
+    toy, rows = kafka_toy, connections(400, "normal")
+    with toy.daemon("--set", "baseline.connections=300", "--set", "novelty.budget=0.01", state="empty") as daemon:
+        daemon.until(lambda: "Reading" in daemon.log())
+        toy.send(rows, ["size", "pace"])
+        assert all(sensors(verdict) == {"size", "pace"} for verdict in toy.wait(daemon, rows))
+        toy.decide(daemon, connections(450, "normal"))
+        daemon.reaches("model_swaps_total", 1)
+        assert classes(toy.decide(daemon, connections(5, "flood"))) == {"unknown"}

@@ -143,3 +143,27 @@ def test_a_newer_format_is_refused_and_left_untouched(tmp_path):
 def test_another_pipelines_state_is_refused(tmp_path, store):
     with pytest.raises(HullwatchError, match="other sensors or features"):
         State(tmp_path, Pipeline("other", {"a": Sensor(("x",))}))
+
+
+def test_an_undo_and_the_same_label_again_are_taken_in_their_order(store):
+    teach(store, Label("c", "worm", batch="first"))
+    teach(store, Label("c", None, batch="first"), Label("c", "worm", batch="second"), Label("c", "worm", batch="third"))
+    teach(store, Label("c", None, batch="second"))
+    assert [(label.label, label.batch) for label in store.listed()] == [("worm", "third")]
+
+
+def test_retracted_classes_make_room_and_a_blank_class_is_no_way_around_the_limit(store):
+    mistakes = [Label(str(n), f"class{n}", "-", batch="mistake") for n in range(MAX_CLASSES)]
+    assert len(store.add(PIPELINE, mistakes)) == 2
+    store.add(PIPELINE, [Label(label.id, None, batch="mistake") for label in mistakes])
+    assert store.add(PIPELINE, [Label("c", "worm")]) == []
+
+
+def test_vouching_covers_no_later_label_and_a_retrial_no_other_quarantine(store):
+    for id_ in ("rolled back", "refused"):
+        before = store.revision()
+        teach(store, Label(id_, "worm", batch="same"))
+        store.quarantine(before, store.revision(), id_)
+    assert store.release("same", vouched=True, why="refused") == 1
+    teach(store, Label("later", "worm"))
+    assert TrainingSet(store, PIPELINE).read(0, store.vouched())[0].batch.ids.tolist() == ["refused"]

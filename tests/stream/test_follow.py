@@ -1,4 +1,6 @@
 import gzip
+import os
+import time
 from contextlib import closing
 
 import pytest
@@ -105,3 +107,26 @@ def test_a_compressed_file_is_refused(log, source):
     log.write_bytes(gzip.compress(b"one\n"))
     with pytest.raises(HullwatchError, match="compressed"):
         source()
+
+
+def test_a_writer_has_time_to_finish_a_file_that_was_quiet_when_it_was_rotated(log, source, monkeypatch):
+    monkeypatch.setattr(follow, "ROTATION_SECONDS", 60)
+    following, later = source(), time.monotonic() + 1000
+    monkeypatch.setattr(time, "monotonic", lambda: later)
+    old = log.rename(log.with_suffix(".old"))
+    log.touch()
+    assert read(following) == []
+    append(old, b"last words\n")
+    assert read(following) == [b"last words"]
+
+
+def test_two_rotations_during_a_stop_skip_no_file(log, source):
+    first = source()
+    append(log, b"one\n")
+    read(first)
+    first.commit(None)
+    for number, line in ((2, b"two\n"), (1, b"three\n")):
+        append(log, line)
+        os.utime(log.rename(f"{log}.{number}"), (0, 100 - number))
+    append(log, b"four\n")
+    assert read(source()) == [b"two", b"three", b"four"]

@@ -61,7 +61,7 @@ def label(
     if file:
         from hullwatch.records.label_files import read_labels
 
-        messages = [{"id": m["id"]} | given if retract else given | m for m in read_labels(file)]
+        messages = [{"id": m["id"]} | given if retract else given | m if m["label"] else m for m in read_labels(file)]
     else:
         given |= {} if retract else {"label": words[-1]}
         ids = (

@@ -103,8 +103,8 @@ def _split(words: list[str] | None) -> tuple[str | None, int | None]:
         [word for word in words or () if not word.isdecimal()],
         [int(word) for word in words or () if word.isdecimal()],
     )
-    if len(names) > 1 or len(numbers) > 1:
-        raise HullwatchError("Give at most one pipeline and one version.")
+    if len(names) > 1 or len(numbers) > 1 or not all(0 < number < 2**31 for number in numbers):
+        raise HullwatchError("Give at most one pipeline and one version as `hullwatch models list` shows it.")
     return next(iter(names), None), next(iter(numbers), None)
 
 

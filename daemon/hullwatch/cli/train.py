@@ -52,7 +52,7 @@ def train(
             previous = state.models.load(pipeline) if parent else None
         except HullwatchError as error:
             tell(f"{error} Training from nothing.")
-        job = Job(state.models.next_number(), parent, gated=False, afresh=False)
+        job = Job(state.models.next_number(), parent, gated=False)
         training_set = TrainingSet(state.labels, pipeline)
         version, model = retrain(
             pipeline, state, training_set, job, previous, lambda stage: show(description=f"Training: {stage}")

@@ -1,5 +1,6 @@
 """Alerts from one source and class within an hour are one thing to look at."""
 
+from collections.abc import Iterable
 from hashlib import blake2b
 
 import numpy as np
@@ -20,8 +21,8 @@ def incident_ids(sites: Strings, sources: Strings, classes: Strings, times: Floa
 class OpenIncidents:
     """Tells the first alert of an incident from the rest."""
 
-    def __init__(self) -> None:
-        self._seen: dict[str, None] = {}
+    def __init__(self, known: Iterable[str]) -> None:
+        self._seen: dict[str, None] = dict.fromkeys(known)
 
     def first(self, incidents: Strings) -> Bools:
         first = np.zeros(len(incidents), dtype=bool)

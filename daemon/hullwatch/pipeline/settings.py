@@ -104,7 +104,9 @@ class Pipeline(Struct, frozen=True, forbid_unknown_fields=True, dict=True):
 
     def class_of(self, label: str, given: str | None = None) -> str:
         """The class that the pipeline maps a label to, or else the class given with it, or else the label itself."""
-        return self._mapping.get(spelling(label)) or self._mapping.get(name := spelling(given or label), name)
+        return self._mapping.get(spelling(label)) or self._mapping.get(
+            name := spelling(given or "") or spelling(label), name
+        )
 
     @cached_property
     def _mapping(self) -> dict[str, str]:

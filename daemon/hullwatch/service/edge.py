@@ -4,6 +4,7 @@ At the centre, evidence goes through the usual join. There a sensor has two feat
 number of the list of classes that the evidence is about, which differs among sensors while a new model spreads.
 """
 
+import time
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -20,6 +21,7 @@ from hullwatch.records.decoded import Decoded, Reject
 from hullwatch.store.packing import pack_columns, unpack_columns
 from hullwatch.stream.intake import Decode
 from hullwatch.stream.kafka_sink import Producer
+from hullwatch.stream.transport import Source
 
 MESSAGE_ROWS = 1000
 RULED_OUT = -30.0
@@ -31,13 +33,15 @@ def evidence_topic(pipeline: Pipeline, sensor: str) -> str:
 
 
 class EdgeSensor:
-    def __init__(self, pipeline: Pipeline, sensor: str, producer: Producer) -> None:
-        self._pipeline, self._sensor, self._producer = pipeline, sensor, producer
+    def __init__(self, pipeline: Pipeline, sensor: str, source: Source, producer: Producer) -> None:
+        self._pipeline, self._sensor, self._source, self._producer = pipeline, sensor, source, producer
 
     def __call__(self, model: Model, batch: Batch) -> Decided:
         evidence = model.evidence(self._sensor, batch).astype("<f4")
+        behind = time.monotonic() - self._source.caught_up.get(self._sensor, -np.inf)
+        common = {"classes": strings(model.classes), "behind": np.array([behind])}
         messages = [
-            pack_columns({"ids": batch.ids[rows], "classes": strings(model.classes), "evidence": evidence[rows]})
+            pack_columns(common | {"ids": batch.ids[rows], "evidence": evidence[rows]})
             for rows in (slice(start, start + MESSAGE_ROWS) for start in range(0, len(batch), MESSAGE_ROWS))
         ]
         self._producer.send(evidence_topic(self._pipeline, self._sensor), [None] * len(messages), messages)
@@ -51,11 +55,17 @@ class FusionCentre:
     def __init__(self, pipeline: Pipeline) -> None:
         self._pipeline = pipeline
         self._class_lists: list[list[str]] = []
+        self._heard: dict[str, tuple[float, float]] = {}
         sensors = {
             name: Sensor((f"{name} classes",), (f"{name} evidence",), evidence_topic(pipeline, name))
             for name in pipeline.sensors
         }
         self.joining = msgspec.structs.replace(pipeline, sensors=sensors)
+
+    def behind(self, sensor: str) -> float:
+        """A sensor that works through a backlog is not silent, though its topic is drained. One that has stopped is."""
+        heard, behind = self._heard.get(sensor, (-np.inf, 0.0))
+        return behind if time.monotonic() - heard < 3 * self._pipeline.join.wait else 0.0
 
     def decoder(self, sensor: str) -> Decode:
         column = list(self._pipeline.sensors).index(sensor)
@@ -83,10 +93,11 @@ class FusionCentre:
         return Decided.of(self._pipeline, batch, model.fuse(evidence, joined.reported))
 
     def _read(self, column: int, message: bytes) -> Batch:
-        found = unpack_columns(message, ("ids", "classes", "evidence"))
+        found = unpack_columns(message, ("ids", "classes", "evidence", "behind"))
         classes, evidence = found["classes"].tolist(), found["evidence"].astype("<f4", order="C")
         if found["ids"].dtype != object or evidence.shape != (len(found["ids"]), len(classes) + 1):
             raise ValueError("its columns do not fit together")
+        self._heard[list(self._pipeline.sensors)[column]] = (time.monotonic(), float(found["behind"].sum()))
         if classes not in self._class_lists:
             self._class_lists.append(classes)
         batch = Batch.unset(self.joining, found["ids"].tolist())

@@ -37,6 +37,7 @@ class Link:
         """Reads the topics whose purposes `topic_ids` has: some of labels, models and connections."""
         self._pipeline, self._state, self._ids, self._serving = pipeline, state, topic_ids, serving
         self._archive, self._outbox, self._sink, self._metrics = archive, outbox, sink, metrics
+        self._trains = "connections" in topic_ids
         self._assembly, self._parcels = Assembly(), dict[str, bytes]()
         self._models_read, self._served = 0, b""
         self.labels_until = 0.0
@@ -76,6 +77,8 @@ class Link:
         faults: list[tuple[int, str]] = []
         for place, value in enumerate(delivery.values):
             for label in labels_in(value):
+                if isinstance(label, Label) and label.record and not self._trains:
+                    continue  # It needs nothing from a scorer.
                 if isinstance(label, Label):
                     labels.append(label)
                     places.append(place)
@@ -84,7 +87,7 @@ class Link:
         refused = store_labels(self._state, self._pipeline, labels)
         self.labels_until = delivery.sent[-1]
         # Every scorer sees the same faults. The trainer alone reports them.
-        if (faults := faults + [(places[index], why) for index, why in refused.items()]) and "connections" in self._ids:
+        if (faults := faults + [(places[index], why) for index, why in refused.items()]) and self._trains:
             self._reject(delivery, BAD_LABEL, faults)
 
     def _take_connections(self, delivery: Delivery) -> None:

@@ -13,15 +13,16 @@ from hullwatch.detect.model import Model
 from hullwatch.pipeline.settings import Pipeline
 from hullwatch.records.batch import Batch
 from hullwatch.service.metrics import Metrics
+from hullwatch.store.state import State
 from hullwatch.stream.transport import Sink
 
 Decide = Callable[[Model, Batch], Decided]
 
 
 class Publisher:
-    def __init__(self, pipeline: Pipeline, decide: Decide, sink: Sink, metrics: Metrics) -> None:
+    def __init__(self, pipeline: Pipeline, decide: Decide, sink: Sink, state: State, metrics: Metrics) -> None:
         self._pipeline, self._decide, self._sink, self._metrics = pipeline, decide, sink, metrics
-        self._incidents = OpenIncidents()
+        self._incidents = OpenIncidents(state.review.latest_ids())
 
     def __call__(self, model: Model, batch: Batch) -> Decided:
         decided = self._decide(model, batch)

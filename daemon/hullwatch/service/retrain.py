@@ -25,7 +25,7 @@ def retrain(
     progress: Callable[[str], None] = lambda stage: None,
 ) -> tuple[Version, Model]:
     """The caller records the version. Until then nothing has changed."""
-    examples, revision = training_set.read(job.parent.revision if job.parent and previous else 0)
+    examples, revision = training_set.read(job.parent.revision if job.parent and previous else 0, job.until)
     sample = TrafficSample(state.recent_db, pipeline).batch
     labelled = set(sample.ids.tolist()).intersection(examples.batch.ids.tolist())
     unlabelled = sample.take(np.array([id_ not in labelled for id_ in sample.ids.tolist()], dtype=bool))

@@ -27,7 +27,7 @@ class Retrainer:
         self._counted: tuple[int, int | None] = (-1, None)
         self._waiting = self._failures = 0
         self._trained_on = (len(sample.batch), sample.offered)
-        self._untried: list[str] = []
+        self._untried: list[tuple[str, str]] = []
         self.relearning = False
         self.began = 0.0
 
@@ -43,11 +43,17 @@ class Retrainer:
         if self._counting.due():
             self._count()
         if self._worker.job is None and self._due():
-            current = self._state.models.current()
             self._sample.save()
             self._trained_on, self.began = (len(self._sample.batch), self._sample.offered), time.monotonic()
-            gated = current is not None and self._state.labels.vouched() <= current.revision
-            self._worker.start(Job(self._state.models.next_number(), current, gated, afresh=self.relearning))
+            self._worker.start(self._job())
+
+    def _job(self) -> Job:
+        number, current = self._state.models.next_number(), self._state.models.current()
+        if current and self.relearning:
+            return Job(number, current, gated=False, afresh=True, until=current.revision)
+        if current and (vouched := self._state.labels.vouched()) > current.revision:
+            return Job(number, current, gated=False, until=vouched)
+        return Job(number, current, gated=True, afresh=self.relearning)
 
     def close(self) -> None:
         self._worker.close()
@@ -70,10 +76,11 @@ class Retrainer:
         if self.relearning or not self._tick.due():
             return False
         self._count()
-        if self._waiting >= self._pipeline.retrain.min_labels:
+        if self._waiting >= self._pipeline.retrain.min_labels or (self._waiting and not self._job().gated):
             return True
         if self._untried and not self._waiting:
-            return self._state.labels.release(self._untried.pop(), vouched=False) > 0
+            batch, why = self._untried.pop()
+            return self._state.labels.release(batch, vouched=False, why=why) > 0
         if first:
             return size >= min(SMALLEST_BASELINE, wanted)
         return self._presumes() and (
@@ -110,15 +117,15 @@ class Retrainer:
             log.info("Model %d is accepted. %s", result.number, result.reason)
 
     def _refuse(self, candidate: Version, current: Version) -> None:
-        labels = self._state.labels
-        batches = labels.quarantine(current.revision, candidate.revision, f"model {candidate.number} was refused")
+        labels, why = self._state.labels, f"model {candidate.number} was refused"
+        batches = labels.quarantine(current.revision, candidate.revision, why)
         log.warning("Model %d is refused. %s", candidate.number, candidate.reason)
         if batches:
             log.warning(
                 "In quarantine until `hullwatch labels release`: the label batches %s.", ", ".join(batches[:10])
             )
         elif labels.waiting(current.revision, until=candidate.revision):
-            labels.vouch()  # Only retractions are left to blame, and they must not block later labels.
+            labels.vouch(candidate.revision)  # Only retractions are to blame, and they are always allowed.
         if 1 < len(batches) <= MOST_TRIED_ALONE:
-            self._untried = batches
+            self._untried = [(batch, why) for batch in batches]
             log.info("Each of them will be tried alone, so that an honest one does not suffer for its neighbour.")

@@ -88,7 +88,7 @@ def on_files(
     ):
         archive = Archive(pipeline, state, trainer, metrics)
         intake = Intake(whole, source, lambda site: decoder_for(whole, site, lines=True).decode)
-        decide = Publisher(pipeline, _classifier(pipeline, serving), sink, metrics)
+        decide = Publisher(pipeline, _classifier(pipeline, serving), sink, state, metrics)
         scorer = Scorer(pipeline, intake, decide, serving, sink, archive, trainer, metrics, assisted=True)
         yield Daemon(serving, archive, sink, Health(metrics), scorer, trainer, None, None)
 
@@ -116,6 +116,7 @@ def on_kafka(
 
     with ExitStack() as stack:
         producer = stack.enter_context(closing(Producer(cluster)))
+        producer.prepare(topics)
         sink = KafkaSink(producer, pipeline)
         outbox: Outbox
         trainer = forwarder = scorer = None
@@ -131,20 +132,18 @@ def on_kafka(
         link = Link(pipeline, state, cluster, read, serving, archive, outbox, sink, metrics)
         stack.enter_context(closing(link.tail))
         if reading:
-            source = KafkaSource(
-                cluster, reading.streams, _group(pipeline, role), joined=reading.records.joined, from_now=from_now
+            joined, group = reading.records.joined, _group(pipeline, role)
+            source = stack.enter_context(
+                closing(KafkaSource(cluster, reading.streams, group, joined=joined, from_now=from_now))
             )
-            stack.enter_context(closing(source))
-            intake = Intake(
-                reading,
-                source,
-                centre.decoder if role.name == "fusion" else lambda stream: decoder_for(pipeline, stream).decode,
-            )
-            decide: Decide = EdgeSensor(pipeline, role.sensor, producer)
-            if role.name != "sensor":
-                decide = Publisher(
-                    pipeline, centre if role.name == "fusion" else _classifier(pipeline, serving), sink, metrics
-                )
+            decide: Decide
+            if role.name == "fusion":
+                intake = Intake(reading, source, centre.decoder, centre.behind)
+                decide = Publisher(pipeline, centre, sink, state, metrics)
+            else:
+                intake = Intake(reading, source, lambda stream: decoder_for(pipeline, stream).decode)
+                classifier = Publisher(pipeline, _classifier(pipeline, serving), sink, state, metrics)
+                decide = EdgeSensor(pipeline, role.sensor, source, producer) if role.sensor else classifier
             assisted = role.name in ("all", "scorer")
             scorer = Scorer(pipeline, intake, decide, serving, sink, archive, outbox, metrics, assisted=assisted)
         yield Daemon(serving, archive, sink, Health(metrics), scorer, trainer, link, forwarder)

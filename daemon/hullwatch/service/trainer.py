@@ -71,14 +71,15 @@ class Trainer:
 
     def sample(self, batch: Batch) -> None:
         """Take a glimpse of the traffic. An attack that goes on must not become the new normal."""
-        if not (batch := batch.take(np.flatnonzero(batch.reported.all(axis=1)))):
-            return
-        if (model := self._serving.model) and not self._retrainer.relearning:
+        if model := self._serving.model:
+            if not (batch := batch.take(np.flatnonzero(batch.reported.all(axis=1)))):
+                return
             decided = Decided.of(self._pipeline, batch, self._serving.classify(model, batch))
             self._drift.observe_novelty(decided.verdicts.novel)
             self._queue.offer(batch)
             lone = np.array(self._state.review.sizes(decided.incidents)) <= LONE_ALERTS
-            batch = batch.take(~decided.verdicts.alerts | (decided.alerts & decided.verdicts.novel & lone))
+            odd = decided.alerts & decided.verdicts.novel & (lone | self._retrainer.relearning)
+            batch = batch.take(~decided.verdicts.alerts | odd)
         self._sample.offer(batch)
 
     def step(self) -> None:

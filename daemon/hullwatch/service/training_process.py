@@ -4,13 +4,22 @@ import os
 from queue import SimpleQueue
 from threading import Thread
 
+import numpy as np
+
 from hullwatch.detect.model import Model
 from hullwatch.errors import HullwatchError, explained
+from hullwatch.learn.ellipsoid_svc import EllipsoidSVC
 from hullwatch.service.child import parent
 from hullwatch.service.retrain import retrain
 from hullwatch.service.worker import Job
 from hullwatch.store.state import State
 from hullwatch.store.training_set import TrainingSet
+
+
+def warm_up() -> None:
+    """Load the solver's compiled code while the first labels still wait for their retrain."""
+    X = np.random.default_rng(0).random((600, 3))
+    EllipsoidSVC(random_state=0).fit(X, X[:, 0] > 0.5)
 
 
 def work() -> None:
@@ -28,6 +37,8 @@ def work() -> None:
     with State(folder, pipeline) as state:
         training_set = TrainingSet(state.labels, pipeline)
         last: dict[int, Model] = {}
+        if jobs.empty():
+            warm_up()
         while job := jobs.get():
             try:
                 with explained(folder):

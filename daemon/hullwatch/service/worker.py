@@ -21,7 +21,9 @@ class Job:
     number: int
     parent: Version | None
     gated: bool
-    afresh: bool
+    afresh: bool = False
+    until: int | None = None
+    """The last revision to learn. A job that skips the gate must not take along labels that nobody vouched for."""
 
 
 class Worker:
@@ -34,7 +36,7 @@ class Worker:
 
     def warm(self) -> Child:
         if self._child is None:
-            self._child, self._since = Child("hullwatch.service.training_process", niceness=19), time.monotonic()
+            self._child, self._since = Child("hullwatch.service.training_process", niceness=5), time.monotonic()
             self._child.channel.send((self._pipeline, self._folder))
         return self._child
 

@@ -29,7 +29,7 @@ class Label(Struct, frozen=True, omit_defaults=True):
     def __post_init__(self) -> None:
         if self.label is not None and not spelling(self.label):
             raise ValueError("The label has no letter or digit. To retract, send null")
-        if self.label is not None and spelling(self.class_ or self.label) == UNKNOWN:
+        if self.label is not None and (spelling(self.class_ or "") or spelling(self.label)) == UNKNOWN:
             raise ValueError(f"{UNKNOWN!r} is what Hullwatch calls an attack that has no name yet. Give it one")
 
 
@@ -39,8 +39,8 @@ _DECODER = msgspec.json.Decoder(Label)
 
 def checked(fields: dict[str, Any]) -> Label:
     try:
-        return msgspec.convert(fields, Label)
-    except msgspec.ValidationError as error:
+        return _DECODER.decode(msgspec.json.encode(fields))
+    except (*UNREADABLE, UnicodeEncodeError) as error:
         raise HullwatchError(f"Not a label: {error}.") from None
 
 

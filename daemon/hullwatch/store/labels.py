@@ -6,9 +6,10 @@ A label has no revision until its connection's record is found.
 """
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from itertools import groupby
 from math import inf
 
 import msgspec
@@ -71,47 +72,66 @@ class LabelStore:
         return int(self.db.mark("revision") or 0)
 
     def add(self, pipeline: Pipeline, labels: Sequence[Label], *, live: bool = True) -> list[int]:
-        """Store labels, once each however often they are sent. Returns the places of those with one class too many."""
-        hour, now = f"{datetime.now(UTC):%Y%m%d-%H}", time.time()
-        ids = among([str(label.id) for label in labels])
+        """Store labels in their order. Returns the places of those with one class too many."""
+        refused = []
         with self.db.transaction():
-            classes = set(self.classes()) | {NORMAL, *pipeline.classes}
-            found = set(self.db.values(f"SELECT id FROM records WHERE id {AMONG}", ids))
-            query = f"SELECT id, label, class, source FROM labels WHERE id {AMONG} AND quarantine IS NULL ORDER BY seq"
-            last = {row[0]: row for row in self.db.execute(query, (ids,))}
-            revision, rows, refused = self._next_revision(), [], []
-            names = {pair: self._named(pipeline, *pair) for pair in {(label.label, label.class_) for label in labels}}
-            for place, label in enumerate(labels):
-                id_, (name, class_), source = str(label.id), names[label.label, label.class_], label.source or "analyst"
-                if name is None and label.batch:
-                    continue
-                if class_ and class_ not in classes and len(classes) >= MAX_CLASSES:
-                    refused.append(place)
-                elif last.get(id_) != (row := (id_, name, class_, source)):
-                    last[id_] = row
-                    classes.add(class_ or NORMAL)
-                    rows.append(
-                        (*row, label.batch or f"{source}-{hour}", now, live, revision if id_ in found else None)
-                    )
-            self.db.executemany("INSERT INTO labels VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, NULL)", rows)
-            self.db.set_mark("classes", among(sorted(classes)))
-            for label in labels:
-                if label.label is None and label.batch:
-                    self._undo(str(label.id), label.batch, revision if str(label.id) in found else None)
+            for undoing, run in groupby(enumerate(labels), lambda each: each[1].label is None and bool(each[1].batch)):
+                if undoing:
+                    for _, label in run:
+                        self._undo(str(label.id), str(label.batch))
+                else:
+                    refused += self._append(pipeline, dict(run), live)
         return refused
 
-    def _undo(self, id_: str, batch: str, revision: int | None) -> None:
-        """Withdraw one batch's label. What stood before it stands again, and if nothing did, a retraction."""
-        deleted = self.db.execute("DELETE FROM labels WHERE id = ? AND batch = ?", (id_, batch)).rowcount
-        if (
-            deleted
-            and revision
-            and not self.db.execute("UPDATE labels SET revision = ? WHERE id = ?", (revision, id_)).rowcount
-        ):
-            self.db.execute(
-                "INSERT INTO labels VALUES (NULL, ?, NULL, NULL, ?, '', ?, 1, ?, NULL)",
-                (id_, SIGNATURE, time.time(), revision),
+    def _append(self, pipeline: Pipeline, labels: Mapping[int, Label], live: bool) -> list[int]:
+        """A label that repeats the last one is not stored again, unless an analyst sends it in another batch."""
+        hour, now, revision = f"{datetime.now(UTC):%Y%m%d-%H}", time.time(), self._next_revision()
+        ids = among([str(label.id) for label in labels.values()])
+        found = set(self.db.values(f"SELECT id FROM records WHERE id {AMONG}", ids))
+        query = (
+            f"SELECT id, label, class, source, batch FROM labels WHERE id {AMONG} AND quarantine IS NULL ORDER BY seq"
+        )
+        last = {row[0]: row for row in self.db.execute(query, (ids,))}
+        names = {pair: self._named(pipeline, *pair) for pair in {(each.label, each.class_) for each in labels.values()}}
+        admitted, rows, refused = (
+            self._admit(pipeline, (names[each.label, each.class_][1] for each in labels.values())),
+            [],
+            [],
+        )
+        for place, label in labels.items():
+            id_, (name, class_), source = str(label.id), names[label.label, label.class_], label.source or "analyst"
+            row, compared = (
+                (id_, name, class_, source, label.batch or f"{source}-{hour}"),
+                5 if live and label.batch else 4,
             )
+            if class_ and class_ not in admitted:
+                refused.append(place)
+            elif last.get(id_, ())[:compared] != row[:compared]:
+                last[id_] = row
+                rows.append((*row, now, live, revision if id_ in found else None))
+        self.db.executemany("INSERT INTO labels VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, NULL)", rows)
+        return refused
+
+    def _admit(self, pipeline: Pipeline, wanted: Iterable[str | None]) -> set[str]:
+        """The classes that labels may have: those in use, and as many of the wanted as there is room for."""
+        fixed, new = {NORMAL, *pipeline.classes}, list(filter(None, dict.fromkeys(wanted)))
+        classes = fixed | set(self.classes())
+        if len(classes.union(new)) > MAX_CLASSES:  # Some may have been retracted since.
+            query = f"SELECT DISTINCT class FROM labels WHERE quarantine IS NOT NULL OR {STANDS}"
+            classes = fixed.union(self.db.values(query))
+        classes.update([name for name in new if name not in classes][: max(MAX_CLASSES - len(classes), 0)])
+        self.db.set_mark("classes", among(sorted(classes)))
+        return classes
+
+    def _undo(self, id_: str, batch: str) -> None:
+        """Withdraw one batch's label. What stood before it stands again."""
+        if not any(self.db.values("DELETE FROM labels WHERE id = ? AND batch = ? RETURNING revision", id_, batch)):
+            return
+        revision = self._next_revision()
+        if not self.db.execute("UPDATE labels SET revision = ? WHERE id = ?", (revision, id_)).rowcount:
+            # A retraction of the lowest rank tells the next retrain that the connection is gone.
+            query = "INSERT INTO labels VALUES (NULL, ?, NULL, NULL, ?, '', ?, 1, ?, NULL)"
+            self.db.execute(query, (id_, SIGNATURE, time.time(), revision))
 
     @staticmethod
     def _named(pipeline: Pipeline, label: str | None, given: str | None) -> tuple[str | None, str | None]:
@@ -211,22 +231,21 @@ class LabelStore:
     def quarantined(self) -> int:
         return int(self.db.value("SELECT count(*) FROM labels WHERE quarantine IS NOT NULL"))
 
-    def release(self, batch: str | None, *, vouched: bool) -> int:
-        """End the quarantine of a batch, or of all."""
+    def release(self, batch: str | None, *, vouched: bool, why: str | None = None) -> int:
+        """End the quarantine of a batch or of all, whatever its reason or for one reason."""
         with self.db.transaction():
-            revision = self._next_revision()
             released = self.db.execute(
-                "UPDATE labels SET quarantine = NULL, revision = ?"
-                " WHERE quarantine IS NOT NULL AND batch = coalesce(?, batch)",
-                (revision, batch),
+                """UPDATE labels SET quarantine = NULL, revision = ?
+                WHERE quarantine IS NOT NULL AND quarantine = coalesce(?, quarantine) AND batch = coalesce(?, batch)""",
+                (self._next_revision(), why, batch),
             ).rowcount
             if released and vouched:
-                self.vouch()
+                self.vouch(self.revision())
         return released
 
-    def vouch(self) -> None:
-        """Let the next model through without the gate."""
-        self.db.set_mark("vouched", self.revision())
+    def vouch(self, revision: int) -> None:
+        """Let the labels up to a revision be learned without the gate."""
+        self.db.set_mark("vouched", revision)
 
     def vouched(self) -> int:
         """The revision that was last vouched for."""

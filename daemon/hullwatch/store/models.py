@@ -104,7 +104,7 @@ class ModelStore:
             for undone in line[: line.index(target)]:
                 self._put(replace(undone, status="rolled back"))
             self._labels.quarantine(target.revision, line[0].revision, f"model {line[0].number} was rolled back")
-            self._db.set_mark("vouched", 0)
+            self._labels.vouch(0)
             self._db.set_mark("current", target.number)
         return target
 

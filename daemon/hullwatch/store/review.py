@@ -86,6 +86,9 @@ class ReviewStore:
         named = f"WHERE instr(document, ?3) AND ?4 IN ({fields})"
         return self._incidents(f"{named} {order}", limit, offset, msgspec.json.encode(name), name)
 
+    def latest_ids(self) -> list[str]:
+        return self._db.values("SELECT id FROM incidents WHERE stored > ? ORDER BY stored", time.time() - 2 * WINDOW)
+
     def incident(self, id_: str) -> Incident | None:
         return next(iter(self._incidents("WHERE id = ?", id_)), None)
 

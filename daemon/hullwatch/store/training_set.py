@@ -63,8 +63,8 @@ class TrainingSet:
         self._held = changes(store, pipeline, 0)
         self.evicted = 0
 
-    def read(self, learned: int) -> tuple[Examples, int]:
-        """All examples, with those after the revision `learned` marked as new, and the revision that they reach."""
+    def read(self, learned: int, until: int | None = None) -> tuple[Examples, int]:
+        """The examples up to a revision, with those after `learned` marked as new, and the revision that they reach."""
         evicted = evict(self._store, self._pipeline.store.labels)
         held, changed = self._held, changes(self._store, self._pipeline, self._held.revision)
         self.evicted += len(evicted)
@@ -73,7 +73,8 @@ class TrainingSet:
         examples = Examples.concatenate([held.examples.take(kept), changed.examples])
         revisions = np.concatenate([held.revisions[kept], changed.revisions])
         self._held = replace(changed, examples=examples, revisions=revisions)
-        return replace(examples, new=revisions > learned), changed.revision
+        examples = replace(examples, new=revisions > learned)
+        return (examples, changed.revision) if until is None else (examples.take(revisions <= until), until)
 
 
 def evict(store: LabelStore, limit: int) -> list[str]:
@@ -82,6 +83,8 @@ def evict(store: LabelStore, limit: int) -> list[str]:
     Within a label, a file's rows go first, evenly, and then the oldest that were given to running traffic.
     """
     db = store.db
+    if db.value("SELECT count(*) FROM records") > 2 * limit:  # Scorers also forward those whose labels were refused.
+        db.execute("DELETE FROM records WHERE id NOT IN (SELECT id FROM labels)")
     if db.value("SELECT count(*) FROM labels WHERE revision IS NOT NULL") <= limit:
         return []
     # Quarantined and retracted labels have shares of their own, so that they cannot crowd out the ones that stand.

@@ -7,6 +7,7 @@ from itertools import chain
 from pathlib import Path
 from typing import BinaryIO
 
+from hullwatch.records.decoded import Decoded
 from hullwatch.store.database import Database
 from hullwatch.store.journal import Journal
 from hullwatch.stream.follow import FollowedFile
@@ -42,6 +43,9 @@ class FileSource:
 
     def parts(self) -> Collection[Part]:
         return self._files.keys()
+
+    def vet(self, delivery: Delivery, decoded: Decoded) -> None:
+        """A file is never shared."""
 
     def pause(self, parts: Collection[Part]) -> None:
         self._paused = parts

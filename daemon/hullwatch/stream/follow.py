@@ -1,5 +1,6 @@
 """Follow one live log through rotation and truncation."""
 
+import glob
 import logging
 import os
 import time
@@ -18,7 +19,8 @@ from hullwatch.stream.transport import Age, Delivery, Part
 READ_BYTES = 1 << 20
 MAX_LINE_BYTES = 4 << 20
 HEAD_BYTES = 1024
-ROTATION_SECONDS = 1.0
+COMPRESSED = (".gz", ".bz2", ".xz", ".zst")
+ROTATION_SECONDS = 5.0
 """How long a writer may go on writing to a file that was renamed away."""
 
 log = logging.getLogger(__name__)
@@ -30,8 +32,9 @@ class FollowedFile:
             raise HullwatchError(f"{path}: no such file to follow.")
         self.path, self._part, self._journal = path, part, journal
         self._uncommitted: list[bytes] = []
-        self._grew = time.monotonic()
         self._at: Position
+        self._last_use: float | None
+        """Since when the file has been both replaced and quiet."""
         self._open(path)
         with path.open("rb") as file:
             if file.read(2) == b"\x1f\x8b":
@@ -67,8 +70,9 @@ class FollowedFile:
             data, size = self._long_line()
         elif not size and self._replaced():
             if not data:
+                successor = self._successor()
                 self._file.close()
-                self._open(self.path)
+                self._open(successor)
             size = len(data)
         return self._deliver(data[:size], size, Age.DECIDED if skipping else Age.NEW) if size else None
 
@@ -94,12 +98,10 @@ class FollowedFile:
         )
         self._at = replace(at, offset=at.offset + size, line=at.line + len(lines), head=head)
         self._uncommitted += lines
-        self._grew = time.monotonic()
+        self._last_use = None
         # A row without an id of its own is named by its file, its number and its content.
-        numbers, name = (
-            range(at.line + 1, self._at.line + 1),
-            blake2b(b"%d %b" % (at.inode, bytes(self.path)), digest_size=4).hexdigest().encode(),
-        )
+        name = blake2b(b"%d %b" % (at.inode, bytes(self.path)), digest_size=4).hexdigest().encode()
+        numbers = range(at.line + 1, self._at.line + 1)
         keys = [b"%b-%d-%08x" % (name, number, crc32(line)) for number, line in zip(numbers, lines, strict=True)]
         return Delivery(self._part, str(self.path), lines, keys, numbers, [time.time()] * len(lines), age)
 
@@ -115,13 +117,26 @@ class FollowedFile:
     def _open(self, path: Path) -> None:
         self._file: BinaryIO = path.open("rb", buffering=0)
         self._at = Position(os.fstat(self._file.fileno()).st_ino)
+        self._last_use = None
 
     def _replaced(self) -> bool:
+        """Whether another file has taken the name, and the writer has had time to move over to it."""
         try:
-            now = self.path.stat()
+            replaced = self.path.stat().st_ino != self._at.inode
         except FileNotFoundError:
-            return False
-        return now.st_ino != self._at.inode and time.monotonic() - self._grew > ROTATION_SECONDS
+            replaced = False
+        self._last_use = (self._last_use or time.monotonic()) if replaced else None
+        return self._last_use is not None and time.monotonic() - self._last_use >= ROTATION_SECONDS
+
+    def _successor(self) -> Path:
+        """The file that was written after this one. It may have been rotated too."""
+        left = os.fstat(self._file.fileno()).st_mtime_ns
+        later = [p for p in self.path.parent.glob(f"{glob.escape(self.path.name)}?*") if p.stat().st_mtime_ns > left]
+        for path in sorted(later, key=lambda path: path.stat().st_mtime_ns):
+            if path.suffix not in COMPRESSED:
+                return path
+            log.warning("%s was compressed before it was read. Give it to `hullwatch classify`.", path)
+        return self.path
 
     def _find(self, left: Position) -> None:
         """Resume in the file that was being read, which may have been renamed or copied away since."""

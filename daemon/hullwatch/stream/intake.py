@@ -34,7 +34,15 @@ class Arrivals:
 
 
 class Intake:
-    def __init__(self, pipeline: Pipeline, source: Source, decoder_for: Callable[[str], Decode]) -> None:
+    def __init__(
+        self,
+        pipeline: Pipeline,
+        source: Source,
+        decoder_for: Callable[[str], Decode],
+        behind: Callable[[str], float] = lambda stream: 0.0,
+    ) -> None:
+        """`behind` gives the seconds by which a stream's own writer says that it lags."""
+        self._behind = behind
         self.source, self._pipeline, self._decoder_for = source, pipeline, decoder_for
         self._start_over()
 
@@ -58,7 +66,8 @@ class Intake:
         if self._join is not None:
             if now >= self._next_expiry and not paused and not self.source.trouble():
                 self._next_expiry = now + EXPIRY_SECONDS
-                arrivals.partial = self._join.expire(self.source.caught_up, now)
+                caught_up = {stream: until - self._behind(stream) for stream, until in self.source.caught_up.items()}
+                arrivals.partial = self._join.expire(caught_up, now)
             arrivals.late, self._join.late = self._join.late, 0
         return arrivals
 
@@ -76,6 +85,7 @@ class Intake:
             decoded.batch, context=decoded.batch.context | {"sent": np.array(delivery.sent)[decoded.places]}
         )
         if delivery.age is Age.NEW:
+            self.source.vet(delivery, decoded)
             arrivals.records[delivery.part.stream] += len(batch)
             arrivals.rejected += [delivery.rejected(r.place, r.reason, r.detail, r.text) for r in decoded.rejects]
             arrivals.signatures += decoded.signatures

@@ -80,7 +80,7 @@ class Join:
     def ahead(self, lagging: Collection[str] = ()) -> list[Part]:
         """The parts to pause until the other sensors catch up.
 
-        While a sensor that is not ahead has records unread, a tenth of the limit is enough, which keeps the table small.
+        While a sensor that is not ahead has records unread, a tenth of the limit will do. That keeps the table small.
         """
         nearly = self._over(self._limit // 10)
         return nearly if set(lagging).difference(part.stream for part in nearly) else self._over(self._limit)

@@ -3,7 +3,7 @@
 import logging
 import time
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -22,6 +22,12 @@ class Producer:
     def __init__(self, cluster: Cluster) -> None:
         self._cluster, self._producer = cluster, cluster.producer()
         self._in_flight: deque[tuple[str, Any]] = deque()
+
+    def prepare(self, topics: Iterable[str]) -> None:
+        """Look topics up now. The first message to an unknown topic would wait for a broker that may then be away."""
+        with self._cluster.explained():
+            for topic in topics:
+                self._producer.partitions_for(topic)
 
     def send(self, topic: str, keys: Sequence[bytes | None], values: Sequence[bytes | None]) -> None:
         with self._cluster.explained():

@@ -9,10 +9,11 @@ from kafka import ConsumerRebalanceListener, OffsetAndMetadata, TopicPartition, 
 from kafka.consumer.fetcher import ConsumerRecord
 from kafka.coordinator.assignors.range import RangePartitionAssignor
 
+from hullwatch.records.decoded import Decoded
 from hullwatch.stream.cluster import Cluster
 from hullwatch.stream.progress import Bookmark, Progress
 from hullwatch.stream.sharing import Alignment, SiteAssignor
-from hullwatch.stream.transport import Age, Delivery, Part
+from hullwatch.stream.transport import Delivery, Part
 
 SURVEY_SECONDS = 1.0
 SILENCE_SECONDS = 5.0
@@ -93,6 +94,10 @@ class KafkaSource:
             self._resume()
         return []
 
+    def vet(self, delivery: Delivery, decoded: Decoded) -> None:
+        if self._alignment:
+            self._alignment.check(delivery, decoded)
+
     def pause(self, parts: Collection[Part]) -> None:
         if self._settled() and set(parts) != self._paused:
             self._consumer.resume(*(self._partitions[part] for part in self._paused.difference(parts)))
@@ -122,13 +127,10 @@ class KafkaSource:
         values, keys = [record.value or b"" for record in records], [record.key for record in records]
         offsets, sent = [record.offset for record in records], [record.timestamp / 1000 for record in records]
         self._progress.advance(part, offsets[-1] + 1, len(values) + b"".join(values).count(b"\n"))
-        found = [
+        return [
             Delivery(part, topic, values[rows], keys[rows], offsets[rows], sent[rows], age)
             for age, rows in self._progress.ages(part, offsets)
         ]
-        if self._alignment and found[-1].age is Age.NEW:
-            self._alignment.check(found[-1])
-        return found
 
     def _resume(self) -> None:
         """Start over from the group's last commit, with the partitions that it has just assigned."""

@@ -3,7 +3,7 @@
 import time
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 from zlib import crc32
 
 from kafka.coordinator.assignors.range import RangePartitionAssignor
@@ -11,6 +11,7 @@ from kafka.partitioner import murmur2
 from kafka.protocol.consumer.metadata import ConsumerProtocolAssignment
 
 from hullwatch.errors import HullwatchError
+from hullwatch.records.decoded import Decoded
 from hullwatch.stream.transport import Delivery
 
 SAMPLE = 64
@@ -18,6 +19,14 @@ HASHES: dict[str, Callable[[bytes], int]] = {
     "murmur2, as Java clients and kafka-python do": lambda key: murmur2(key) & 0x7FFF_FFFF,
     "CRC32, as librdkafka does by default": crc32,
 }
+UNKEYED = "chance, with no key"
+
+
+class Placing(NamedTuple):
+    key: bytes
+    """The message's, or else the record's id."""
+    keyed: bool
+    partition: int
 
 
 class SiteAssignor(RangePartitionAssignor):  # type: ignore[misc]
@@ -49,28 +58,31 @@ class Alignment:
                 " Make the counts equal, or run one scorer."
             )
         self._count = max(counts.values())
-        self._samples = {topic: deque[tuple[bytes | None, int]](maxlen=SAMPLE) for topic in counts}
+        self._samples = {topic: deque[Placing](maxlen=SAMPLE) for topic in counts}
         self._next_check = 0.0
 
-    def check(self, delivery: Delivery) -> None:
-        self._samples[delivery.origin].extend((key, delivery.part.number) for key in delivery.keys[-SAMPLE:])
+    def check(self, delivery: Delivery, decoded: Decoded) -> None:
+        """Judge by sound records only, so that a sensor's garbage stops nobody."""
+        ids, places = decoded.batch.ids[-SAMPLE:].tolist(), decoded.places[-SAMPLE:].tolist()
+        self._samples[delivery.origin].extend(
+            Placing(delivery.keys[place] or id_.encode(), bool(delivery.keys[place]), delivery.part.number)
+            for id_, place in zip(ids, places, strict=True)
+        )
         full = {topic: sample for topic, sample in self._samples.items() if len(sample) == SAMPLE}
         if time.monotonic() < self._next_check:
             return
         if len(full) == len(self._samples):
             self._next_check = time.monotonic() + 5
         ways = {topic: self._way(sample) for topic, sample in full.items()}
-        if len(set(ways.values())) > 1:
+        if len(set(ways.values())) > 1 or UNKEYED in ways.values():
             listed = "; ".join(f"{topic} by {way}" for topic, way in ways.items())
             raise HullwatchError(
                 f"The sensors hash ids to partitions differently: {listed}. That splits connections among scorers."
-                " Give all sensors one partitioner (librdkafka: partitioner=murmur2_random), or run one scorer."
+                " Key by id with one partitioner (librdkafka: partitioner=murmur2_random), or run one scorer."
             )
 
-    def _way(self, sample: Sequence[tuple[bytes | None, int]]) -> str:
+    def _way(self, sample: Sequence[Placing]) -> str:
         for name, hashed in HASHES.items():
-            if sum(key is not None and hashed(key) % self._count == number for key, number in sample) >= 0.95 * len(
-                sample
-            ):
+            if sum(hashed(each.key) % self._count == each.partition for each in sample) >= 0.9 * SAMPLE:
                 return name
-        return "some other rule"
+        return "some other rule" if sum(each.keyed for each in sample) > SAMPLE / 2 else UNKEYED

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import NamedTuple, Protocol
 
+from hullwatch.records.decoded import Decoded
+
 
 class Part(NamedTuple):
     """An ordered run of messages: a partition of a sensor's or a site's topic, or a followed file."""
@@ -67,6 +69,9 @@ class Source(Protocol):
     def poll(self, timeout: float) -> list[Delivery]: ...
 
     def parts(self) -> Collection[Part]: ...
+
+    def vet(self, delivery: Delivery, decoded: Decoded) -> None:
+        """Raise if these records show that this source gets only part of each connection."""
 
     def pause(self, parts: Collection[Part]) -> None:
         """Pause these parts, and resume all others."""
