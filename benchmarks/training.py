@@ -3,13 +3,14 @@
 python -m benchmarks.training [svc] [intelex] [ranking] [scaling]
 """
 
-import resource
+import re
 import sys
 import time
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from multiprocessing import get_context
+from pathlib import Path
 from statistics import median
 
 import numpy as np
@@ -129,7 +130,8 @@ def _scaling_row(path, rows):
     train(data[:: len(data.codes) // 300])
     seconds, fits = train(data)
     vectors = sum(len(fit.machines_.vectors) for fit in fits.values())
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    # getrusage would start from the parent's peak.
+    peak = int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
     return [path.name, f"{len(data.codes):,}", f"{seconds:.1f}", f"{vectors:,}", certified(fits), f"{peak:,.0f} MB"]
 
 
