@@ -46,7 +46,8 @@ class Run:
     def read(self, part, count):
         start = self.progress.positions[part]
         offsets = range(start, min(start + count, len(self.logs[part])))
-        self.progress.advance(part, offsets.stop, len(offsets))
+        self.progress.positions[part] = offsets.stop
+        self.progress.count(part, len(offsets))
         for age, rows in self.progress.ages(part, offsets):
             batch = records(part, [self.logs[part][offset] for offset in offsets[rows]])
             self.decide(self.join.add(part, batch, age, self.progress.turn, 0.0))

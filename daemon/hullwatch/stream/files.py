@@ -44,8 +44,8 @@ class FileSource:
     def parts(self) -> Collection[Part]:
         return self._files.keys()
 
-    def vet(self, delivery: Delivery, decoded: Decoded) -> None:
-        """A file is never shared."""
+    def note(self, delivery: Delivery, decoded: Decoded) -> None:
+        """A file is never shared, and its journal counts lines."""
 
     def pause(self, parts: Collection[Part]) -> None:
         self._paused = parts

@@ -84,8 +84,8 @@ class Intake:
         batch = replace(
             decoded.batch, context=decoded.batch.context | {"sent": np.array(delivery.sent)[decoded.places]}
         )
+        self.source.note(delivery, decoded)
         if delivery.age is Age.NEW:
-            self.source.vet(delivery, decoded)
             arrivals.records[delivery.part.stream] += len(batch)
             arrivals.rejected += [delivery.rejected(r.place, r.reason, r.detail, r.text) for r in decoded.rejects]
             arrivals.signatures += decoded.signatures

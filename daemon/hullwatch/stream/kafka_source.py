@@ -13,7 +13,7 @@ from hullwatch.records.decoded import Decoded
 from hullwatch.stream.cluster import Cluster
 from hullwatch.stream.progress import Bookmark, Progress
 from hullwatch.stream.sharing import Alignment, SiteAssignor
-from hullwatch.stream.transport import Delivery, Part
+from hullwatch.stream.transport import Age, Delivery, Part
 
 SURVEY_SECONDS = 1.0
 SILENCE_SECONDS = 5.0
@@ -79,23 +79,17 @@ class KafkaSource:
 
     def poll(self, timeout: float) -> list[Delivery]:
         with self._cluster.explained(), suppress(*PASSING):
-            try:
-                if self._settled() and time.monotonic() >= self._next_survey:
-                    self._survey()
-                polled = self._consumer.poll(timeout * 1000)
-            except errors.NoOffsetForPartitionError:
-                polled = {}
-            except errors.OffsetOutOfRangeError as error:
-                polled = {}
-                if self._settled():
-                    self._skip_deleted(*error.args[0])
+            if self._settled() and time.monotonic() >= self._next_survey:
+                self._survey()
+            polled = self._fetch(timeout)
             if self.session == self._rebalances.count:
-                return [delivery for records in polled.values() for delivery in self._deliveries(records)]
+                return [delivery for records in polled for delivery in self._deliveries(records)]
             self._resume()
         return []
 
-    def vet(self, delivery: Delivery, decoded: Decoded) -> None:
-        if self._alignment:
+    def note(self, delivery: Delivery, decoded: Decoded) -> None:
+        self._progress.count(delivery.part, max(len(decoded.batch), len(delivery.values)))
+        if self._alignment and delivery.age is Age.NEW:
             self._alignment.check(delivery, decoded)
 
     def pause(self, parts: Collection[Part]) -> None:
@@ -122,11 +116,21 @@ class KafkaSource:
     def _settled(self) -> bool:
         return self._rebalances.settled and self.session == self._rebalances.count
 
+    def _fetch(self, timeout: float) -> list[list[ConsumerRecord]]:
+        try:
+            return list(self._consumer.poll(timeout * 1000).values())
+        except errors.NoOffsetForPartitionError:
+            pass  # The partition is newly assigned, and `_resume` will place it.
+        except errors.OffsetOutOfRangeError as error:
+            if self._settled():
+                self._skip_deleted(*error.args[0])
+        return []
+
     def _deliveries(self, records: list[ConsumerRecord]) -> list[Delivery]:
         topic, part = records[0].topic, Part(self._streams[records[0].topic], records[0].partition)
         values, keys = [record.value or b"" for record in records], [record.key for record in records]
         offsets, sent = [record.offset for record in records], [record.timestamp / 1000 for record in records]
-        self._progress.advance(part, offsets[-1] + 1, len(values) + b"".join(values).count(b"\n"))
+        self._progress.positions[part] = offsets[-1] + 1
         return [
             Delivery(part, topic, values[rows], keys[rows], offsets[rows], sent[rows], age)
             for age, rows in self._progress.ages(part, offsets)
@@ -171,7 +175,8 @@ class KafkaSource:
         self._committed = bookmarks
 
     def _skip_deleted(self, *partitions: TopicPartition) -> None:
-        for partition, first in self._consumer.beginning_offsets(list(partitions), TIMEOUT_MS).items():
+        for partition in partitions:
+            first = self._consumer.beginning_offsets([partition], TIMEOUT_MS)[partition]
             part = Part(self._streams[partition.topic], partition.partition)
             position = self._progress.positions[part]
             if first < position:  # The topic was made anew, so no offset that we hold means anything.
@@ -179,7 +184,7 @@ class KafkaSource:
                 self._rebalances.count += 1
             self._count_lost(partition, first - max(position, self._committed.get(part, Bookmark(0, 0, 0)).seen))
             self._consumer.seek(partition, first)
-            self._progress.advance(part, first, 0)
+            self._progress.positions[part] = first
 
     def _count_lost(self, partition: TopicPartition, count: int) -> None:
         if count > 0:
@@ -195,7 +200,7 @@ class KafkaSource:
         for part, partition in self._partitions.items():
             # Markers and aborted records move the position without being delivered.
             position = self._consumer.position(partition, TIMEOUT_MS) or self._progress.positions[part]
-            self._progress.advance(part, position, 0)
+            self._progress.positions[part] = position
             self.lag[part.stream] += max(ends[partition] - position, 0)
             for asked, end in (self._ends.setdefault(part, (now, ends[partition])), (now, ends[partition])):
                 if position >= end:

@@ -44,14 +44,13 @@ class Progress:
         self._cuts = {0: Cut({part: mark.resume for part, mark in bookmarks.items()}, dict(self.positions))}
         self._trails = {part: deque([(mark.rewind, 0)]) for part, mark in bookmarks.items()}
 
-    def advance(self, part: Part, offset: int, records: int) -> None:
-        """Note that a part was read up to `offset`, which took so many more records."""
-        self.positions[part] = offset
+    def count(self, part: Part, records: int) -> None:
+        """Note that so many more records lie before a part's position."""
         trail = self._trails[part]
         total = trail[-1][1] + records
         if len(trail) > 1 and total - trail[-2][1] < MEMORY // 100:
             trail.pop()
-        trail.append((offset, total))
+        trail.append((self.positions[part], total))
 
     def ages(self, part: Part, offsets: Sequence[int]) -> Iterator[tuple[Age, slice]]:
         mark = self._start[part]

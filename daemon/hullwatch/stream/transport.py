@@ -70,8 +70,8 @@ class Source(Protocol):
 
     def parts(self) -> Collection[Part]: ...
 
-    def vet(self, delivery: Delivery, decoded: Decoded) -> None:
-        """Raise if these records show that this source gets only part of each connection."""
+    def note(self, delivery: Delivery, decoded: Decoded) -> None:
+        """Learn what a delivery held. Raises if that shows that this source gets only part of each connection."""
 
     def pause(self, parts: Collection[Part]) -> None:
         """Pause these parts, and resume all others."""
