@@ -39,7 +39,7 @@ class Forest:
     title = "ARFClassifier"
 
     def __init__(self, examples):
-        self._forest = ARFClassifier(seed=0)
+        self._forest = ARFClassifier(nominal_attributes=list(range(examples.batch.categories.shape[1])), seed=0)
         self.learn(examples)
 
     def learn(self, examples):

@@ -74,6 +74,13 @@ def test_a_rebuild_follows_many_labels_a_drifting_scale_or_another_gamma():
     assert retrained(labels(3), pipeline(train={"gamma": 4.0})).summary["gamma"]["wire"] == 4
 
 
+def test_the_first_svms_of_a_warm_model_take_the_given_gamma():
+    calm = traffic(1, web=200)
+    first = train(pipeline(), calm, NO_TRAFFIC, None, 1)
+    second = train(pipeline(), after(calm, labels(3, scan=5)), NO_TRAFFIC, first, 2)
+    assert (second.summary["rebuilt"], second.summary["gamma"]["wire"]) == (False, 1)
+
+
 @pytest.mark.parametrize("count", [1, 5])
 def test_a_handful_of_labels_teaches_a_new_class(count):
     model = retrained(labels(3, leak=count))

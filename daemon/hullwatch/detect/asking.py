@@ -14,6 +14,7 @@ POOL_SHARE, MIN_POOL, MAX_POOL = 0.3, 200, 3000
 MARGIN = 0.6
 """What lying between two classes adds to the doubt, where lying far from all that was labelled counts as one."""
 REACH = 1.25
+"""A label helps a connection if it lies closer than this multiple of its doubt, taken as a distance."""
 
 
 def choose(model: Model, batch: Batch, count: int) -> Ints:

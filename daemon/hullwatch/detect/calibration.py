@@ -13,7 +13,7 @@ from hullwatch.detect.views import View
 from hullwatch.learn.platt import fit_sigmoids, log_odds
 
 PER_CLASS = 1500
-"""Held-out rows of each class that calibration uses, besides those that it weighs up to stand for the rest."""
+"""Calibration uses so many held-out rows of each class, weighted to stand for the rest."""
 LEADING, SUPPORTING = 0.65, 0.1
 """Where reliabilities start: of the best source at hand, and of a sensor beside the joint view."""
 STUBBORNNESS = 20.0

@@ -18,6 +18,7 @@ NOISE = 2.5
 HANDFUL = 8
 """So few prove nothing."""
 CONTRADICTING, SILENCED, FLOODED, KINDS = 0.2, 0.5, 0.2, 0.5
+"""The share of its rows that each of the other harms may reach, beyond a handful."""
 SAMPLE = 2000
 
 

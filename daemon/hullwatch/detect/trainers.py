@@ -45,8 +45,9 @@ def train_view(settings: Train, lesson: Lesson, name: str, warm: View | None) ->
     known, sigmoids = np.unique(codes), np.zeros((len(lesson.classes), 2))
     if len(known) < 2 or not len(columns):
         return Trained(View(columns, known[:0], sigmoids, {}, {}, FIRST_C, FIRST_GAMMA), {}, 0, True)
-    sensors, started = lesson.reported.shape[1] if name == JOINT else 1, time.perf_counter()
-    C, gamma = (warm.C, warm.gamma) if warm else _selected(settings, X, codes, weights, sensors)
+    sensors = lesson.reported.shape[1] if name == JOINT else 1
+    started = time.perf_counter()
+    C, gamma = (warm.C, warm.gamma) if warm and warm.arrays else _selected(settings, X, codes, weights, sensors)
     if not settings.C and sensors < lesson.reported.shape[1]:
         C = min(C, SENSOR_C)
     selected = time.perf_counter()

@@ -45,9 +45,7 @@ def train(
         presumed = presume(pipeline, examples, unlabelled, previous)
         rows = Examples.concatenate([examples, presumed_normal(presumed.sample)]) if len(presumed.sample) else examples
         if NORMAL not in rows.classes:
-            raise HullwatchError(
-                "There is no normal traffic to learn from. Add records labelled normal, or unlabelled."
-            )
+            raise HullwatchError("There is no normal traffic to learn from. Add normal or unlabelled records.")
         kept = rebuilds.continued(pipeline, rows, previous) if previous else None
         encoding, build = kept or rebuilds.rebuilt(pipeline, rows, len(examples))
         lesson = Lesson.of(rows, len(presumed.sample), encoding, previous, pipeline.train.balance)
