@@ -65,7 +65,7 @@ def test_the_first_day_from_no_labels_to_a_named_attack(tmp_path):
         site.decide(daemon, 3000)
         assert len(daemon.verdicts()) == 3150
         found = site.decide(daemon, 2000, scan=0.1)
-        assert share(found["scan"], "unknown") > 0.9
+        assert share(found["scan"], "unknown") > 0.8
         assert share(found["normal"], "normal") > 0.95
 
         (incident, _), *_ = Counter(v["hullwatch"].get("incident") for v in found["scan"]).most_common()

@@ -66,7 +66,7 @@ def export(
     with opened(folder, pipeline) as state:
         labels = (label for label in state.labels.listed(batch=batch) if not label.quarantine)
         while chunk := list(islice(labels, 2000)):
-            records = state.labels.records(pipeline, [label.id for label in chunk])
+            records = state.labels.records.read(pipeline, [label.id for label in chunk])
             for row, label in enumerate(chunk):
                 record = features_of(pipeline, records, row) or None
                 print(

@@ -1,4 +1,4 @@
-"""The log of labels, and the records of the connections that they name.
+"""The log of labels.
 
 A label is never overwritten: a later one outranks it. So a quarantine or a retraction brings back what stood before.
 Each change that matters to training stamps its labels with a new revision, and a model notes the revision that it saw.
@@ -13,13 +13,12 @@ from itertools import groupby
 from math import inf
 
 import msgspec
-import numpy as np
 
-from hullwatch.arrays import strings
 from hullwatch.pipeline.settings import MAX_CLASSES, NORMAL, Pipeline, spelling
 from hullwatch.records.batch import Batch
 from hullwatch.store.database import AMONG, Database, among
 from hullwatch.store.label import SIGNATURE, Label
+from hullwatch.store.records import RecordStore
 
 SCHEMA = """
 CREATE TABLE IF NOT EXISTS labels (
@@ -29,9 +28,6 @@ CREATE TABLE IF NOT EXISTS labels (
 CREATE INDEX IF NOT EXISTS labels_by_id ON labels (id);
 CREATE INDEX IF NOT EXISTS labels_by_revision ON labels (revision);
 CREATE INDEX IF NOT EXISTS labels_in_quarantine ON labels (batch) WHERE quarantine IS NOT NULL;
-CREATE TABLE IF NOT EXISTS records (
-    id TEXT PRIMARY KEY, numbers BLOB NOT NULL, categories BLOB NOT NULL, reported BLOB NOT NULL, verdict TEXT NOT NULL
-);
 """
 _RIVALS = "FROM labels AS rival WHERE rival.id = labels.id AND rival.quarantine IS NULL"
 STANDS = f"""labels.label IS NOT NULL AND labels.quarantine IS NULL AND CASE WHEN labels.source = '{SIGNATURE}'
@@ -65,7 +61,7 @@ class StoredLabel:
 
 class LabelStore:
     def __init__(self, db: Database) -> None:
-        self.db = db
+        self.db, self.records = db, RecordStore(db)
         db.executescript(SCHEMA)
 
     def revision(self) -> int:
@@ -138,50 +134,10 @@ class LabelStore:
         return (None, None) if label is None else (spelling(label), pipeline.class_of(label, given))
 
     def attach(self, pipeline: Pipeline, batch: Batch, verdicts: Sequence[str] | None = None) -> None:
-        """Store the records of labelled connections, with the class that each was given before its label was known.
-
-        Sensors at the edge each send their own part of a record, so a record gains the sensors that it lacks.
-        """
-        batch_ids = batch.ids.tolist()
+        """Store the records of labelled connections, which makes their labels count."""
         with self.db.transaction():
-            stored = self.records(pipeline, batch_ids)
-            gains = batch.reported & ~stored.reported
-            for sensor, (numbers, categories) in enumerate(pipeline.spans.values()):
-                stored.numbers[gains[:, sensor], numbers] = batch.numbers[gains[:, sensor], numbers]
-                stored.categories[gains[:, sensor], categories] = batch.categories[gains[:, sensor], categories]
-            rows = np.flatnonzero(gains.any(axis=1)).tolist()
-            reported, encode = stored.reported | gains, msgspec.json.encode
-            self.db.executemany(
-                "INSERT INTO records VALUES (?1, ?2, ?3, ?4, ?5)"
-                " ON CONFLICT DO UPDATE SET numbers = ?2, categories = ?3, reported = ?4",
-                (
-                    (
-                        batch_ids[row],
-                        stored.numbers[row].astype("<f8").tobytes(),
-                        encode(stored.categories[row].tolist()),
-                        reported[row].tobytes(),
-                        "" if verdicts is None else verdicts[row],
-                    )
-                    for row in rows
-                ),
-            )
-            changed = among([batch_ids[row] for row in rows])
+            changed = among(self.records.merge(pipeline, batch, verdicts))
             self.db.execute(f"UPDATE labels SET revision = ? WHERE id {AMONG}", (self._next_revision(), changed))
-
-    def records(self, pipeline: Pipeline, ids: Sequence[str]) -> Batch:
-        """The stored records of these connections. One that is not stored has no sensor reported."""
-        rows = self.db.execute(
-            "SELECT key, numbers, categories, reported FROM json_each(?) JOIN records ON records.id = value",
-            (among(ids),),
-        ).fetchall()
-        batch = Batch.unset(pipeline, ids)
-        if rows:
-            places, numbers, categories, reported = zip(*rows, strict=True)
-            at = np.array(places)
-            batch.numbers[at] = np.frombuffer(b"".join(numbers), "<f8").reshape(len(at), len(pipeline.numbers))
-            batch.categories[at] = strings(msgspec.json.decode(b"[%b]" % b",".join(categories)))
-            batch.reported[at] = np.frombuffer(b"".join(reported), bool).reshape(len(at), -1)
-        return batch
 
     def ever_stored(self) -> int:
         return int(self.db.value("SELECT seq FROM sqlite_sequence WHERE name = 'labels'") or 0)

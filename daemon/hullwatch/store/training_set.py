@@ -45,7 +45,7 @@ def changes(store: LabelStore, pipeline: Pipeline, since: int, *, newest: int | 
             (among(list(revisions)),),
         ).fetchall()
         ids, labels, given, live, verdicts = zip(*rows, strict=True) if rows else ((),) * 5
-        batch, revision = store.records(pipeline, ids), store.revision()
+        batch, revision = store.records.read(pipeline, ids), store.revision()
     # Labels are mapped on reading, so that a change to the pipeline's classes reaches the stored ones.
     mapped = {pair: pipeline.class_of(*pair) for pair in set(zip(labels, given, strict=True))}
     classes = strings([mapped[pair] for pair in zip(labels, given, strict=True)])
