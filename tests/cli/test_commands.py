@@ -76,6 +76,26 @@ def test_models_are_listed_shown_and_rolled_back(toy):
     assert "worm" not in toy.command("train", ...).stdout
 
 
+def test_two_records_with_one_id_are_refused_and_the_same_record_twice_is_not(toy):
+    rows = connections(3, "worm")
+    toy.command("train", ..., write_table(toy.folder / "t.csv", rows + rows))
+    clash = write_table(toy.folder / "t.csv", [rows[0], rows[1] | {"id": rows[2]["id"]}])
+    assert f"line 3: the id {rows[2]['id']} is already" in toy.command("train", ..., clash, status=1).stderr
+
+
+def test_more_unlabelled_files_widen_the_baseline(toy):
+    def run(command, label):
+        rows = [row | {"label": ""} for row in connections(5000, label)]
+        return toy.command(
+            command, ..., write_table(toy.folder / "t.csv", rows), "--set=novelty.budget=0.01", state=toy.folder / "new"
+        )
+
+    run("train", "normal")
+    assert run("classify", "worm").stdout.count('"alert"') > 4500
+    run("train", "worm")
+    assert run("classify", "worm").stdout.count('"alert"') < 200
+
+
 def test_a_file_that_fails_midway_stores_nothing(toy):
     rows = connections(5, "worm") + [connections(1)[0] | {"label": f"class{n}"} for n in range(70)]
     before = toy.command("labels", "list", ...).stdout

@@ -31,7 +31,8 @@ def test_endless_categories_get_a_bounded_number_of_columns_and_the_commonest_ke
 
 def test_unset_differs_from_zero_and_extremes_stay_small():
     numbers = np.repeat([[np.nan], [0], [1e308], [-1e308]], 5, axis=1)
-    X = fitted(BATCH)(replace(BATCH.take(slice(4)), numbers=numbers))
+    sometimes_unset = replace(BATCH, numbers=np.vstack([numbers[:1], BATCH.numbers[1:]]))
+    X = fitted(sometimes_unset)(replace(BATCH.take(slice(4)), numbers=numbers))
     assert np.abs(X).max() < 10
     assert X[0, 2] != X[1, 2]
 

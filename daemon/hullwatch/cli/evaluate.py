@@ -45,6 +45,7 @@ def evaluate(
     from hullwatch.evaluation import runs
     from hullwatch.evaluation.report import report as page
     from hullwatch.records.batch import Batch
+    from hullwatch.service.studying import check_names
     from hullwatch.store.state import default_home
     from hullwatch.store.training_set import changes, label_names
 
@@ -58,7 +59,10 @@ def evaluate(
                 model = state.models.load(pipeline)
             if labels is not None:
                 examples = changes(state.labels, pipeline, 0).examples
-    chunks = [chunk for _, chunk in tally.read(pipeline, files)]
+    chunks = []
+    for file, chunk in tally.read(pipeline, files):
+        check_names(file, chunk)
+        chunks.append(chunk)
     truth = np.concatenate([nothing.ids, *(chunk.labels for chunk in chunks)])
     batch = Batch.concatenate([nothing, *(chunk.batch for chunk in chunks)]).take(known := truth != "")
     tell(f"{tally} {len(batch):,} had a label.")

@@ -85,7 +85,7 @@ def rollback(words: Words = None, folder: StateFolder = None) -> None:
 
 @app.command()
 def relearn(name: Name = None, folder: StateFolder = None) -> None:
-    """Have the daemon forget the baseline and learn it anew.
+    """Forget the baseline, and learn it anew.
 
     Use it after the network has changed. Labels are kept, and the current model serves meanwhile.
 
@@ -95,7 +95,7 @@ def relearn(name: Name = None, folder: StateFolder = None) -> None:
     """
     with _opened(folder, name) as state:
         state.db.set_mark("relearn", True)
-    tell("The daemon will learn a new baseline from the next connections.")
+    tell("The baseline will be learned anew, from the daemon's next connections or the next `hullwatch train`.")
 
 
 def _split(words: list[str] | None) -> tuple[str | None, int | None]:

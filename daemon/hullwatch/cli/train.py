@@ -49,7 +49,8 @@ def train(
                 raise HullwatchError(f"{', '.join(files)}: no records to train on.")
         parent, previous = state.models.current(), None
         try:
-            previous = state.models.load(pipeline) if parent else None
+            # An earlier model would keep its own idea of normal, and shut out the traffic that the user is showing it.
+            previous = state.models.load(pipeline) if parent and not unlabelled else None
         except HullwatchError as error:
             tell(f"{error} Training from nothing.")
         job = Job(state.models.next_number(), parent, gated=False)

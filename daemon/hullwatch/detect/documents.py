@@ -41,8 +41,9 @@ def documents(pipeline: Pipeline, model: Model, decided: Decided) -> list[bytes]
 
 def _events(batch: Batch) -> Iterable[Event]:
     start, end = batch.column("start", np.nan), batch.column("end", np.nan)
-    timed, times = ~np.isnan(start + end), np.full((2, len(batch)), None)
-    times[0, timed], times[1, timed] = _timestamps(start[timed]), _timestamps(end[timed])
+    times = np.full((2, len(batch)), None)
+    for spelt, seconds in zip(times, (start, end), strict=True):
+        spelt[~np.isnan(seconds)] = _timestamps(seconds[~np.isnan(seconds)])
     nanoseconds = _integers(np.round((end - start) * 1e6) * 1e3)
     return map(Event, batch.ids.tolist(), repeat("event"), repeat(CATEGORY), *times.tolist(), nanoseconds)
 

@@ -24,6 +24,8 @@ FARTHEST = 8.0
 """A bound on encoded numbers, so that no input can overflow a kernel."""
 FLAG = np.log(2)
 """The range of a number that is 0 or 1. No range counts as less, or a number that barely moved would outweigh all."""
+FINE_VALUES = 32
+"""Unless it takes this many values within a tenth of that. Then it is measured in a small unit, and did move."""
 STRETCH = 0.25
 """Wider ranges come out somewhat longer than one: ten times the bytes must still show when a gigabyte is the limit."""
 
@@ -39,6 +41,10 @@ class Encoding:
     unit: Floats
     top: Floats
     """Where the largest number seen in fitting lies. The smallest lies at zero."""
+    unset: Floats
+    """Where an unset number lies. If it was never unset in fitting, its absence says nothing: it lies at the median."""
+    blank: Bools
+    """The numbers that were never set in fitting. Their values say nothing either."""
     levels: tuple[tuple[int, str], ...]
     """A category's index and one of its values."""
     signed: bool = True
@@ -51,7 +57,16 @@ class Encoding:
         low, high = (np.nan_to_num(_compress(extreme.reduce(numbers))) for extreme in (np.fmin, np.fmax))
         span = np.maximum(high - low, FLAG)
         top = (span / FLAG) ** STRETCH
-        return cls(sensors, kept, low, span / top, top, (), signed).extended(batch)
+        for column in np.flatnonzero(high - low < FLAG / 10):
+            if len(np.unique(numbers[:, column])) >= FINE_VALUES:
+                span[column] = high[column] - low[column]
+        known = ~np.isnan(numbers)
+        encoding = cls(sensors, kept, low, span / top, top, np.full(len(low), UNSET), ~known.any(axis=0), (), signed)
+        always = ~encoding.blank & (known == batch.reported[:, encoding.owners[encoding._numbers]]).all(axis=0)
+        some = numbers[:: 1 + len(numbers) // 10_000]
+        for column in np.flatnonzero(always & ~np.isnan(some).all(axis=0)):
+            encoding.unset[column] = (_compress(np.nanmedian(some[:, column])) - low[column]) / encoding.unit[column]
+        return encoding.extended(batch)
 
     def extended(self, batch: Batch) -> Self:
         """Append columns for values not seen before, the commonest first. Old columns keep their meaning."""
@@ -65,7 +80,7 @@ class Encoding:
     def __call__(self, batch: Batch) -> Floats:
         X = np.zeros((len(batch), len(self.features)), np.float32)
         scaled = (_compress(batch.numbers.take(self._numbers, axis=1)) - self.low) / self.unit
-        scaled[np.isnan(scaled)] = UNSET
+        scaled = np.where(np.isnan(scaled) | self.blank, self.unset, scaled)
         X[:, : len(self.low)] = scaled.clip(-FARTHEST * self.signed, FARTHEST)
         for category, known in self._columns.items():
             columns = np.fromiter(map(known.get, batch.categories[:, category], repeat(-1)), np.intp, len(batch))
@@ -83,6 +98,10 @@ class Encoding:
         numbers, levels = X[:, : len(self.low)], X[:, len(self.low) :]
         outside = (np.abs(numbers - self.top / 2) > self.top).any(axis=1)
         return float(np.mean(outside | (np.count_nonzero(levels, axis=1) < len(self._columns))))
+
+    def gains_numbers(self, batch: Batch) -> bool:
+        """Whether a number that was never set is set here."""
+        return not np.isnan(batch.numbers[:, self._numbers[self.blank]]).all()
 
     def columns(self, sensor: int) -> Ints:
         return np.flatnonzero(self.owners[self.features] == sensor)

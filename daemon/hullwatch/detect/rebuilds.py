@@ -26,6 +26,8 @@ def continued(pipeline: Pipeline, rows: Examples, previous: Model) -> tuple[Enco
     build = replace(build, labels_since=build.labels_since + int(rows.new.sum()))
     if structs.replace(build.settings, device=pipeline.train.device) != pipeline.train:
         return None
+    if previous.encoding.gains_numbers(rows.batch):
+        return None
     if build.labels_since >= GROWTH * build.labels:
         return None
     if pipeline.train.select_features and set(rows.classes) - set(previous.classes):

@@ -11,7 +11,7 @@ from hullwatch.detect.model import Model
 from hullwatch.detect.verdicts import Verdicts
 from hullwatch.errors import HullwatchError
 from hullwatch.evaluation.scores import Evaluation
-from hullwatch.pipeline.settings import NORMAL, Pipeline, spelling
+from hullwatch.pipeline.settings import MAX_CLASSES, NORMAL, Pipeline, spelling
 from hullwatch.records.batch import Batch
 
 
@@ -53,7 +53,9 @@ def _classes(pipeline: Pipeline, labels: Strings) -> Strings:
         raise HullwatchError(
             f"There are no labelled records to score. Labels go in the column {pipeline.records.label!r}."
         )
-    return _each(pipeline.class_of, labels)
+    if len(set(classes := _each(pipeline.class_of, labels))) > MAX_CLASSES:
+        raise HullwatchError(f"The labels make more than {MAX_CLASSES} classes. Group them under [classes].")
+    return classes
 
 
 def _each(convert: Callable[[str], str], labels: Strings) -> Strings:

@@ -66,11 +66,9 @@ class Decoder:
         aside.rejects.sort(key=lambda reject: reject.place)
         return rows, aside
 
-    def finish(self, rows: Rows, aside: Aside, *, raw: bool = False) -> Decoded:
-        """Turn fields into features. With `raw`, leave out those that depend on earlier connections."""
-        batch = self.format.batch(rows.columns)
-        if not raw:
-            batch = self.format.in_traffic(batch, rows.columns)
+    def finish(self, rows: Rows, aside: Aside) -> Decoded:
+        """Turn fields into features."""
+        batch = self.format.in_traffic(self.format.batch(rows.columns), rows.columns)
         if self.site:
             batch.context["site"] = np.array([self.site], dtype=object).repeat(len(batch))
         labels = self.format.labels(rows.columns)

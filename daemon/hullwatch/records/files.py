@@ -20,13 +20,11 @@ from hullwatch.records.table import Table
 DELIMITER_NAMES = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
 
 
-def read_files(
-    pipeline: Pipeline, paths: Sequence[str], site: str = "", *, raw: bool = False
-) -> Iterator[tuple[str, Decoded]]:
-    """Each file's name with each of its chunks. Traffic windows carry on from file to file; `raw` leaves them out."""
+def read_files(pipeline: Pipeline, paths: Sequence[str], site: str = "") -> Iterator[tuple[str, Decoded]]:
+    """Each file's name with each of its chunks. Traffic windows carry on from file to file."""
     decoder = Decoder(format_for(pipeline), site=site, lines=True)
     for name, rows, aside in rows_in(decoder, paths):
-        yield name, decoder.finish(rows, aside, raw=raw)
+        yield name, decoder.finish(rows, aside)
 
 
 def rows_in(decoder: Decoder, paths: Sequence[str]) -> Iterator[tuple[str, Rows, Aside]]:

@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 
+from hullwatch.arrays import Bools
 from hullwatch.detect.decided import Decided
 from hullwatch.detect.documents import documents
 from hullwatch.detect.model import Model
@@ -26,12 +27,14 @@ def store_files(pipeline: Pipeline, state: State, chunks: Iterable[tuple[str, De
     labels, sample, batch = state.labels, TrafficSample(state.recent_db, pipeline, SAMPLE), new_batch()
     labelled = unlabelled = evicted_at = 0
     with state.db.transaction():
+        if state.db.mark("relearn"):
+            sample.clear()
         unmatched = {id_ for _, id_ in labels.unmatched()}
         if found := list(state.recent.find(unmatched)):
             labels.attach(pipeline, Batch.concatenate([each.batch for each in found]))
         for name, chunk in chunks:
             rows, ids = np.flatnonzero(chunk.labels != ""), chunk.batch.ids
-            _check_names(name, chunk)
+            check_names(name, chunk)
             signed = [Label(id_, class_, source=SIGNATURE, batch=batch) for id_, class_ in chunk.signatures]
             given = [Label(ids[row], chunk.labels[row], source="file", batch=batch) for row in rows.tolist()]
             if refused := labels.add(pipeline, [*given, *signed], live=False):
@@ -42,16 +45,31 @@ def store_files(pipeline: Pipeline, state: State, chunks: Iterable[tuple[str, De
             unmatched.update(str(label.id) for label in signed)
             named = (chunk.labels != "") | np.array([id_ in unmatched for id_ in ids.tolist()], dtype=bool)
             labels.attach(pipeline, chunk.batch.take(named))
+            if pipeline.records.format == "table":
+                _check_ids(name, chunk, named, labels.records.read(pipeline, ids[named].tolist()))
             sample.offer(chunk.batch.take(~named))
             labelled, unlabelled = labelled + int(named.sum()), unlabelled + int((~named).sum())
             if labelled - evicted_at > 2 * pipeline.store.labels:
                 evicted_at = labelled
                 evict(labels, pipeline.store.labels)
-    sample.save()
+    if unlabelled:
+        sample.save()
+        state.db.set_mark("relearn", False)
     return labelled, unlabelled
 
 
-def _check_names(file: str, chunk: Decoded) -> None:
+def _check_ids(file: str, chunk: Decoded, named: Bools, stored: Batch) -> None:
+    """An id names one connection. Of two different rows with one id, the second would be lost."""
+    given = chunk.batch.take(named)
+    same = np.isclose(given.numbers, stored.numbers, equal_nan=True).all(axis=1)
+    if len(others := np.flatnonzero(~same | (given.categories != stored.categories).any(axis=1))):
+        raise HullwatchError(
+            f"{file}, line {chunk.places[named][others[0]]}: the id {given.ids[others[0]]} is already that of another"
+            " record. Make the ids unique, or leave them out."
+        )
+
+
+def check_names(file: str, chunk: Decoded) -> None:
     for label in set(chunk.labels.tolist()) - {""}:
         try:
             checked({"id": "any", "label": label})

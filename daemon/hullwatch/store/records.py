@@ -23,7 +23,7 @@ class RecordStore:
         db.executescript(SCHEMA)
 
     def merge(self, pipeline: Pipeline, batch: Batch, verdicts: Sequence[str] | None) -> list[str]:
-        """Sensors at the edge each send their own part, so a record gains what it lacks. Returns the ids that gained."""
+        """Sensors at the edge each send their part, so a record gains what it lacks. Returns the ids that gained."""
         ids = batch.ids.tolist()
         stored = self.read(pipeline, ids)
         gains = batch.reported & ~stored.reported
