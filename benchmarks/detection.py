@@ -145,7 +145,9 @@ def seconds(work, *arguments):
     return work(*arguments), time.perf_counter() - started
 
 
+@threadpool_limits.wrap(limits=1)
 def speed():
+    """With one BLAS thread, as in the daemon. The trainer runs threads of its own."""
     examples = kdd()[0]
     earlier, fresh = examples.take(slice(-1000)), examples.take(slice(-1000, None))
     taught = Examples.concatenate([earlier, replace(fresh, live=~fresh.live, new=~fresh.new)])
@@ -153,9 +155,8 @@ def speed():
     model, first = seconds(trained, KDD, earlier)
     candidate, again = seconds(train, KDD, taught, recent, model, 2)
     gate = seconds(judge, KDD, model, candidate, taught, recent)[1]
-    with threadpool_limits(1):
-        bulk = min(seconds(candidate.classify, batch)[1] for _ in range(3))
-        small = np.median([seconds(candidate.classify, batch.take(slice(n, n + 50)))[1] for n in range(0, 10_000, 50)])
+    bulk = min(seconds(candidate.classify, batch)[1] for _ in range(3))
+    small = np.median([seconds(candidate.classify, batch.take(slice(n, n + 50)))[1] for n in range(0, 10_000, 50)])
     rows = [
         ["First training, with model selection", f"{first:.0f} s"],
         ["Retraining after 1,000 new labels, and the gate", f"{again:.1f} s + {gate:.1f} s"],
@@ -166,6 +167,6 @@ def speed():
 
 
 if __name__ == "__main__":
-    parts = {part.__name__.replace("_", "-"): part for part in (static, stream, left_out, incidents, speed)}
+    parts = {"static": static, "stream": stream, "left-out": left_out, "incidents": incidents, "speed": speed}
     for name in sys.argv[1:] or parts:
         parts[name]()
