@@ -61,11 +61,12 @@ class Encoding:
             if len(np.unique(numbers[:, column])) >= FINE_VALUES:
                 span[column] = high[column] - low[column]
         known = ~np.isnan(numbers)
-        encoding = cls(sensors, kept, low, span / top, top, np.full(len(low), UNSET), ~known.any(axis=0), (), signed)
-        always = ~encoding.blank & (known == batch.reported[:, encoding.owners[encoding._numbers]]).all(axis=0)
-        some = numbers[:: 1 + len(numbers) // 10_000]
+        unset, blank = np.full(len(low), UNSET), np.asarray(~known.any(axis=0))
+        encoding = cls(sensors, kept, low, span / top, top, unset, blank, (), signed)
+        always = (known == batch.reported[:, encoding.owners[encoding._numbers]]).all(axis=0)
+        some = _compress(numbers[:: 1 + len(numbers) // 10_000])
         for column in np.flatnonzero(always & ~np.isnan(some).all(axis=0)):
-            encoding.unset[column] = (_compress(np.nanmedian(some[:, column])) - low[column]) / encoding.unit[column]
+            unset[column] = (np.nanmedian(some[:, column]) - low[column]) / encoding.unit[column]
         return encoding.extended(batch)
 
     def extended(self, batch: Batch) -> Self:
