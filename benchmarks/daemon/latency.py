@@ -51,22 +51,26 @@ def latency(bench: Bench) -> Iterator[tuple[str, str]]:
 
 
 def retraining(bench: Bench) -> Iterator[tuple[str, str]]:
-    """The labels are KDDTest+'s, because they disturb the model as labels from the training file would not."""
-    bench = replace(bench, traffic=Traffic(TEST))
+    """Labels from KDDTrain+ mostly agree with the model. KDDTest+'s hold new attacks, and disturb it."""
+    yield _retrains(bench, "KDDTrain+")
+    yield _retrains(replace(bench, traffic=Traffic(TEST)), "KDDTest+")
+
+
+def _retrains(bench: Bench, source: str) -> tuple[str, str]:
     pipeline, seconds = bench.pipeline(), []
-    settings = ("--set=retrain.every=10", f"--set=retrain.min_labels={LABELS}")
+    settings = ("--set=retrain.every=8", f"--set=retrain.min_labels={LABELS}")
     with bench.daemon(pipeline, *settings) as daemon, bench.producer(pipeline) as producer:
         daemon.ready()
-        for round_ in range(4):
+        for round_ in range(2):
             rows = np.arange(round_ * LABELS, (round_ + 1) * LABELS)
             bench.send(producer, pipeline, rows, rows[0])
             bench.label(producer, pipeline, rows, bench.traffic.labels[rows].tolist())
-            list(watch(daemon, "model_swaps_total", round_ + 1, every=1))
-            seconds.append(daemon.metric("retrain_seconds"))
-    yield (
-        f"Trigger to swap after {LABELS:,} new labels, four times in a row",
-        ", ".join(f"{each:.1f} s" for each in seconds),
-    )
+            list(watch(daemon, "retrains_total", round_ + 1, every=1))
+            time.sleep(1)
+            seconds.append(
+                "refused" if daemon.metric("labels_quarantined") else f"{daemon.metric('retrain_seconds'):.1f} s"
+            )
+    return f"Trigger to swap after {LABELS:,} new labels from {source}, twice in a row", ", ".join(seconds)
 
 
 def correcting(bench: Bench) -> Iterator[tuple[str, str]]:

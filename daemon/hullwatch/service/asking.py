@@ -11,7 +11,7 @@ from hullwatch.records.batch import Batch
 from hullwatch.store.state import State
 
 LENGTH = 20
-POOL = 2000
+POOL = 1500
 
 
 class LabelQueue:

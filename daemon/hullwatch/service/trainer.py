@@ -25,6 +25,7 @@ from hullwatch.store.label import Label
 from hullwatch.store.sample import TrafficSample
 from hullwatch.store.state import State
 
+RENEWAL_SECONDS = 15
 LONE_ALERTS = 3
 """An incident this small may be an oddity of normal traffic, and may enter the baseline. A larger one never does."""
 
@@ -55,7 +56,7 @@ class Trainer:
         )
         self._feedback = Feedback(pipeline, state.labels, self._drift, self._correct, metrics)
         self._retrainer = Retrainer(pipeline, state, self._sample, metrics)
-        self._renewal, self._saving, self._news = Every(5), Every(300, at_once=False), Every(10)
+        self._renewal, self._saving, self._news = Every(RENEWAL_SECONDS), Every(300, at_once=False), Every(10)
         self._reported = -1
         self._follow_current()
 
@@ -96,6 +97,7 @@ class Trainer:
             self._retrainer.hurry()
         if self._serving.model and self._renewal.due():
             self._queue.renew(self._serving.model)
+            self._renewal.postpone(RENEWAL_SECONDS if self._state.review.queue() else 1)
         if self._saving.due():
             self._sample.save()
         if (progress := self.learning()) and self._sample.offered != self._reported and self._news.due():

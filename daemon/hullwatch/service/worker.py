@@ -36,7 +36,7 @@ class Worker:
 
     def warm(self) -> Child:
         if self._child is None:
-            self._child, self._since = Child("hullwatch.service.training_process", niceness=5), time.monotonic()
+            self._child, self._since = Child("hullwatch.service.training_process", niceness=10), time.monotonic()
             self._child.channel.send((self._pipeline, self._folder))
         return self._child
 
