@@ -12,6 +12,8 @@ from hullwatch.stream.kafka_source import PASSING, SILENCE_SECONDS, TIMEOUT_MS
 from hullwatch.stream.transport import Delivery, Part
 
 SURVEY_SECONDS = 2.0
+MOST_POLLED = 300
+"""Scoring waits while one poll's labels are stored and applied."""
 
 
 class KafkaTail:
@@ -20,7 +22,10 @@ class KafkaTail:
         self._cluster, self._offset_of = cluster, offset_of
         self._purposes = {topic: purpose for purpose, topic in topics.items()}
         self._consumer = cluster.consumer(
-            auto_offset_reset="earliest", max_poll_records=1000, fetch_max_wait_ms=1000, metadata_max_age_ms=30_000
+            auto_offset_reset="earliest",
+            max_poll_records=MOST_POLLED,
+            fetch_max_wait_ms=1000,
+            metadata_max_age_ms=30_000,
         )
         self._partitions: dict[Part, TopicPartition] = {}
         self._answered = self._next_survey = 0.0
