@@ -30,12 +30,12 @@ def soak(bench: Bench) -> Iterator[tuple[str, str]]:
             peak = max(peak, process.memory_info().rss)
             if (done := first + STEP) % 1_000_000 == 0:
                 daemon.reaches("verdicts_total", done)
-                trainer = sum(child.memory_info().rss for child in process.children())
+                children = sum(child.memory_info().rss for child in process.children())
                 disk = sum(path.stat().st_size for path in daemon.state.rglob("*") if path.is_file())
                 swaps, seconds = daemon.metric("model_swaps_total"), time.monotonic() - began
                 what = f"After {done:,} connections, {swaps:.0f} swaps and {seconds:.0f} s"
                 yield (
                     what,
-                    f"daemon {peak / 1e6:.0f} MB at most, trainer {trainer / 1e6:.0f} MB, disk {disk / 1e6:.0f} MB",
+                    f"daemon {peak / 1e6:.0f} MB at most, children {children / 1e6:.0f} MB, disk {disk / 1e6:.0f} MB",
                 )
                 peak = 0
