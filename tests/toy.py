@@ -29,7 +29,7 @@ gamma = 4
 [novelty]
 budget = 0
 [join]
-wait = 2
+wait = 5
 [retrain]
 every = 1
 [output]

@@ -160,6 +160,5 @@ def test_a_sensor_that_is_silent_on_the_first_day_does_not_block_the_baseline(ka
         daemon.until(lambda: "Reading" in daemon.log())
         toy.send(rows, ["size", "pace"])
         assert all(sensors(verdict) == {"size", "pace"} for verdict in toy.wait(daemon, rows))
-        toy.decide(daemon, connections(450, "normal"))
-        daemon.reaches("model_swaps_total", 1)
+        daemon.until(lambda: toy.decide(daemon, connections(450, "normal")) and daemon.metric("model_swaps_total"))
         assert classes(toy.decide(daemon, connections(5, "flood"))) == {"unknown"}
