@@ -15,6 +15,8 @@ from hullwatch.store.label import Label
 ATTACK = "exfiltration"
 SHARE = 0.04
 LABELS = 25
+JUDGED = 100
+"""The last act lasts for at least so many attacks, so that its percentage means something."""
 RATE = 400
 """Connections a second, which is ten times the pace of the simulated clock."""
 TICK = 0.1
@@ -55,13 +57,14 @@ class Story:
         yield from self._until(lambda: not self._awaited)
 
         act, began = self._begin(f"An analyst labels {LABELS} of them"), time.monotonic()
-        self.site.label([Label(id_, ATTACK, source="simulated analyst") for id_ in self._examples[-LABELS:]])
-        yield from self._traffic(attack, length / 2, self._learned)
+        labelled = self._examples[-LABELS:]
+        self.site.label([Label(id_, ATTACK, source="simulated analyst") for id_ in labelled])
+        yield from self._traffic(attack, length / 2, lambda: self._learned(labelled))
         act.note = f"model {self.site.state.models.current_number()} after {self._trained(began):.0f} s"
         yield from self._until(lambda: not self._awaited)
 
-        self._begin("The retrained model watches")
-        yield from self._traffic(attack, length, lambda: True)
+        last = self._begin("The retrained model watches")
+        yield from self._traffic(attack, length, lambda: last.attacks >= JUDGED)
         yield from self._until(lambda: not self._awaited)
 
     def encore(self) -> Iterator[None]:
@@ -75,11 +78,16 @@ class Story:
         self.acts.append(Act(title))
         return self.acts[-1]
 
-    def _learned(self) -> bool:
+    def _learned(self, ids: list[str]) -> bool:
+        """A retrain may begin before the newest connections have met their labels. The next one has them all."""
         current = self.site.state.models.current()
         if self.site.state.labels.quarantined():
             raise HullwatchError(f"The gate refused the demo's labels. {self.site.state.models.history()[0].reason}")
-        return current is not None and current.revision > 0 and self.model == current.number
+        if current is None or self.model != current.number:
+            return False
+        return [label.status(current.revision) for label in self.site.state.labels.listed(ids=ids)] == [
+            "learned"
+        ] * len(ids)
 
     def _trained(self, since: float) -> float:
         current = self.site.state.models.current()
