@@ -65,6 +65,14 @@ def test_a_label_evicts_further_among_the_same_hosts_connections():
     assert not evicted("10.0.0.8")
 
 
+def test_a_labelled_host_keeps_the_traffic_that_other_hosts_have_too():
+    new, recent = labels(3, flood=3), connections(2, **CALM, scan=100)
+    new.batch.context["source_ip"] = np.full(3, "10.0.0.9", object)
+    recent.context["source_ip"] = np.resize(np.array(["10.0.0.8", "10.0.0.9"], object), len(recent))
+    recent.numbers[recent.categories[:, 0] == "other", 4] = 3
+    assert len(train(PRESUMING, new, recent, None, 1).memory.presumed.sample) == len(recent)
+
+
 def test_the_first_normal_label_does_not_end_the_presumption():
     attacks = labels(3, scan=3)
     first = train(pipeline(), attacks, NO_TRAFFIC, baseline(), 2)

@@ -80,6 +80,20 @@ def test_the_first_day_from_no_labels_to_a_named_attack(tmp_path):
         assert share(found["normal"], "normal") > 0.95
 
 
+def test_a_few_labels_evict_a_scanner_that_the_baseline_took_for_normal(tmp_path):
+    site = Site(tmp_path)
+    site.write(5000, scan=0.1)
+    site.command("train", "zeek", site.log)
+    scans = [id_ for id_, truth in site.truth.items() if truth == "scan"]
+    (tmp_path / "labels.csv").write_text("id,label\n" + "".join(f"{id_},scan\n" for id_ in scans[50::100]))
+    site.command("label", "zeek", "--file", tmp_path / "labels.csv")
+    with site.daemon("retrain.every=1") as daemon:
+        daemon.reaches("model_swaps_total", 1)
+        found = site.decide(daemon, 2000, scan=0.1)
+    assert share(found["scan"], "scan") > 0.75
+    assert share(found["normal"], "normal") > 0.98
+
+
 def test_after_rotation_and_kill_9_the_windows_give_the_verdicts_of_one_reading(site):
     with site.daemon("retrain.every=9999") as daemon:
         site.decide(daemon, 1500, scan=0.05, beacon=0.02)

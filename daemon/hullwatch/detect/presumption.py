@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from hullwatch.arrays import Bools, Floats
+from hullwatch.arrays import Bools, Floats, Strings
 from hullwatch.detect.encoding import Encoding
 from hullwatch.detect.examples import Examples
 from hullwatch.detect.features import allowed
@@ -21,7 +21,9 @@ HOPS = 4
 """An attack label evicts its look-alikes, then theirs, and so on this many times."""
 FIRST_HOP = 0.8
 SAME_SOURCE = 0.35
-"""Distances shrink by this factor between one host's connections. Other hosts still show what is normal there."""
+"""Distances shrink by this factor between one host's connections."""
+PECULIAR = 2.5 * ALIKE
+"""A label reaches that far only for what no other host does within this distance: an infected desk also browses."""
 MAX_LABELS = 5000
 
 
@@ -34,9 +36,9 @@ def presume(pipeline: Pipeline, examples: Examples, unlabelled: Batch, previous:
     if not (pipeline.train.presume_normal or needed):
         return Presumed(nothing, nothing, now)
     labelled = set(examples.batch.ids)
-    kept = replace(kept, sample=kept.sample.take(_outside(kept.sample, labelled)))
+    kept = replace(kept, sample=kept.sample.take(_outside(kept.sample.ids, labelled)))
     unlabelled = replace(unlabelled, context={"source_ip": unlabelled.column("source_ip", "")})
-    offered = unlabelled.take(_outside(unlabelled, labelled | set(kept.sample.ids)))
+    offered = unlabelled.take(_outside(unlabelled.ids, labelled | set(kept.sample.ids)))
     if previous is None:
         kept = replace(kept, sample=offered)
     elif now - kept.refreshed >= pipeline.baseline.every:
@@ -52,7 +54,7 @@ def _refreshed(kept: Presumed, offered: Batch, model: Model, now: float) -> Pres
     """Renew up to half of the sample. A crowd of novel connections joins only if it has lasted since the last time."""
     calm, novel = _calm(model, offered)
     lasting = nearest(model.encoding(offered), model.encoding(kept.waiting))[1] < FIRST_HOP
-    lasting &= _outside(offered, set(kept.waiting.ids))
+    lasting &= _outside(offered.ids, set(kept.waiting.ids))
     admitted = offered.take(calm | (novel & lasting))
     staying = kept.sample.take(evenly(len(kept.sample), max(SIZE // 2, SIZE - len(admitted))))
     return Presumed(_topped_up(staying, admitted), offered.take(novel & ~calm), now)
@@ -79,8 +81,12 @@ def _like_attacks(pipeline: Pipeline, sample: Batch, examples: Examples) -> Bool
     attacks, normal = (examples.batch.take(rows[evenly(len(rows), MAX_LABELS)]) for rows in sides)
     encoding = Encoding.fit(pipeline.sensors, Batch.concatenate([sample, attacks, normal]), allowed(pipeline))
     X = encoding(sample)
-    cleared = nearest(X, encoding(normal))[1]
-    reached = fresh = (_gaps(encoding, sample, attacks) < FIRST_HOP) & (nearest(X, encoding(attacks))[1] < cleared)
+    gaps, cleared = (nearest(X, encoding(labelled))[1] for labelled in (attacks, normal))
+    others = (gaps >= FIRST_HOP) & _outside(sample.column("source_ip", ""), set(attacks.column("source_ip", "")))
+    kin = np.flatnonzero(_gaps(encoding, sample, attacks) < FIRST_HOP)
+    reached = gaps < FIRST_HOP
+    reached[kin] |= nearest(X[kin], X[others])[1] > PECULIAR
+    reached = fresh = reached & (gaps < cleared)
     for _ in range(HOPS):
         fresh = ~reached & (nearest(X, X[fresh])[1] < np.minimum(ALIKE, cleared))
         reached = reached | fresh
@@ -101,5 +107,5 @@ def _topped_up(sample: Batch, offered: Batch) -> Batch:
     return Batch.concatenate([sample, offered.take(evenly(len(offered), SIZE - len(sample)))])
 
 
-def _outside(batch: Batch, ids: set[str]) -> Bools:
-    return np.fromiter((id not in ids for id in batch.ids), bool, len(batch))
+def _outside(names: Strings, group: set[str]) -> Bools:
+    return np.fromiter((name not in group for name in names), bool, len(names))

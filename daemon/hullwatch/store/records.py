@@ -1,4 +1,4 @@
-"""The features of labelled connections, each with the class that it was given before its label was known."""
+"""The features and source of each labelled connection, and the class that it was given before its label was known."""
 
 from collections.abc import Sequence
 
@@ -12,7 +12,8 @@ from hullwatch.store.database import Database, among
 
 SCHEMA = """
 CREATE TABLE IF NOT EXISTS records (
-    id TEXT PRIMARY KEY, numbers BLOB NOT NULL, categories BLOB NOT NULL, reported BLOB NOT NULL, verdict TEXT NOT NULL
+    id TEXT PRIMARY KEY, numbers BLOB NOT NULL, categories BLOB NOT NULL, reported BLOB NOT NULL,
+    verdict TEXT NOT NULL, source_ip TEXT NOT NULL
 );
 """
 
@@ -31,9 +32,12 @@ class RecordStore:
             stored.numbers[gained, numbers] = batch.numbers[gained, numbers]
             stored.categories[gained, categories] = batch.categories[gained, categories]
         rows, reported = np.flatnonzero(gains.any(axis=1)).tolist(), stored.reported | gains
+        sources = np.where(
+            stored.context["source_ip"] == "", batch.column("source_ip", ""), stored.context["source_ip"]
+        )
         self._db.executemany(
-            "INSERT INTO records VALUES (?1, ?2, ?3, ?4, ?5)"
-            " ON CONFLICT DO UPDATE SET numbers = ?2, categories = ?3, reported = ?4",
+            "INSERT INTO records VALUES (?1, ?2, ?3, ?4, ?5, ?6)"
+            " ON CONFLICT DO UPDATE SET numbers = ?2, categories = ?3, reported = ?4, source_ip = ?6",
             (
                 (
                     ids[row],
@@ -41,6 +45,7 @@ class RecordStore:
                     msgspec.json.encode(stored.categories[row].tolist()),
                     reported[row].tobytes(),
                     "" if verdicts is None else verdicts[row],
+                    sources[row],
                 )
                 for row in rows
             ),
@@ -49,12 +54,15 @@ class RecordStore:
 
     def read(self, pipeline: Pipeline, ids: Sequence[str]) -> Batch:
         """A connection that is not stored has no sensor reported."""
-        query = "SELECT key, numbers, categories, reported FROM json_each(?) JOIN records ON records.id = value"
+        query = """SELECT key, numbers, categories, reported, source_ip
+            FROM json_each(?) JOIN records ON records.id = value"""
         batch = Batch.unset(pipeline, ids)
+        batch.context["source_ip"] = batch.column("source_ip", "")
         if rows := self._db.execute(query, (among(ids),)).fetchall():
-            places, numbers, categories, reported = zip(*rows, strict=True)
+            places, numbers, categories, reported, sources = zip(*rows, strict=True)
             at = np.array(places)
             batch.numbers[at] = np.frombuffer(b"".join(numbers), "<f8").reshape(len(at), len(pipeline.numbers))
             batch.categories[at] = strings(msgspec.json.decode(b"[%b]" % b",".join(categories)))
             batch.reported[at] = np.frombuffer(b"".join(reported), bool).reshape(len(at), -1)
+            batch.context["source_ip"][at] = sources
         return batch
