@@ -8,7 +8,9 @@ from dataclasses import replace
 import numpy as np
 import psutil
 
-from benchmarks.daemon.bench import TEST, Bench, Traffic, watch
+from benchmarks.daemon.bench import TEST, TRAIN, Bench, Traffic, watch
+from benchmarks.encoded import encoded
+from benchmarks.peers import run_intelex, run_svc
 
 RATE = 2000
 STEP = 20
@@ -52,25 +54,27 @@ def latency(bench: Bench) -> Iterator[tuple[str, str]]:
 
 def retraining(bench: Bench) -> Iterator[tuple[str, str]]:
     """Labels from KDDTrain+ mostly agree with the model. KDDTest+'s hold new attacks, and disturb it."""
-    yield _retrains(bench, "KDDTrain+")
-    yield _retrains(replace(bench, traffic=Traffic(TEST)), "KDDTest+")
+    data = encoded(TRAIN)
+    peers = {"`SVC`": run_svc(data).seconds, "scikit-learn-intelex": run_intelex(data).seconds}
+    yield "The peers, on the sensors' 15 SVMs", ", ".join(f"{name} {seconds:.1f} s" for name, seconds in peers.items())
+    yield _retrains(bench, "KDDTrain+", min(peers.values()))
+    yield _retrains(replace(bench, traffic=Traffic(TEST)), "KDDTest+", min(peers.values()))
 
 
-def _retrains(bench: Bench, source: str) -> tuple[str, str]:
+def _retrains(bench: Bench, source: str, peer: float) -> tuple[str, str]:
     pipeline, seconds = bench.pipeline(), []
     settings = ("--set=retrain.every=8", f"--set=retrain.min_labels={LABELS}")
     with bench.daemon(pipeline, *settings) as daemon, bench.producer(pipeline) as producer:
         daemon.ready()
-        for round_ in range(2):
+        for round_ in range(3):
             rows = np.arange(round_ * LABELS, (round_ + 1) * LABELS)
             bench.send(producer, pipeline, rows, rows[0])
             bench.label(producer, pipeline, rows, bench.traffic.labels[rows].tolist())
             list(watch(daemon, "retrains_total", round_ + 1, every=1))
             time.sleep(1)
-            seconds.append(
-                "refused" if daemon.metric("labels_quarantined") else f"{daemon.metric('retrain_seconds'):.1f} s"
-            )
-    return f"Trigger to swap after {LABELS:,} new labels from {source}, twice in a row", ", ".join(seconds)
+            took = daemon.metric("retrain_seconds")
+            seconds.append("refused" if daemon.metric("labels_quarantined") else f"{took:.1f} s ({peer / took:.1f}×)")
+    return f"Trigger to swap after {LABELS:,} new labels from {source}, three times in a row", ", ".join(seconds)
 
 
 def correcting(bench: Bench) -> Iterator[tuple[str, str]]:
