@@ -1,6 +1,7 @@
 """Decide whether a candidate may replace the current model."""
 
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from hullwatch.detect.examples import Examples
 from hullwatch.detect.holdout import CLASS_RESERVE, keys_of, ranks
 from hullwatch.detect.lesson import numbered
 from hullwatch.detect.model import Model
+from hullwatch.learn.workers import workers
 from hullwatch.pipeline.settings import Pipeline
 from hullwatch.records.batch import Batch
 
@@ -38,14 +40,15 @@ def judge(pipeline: Pipeline, current: Model, candidate: Model, examples: Exampl
     # Few live labels and no rare ones are held out. Both models have learned these, so the match is still fair.
     learned = ~examples.new & ~held & (examples.live | (ranks(codes) < CLASS_RESERVE))
     new, earlier = examples.take(examples.new), latest(~examples.new)
-    found = [
-        *harms.lost_labels(*models, latest(held & ~examples.live), "held-out"),
-        *harms.lost_labels(*models, latest(held & examples.live), "recent held-out"),
-        *harms.lost_labels(*models, latest(learned), "earlier"),
-        harms.contradictions(*models, new, earlier),
-        harms.silenced(*models, earlier, unlabelled),
-        *harms.floods(*models, new, unlabelled),
-    ]
+    groups = {"held-out": held & ~examples.live, "recent held-out": held & examples.live, "earlier": learned}
+    with workers(-1) as pool:
+        lost = [harms.lost_labels(*models, latest(rows), group, pool) for group, rows in groups.items()]
+        found = [
+            *chain.from_iterable(lost),
+            harms.contradictions(*models, new, earlier),
+            harms.silenced(*models, earlier, unlabelled),
+            *harms.floods(*models, new, unlabelled),
+        ]
     figures = {harm.name: {"harm": harm.count, "allowed": harm.allowed, "of": harm.rows} for harm in found if harm.rows}
     worst = max(found, key=lambda harm: (harm.count + 1) / (harm.allowed + 1))
     if worst.count > worst.allowed:

@@ -1,6 +1,7 @@
 """The ways in which a candidate can be worse than the current model, each counted against an allowance."""
 
 from collections.abc import Iterator
+from concurrent.futures import Executor
 from dataclasses import dataclass
 
 import numpy as np
@@ -32,9 +33,11 @@ class Harm:
     """Ends the sentence "count of rows ..."."""
 
 
-def lost_labels(current: Model, candidate: Model, examples: Examples, group: str) -> Iterator[Harm]:
+def lost_labels(current: Model, candidate: Model, examples: Examples, group: str, pool: Executor) -> Iterator[Harm]:
     """The fall in each class's recall. For normal traffic that is the rise in false alarms."""
-    before, after = (model.classify(examples.batch).classes == examples.classes for model in (current, candidate))
+    before, after = pool.map(
+        lambda model: model.classify(examples.batch).classes == examples.classes, (current, candidate)
+    )
     for name in sorted(set(examples.classes)):
         own = examples.classes == name
         rows, lost, won = (int(flags.sum()) for flags in (own, own & before & ~after, own & after & ~before))

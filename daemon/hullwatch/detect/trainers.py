@@ -1,12 +1,10 @@
 """Train one view's SVMs with the estimator that the pipeline names."""
 
 import time
-import warnings
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
 
 from hullwatch.arrays import Floats, Ints
 from hullwatch.detect.encoding import JOINT
@@ -41,7 +39,7 @@ def train_view(settings: Train, lesson: Lesson, name: str, warm: View | None) ->
     """Keep the C and γ of `warm` and start from its state, or else select them and start from nothing."""
     columns, present = lesson.scopes[name]
     rows = present & ~lesson.held
-    X, codes, weights = restricted(lesson.X, columns)[rows], lesson.codes[rows], lesson.weights[rows]
+    X, codes, weights = restricted(lesson.X, columns).compress(rows, axis=0), lesson.codes[rows], lesson.weights[rows]
     known, sigmoids = np.unique(codes), np.zeros((len(lesson.classes), 2))
     if len(known) < 2 or not len(columns):
         return Trained(View(columns, known[:0], sigmoids, {}, {}, FIRST_C, FIRST_GAMMA), {}, 0, True)
@@ -53,12 +51,10 @@ def train_view(settings: Train, lesson: Lesson, name: str, warm: View | None) ->
     selected = time.perf_counter()
     estimator = _estimator(settings, C, gamma)
     start = {"start": warm.state} if warm and warm.state else {}
-    # The model's summary reports a solve that hit its bound.
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        try:
-            estimator.fit(X, codes, weights, **start)
-        except ValueError as error:
-            raise HullwatchError(f"train.trainer = {settings.trainer}, sensor {name}: {error}") from None
+    try:
+        estimator.fit(X, codes, weights, **start)
+    except ValueError as error:
+        raise HullwatchError(f"train.trainer = {settings.trainer}, sensor {name}: {error}") from None
     if settings.trainer == "ellipsoid" and settings.calibration == "eliminated":
         sigmoids[known] = estimator.sigmoids_
     arrays, state = estimator.machines_.to_arrays(), getattr(estimator, "state_", {})

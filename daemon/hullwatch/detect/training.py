@@ -1,11 +1,16 @@
 """From examples to a model."""
 
 import time
+import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from concurrent.futures import Executor
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
 
 from hullwatch.detect import rebuilds
 from hullwatch.detect.calibration import calibrate
@@ -17,7 +22,9 @@ from hullwatch.detect.model import Model, require_device
 from hullwatch.detect.presumption import presume
 from hullwatch.detect.surveying import survey
 from hullwatch.detect.trainers import Trained, train_view
+from hullwatch.detect.views import View
 from hullwatch.errors import HullwatchError
+from hullwatch.learn.workers import workers
 from hullwatch.pipeline.settings import NORMAL, Pipeline
 from hullwatch.records.batch import Batch
 
@@ -49,30 +56,45 @@ def train(
         kept = rebuilds.continued(pipeline, rows, previous) if previous else None
         encoding, build = kept or rebuilds.rebuilt(pipeline, rows, len(examples))
         lesson = Lesson.of(rows, len(presumed.sample), encoding, previous, pipeline.train.balance)
-    trained = {}
-    for name in [*pipeline.sensors, JOINT] if len(pipeline.sensors) > 1 else pipeline.sensors:
-        progress(f"train {name}")
-        trained[name] = train_view(pipeline.train, lesson, name, previous.views[name] if previous and kept else None)
-        for part, seconds in trained[name].stages.items():
-            stages[part] += seconds
-    with stage("calibrate"):
-        views, reliability = calibrate({name: result.view for name, result in trained.items()}, lesson)
-    with stage("novelty"):
-        atlas = survey(lesson)
-    memory = Memory(build, lesson.keys[lesson.held], presumed)
-    model = Model(version, lesson.classes, encoding, views, lesson.log_prior, reliability, atlas, memory, {})
-    model = model.with_settings(pipeline)
-    with stage("score"):
-        scores = _scores(model, examples.take(lesson.held[: len(examples)]))
+    with workers(-1) as pool:
+        trained = _train_views(pipeline, lesson, previous.views if previous and kept else {}, pool, progress)
+        for result in trained.values():
+            for part, seconds in result.stages.items():
+                stages[part] += seconds
+        surveyed = pool.submit(survey, lesson)
+        with stage("calibrate"):
+            views, reliability = calibrate({name: result.view for name, result in trained.items()}, lesson)
+        with stage("novelty"):
+            atlas = surveyed.result()
+        memory = Memory(build, lesson.keys[lesson.held], presumed)
+        model = Model(version, lesson.classes, encoding, views, lesson.log_prior, reliability, atlas, memory, {})
+        model = model.with_settings(pipeline)
+        with stage("score"):
+            scores = _scores(model, examples.take(lesson.held[: len(examples)]), pool)
     facts = {"stages": dict(stages), "scores": scores, "rebuilt": kept is None, "presumed_normal": len(presumed.sample)}
     return replace(model, summary=_summary(model, lesson, trained) | facts)
 
 
-def _scores(model: Model, held: Examples) -> dict[str, Any]:
+def _train_views(
+    pipeline: Pipeline, lesson: Lesson, warm: dict[str, View], pool: Executor, progress: Callable[[str], None]
+) -> dict[str, Trained]:
+    """Side by side, since one view's slowest SVM leaves cores idle. The widest view goes first."""
+    names = [*pipeline.sensors, JOINT] if len(pipeline.sensors) > 1 else list(pipeline.sensors)
+    # The model's summary reports a solve that hit its bound.
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        jobs = {name: pool.submit(train_view, pipeline.train, lesson, name, warm.get(name)) for name in names[::-1]}
+        for name, job in jobs.items():
+            progress(f"train {name}")
+            job.result()
+    return {name: jobs[name].result() for name in names}
+
+
+def _scores(model: Model, held: Examples, pool: Executor) -> dict[str, Any]:
     """How the model does on examples that it was not trained on. A baseline has none."""
     if not len(held):
         return {}
-    right = model.classify(held.batch).classes == held.classes
+    parts = map(held.batch.take, np.array_split(np.arange(len(held)), 1 + len(held) // 2000))
+    right = np.concatenate([verdicts.classes for verdicts in pool.map(model.classify, parts)]) == held.classes
     recall = {name: float(right[rows].mean()) for name in model.classes if (rows := held.classes == name).any()}
     false_alarms = {"false_alarm_rate": 1 - recall[NORMAL]} if NORMAL in recall else {}
     return {"held_out": len(held), "accuracy": float(right.mean()), **false_alarms, "recall": recall}

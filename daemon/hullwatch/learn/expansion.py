@@ -13,6 +13,8 @@ from hullwatch.learn.kernels import Array, Kernel
 TILE_ROWS = {"cpu": 512, "cuda": 32_768}
 TILE_VECTORS = 512
 """On a CPU a tile fits the second-level cache. With smaller ones, threads queue for the interpreter's lock."""
+BAND_ROWS = 32
+"""A strip is a stack of bands. BLAS multiplies matrices this small as they lie, in half the time that packing takes."""
 LOW_ROWS = 128
 """A lower strip holds fewer categories, which pays when one thread scores a batch."""
 
@@ -22,6 +24,7 @@ class Strip:
     """Rows on a device as the kernel's left side, without the columns that are zero in all of them."""
 
     rows: Ints
+    """By band. The last band is filled up with repeats."""
     columns: Array
     left: Array
 
@@ -32,8 +35,11 @@ def strips(kernel: Kernel, X: Floats, dtype: Any, device: str = "cpu", height: i
     order = _by_rarest_column(X) if len(X) > height else np.arange(len(X))
     for first in range(0, len(X), height):
         rows = order[first : first + height]
-        columns, left = kernel.sparse_left(X.take(rows, axis=0))
-        yield Strip(rows, xp.asarray(columns), xp.asarray(left.astype(dtype, copy=False)))
+        band = min(BAND_ROWS, len(rows)) if device == "cpu" else len(rows)
+        rows = np.resize(rows, (-(-len(rows) // band), band))
+        columns, left = kernel.sparse_left(X.take(rows.ravel(), axis=0))
+        left = left.astype(dtype, order="C", copy=False).reshape(*rows.shape, len(columns))
+        yield Strip(rows, xp.asarray(columns), xp.asarray(left))
 
 
 def _by_rarest_column(X: Floats) -> Ints:

@@ -131,8 +131,8 @@ def _exp2(powers: Array) -> Array:
 def _chi2_distances(left: Array, right: Array) -> Array:
     """Σ (a − b)² / (a + b), a feature at a time, so that memory is one block."""
     xp = array_namespace(left)
-    distances = xp.zeros((left.shape[0], right.shape[1]), dtype=left.dtype, device=left.device)
-    for feature in range(left.shape[1]):
-        a, b = left[:, feature : feature + 1], right[feature, :]
+    distances = xp.zeros((*left.shape[:-1], right.shape[1]), dtype=left.dtype, device=left.device)
+    for feature in range(left.shape[-1]):
+        a, b = left[..., feature : feature + 1], right[feature, :]
         distances += (a - b) ** 2 / (xp.abs(a) + (xp.abs(b) + float(xp.finfo(a.dtype).smallest_normal)))
     return distances

@@ -74,5 +74,5 @@ def _measure(part: list[Strip], count: int) -> Floats:
     measures = np.empty((2, count))
     for strip in part:
         left = to_host(strip.left)
-        measures[:, strip.rows] = np.count_nonzero(left, axis=1), np.sqrt(left[:, -2])
+        measures[:, strip.rows] = np.count_nonzero(left, axis=-1), np.sqrt(left[..., -2])
     return measures

@@ -58,7 +58,10 @@ def merge(X: Floats, codes: Ints, weights: Floats) -> Merged:
     places[distinct] = np.arange(len(distinct))
     classes = int(codes.max()) + 1
     sums = np.bincount(places[twins] * classes + codes, weights, len(distinct) * classes).astype(float, copy=False)
-    return Merged(X[distinct].astype(float, copy=False), sums.reshape(-1, classes), keys[distinct])
+    rows = np.empty((len(distinct), X.shape[1]))
+    for first in range(0, len(rows), 1024):  # In pieces, to spare a whole copy in X's own precision.
+        rows[first : first + 1024] = X.take(distinct[first : first + 1024], axis=0)
+    return Merged(rows, sums.reshape(-1, classes), keys[distinct])
 
 
 @compiled
