@@ -68,7 +68,7 @@ def test_a_restart_resumes_after_the_last_commit(log, source, rotation):
     first = source()
     append(log, b"one\n")
     read(first)
-    first.commit(None)
+    first.mark(None)()
     append(log, b"two\n")
     read(first)
     if rotation == "rename":
@@ -87,7 +87,7 @@ def test_the_past_is_bounded_but_keeps_its_headers(log, source, monkeypatch):
     for line in (b"title", b"#fields a", b"1", b"2", b"3", b"4"):
         append(log, line + b"\n")
         read(following)
-        following.commit(None)
+        following.mark(None)()
     assert read(source(), Age.DECIDED) == [b"title", b"#fields a", b"3", b"4"]
 
 
@@ -124,7 +124,7 @@ def test_two_rotations_during_a_stop_skip_no_file(log, source):
     first = source()
     append(log, b"one\n")
     read(first)
-    first.commit(None)
+    first.mark(None)()
     for number, line in ((2, b"two\n"), (1, b"three\n")):
         append(log, line)
         os.utime(log.rename(f"{log}.{number}"), (0, 100 - number))

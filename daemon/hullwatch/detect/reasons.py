@@ -1,11 +1,14 @@
 """Say in plain words which sensor and which features drove an alert."""
 
+from weakref import WeakKeyDictionary
+
 import numpy as np
 
 from hullwatch.arrays import Floats, Ints, strings
 from hullwatch.detect.encoding import UNSET, has_features
 from hullwatch.detect.geometry import nearest
 from hullwatch.detect.model import Model
+from hullwatch.detect.novelty import Atlas
 from hullwatch.detect.verdicts import Verdicts
 from hullwatch.pipeline.settings import UNKNOWN
 from hullwatch.records.batch import Batch
@@ -14,6 +17,7 @@ FEATURES = 3
 MINOR = 0.1
 """A feature with less than this share of the leading one's blame goes unmentioned."""
 MAX_TEXT = 40
+_WORDED: WeakKeyDictionary[Atlas, dict[tuple[int, int], str]] = WeakKeyDictionary()
 
 
 def reasons(model: Model, batch: Batch, verdicts: Verdicts) -> list[str]:
@@ -70,11 +74,11 @@ def _opening(class_: str, novel: bool, correction: int) -> str:
 
 
 def _usual(model: Model, centres: Ints, features: Ints) -> list[list[str]]:
-    """What these normal centres hold in these features, or nothing for the feature -1. Each pair is worded once."""
-    count = len(model.encoding.names) + 1
-    pairs, places = np.unique(centres[:, None] * count + features + 1, return_inverse=True)
-    words = [_held(model, pair // count, pair % count - 1) if pair % count else "" for pair in pairs.tolist()]
-    return list(strings(words)[places].reshape(features.shape).tolist())
+    """What these normal centres hold in these features, or nothing for the feature -1."""
+    worded = _WORDED.setdefault(model.atlas, {})
+    pairs = list(zip(centres.repeat(features.shape[1]).tolist(), features.ravel().tolist(), strict=True))
+    worded |= {pair: _held(model, *pair) if pair[1] >= 0 else "" for pair in set(pairs).difference(worded)}
+    return list(strings([worded[pair] for pair in pairs]).reshape(features.shape).tolist())
 
 
 def _held(model: Model, centre: int, feature: int) -> str:

@@ -15,8 +15,6 @@ TILE_VECTORS = 512
 """On a CPU a tile fits the second-level cache. With smaller ones, threads queue for the interpreter's lock."""
 BAND_ROWS = 32
 """A strip is a stack of bands. BLAS multiplies matrices this small as they lie, in half the time that packing takes."""
-LOW_ROWS = 128
-"""A lower strip holds fewer categories, which pays when one thread scores a batch."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,9 +27,9 @@ class Strip:
     left: Array
 
 
-def strips(kernel: Kernel, X: Floats, dtype: Any, device: str = "cpu", height: int | None = None) -> Iterator[Strip]:
+def strips(kernel: Kernel, X: Floats, dtype: Any, device: str = "cpu") -> Iterator[Strip]:
     """Rows with the same rare category go together, so that most one-hot columns drop out of the product."""
-    xp, height = namespace(device), height or TILE_ROWS[device]
+    xp, height = namespace(device), TILE_ROWS[device]
     order = _by_rarest_column(X) if len(X) > height else np.arange(len(X))
     for first in range(0, len(X), height):
         rows = order[first : first + height]
@@ -53,7 +51,7 @@ def _by_rarest_column(X: Floats) -> Ints:
 def gram(kernel: Kernel, X: Floats, dtype: Any = np.float64) -> Floats:
     """The kernel matrix of a few rows."""
     matrix, right = np.empty((len(X), len(X)), dtype), kernel.right(X).astype(dtype, order="C")
-    for strip in strips(kernel, X, dtype, height=LOW_ROWS):
+    for strip in strips(kernel, X, dtype):
         matrix[strip.rows] = kernel.block(strip.left, right[strip.columns])
     return matrix
 
@@ -74,8 +72,7 @@ class Expansion:
         ]
 
     def __call__(self, X: Floats) -> Floats:
-        height = LOW_ROWS if self._device == "cpu" and self._dtype == np.float32 else None
-        return self.over(strips(self._kernel, X, self._dtype, self._device, height), len(X))
+        return self.over(strips(self._kernel, X, self._dtype, self._device), len(X))
 
     def over(self, strips: Iterable[Strip], count: int) -> Floats:
         """The sums for `count` rows that are already in strips."""

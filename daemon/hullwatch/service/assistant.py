@@ -1,9 +1,11 @@
-"""A second process that classifies one batch while the daemon reads the next. It runs only under heavy load."""
+"""A second process that classifies batches while the daemon reads the next. It runs only under heavy load."""
 
 import logging
 import time
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
+from threading import Lock
 
 import numpy as np
 
@@ -15,6 +17,8 @@ from hullwatch.service.tuning import tune_for_scoring
 
 LARGE = 1000
 """A batch this large means that records come about as fast as one core can take them."""
+PIECE = 2500
+"""The verdicts of so many connections fit the socket's buffer."""
 IDLE_SECONDS = 60
 
 log = logging.getLogger(__name__)
@@ -22,57 +26,76 @@ log = logging.getLogger(__name__)
 
 class Assistant:
     def __init__(self) -> None:
-        self._child: Child | None = None
-        self._model: Model | None = None
-        self._greeted, self._used, self._resting_until = False, 0.0, 0.0
-        self._working_on: Batch | None = None
-        self._done: tuple[Batch, Verdicts] | None = None
+        self._line: _Line | None = None
+        self._pieces: dict[int, list[tuple[Batch, Future[Verdicts]]]] = {}
+        """Of each batch that was handed over, by the batch's identity."""
+        self._used = self._resting_until = 0.0
 
-    def start(self, model: Model, batch: Batch) -> bool:
-        """Hand a batch over, if that is worth it. Call `classify` for it before starting the batch after the next."""
+    def start(self, model: Model, batch: Batch) -> None:
+        """Hand a batch over, if that is worth it. `classify` must follow."""
         if len(batch) < LARGE or time.monotonic() < self._resting_until:
-            return False
-        self._child, self._used = self._child or Child(__name__), time.monotonic()
-        self._collect()
-        try:
-            if self._child is None or not (self._greeted or self._child.channel.poll()):
-                return False
-            self._greeted = self._greeted or self._child.channel.recv()
+            return
+        self._line, self._used = self._line or _Line(), time.monotonic()
+        if self._line.greeting.done():
             features = replace(batch, ids=np.full(len(batch), "", dtype=object), context={})
-            self._child.channel.send((None if model is self._model else model, features))
-        except GONE:
-            self._lose()
-            return False
-        self._model, self._working_on = model, batch
-        return True
+            size = -(-len(batch) // -(-len(batch) // PIECE))
+            pieces = (features.take(slice(first, first + size)) for first in range(0, len(batch), size))
+            self._pieces[id(batch)] = [(piece, self._line.ask(model, piece)) for piece in pieces]
+
+    def works_on(self, batch: Batch) -> bool:
+        return not all(answer.done() for _, answer in self._pieces.get(id(batch), ()))
 
     def classify(self, model: Model, batch: Batch) -> Verdicts:
-        """What was handed over is fetched. Anything else, or all if the process has died, is classified here."""
-        if batch is self._working_on:
-            self._collect()
-        return self._done[1] if self._done and self._done[0] is batch else model.classify(batch)
+        """What the other process has not begun, or cannot end, is classified here, from the back."""
+        if id(batch) not in self._pieces:
+            return model.classify(batch)
+        parts = [self._fetch(answer) or model.classify(piece) for piece, answer in self._pieces.pop(id(batch))[::-1]]
+        return Verdicts.concatenate(parts[::-1])
 
     def rest(self) -> None:
-        if self._working_on is None and time.monotonic() - self._used > IDLE_SECONDS:
+        if time.monotonic() - self._used > IDLE_SECONDS:
             self.close()
 
-    def close(self) -> None:
-        if self._child:
-            self._child.end()
-        self._child = self._model = self._working_on = None
-        self._greeted = False
+    def close(self) -> str | None:
+        line, self._line = self._line, None
+        return line.end() if line else None
 
-    def _collect(self) -> None:
-        if self._child and self._working_on is not None:
-            try:
-                self._done, self._working_on = (self._working_on, self._child.channel.recv()), None
-            except GONE:
-                self._lose()
+    def _fetch(self, answer: Future[Verdicts]) -> Verdicts | None:
+        try:
+            return None if answer.cancel() else answer.result()
+        except GONE:
+            if ending := self.close():
+                log.warning("The second scoring process %s. Scoring goes on in one.", ending)
+                self._resting_until = time.monotonic() + IDLE_SECONDS
+            return None
 
-    def _lose(self) -> None:
-        log.warning("The second scoring process %s. Scoring goes on in one.", self._child and self._child.end())
-        self._resting_until = time.monotonic() + IDLE_SECONDS
-        self.close()
+
+class _Line:
+    """The process, and two threads that talk to it. One has the next piece ready while the other awaits an answer."""
+
+    def __init__(self) -> None:
+        self._child, self._threads = Child(__name__), ThreadPoolExecutor(2)
+        self._sending, self._receiving = Lock(), Lock()
+        self._model: Model | None = None
+        self.greeting = self._threads.submit(self._child.channel.recv)
+
+    def ask(self, model: Model, batch: Batch) -> Future[Verdicts]:
+        return self._threads.submit(self._exchange, model, batch)
+
+    def end(self) -> str:
+        self._threads.shutdown(cancel_futures=True)
+        return self._child.end()
+
+    def _exchange(self, model: Model, batch: Batch) -> Verdicts:
+        with self._sending:
+            self._child.channel.send((None if model is self._model else model, batch))
+            self._model = model
+            self._receiving.acquire()  # Before the next may send, so that answers are taken in their order.
+        try:
+            verdicts: Verdicts = self._child.channel.recv()
+        finally:
+            self._receiving.release()
+        return verdicts
 
 
 def assist() -> None:

@@ -47,6 +47,8 @@ class Daemon:
             if checkpoints.due() or self.sink.backlog() > MOST_IN_FLIGHT:
                 self._checkpoint(stopping)
         self.health.beat("stopping")
+        if self.scorer:
+            self.scorer.finish(at_once=True)
         self._checkpoint(stopping)
         self.serving.assistant.close()
 
@@ -73,11 +75,8 @@ class Daemon:
         if self.forwarder:
             self.forwarder.checkpoint()
         if self.scorer:
-            self.scorer.remember()  # Meanwhile the assistant, if there is one, classifies the last batch.
-            self.scorer.finish()
-            if self._delivered(stopping):
-                self.scorer.remember()
-                self.scorer.commit()
+            self.scorer.remember()
+            self.scorer.commit()
 
     def _delivered(self, stopping: Event) -> bool:
         """While the broker is away this waits, so that lag grows in Kafka and memory does not."""

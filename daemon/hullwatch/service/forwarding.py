@@ -29,9 +29,13 @@ class Forwarder:
     def alerts(self, decided: Decided) -> None:
         self._send(b"alerts", decided)
 
-    def sample(self, batch: Batch) -> None:
+    def undecided(self, batch: Batch) -> None:
         if self._samples:
-            self._send(b"sample", batch)
+            self._send(b"undecided", batch)
+
+    def sample(self, decided: Decided) -> None:
+        if self._samples:
+            self._send(b"sample", decided)
 
     def signatures(self, labels: Sequence[Label]) -> None:
         send_labels(self._pipeline, self._producer, labels)
@@ -65,7 +69,7 @@ def _packed(rows: Batch | Decided) -> Iterator[bytes]:
 
 def receive(pipeline: Pipeline, kind: bytes | None, data: bytes, archive: Archive, trainer: Outbox) -> None:
     try:
-        rows = unpack_batch(data) if kind == b"sample" else unpack(data)
+        rows = unpack_batch(data) if kind == b"undecided" else unpack(data)
     except ValueError as error:
         raise HullwatchError(f"Not a scorer's message: {error}.") from None
     batch = rows if isinstance(rows, Batch) else rows.batch
@@ -73,6 +77,8 @@ def receive(pipeline: Pipeline, kind: bytes | None, data: bytes, archive: Archiv
     if [a.shape for a in (batch.numbers, batch.categories, batch.reported)] != [(len(batch), n) for n in widths]:
         raise HullwatchError("A scorer sent other features than the trainer has. Give both the same pipeline.")
     if isinstance(rows, Batch):
+        trainer.undecided(rows)
+    elif kind == b"sample":
         trainer.sample(rows)
     elif kind == b"alerts":
         archive.remember(rows)

@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections import deque
 
 import numpy as np
 
@@ -16,10 +17,11 @@ from hullwatch.service.publishing import Decide
 from hullwatch.service.serving import Serving
 from hullwatch.store.label import SIGNATURE, Label
 from hullwatch.stream.intake import Arrivals, Intake
-from hullwatch.stream.transport import Sink
+from hullwatch.stream.transport import Commit, Sink
 
 SAMPLE = 500
 """Connections that the trainer is shown from each checkpoint."""
+MOST_UNFINISHED = 25_000
 TRICKLE = 500
 BATCH_SECONDS = 0.03
 """A trickle of records is gathered for this long, because a batch costs much the same whatever its size."""
@@ -46,7 +48,10 @@ class Scorer:
         self._held: list[Batch] = []
         """Connections that wait for the first model, which is learned from them."""
         self._assistant = serving.assistant if assisted and pipeline.train.device == "cpu" else None
-        self._unfinished: tuple[Model, Batch] | None = None
+        self._unfinished: deque[tuple[Model, Batch]] = deque()
+        self._finished = 0
+        self._marks: deque[tuple[int, Commit]] = deque()
+        """Each with the number of batches that must be finished first."""
         self._decided: list[Decided] = []
         self._session, self._lost = intake.session, 0
         self._rng = np.random.default_rng(0)
@@ -65,41 +70,45 @@ class Scorer:
         if model is None:
             self._held += batches
             for batch in batches:
-                self._outbox.sample(batch)
+                self._outbox.undecided(batch)
         elif batches := self._held + batches:
             self._held, batch = [], Batch.concatenate(batches)
             self.read_until = float(batch.context["sent"].max())
-            handed_over = self._assistant is not None and self._assistant.start(model, batch)
-            self.finish()
-            self._unfinished = (model, batch)
-            if not handed_over:
-                self.finish()
-            if len(batch) < TRICKLE and not any(self.intake.source.lag.values()):
-                time.sleep(max(began + BATCH_SECONDS - time.monotonic(), 0))
-        elif not arrivals.records:
-            self.finish()
+            self._unfinished.append((model, batch))
+            if self._assistant:
+                self._assistant.start(model, batch)
+        self.finish(at_once=False)
+        if model and 0 < sum(map(len, batches)) < TRICKLE and not any(self.intake.source.lag.values()):
+            time.sleep(max(began + BATCH_SECONDS - time.monotonic(), 0))
 
-    def finish(self) -> None:
-        """Publish the verdicts of the last batch."""
-        if self._unfinished:
-            self._decided.append(self._decide(*self._unfinished))
-            self._unfinished = None
+    def finish(self, *, at_once: bool) -> None:
+        """Publish the verdicts of the batches so far, in their order."""
+        while self._unfinished and (at_once or not self._can_wait()):
+            self._decided.append(self._decide(*self._unfinished.popleft()))
+            self._finished += 1
+
+    def _can_wait(self) -> bool:
+        """Batches come unevenly. With a few of them in hand, neither process has to wait for the other."""
+        busy = self._assistant is not None and self._assistant.works_on(self._unfinished[0][1])
+        return busy and sum(len(batch) for _, batch in self._unfinished) < MOST_UNFINISHED
 
     def remember(self) -> None:
         """Call once every published verdict is delivered."""
         if self._decided:
             decided, self._decided = Decided.concatenate(self._decided), []
             self._archive.remember(decided)
-            self._outbox.sample(decided.batch.take(np.sort(self._rng.permutation(len(decided))[:SAMPLE])))
+            self._outbox.sample(decided.take(np.sort(self._rng.permutation(len(decided))[:SAMPLE])))
             self._metrics.last_progress.set_to_current_time()
 
     def commit(self) -> None:
-        """Call once every connection is finished and remembered."""
+        """Call once every finished connection is remembered. A mark waits for the batches that came before it."""
         if self._assistant:
             self._assistant.rest()
         source = self.intake.source
         if not self._held:
-            self.intake.commit()
+            self._marks.append((self._finished + len(self._unfinished), self.intake.mark()))
+        while self._marks and self._marks[0][0] <= self._finished:
+            self._marks.popleft()[1]()
         if not any(source.lag.values()) and not source.trouble():
             self._metrics.last_progress.set_to_current_time()
         for stream, lag in source.lag.items():

@@ -70,18 +70,19 @@ class Trainer:
     def signatures(self, labels: Sequence[Label]) -> None:
         self._state.labels.add(self._pipeline, labels)
 
-    def sample(self, batch: Batch) -> None:
+    def undecided(self, batch: Batch) -> None:
+        """Take connections that wait for the first model, which is learned from them."""
+        if self._serving.model is None:
+            self._sample.offer(batch)
+
+    def sample(self, decided: Decided) -> None:
         """Take a glimpse of the traffic. An attack that goes on must not become the new normal."""
-        if model := self._serving.model:
-            if not (batch := batch.take(np.flatnonzero(batch.reported.all(axis=1)))):
-                return
-            decided = Decided.of(self._pipeline, batch, self._serving.classify(model, batch))
+        if decided := decided.take(np.flatnonzero(decided.batch.reported.all(axis=1))):
             self._drift.observe_novelty(decided.verdicts.novel)
-            self._queue.offer(batch)
+            self._queue.offer(decided.batch)
             lone = np.array(self._state.review.sizes(decided.incidents)) <= LONE_ALERTS
             odd = decided.alerts & decided.verdicts.novel & (lone | self._retrainer.relearning)
-            batch = batch.take(~decided.verdicts.alerts | odd)
-        self._sample.offer(batch)
+            self._sample.offer(decided.batch.take(~decided.verdicts.alerts | odd))
 
     def step(self) -> None:
         if self._state.db.mark("relearn") and not self._retrainer.relearning:

@@ -11,7 +11,7 @@ from hullwatch.records.decoded import Decoded
 from hullwatch.store.database import Database
 from hullwatch.store.journal import Journal
 from hullwatch.stream.follow import FollowedFile
-from hullwatch.stream.transport import Delivery, Part, Rejected
+from hullwatch.stream.transport import Commit, Delivery, Part, Rejected
 
 log = logging.getLogger(__name__)
 
@@ -50,9 +50,14 @@ class FileSource:
     def pause(self, parts: Collection[Part]) -> None:
         self._paused = parts
 
-    def commit(self, oldest_waiting: int | None) -> None:
-        for file in self._files.values():
-            file.commit()
+    def mark(self, oldest_waiting: int | None) -> Commit:
+        commits = [file.mark() for file in self._files.values()]
+
+        def commit() -> None:
+            for each in commits:
+                each()
+
+        return commit
 
     def trouble(self) -> str | None:
         return None

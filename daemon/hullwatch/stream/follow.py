@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from hullwatch.errors import HullwatchError
 from hullwatch.store.journal import Journal, Position
-from hullwatch.stream.transport import Age, Delivery, Part
+from hullwatch.stream.transport import Age, Commit, Delivery, Part
 
 READ_BYTES = 1 << 20
 MAX_LINE_BYTES = 4 << 20
@@ -31,7 +31,7 @@ class FollowedFile:
         if not path.is_file():
             raise HullwatchError(f"{path}: no such file to follow.")
         self.path, self._part, self._journal = path, part, journal
-        self._uncommitted: list[bytes] = []
+        self._unmarked: list[bytes] = []
         self._at: Position
         self._last_use: float | None
         """Since when the file has been both replaced and quiet."""
@@ -81,10 +81,15 @@ class FollowedFile:
         unread = max(os.fstat(self._file.fileno()).st_size - self._at.offset, 0)
         return unread * self._at.line // max(self._at.offset, 1)
 
-    def commit(self) -> None:
-        if self._at != self._committed:
-            self._journal.append(self._uncommitted, self._at)
-            self._committed, self._uncommitted = self._at, []
+    def mark(self) -> Commit:
+        at, lines, self._unmarked = self._at, self._unmarked, []
+
+        def commit() -> None:
+            if at != self._committed:
+                self._journal.append(lines, at)
+                self._committed = at
+
+        return commit
 
     def close(self) -> None:
         self._file.close()
@@ -97,7 +102,7 @@ class FollowedFile:
             else os.pread(self._file.fileno(), min(HEAD_BYTES, at.offset + size), 0)
         )
         self._at = replace(at, offset=at.offset + size, line=at.line + len(lines), head=head)
-        self._uncommitted += lines
+        self._unmarked += lines
         self._last_use = None
         # A row without an id of its own is named by its file, its number and its content.
         name = blake2b(b"%d %b" % (at.inode, bytes(self.path)), digest_size=4).hexdigest().encode()

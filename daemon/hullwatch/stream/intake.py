@@ -13,7 +13,7 @@ from hullwatch.records.batch import Batch
 from hullwatch.records.decoded import Decoded
 from hullwatch.stream.join import LIMIT, Join
 from hullwatch.stream.memory import Memory
-from hullwatch.stream.transport import Age, Delivery, Rejected, Source
+from hullwatch.stream.transport import Age, Commit, Delivery, Rejected, Source
 
 EXPIRY_SECONDS = 0.5
 
@@ -74,8 +74,8 @@ class Intake:
     def waiting(self) -> int:
         return len(self._join or ())
 
-    def commit(self) -> None:
-        self.source.commit(self._join.oldest_turn() if self._join else None)
+    def mark(self) -> Commit:
+        return self.source.mark(self._join.oldest_turn() if self._join else None)
 
     def _take(self, delivery: Delivery, arrivals: Arrivals, now: float) -> None:
         if self._join is None:

@@ -13,7 +13,7 @@ from hullwatch.records.decoded import Decoded
 from hullwatch.stream.cluster import Cluster
 from hullwatch.stream.progress import Bookmark, Progress
 from hullwatch.stream.sharing import Alignment, SiteAssignor
-from hullwatch.stream.transport import Age, Delivery, Part
+from hullwatch.stream.transport import Age, Commit, Delivery, Part
 
 SURVEY_SECONDS = 1.0
 SILENCE_SECONDS = 5.0
@@ -98,12 +98,16 @@ class KafkaSource:
             self._consumer.pause(*(self._partitions[part] for part in parts))
             self._paused = set(parts)
 
-    def commit(self, oldest_waiting: int | None) -> None:
-        bookmarks = self._progress.bookmarks(oldest_waiting)
-        if bookmarks and bookmarks != self._committed and self._settled():
-            # A commit that fails costs nothing but repeated verdicts, and the next one mends it.
-            with self._cluster.explained(), suppress(*PASSING):
-                self._commit(bookmarks)
+    def mark(self, oldest_waiting: int | None) -> Commit:
+        session, bookmarks = self.session, self._progress.bookmarks(oldest_waiting)
+
+        def commit() -> None:
+            if bookmarks and bookmarks != self._committed and self._settled() and session == self.session:
+                # A commit that fails costs nothing but repeated verdicts, and the next one mends it.
+                with self._cluster.explained(), suppress(*PASSING):
+                    self._commit(bookmarks)
+
+        return commit
 
     def trouble(self) -> str | None:
         if time.monotonic() - self._answered > SILENCE_SECONDS and self.session:

@@ -1,11 +1,14 @@
 """What the scoring loop needs of Kafka or of files."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import NamedTuple, Protocol
 
 from hullwatch.records.decoded import Decoded
+
+Commit = Callable[[], None]
+"""Declares all up to a mark as done. Marks are committed in their order."""
 
 
 class Part(NamedTuple):
@@ -64,7 +67,7 @@ class Source(Protocol):
 
     @property
     def turn(self) -> int:
-        """Counts commits. A waiting connection notes the turn in which it arrived."""
+        """Counts marks. A waiting connection notes the turn in which it arrived."""
 
     def poll(self, timeout: float) -> list[Delivery]: ...
 
@@ -76,8 +79,8 @@ class Source(Protocol):
     def pause(self, parts: Collection[Part]) -> None:
         """Pause these parts, and resume all others."""
 
-    def commit(self, oldest_waiting: int | None) -> None:
-        """Note that all is done, but for the connections that have waited since a turn."""
+    def mark(self, oldest_waiting: int | None) -> Commit:
+        """Note what has been read so far, apart from the connections that have waited since a turn."""
 
     def trouble(self) -> str | None:
         """Why records cannot be read now."""
