@@ -157,7 +157,7 @@ def test_rows_of_different_files_never_share_an_id_even_if_both_count_their_rows
         ('{"ts": 1}\n', "line 1: The record lacks seconds"),
         ('[\n{"seconds": 1}\n]', "no list around them"),
         (CLEAN.encode("utf-16"), "not UTF-8"),
-        (gzip.compress(CLEAN.encode())[:-12], "cut short"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-12], "cut short"),
     ],
 )
 def test_a_file_that_cannot_be_read_says_why(saved, content, words):
