@@ -78,6 +78,29 @@ def test_a_backlog_is_shared_with_a_second_process_whose_death_loses_nothing(toy
     assert "second scoring process was killed" in daemon.log()
 
 
+@pytest.mark.parametrize("killed", [False, True])
+def test_batches_that_a_hung_second_process_holds_are_neither_committed_nor_lost(toy, killed):
+    rows, log = connections(125_000), toy.folder / "records.jsonl"
+    lines = [json.dumps(row) + "\n" for row in rows]
+    log.write_text("".join(lines[:120_000]))
+    with Daemon(toy.file, toy.state, "--follow", log, "--set", "output.publish=alerts") as daemon:
+        (assistant,) = daemon.until(daemon.children)
+        daemon.reaches("verdicts_total", 120_000)
+        time.sleep(2)  # So that it has started.
+        os.kill(assistant, signal.SIGSTOP)
+        with log.open("a") as file:
+            file.write("".join(lines[120_000:]))
+        if killed:
+            time.sleep(3)  # Past a checkpoint.
+            daemon.kill()
+            os.kill(assistant, signal.SIGKILL)
+            daemon.start()
+        classified = toy.command("classify", ..., "-", input="".join(lines[120_000:])).stdout.splitlines()
+        alerts = {json.loads(line)["event"]["id"] for line in classified if '"alert"' in line}
+        daemon.until(lambda: alerts <= {verdict["event"]["id"] for verdict in daemon.verdicts()})
+    assert alerts
+
+
 def test_a_damaged_model_is_replaced_from_the_stored_labels(kafka_toy):
     toy, path = kafka_toy, kafka_toy.state / "models" / "1.model"
     path.write_bytes(path.read_bytes()[:-100] + bytes(100))
@@ -96,6 +119,15 @@ def test_a_second_daemon_on_one_state_folder_is_refused(kafka_toy):
             "in use by another" in kafka_toy.command("run", ..., "--brokers", kafka_toy.broker.address, status=1).stderr
         )
         assert daemon.get("/readyz")[0] == 200
+
+
+def test_a_second_daemon_that_trains_on_the_same_topics_is_refused(kafka_toy):
+    toy = kafka_toy
+    with toy.daemon() as daemon:
+        daemon.ready()
+        second = toy.command("run", ..., "--brokers", toy.broker.address, state=toy.folder / "other", status=1)
+        assert "127.0.0.1 already trains" in second.stderr
+        assert "--role scorer" in second.stderr
 
 
 def test_a_full_disk_stops_the_daemon_clearly_and_loses_nothing(kafka_toy):
@@ -134,7 +166,7 @@ def test_records_that_retention_deleted_are_counted(kafka_toy, while_running):
         assert "retention deleted" in daemon.log()
 
 
-def test_the_daemon_outlasts_a_broker_restart_and_says_when_it_is_not_ready(tmp_path, trained_toy, broker):
+def test_the_daemon_outlasts_a_minute_without_its_broker_and_says_when_it_is_not_ready(tmp_path, trained_toy, broker):
     with Broker(tmp_path / "kafka") as own:
         toy, rows = Toy(tmp_path, trained_toy, own), connections(3000)
         with toy.daemon("--set", "join.wait=8") as daemon:
@@ -144,7 +176,7 @@ def test_the_daemon_outlasts_a_broker_restart_and_says_when_it_is_not_ready(tmp_
             own.stop()
             daemon.until(lambda: "Kafka" in daemon.get("/readyz")[1])
             assert (daemon.get("/readyz")[0], daemon.get("/healthz")[0], daemon.metric("ready")) == (503, 200, 0)
-            time.sleep(8)
+            time.sleep(60)
             own.start()
             toy.send(rows[2000:], ["pace", "errors"])
             assert all(sensors(verdict) == set(SENSORS) for verdict in toy.wait(daemon, rows))

@@ -19,6 +19,7 @@ LARGE = 1000
 """A batch this large means that records come about as fast as one core can take them."""
 PIECE = 2500
 """The verdicts of so many connections fit the socket's buffer."""
+PATIENCE_SECONDS = 10
 IDLE_SECONDS = 60
 
 log = logging.getLogger(__name__)
@@ -43,6 +44,9 @@ class Assistant:
             self._pieces[id(batch)] = [(piece, self._line.ask(model, piece)) for piece in pieces]
 
     def works_on(self, batch: Batch) -> bool:
+        """Whether its verdicts are on their way. A process that has been silent for long is not waited for."""
+        if self._line is None or time.monotonic() - self._used > PATIENCE_SECONDS:
+            return False
         return not all(answer.done() for _, answer in self._pieces.get(id(batch), ()))
 
     def classify(self, model: Model, batch: Batch) -> Verdicts:
@@ -62,8 +66,8 @@ class Assistant:
 
     def _fetch(self, answer: Future[Verdicts]) -> Verdicts | None:
         try:
-            return None if answer.cancel() else answer.result()
-        except GONE:
+            return None if answer.cancel() else answer.result(PATIENCE_SECONDS)
+        except (*GONE, TimeoutError):
             if ending := self.close():
                 log.warning("The second scoring process %s. Scoring goes on in one.", ending)
                 self._resting_until = time.monotonic() + IDLE_SECONDS
@@ -83,6 +87,7 @@ class _Line:
         return self._threads.submit(self._exchange, model, batch)
 
     def end(self) -> str:
+        self._child.kill()
         self._threads.shutdown(cancel_futures=True)
         return self._child.end()
 

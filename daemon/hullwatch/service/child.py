@@ -19,10 +19,13 @@ class Child:
         if niceness:
             os.setpriority(os.PRIO_PROCESS, self._process.pid, niceness)
 
+    def kill(self) -> None:
+        self._process.kill()
+
     def end(self) -> str:
         """End it, if it still runs. Returns how it ended."""
         self.channel.close()
-        self._process.kill()
+        self.kill()
         status = self._process.wait()
         return f"was killed by signal {-status}" if status < 0 else f"ended with status {status}"
 

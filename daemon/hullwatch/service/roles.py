@@ -1,5 +1,6 @@
 """Put a daemon together from the parts that its role needs."""
 
+import time
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
@@ -32,7 +33,7 @@ from hullwatch.stream.cluster import Cluster, Topic
 from hullwatch.stream.files import FileSink, FileSource
 from hullwatch.stream.intake import Intake
 from hullwatch.stream.kafka_sink import KafkaSink, Producer
-from hullwatch.stream.kafka_source import KafkaSource
+from hullwatch.stream.kafka_source import SESSION_SECONDS, KafkaSource
 from hullwatch.stream.parcels import split
 
 READS = {
@@ -104,12 +105,14 @@ def on_kafka(
     from_now: bool = False,
 ) -> Iterator[Daemon]:
     role.check(pipeline)
-    cluster, centre = Cluster(brokers, pipeline.kafka), FusionCentre(pipeline)
+    cluster, centre = Cluster(brokers, pipeline.kafka, f"hullwatch-{role.name}"), FusionCentre(pipeline)
     reading = _reading(pipeline, role, centre)
     topics = topics_for(pipeline, READS[role.name] + WRITES[role.name])
     if role.name in ("sensor", "fusion"):
         topics |= {evidence_topic(pipeline, name): Topic() for name in pipeline.sensors if role.sensor in ("", name)}
     ids = cluster.ensure((stream_topics(reading, existing) if reading else {}) | topics)
+    if role.trains:
+        _require_no_rival(cluster, _group(pipeline, role))
     metrics = Metrics(reading.streams if reading else (), (NORMAL, *pipeline.classes))
     serving = Serving(metrics)
     state.db.set_mark("role", role.name)
@@ -147,6 +150,18 @@ def on_kafka(
             assisted = role.name in ("all", "scorer")
             scorer = Scorer(pipeline, intake, decide, serving, sink, archive, outbox, metrics, assisted=assisted)
         yield Daemon(serving, archive, sink, Health(metrics), scorer, trainer, link, forwarder)
+
+
+def _require_no_rival(cluster: Cluster, group: str) -> None:
+    """Two daemons that both train would each learn from a part of the labels, and hand out different models."""
+    deadline = time.monotonic() + 1.5 * SESSION_SECONDS
+    while host := cluster.members(group).get("hullwatch-all"):
+        if time.monotonic() > deadline:
+            raise HullwatchError(
+                f"A daemon on {host} already trains for the consumer group {group}. Start this one with"
+                " --role scorer, or give it a `name` of its own."
+            )
+        time.sleep(0.5)
 
 
 def _reading(pipeline: Pipeline, role: Role, centre: FusionCentre) -> Pipeline | None:

@@ -5,7 +5,7 @@ import os
 import re
 import ssl
 from collections.abc import Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -28,14 +28,14 @@ class Topic:
 
 
 class Cluster:
-    def __init__(self, brokers: str, settings: Kafka) -> None:
+    def __init__(self, brokers: str, settings: Kafka, client: str = "hullwatch") -> None:
         self.brokers = brokers
         servers = [server.strip() for server in brokers.split(",")]
         if not all(re.fullmatch(r"([\w.-]+|\[[\da-fA-F:.]+\])(:\d{1,5})?", server) for server in servers):
             raise HullwatchError(f"--brokers {brokers}: expected HOST:PORT, or several with commas between them.")
         self._options = _security(settings) | {
             "bootstrap_servers": servers,
-            "client_id": "hullwatch",
+            "client_id": client,
             "bootstrap_timeout_ms": BOOTSTRAP_SECONDS * 1000,
             "reconnect_backoff_max_ms": 2000,
         }
@@ -81,6 +81,14 @@ class Cluster:
                         f"{self.brokers}: cannot create the topic {name}: {error.message}. Have it created."
                     ) from None
             return {topic["name"]: str(topic.get("topic_id")) for topic in admin.describe_topics(list(topics))}
+
+    def members(self, group: str) -> dict[str, str]:
+        """The host of each client in a consumer group. None, if the group has no coordinator or is hidden."""
+        with self.explained(), closing(KafkaAdminClient(**self._options)) as admin:
+            with suppress(errors.GroupAuthorizationFailedError, errors.RetriableError):
+                members = admin.describe_groups([group])[group]["members"]
+                return {member["client_id"]: member["client_host"].lstrip("/") for member in members}
+            return {}
 
     @contextmanager
     def explained(self) -> Iterator[None]:

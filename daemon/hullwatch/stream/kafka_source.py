@@ -17,6 +17,8 @@ from hullwatch.stream.transport import Age, Commit, Delivery, Part
 
 SURVEY_SECONDS = 1.0
 SILENCE_SECONDS = 5.0
+SESSION_SECONDS = 10
+"""How long a group keeps a member that was killed."""
 TIMEOUT_MS = 2000
 PASSING = (errors.RetriableError, errors.KafkaTimeoutError, errors.CommitFailedError, errors.RebalanceInProgressError)
 """Errors that a broker's restart or a rebalance causes, and that end with it."""
@@ -53,7 +55,7 @@ class KafkaSource:
             max_partition_fetch_bytes=1 << 18,
             fetch_max_bytes=1 << 20,
             fetch_max_wait_ms=400,
-            session_timeout_ms=10_000,
+            session_timeout_ms=SESSION_SECONDS * 1000,
             heartbeat_interval_ms=2000,
             metadata_max_age_ms=30_000,
         )
