@@ -5,41 +5,50 @@ import json
 import time
 from collections.abc import Iterator
 from contextlib import closing
+from secrets import token_hex
 
+import numpy as np
 from kafka import KafkaConsumer
 from kafka.consumer.fetcher import ConsumerRecord
 from river.forest import ARFClassifier
 
 from benchmarks.daemon.bench import Bench, watch
+from hullwatch.arrays import Floats
 from hullwatch.pipeline.settings import Pipeline
 
 CONNECTIONS = 200_000
 ATTACKS = 0.035
-FOREST_CONNECTIONS = 20_000
+ROUNDS = 5
+FOREST_CONNECTIONS = 10_000
 
 
 def throughput(bench: Bench) -> Iterator[tuple[str, str]]:
-    ordinary = bench.backlog(CONNECTIONS, ATTACKS)
-    rate, alerts = drain(bench, ordinary, CONNECTIONS)
-    bare, forest = bare_rate(bench, ordinary), forest_rate(bench, ordinary)
-    yield f"Backlog, three messages a connection, {alerts:.1%} alerts", f"{rate:,.0f} connections/s"
-    yield (
-        "A bare kafka-python loop on the same topics",
-        f"{bare:,.0f} connections/s; Hullwatch has {rate / bare:.2f} of it",
-    )
-    yield (
-        "A consumer that joins and calls `ARFClassifier`",
-        f"{forest:,.0f} connections/s; Hullwatch has {rate / forest:.1f} times it",
-    )
-    rate, alerts = drain(bench, bench.backlog(3 * CONNECTIONS, ATTACKS, 250), 3 * CONNECTIONS)
-    yield f"Backlog, 250 records a message, {alerts:.1%} alerts", f"{rate:,.0f} connections/s"
-    rate, alerts = drain(bench, bench.backlog(CONNECTIONS // 2, 1), CONNECTIONS // 2)
-    yield f"Flood, three messages a connection, {alerts:.1%} alerts", f"{rate:,.0f} connections/s"
+    """In rounds, each with the peers right beside the daemon, because a shared machine changes its pace."""
+    ordinary, packed = bench.backlog(CONNECTIONS, ATTACKS), bench.backlog(4 * CONNECTIONS, ATTACKS, 250)
+    flood, rounds = bench.backlog(CONNECTIONS // 2, 1), []
+    for _ in range(ROUNDS):
+        bare = bare_rate(bench, ordinary)
+        rate, alerts = drain(bench, ordinary, CONNECTIONS)
+        bare, forest = (bare + bare_rate(bench, ordinary)) / 2, forest_rate(bench, ordinary)
+        rounds.append((rate, bare, forest, drain(bench, packed, 4 * CONNECTIONS)[0]))
+    rates, bares, forests, packed_rates = np.array(rounds).T
+    yield f"Backlog, three messages a connection, {alerts:.1%} alerts", _spread(rates)
+    yield "A bare kafka-python loop on the same topics", _spread(bares)
+    yield "Hullwatch's share of that", _spread(rates / bares, ".2f")
+    yield "A consumer that joins and calls `ARFClassifier`", _spread(forests)
+    yield "Hullwatch's multiple of that", _spread(rates / forests, ".1f")
+    yield "Backlog, 250 records a message", _spread(packed_rates)
+    rate, alerts = drain(bench, flood, CONNECTIONS // 2)
+    yield f"Flood, three messages a connection, {alerts:.1%} alerts", f"{rate:,.0f}"
+
+
+def _spread(values: Floats, form: str = ",.0f") -> str:
+    return f"{np.median(values):{form}} ({values.min():{form}} to {values.max():{form}})"
 
 
 def drain(bench: Bench, pipeline: Pipeline, count: int) -> tuple[float, float]:
     """Connections a second from the first verdicts to the last, and the share of alerts."""
-    with bench.daemon(pipeline) as daemon:
+    with bench.daemon(pipeline, f"--set=kafka.group={token_hex(4)}") as daemon:
         (began, before), *_, (ended, _) = [each for each in watch(daemon, "verdicts_total", count) if each[1]]
         return (count - before) / (ended - began), 1 - daemon.metric("verdicts_total", class_="normal") / count
 

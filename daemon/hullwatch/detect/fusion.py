@@ -27,8 +27,9 @@ def log_beliefs(log_odds: Floats) -> Floats:
     >>> np.exp(log_beliefs(np.log([[0.8 / 0.2, 0.5 / 0.5]]))).round(1)
     array([[0.8, 0.2]])
     """
-    shifted = log_odds - log_odds.max(axis=-1, keepdims=True)
-    return np.asarray(shifted - np.log(np.exp(shifted).sum(axis=-1, keepdims=True)))
+    by_class = log_odds.T.copy()  # NumPy reduces a short last axis slowly.
+    by_class -= by_class.max(axis=0)
+    return np.asarray(by_class - np.log(np.exp(by_class).sum(axis=0))).T
 
 
 def vote(log_odds: Floats, reported: Bools) -> Ints:

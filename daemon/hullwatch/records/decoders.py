@@ -3,6 +3,7 @@
 import re
 from codecs import BOM_UTF8
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import chain
 from typing import Any
@@ -154,6 +155,13 @@ class Decoder:
     def _name_by_keys(self, rows: Rows, values: Sequence[bytes], keys: Sequence[bytes | None], aside: Aside) -> Rows:
         ids = rows.columns[self.format.id]
         unnamed = np.flatnonzero(ids == "")
+        if len(unnamed) == len(keys) and (rows.places[unnamed] == np.arange(len(keys))).all():
+            # The usual case: each message is one record, with a sound key.
+            with suppress(UnicodeDecodeError):
+                names = [key.decode() if key else "" for key in keys]
+                if all(names) and self.site not in names and max(map(len, names)) <= MAX_TEXT // 4:
+                    ids[unnamed] = names
+                    return rows
         sharers = np.bincount(rows.places[unnamed]).tolist()
         for row, place in zip(unnamed.tolist(), rows.places[unnamed].tolist(), strict=True):
             try:
