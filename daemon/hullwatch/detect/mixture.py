@@ -1,7 +1,7 @@
 """Normal traffic as a mixture of Gaussians: an ellipsoid along the axes for each cluster."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -22,6 +22,11 @@ SLACK = 3.0
 BLOCK_ROWS = 512
 FREEDOM = 24
 """Surprise has the tails of Student's t, so that many odd features count for more than a single very odd one."""
+BREADTH = 0.75
+"""Sensors' surprises add up in this power: new normal traffic tends to be odd to one sensor, and an attack to several.
+
+A lower power does better on the public data sets, but misses slow scans, which only the traffic windows show.
+"""
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,45 +36,55 @@ class Mixture:
     shares: Floats
     slack: Floats
     """How many times its variances each cluster tolerates, at no cost to its density."""
+    sensors: Ints
+    """Each column's sensor."""
 
     @classmethod
-    def fit(cls, X: Floats, rng: np.random.Generator) -> Self:
+    def fit(cls, X: Floats, sensors: Ints, rng: np.random.Generator) -> Self:
         """Start from k-means, then give each row to its likeliest cluster a few times over."""
-        mixture = cls._of(X, nearest(X, centres(X, min(MAX_CLUSTERS, 1 + len(X) // ROWS_PER_CLUSTER), rng))[0])
+        mixture = cls._of(X, sensors, nearest(X, centres(X, min(MAX_CLUSTERS, 1 + len(X) // ROWS_PER_CLUSTER), rng))[0])
         for _ in range(ROUNDS):
-            mixture = cls._of(X, np.concatenate([mixture._likeliest(rows) for rows in _blocks(X)]))
+            mixture = cls._of(X, sensors, np.concatenate([mixture._likeliest(rows) for rows in _blocks(X)]))
         return mixture
 
     def surprise(self, X: Floats) -> Floats:
-        """Twice the negative log density under each row's likeliest cluster, up to a constant."""
+        """Twice the negative log density under each row's likeliest cluster, up to a constant and to `BREADTH`."""
         return np.concatenate([self._surprise(rows) for rows in _blocks(X)])
 
     def marginal(self, columns: Ints) -> Self:
-        return type(self)(self.centres[:, columns], self.variances[:, columns], self.shares, self.slack)
+        return replace(
+            self, centres=self.centres[:, columns], variances=self.variances[:, columns], sensors=self.sensors[columns]
+        )
 
     def including(self, points: Floats) -> Self:
         """Add a cluster of the usual shape and size around each point."""
         variances = np.tile(np.average(self.variances, axis=0, weights=self.shares), (len(points), 1))
         shares = np.append(self.shares, np.full(len(points), self.shares.mean()))
         slack = np.append(self.slack, np.full(len(points), SLACK))
-        return type(self)(np.vstack([self.centres, points]), np.vstack([self.variances, variances]), shares, slack)
+        centres, variances = np.vstack([self.centres, points]), np.vstack([self.variances, variances])
+        return type(self)(centres, variances, shares, slack, self.sensors)
 
     @classmethod
-    def _of(cls, X: Floats, clusters: Ints) -> Self:
+    def _of(cls, X: Floats, sensors: Ints, clusters: Ints) -> Self:
         (sums, sizes), (squares, _) = grouped(X, clusters), grouped(X * X, clusters)
         scatter = (squares - sums**2 / sizes).clip(0)
         variances = (scatter + BORROWED * scatter.sum(axis=0) / len(X)) / (sizes + BORROWED) + FLOOR
-        return cls((sums / sizes).astype(np.float32), variances, sizes[:, 0] / len(X), np.ones(len(sizes)))
+        return cls((sums / sizes).astype(np.float32), variances, sizes[:, 0] / len(X), np.ones(len(sizes)), sensors)
 
     def _surprise(self, X: Floats) -> Floats:
         clusters = self._likeliest(X)
         squares = (X - self.centres[clusters]) ** 2 * self._precisions[clusters]
-        logs = np.einsum("nd->n", np.log(1 + squares / FREEDOM))
-        return np.asarray((FREEDOM + 1) * logs + self._costs[clusters])
+        by_sensor = (FREEDOM + 1) * np.log(1 + squares / FREEDOM) @ self._ownership
+        scale = max(by_sensor.shape[1], 1) ** ((1 / BREADTH - 1) / 2)
+        return np.asarray(np.einsum("ns->n", by_sensor**BREADTH) ** (1 / BREADTH) / scale + self._costs[clusters])
 
     def _likeliest(self, X: Floats) -> Ints:
         slopes, constants = self._quadratics
         return np.asarray((np.hstack([X * X, X]) @ slopes + constants).argmin(axis=1))
+
+    @cached_property
+    def _ownership(self) -> Floats:
+        return np.equal.outer(self.sensors, np.unique(self.sensors)).astype(np.float32)
 
     @cached_property
     def _precisions(self) -> Floats:

@@ -22,12 +22,16 @@ COVERED = 0.95
 def survey(lesson: Lesson) -> Atlas:
     rng, normal = np.random.default_rng(0), lesson.codes == 0
     rows, held = lesson.sample(normal & ~lesson.held, NORMAL_ROWS), lesson.sample(normal & lesson.held, NORMAL_ROWS)
-    mixture = _with_exemplars(Mixture.fit(lesson.X[rows], rng), lesson, rows)
+    sensors = lesson.encoding.owners[lesson.encoding.features]
+    mixture = _with_exemplars(Mixture.fit(lesson.X[rows], sensors, rng), lesson, rows)
     if len(held) >= ENOUGH_HELD:
         trials = [(mixture, held)]
     else:
         folds = [(np.delete(rows, np.s_[fold::FOLDS]), rows[fold::FOLDS]) for fold in range(FOLDS)]
-        trials = [(mixture, held), *((Mixture.fit(lesson.X[rest], rng), out) for rest, out in folds if len(rest))]
+        trials = [
+            (mixture, held),
+            *((Mixture.fit(lesson.X[rest], sensors, rng), out) for rest, out in folds if len(rest)),
+        ]
     usual = {}
     for view, (columns, present) in lesson.scopes.items():
         found = [
