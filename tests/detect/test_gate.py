@@ -59,6 +59,20 @@ def test_flipped_labels_are_refused_with_the_figures(new, harmed):
     assert figure["harm"] > figure["allowed"]
 
 
+def test_honest_labels_pass_where_they_tip_two_classes_that_look_the_same():
+    def twins(seed, normal, attacks):
+        examples = Examples.concatenate([labels(seed, "normal", guess=normal), labels(seed + 1, guess=attacks)])
+        examples.batch.numbers[:] = [900, 1200, 6, 30, 1]
+        return examples
+
+    earlier = after(FILE, twins(3, 60, 70))
+    current = train(pipeline(), earlier, RECENT, trained(), 2)
+    new = Examples.concatenate([twins(5, 30, 5), labels(7, **KNOWN)])
+    judgement = tried(current, earlier, new)
+    assert set(current.classify(twins(9, 1, 1).batch).classes) == {"login"}
+    assert judgement.accepted, judgement.reason
+
+
 def test_the_first_attack_labels_pass_even_if_the_attack_is_most_of_the_traffic():
     recent = connections(2, **CALM, flood=3000)
     assert tried(train(pipeline(), NO_LABELS, recent, None, 1), NO_LABELS, labels(3, flood=5), recent).accepted

@@ -16,6 +16,8 @@ FALSE_ALARMS, RECALL = 0.02, 0.05
 """What a candidate may give up beyond noise, since honest labels too can contradict old ones."""
 NOISE = 2.5
 """Standard deviations of McNemar's statistic. There are many checks, and a refusal quarantines labels."""
+TOSS_UP = 2 / 3
+"""A model no surer than this was right by luck. Where labels disagree, an honest batch may tip many twins at once."""
 HANDFUL = 8
 """So few prove nothing."""
 CONTRADICTING, SILENCED, FLOODED, KINDS = 0.2, 0.5, 0.2, 0.5
@@ -35,12 +37,12 @@ class Harm:
 
 def lost_labels(current: Model, candidate: Model, examples: Examples, group: str, pool: Executor) -> Iterator[Harm]:
     """The fall in each class's recall. For normal traffic that is the rise in false alarms."""
-    before, after = pool.map(
-        lambda model: model.classify(examples.batch).classes == examples.classes, (current, candidate)
-    )
+    old, new = pool.map(lambda model: model.classify(examples.batch), (current, candidate))
+    before, after = (verdicts.classes == examples.classes for verdicts in (old, new))
+    losses, wins = before & ~after & (old.confidence > TOSS_UP), after & ~before & (new.confidence > TOSS_UP)
     for name in sorted(set(examples.classes)):
         own = examples.classes == name
-        rows, lost, won = (int(flags.sum()) for flags in (own, own & before & ~after, own & after & ~before))
+        rows, lost, won = (int(flags.sum()) for flags in (own, own & losses, own & wins))
         allowed = int((FALSE_ALARMS if name == NORMAL else RECALL) * rows + NOISE * (lost + won) ** 0.5)
         yield Harm(f"{group} {name}", lost - won, allowed, rows, f"{group} {name} labels would be lost")
 
