@@ -1,13 +1,15 @@
 """Several daemons that share nothing but Kafka."""
 
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from zlib import crc32
 
 import pytest
+from kafka import KafkaAdminClient, TopicPartition
 
 from hullwatch.records.simulator import Simulator
 from hullwatch.store.packing import unpack
 from hullwatch.stream.cluster import Cluster, Topic
+from tests.records.samples import CONN, tsv, zeek_header
 from tests.rig import Daemon, until
 from tests.toy import SENSORS, classes, connections, sensors
 
@@ -121,6 +123,27 @@ def test_a_sites_records_are_never_split_among_scorers(tmp_path, broker, kafka_t
             daemon.reaches("passed_over_total", 1)
     sites = [verdict["observer"]["name"] for verdict in kafka_toy.verdicts()]
     assert (sites.count("north"), sites.count("south")) == (400, 400)
+
+
+def test_a_tsv_header_passes_to_the_next_scorer_though_its_message_is_gone(tmp_path, broker, kafka_toy):
+    topic, names = f"{kafka_toy.name}-site", ("community_id", *reversed(CONN))
+    Cluster(broker.address, kafka_toy.pipeline.kafka).ensure({topic: Topic()})
+    arguments = ["--brokers", broker.address, f"--set=name={kafka_toy.name}", f"--topic=site={topic}"]
+    arguments += ["--set=baseline.connections=200"]
+
+    def send(first, header=()):
+        rows = [tsv(CONN | {"community_id": "1:a", "uid": f"C{first + n}"}, names) for n in range(200)]
+        broker.send(topic, [(None, line) for line in [*header, *rows]])
+
+    send(0, zeek_header(names))
+    with Daemon("zeek", tmp_path / "one", *arguments) as one:
+        one.reaches("verdicts_total", 200)
+    with closing(KafkaAdminClient(bootstrap_servers=broker.address)) as admin:
+        admin.delete_records({TopicPartition(topic, 0): 100})
+    send(200)
+    with Daemon("zeek", tmp_path / "two", *arguments, "--role", "scorer") as two:
+        two.until(lambda: two.metric("verdicts_total") + two.metric("rejects_total") >= 200)
+        assert (two.metric("verdicts_total"), two.metric("rejects_total")) == (200, 0)
 
 
 def test_deciding_at_the_edge_equals_the_single_daemon_under_the_vote(kafka_toy):

@@ -33,3 +33,5 @@ class Decoded:
     """Records of other kinds, such as DNS logs among conn logs."""
     signatures: tuple[tuple[str, str], ...] = ()
     """A connection's id and a class, for each alert that `records.signatures` maps."""
+    headers: str = ""
+    """A message that would tell a new decoder how the stream's next lines are laid out."""

@@ -73,7 +73,8 @@ class Decoder:
         if self.site:
             batch.context["site"] = np.array([self.site], dtype=object).repeat(len(batch))
         labels = self.format.labels(rows.columns)
-        return Decoded(batch, rows.places, labels, tuple(aside.rejects), aside.passed_over, tuple(aside.signatures))
+        rejects, signatures = tuple(aside.rejects), tuple(aside.signatures)
+        return Decoded(batch, rows.places, labels, rejects, aside.passed_over, signatures, self.text.headers.declared())
 
     def _read_exact(self, values: Sequence[bytes]) -> Rows | None:
         """The usual case, with no Python step for each record."""

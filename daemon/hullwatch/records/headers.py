@@ -13,6 +13,8 @@ HAS_NUMBER = re.compile(rb"""[,;\t|] *["']?-?\d+(?:[.,;\t|"']|$)""")
 """Tells most rows from a header at a glance."""
 TOTAL = re.compile(rb'"?(?:grand |sub)?totals?:?"?[,;\t|]', re.IGNORECASE)
 MAX_LOGS = 64
+MAX_DECLARED = 3900
+"""Characters. A Kafka broker takes 4,096 beside a committed offset."""
 
 
 class Headers:
@@ -50,6 +52,13 @@ class Headers:
     def missing(self, names: Sequence[str]) -> list[str]:
         found = locate(self._required, names)
         return [field.name for field in self._required if field not in found]
+
+    def declared(self) -> str:
+        """Zeek's headers in force, as many as fit: first the pipeline's own log, and the newest before the older."""
+        layouts, text = [each for each in self._by_width.values() if 0 < len(each.declaration) <= MAX_DECLARED], ""
+        for layout in sorted(layouts, key=lambda each: not self.missing(each.names))[::-1]:
+            text += layout.declaration if len(text) + len(layout.declaration) <= MAX_DECLARED else ""
+        return text
 
     def _known(self, line: bytes) -> Layout | None:
         """A shipper may interleave several Zeek logs, whose rows then differ only in their widths."""

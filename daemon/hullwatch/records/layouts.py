@@ -24,6 +24,8 @@ class Layout:
     quote: str = '"'
     unset: tuple[str, ...] = ()
     wide_gaps: bool = False
+    declaration: str = ""
+    """The lines of a Zeek header that give this layout again."""
 
 
 def split(line: str, delimiter: str, quote: str = '"') -> list[str]:
@@ -78,4 +80,6 @@ class Declarations:
         unset = self._zeek.get("unset_field", "-"), self._zeek.get("empty_field", "(empty)")
         fields = self._zeek["fields"]
         names = split(fields.replace(WIDE_GAP, delimiter), delimiter, quote="")
-        return Layout("a Zeek header", names, delimiter, "", unset, WIDE_GAP in fields)
+        needed = (name for name in ("separator", "unset_field", "empty_field", "fields") if name in self._zeek)
+        declaration = "".join(f"#{name}\t{self._zeek[name]}\n" for name in needed)
+        return Layout("a Zeek header", names, delimiter, "", unset, WIDE_GAP in fields, declaration)

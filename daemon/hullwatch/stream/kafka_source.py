@@ -1,6 +1,7 @@
 """Read the sensors' or the sites' topics as a member of a consumer group."""
 
 import logging
+import re
 import time
 from collections.abc import Collection, Mapping
 from contextlib import suppress
@@ -11,6 +12,7 @@ from kafka.coordinator.assignors.range import RangePartitionAssignor
 
 from hullwatch.records.decoded import Decoded
 from hullwatch.stream.cluster import Cluster
+from hullwatch.stream.kafka_lag import Lag
 from hullwatch.stream.progress import Bookmark, Progress
 from hullwatch.stream.sharing import Alignment, SiteAssignor
 from hullwatch.stream.transport import Age, Commit, Delivery, Part
@@ -65,8 +67,8 @@ class KafkaSource:
         self._progress, self._committed = Progress({}), dict[Part, Bookmark]()
         self._alignment: Alignment | None = None
         self._paused: set[Part] = set()
-        self._ends: dict[Part, tuple[float, int]] = {}
-        self._reached: dict[Part, float] = {}
+        self._headers: dict[Part, str] = {}
+        self._lag = Lag()
         self._next_survey = self._answered = 0.0
         self.session = self.lost = 0
         self.caught_up: dict[str, float] = {}
@@ -87,10 +89,16 @@ class KafkaSource:
             if self.session == self._rebalances.count:
                 return [delivery for records in polled for delivery in self._deliveries(records)]
             self._resume()
+            return [
+                Delivery(part, self._partitions[part].topic, [headers.encode()], [None], [-1], [0.0], Age.DECIDED)
+                for part, headers in self._headers.items()
+                if headers
+            ]
         return []
 
     def note(self, delivery: Delivery, decoded: Decoded) -> None:
         self._progress.count(delivery.part, max(len(decoded.batch), len(delivery.values)))
+        self._headers[delivery.part] = decoded.headers
         if self._alignment and delivery.age is Age.NEW:
             self._alignment.check(delivery, decoded)
 
@@ -101,7 +109,8 @@ class KafkaSource:
             self._paused = set(parts)
 
     def mark(self, oldest_waiting: int | None) -> Commit:
-        session, bookmarks = self.session, self._progress.bookmarks(oldest_waiting)
+        session, offsets = self.session, self._progress.bookmarks(oldest_waiting)
+        bookmarks = {part: mark._replace(headers=self._headers[part]) for part, mark in offsets.items()}
 
         def commit() -> None:
             if bookmarks and bookmarks != self._committed and self._settled() and session == self.session:
@@ -157,7 +166,8 @@ class KafkaSource:
             self._consumer.seek(partition, bookmarks[part].rewind)
         self._consumer.resume(*partitions.values())
         self._partitions, self._progress, self.session = partitions, Progress(bookmarks), session
-        self._paused, self._ends, self._reached, self.caught_up = set(), {}, {}, {}
+        self._paused, self._lag, self.caught_up = set(), Lag(), {}
+        self._headers = {part: mark.headers for part, mark in bookmarks.items()}
         self._answered, self._from_now = time.monotonic(), False
         read = ", ".join(f"{p.topic}[{p.partition}]" for p in partitions.values())
         log.info(f"Reading {read}." if read else "Standing by: other scorers read every partition.")
@@ -165,16 +175,19 @@ class KafkaSource:
     def _bookmark(self, partition: TopicPartition, first: int, end: int) -> Bookmark:
         commit = self._consumer.committed(partition, metadata=True, timeout_ms=TIMEOUT_MS)
         if commit is None or commit.offset > end:
-            return Bookmark(*[end if self._from_now and commit is None else first] * 3)
+            start = end if self._from_now and commit is None else first
+            return Bookmark(start, start, start)
         self._count_lost(partition, first - commit.offset)
-        rewind, _, seen = commit.metadata.partition("-")
-        if not (rewind.isdigit() and seen.isdigit()):  # Another tool has set the group's offsets.
-            rewind = seen = commit.offset
-        return Bookmark(*(min(max(int(offset), first), end) for offset in (rewind, commit.offset, seen)))
+        ours = re.fullmatch(r"(\d+)-(\d+) (.*)", commit.metadata, re.DOTALL)  # Another tool may have set the offsets.
+        rewind, seen, headers = ours.groups() if ours else (commit.offset, commit.offset, "")
+        rewind, resume, seen = (min(max(int(offset), first), end) for offset in (rewind, commit.offset, seen))
+        return Bookmark(rewind, resume, seen, headers)
 
     def _commit(self, bookmarks: dict[Part, Bookmark], partitions: Mapping[Part, TopicPartition] | None = None) -> None:
         offsets = {
-            (partitions or self._partitions)[part]: OffsetAndMetadata(mark.resume, f"{mark.rewind}-{mark.seen}")
+            (partitions or self._partitions)[part]: OffsetAndMetadata(
+                mark.resume, f"{mark.rewind}-{mark.seen} {mark.headers}"
+            )
             for part, mark in bookmarks.items()
         }
         self._consumer.commit(offsets, timeout_ms=TIMEOUT_MS)
@@ -198,20 +211,12 @@ class KafkaSource:
             log.error("%s[%d]: retention deleted %d messages before they were read.", *partition, count)
 
     def _survey(self) -> None:
-        """Ask where the partitions end, which tells the lag, and whether a sensor is silent or only unread."""
-        now = time.monotonic()
+        now, positions = time.monotonic(), self._progress.positions
         self._next_survey = now + SURVEY_SECONDS
         ends = self._consumer.end_offsets(list(self._partitions.values()), TIMEOUT_MS)
-        self._answered, self.lag = time.monotonic(), dict.fromkeys(self.lag, 0)
+        self._answered = time.monotonic()
         for part, partition in self._partitions.items():
             # Markers and aborted records move the position without being delivered.
-            position = self._consumer.position(partition, TIMEOUT_MS) or self._progress.positions[part]
-            self._progress.positions[part] = position
-            self.lag[part.stream] += max(ends[partition] - position, 0)
-            for asked, end in (self._ends.setdefault(part, (now, ends[partition])), (now, ends[partition])):
-                if position >= end:
-                    self._reached[part], self._ends[part] = asked, (now, ends[partition])
-        for stream in {part.stream for part in self._partitions}:
-            self.caught_up[stream] = min(
-                self._reached.get(part, -1e9) for part in self._partitions if part.stream == stream
-            )
+            positions[part] = self._consumer.position(partition, TIMEOUT_MS) or positions[part]
+        self._lag.survey(positions, {part: ends[partition] for part, partition in self._partitions.items()}, now)
+        self.lag, self.caught_up = {stream: self._lag.messages[stream] for stream in self.lag}, self._lag.caught_up

@@ -26,6 +26,8 @@ class Bookmark(NamedTuple):
     rewind: int
     resume: int
     seen: int
+    headers: str = ""
+    """What a reader must know of the messages before `rewind`, to make sense of the later ones."""
 
 
 @dataclass(frozen=True)
