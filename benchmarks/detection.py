@@ -11,8 +11,11 @@ from threadpoolctl import threadpool_limits
 from benchmarks.detection_peers import Boosting, Forest, streamed
 from benchmarks.papers.data import KDD, KDD_TEST, KDD_TRAIN, TWENTY_PERCENT, read, trained
 from benchmarks.papers.results import percent, table
+from hullwatch.detect.encoding import Encoding
 from hullwatch.detect.examples import Examples
+from hullwatch.detect.features import allowed
 from hullwatch.detect.gate import judge
+from hullwatch.detect.geometry import centres, nearest
 from hullwatch.detect.incidents import incident_ids
 from hullwatch.detect.training import train
 from hullwatch.evaluation.runs import evaluate, evaluate_stream
@@ -31,7 +34,7 @@ VARIANTS = {
     "The vote, novelty.budget = 0 (the thesis)": [VOTE, NO_NOVELTY],
 }
 STREAMS = {"All labels": (1, "random"), "5% at random": (0.05, "random"), "1% asked for": (0.01, "asked")}
-EVERY, FOLDS = 2000, 4
+EVERY, FOLDS, CLUSTERS = 2000, 4, 48
 ZEEK_BUDGETS = (0.001, 0.003, 0.01)
 
 
@@ -67,6 +70,13 @@ def static():
         rows.append([peer.title, *rates(peer.classify(test.batch), test.classes, evaluation.unseen)])
     header = ["Model", "Five classes", "Attack or not", "False alarms", "New attacks flagged"]
     table("KDDTest+ with no new labels, in %:", header, rows)
+    verdicts = kdd_model().classify(test.batch)
+    right, groups = verdicts.classes == test.classes, {"Novel": verdicts.novel, "Others": ~verdicts.novel}
+    rows = [
+        [title, f"{own.sum():,}", percent(verdicts.confidence[own].mean()), percent(right[own].mean())]
+        for title, own in groups.items()
+    ]
+    table("Confidence against the share that is right, in %:", ["Verdicts", "Count", "Mean confidence", "Right"], rows)
 
 
 def stream():
@@ -81,28 +91,37 @@ def stream():
 
 
 def left_out():
-    """Train on the first rows of KDDTrain+ without some attack types. Every type counts the same in the means."""
+    """Train on the first rows of KDDTrain+ without some attack types and some clusters of normal traffic.
+
+    Every type and every cluster counts the same in the means.
+    """
     examples, labels = read(KDD, KDD_TRAIN)
     first, counts = np.arange(len(examples)) < TWENTY_PERCENT, np.unique(labels, return_counts=True)
     kinds = [label for label, count in zip(*counts, strict=True) if count >= 7 and KDD.class_of(label) != NORMAL]
     kinds.sort(key=KDD.class_of)
-    found = {title: [[], [], [], []] for title in VARIANTS}
+    X, normal = Encoding.fit(KDD.sensors, examples.batch, allowed(KDD))(examples.batch), examples.classes == NORMAL
+    clusters = np.where(normal, nearest(X, centres(X[normal & first], CLUSTERS, np.random.default_rng(0)))[0], -1)
+    found = {title: [[], [], [], [], []] for title in VARIANTS}
     for fold in range(FOLDS):
-        absent = np.isin(labels, kinds[fold::FOLDS])
+        absent = np.isin(labels, kinds[fold::FOLDS]) | (normal & (clusters % FOLDS == fold))
         model, known = (
             trained(KDD, examples.take(first & ~absent)),
             examples.take(np.flatnonzero(~first & ~absent)[::5]),
         )
-        for title, (right, false_alarms, flagged, named) in found.items():
+        for title, (right, false_alarms, strangers, flagged, named) in found.items():
             variant = model.with_settings(load_pipeline("nsl-kdd", VARIANTS[title]))
             given = variant.classify(known.batch).classes
             right.append(np.mean(given == known.classes))
             false_alarms.append(np.mean(given[known.classes == NORMAL] != NORMAL))
+            for cluster in range(fold, clusters.max() + 1, FOLDS):
+                rows = np.flatnonzero(clusters == cluster)[:1000]
+                strangers.append(variant.classify(examples.batch.take(rows)).alerts.mean())
             for kind in kinds[fold::FOLDS]:
                 given = variant.classify(examples.batch.take(np.flatnonzero(labels == kind)[:1000])).classes
                 flagged.append(np.mean(given != NORMAL))
                 named.append(np.mean(given == KDD.class_of(kind)))
-    header = ["Model", "Known types right", "False alarms", "Left-out types flagged", "And with the right class"]
+    header = ["Model", "Known types right", "False alarms", "Left-out normal flagged"]
+    header += ["Left-out attacks flagged", "And with the right class"]
     rows = [[title, *(percent(np.mean(shares)) for shares in columns)] for title, columns in found.items()]
     table(f"KDDTrain+ with {len(kinds)} attack types left out in turn, in %:", header, rows)
 

@@ -6,15 +6,15 @@ from typing import Any
 
 from markupsafe import Markup
 
+from hullwatch import text
 from hullwatch.detect.documents import LAST_TIME
-from hullwatch.text import printable
 
 LONGEST_VALUE = 80
 
 
 def visible(value: object) -> object:
     """Every value passes through here on its way to a page. Jinja then escapes the markup in it."""
-    return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+    return text.printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
 
 
 def moment(seconds: float, form: str = "%Y-%m-%d %H:%M:%S") -> str:
@@ -30,15 +30,7 @@ def percent(share: float | None, digits: int = 0) -> str:
 
 
 def feature(value: float | str) -> str:
-    """
-    >>> [feature(value) for value in (1234567.0, 0.03125, float("nan"), "http", "")]
-    ['1,234,567', '0.03125', '–', 'http', '–']
-    """
-    if isinstance(value, str):
-        return f"{value[:LONGEST_VALUE]}…" if len(value) > LONGEST_VALUE else value or "–"
-    if value != value:
-        return "–"
-    return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:.4g}"
+    return text.feature(value, LONGEST_VALUE, "–")
 
 
 def host(end: Mapping[str, Any]) -> str:

@@ -4,6 +4,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from hullwatch import text
 from hullwatch.arrays import Floats, Ints, strings
 from hullwatch.detect.encoding import UNSET, has_features
 from hullwatch.detect.geometry import nearest
@@ -92,12 +93,4 @@ def _held(model: Model, centre: int, feature: int) -> str:
 
 
 def _plain(value: float | str) -> str:
-    """
-    >>> [_plain(value) for value in (1234567.0, 0.03125, float("nan"), "http", "")]
-    ['1,234,567', '0.0312', 'unset', 'http', 'unset']
-    """
-    if isinstance(value, str):
-        return value[:MAX_TEXT] or "unset"
-    if value != value:
-        return "unset"
-    return f"{value:,.0f}" if 100 <= abs(value) < 1e15 else f"{value + 0:.3g}"
+    return text.feature(value, MAX_TEXT, "unset")

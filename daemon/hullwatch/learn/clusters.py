@@ -4,6 +4,7 @@ import warnings
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics import pairwise_distances_argmin
 from sklearn.mixture import BayesianGaussianMixture
 
 from hullwatch.arrays import Floats, Ints
@@ -49,15 +50,10 @@ def sampled_gibbs_clusters(X: Floats, rng: np.random.Generator) -> Ints:
     """The thesis's Gibbs sampler on a sample. The other rows join the cluster with the nearest mean."""
     sample = rng.permutation(len(X))[:GIBBS_ROWS]
     drawn = gibbs_clusters(X[sample], rng)
-    clusters = nearest(X, np.array([X[sample[drawn == cluster]].mean(axis=0) for cluster in range(drawn.max() + 1)]))
+    means = [X[sample[drawn == cluster]].mean(axis=0) for cluster in range(drawn.max() + 1)]
+    clusters: Ints = pairwise_distances_argmin(X, means)
     clusters[sample] = drawn
     return clusters
-
-
-def nearest(X: Floats, centres: Floats) -> Ints:
-    """Each row's nearest centre."""
-    offsets = centres - centres[0]
-    return np.asarray((X @ offsets.T - centres[0] @ offsets.T - (offsets**2).sum(axis=1) / 2).argmax(axis=1))
 
 
 CLUSTERINGS = {"variational": mixture_clusters, "gibbs": sampled_gibbs_clusters}

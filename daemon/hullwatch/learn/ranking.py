@@ -4,9 +4,10 @@ from concurrent.futures import Executor
 from dataclasses import dataclass
 
 import numpy as np
+from sklearn.metrics import pairwise_distances_argmin
 
 from hullwatch.arrays import Ints
-from hullwatch.learn.clusters import CLUSTERINGS, nearest
+from hullwatch.learn.clusters import CLUSTERINGS
 from hullwatch.learn.elimination import Cluster, certain_to_stay, likeliest_to_stay, stay_odds
 from hullwatch.learn.ellipsoids import Ellipsoid, enclose
 from hullwatch.learn.merging import Merged
@@ -29,7 +30,7 @@ def group(merged: Merged, covers: dict[int, Cover], clustering: str, seed: int) 
     for owner in np.unique(merged.owners).tolist():
         rows = np.flatnonzero(merged.owners == owner)
         if owner in covers:
-            labels = nearest(merged.rows[rows], np.array([ellipsoid.centre for ellipsoid in covers[owner].ellipsoids]))
+            labels = pairwise_distances_argmin(merged.rows[rows], [each.centre for each in covers[owner].ellipsoids])
         else:
             labels = CLUSTERINGS[clustering](merged.rows[rows], np.random.default_rng(seed))
         groups |= {(owner, label): rows[labels == label] for label in np.unique(labels).tolist()}

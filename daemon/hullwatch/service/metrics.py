@@ -99,7 +99,9 @@ class Metrics:
             "retrains", "Retrains, by how they ended.", "outcome", ("accepted", "refused", "failed")
         )
         self.retrain_seconds = gauge("retrain_seconds", "The last retrain, from its trigger to the swap.")
-        self.stage_seconds = gauge("retrain_stage_seconds", "Each stage of the current model's training.", "stage")
+        self.stage_seconds = gauge(
+            "retrain_stage_seconds", "Each stage of the model's training, over all views.", "stage"
+        )
         self.rows = gauge("training_rows", "Rows that the current model learned from.")
         self.rows_kept = gauge("training_rows_kept", "Rows that were left after elimination and repair.")
         self.support_vectors = gauge("support_vectors", "Support vectors of the current model.", "sensor")
