@@ -1,5 +1,6 @@
 """Several daemons that share nothing but Kafka."""
 
+import time
 from contextlib import ExitStack, closing
 from zlib import crc32
 
@@ -125,21 +126,24 @@ def test_a_sites_records_are_never_split_among_scorers(tmp_path, broker, kafka_t
     assert (sites.count("north"), sites.count("south")) == (400, 400)
 
 
-def test_a_tsv_header_passes_to_the_next_scorer_though_its_message_is_gone(tmp_path, broker, kafka_toy):
+def test_the_latest_tsv_header_passes_to_the_next_scorer_though_its_message_is_gone(tmp_path, broker, kafka_toy):
     topic, names = f"{kafka_toy.name}-site", ("community_id", *reversed(CONN))
-    Cluster(broker.address, kafka_toy.pipeline.kafka).ensure({topic: Topic()})
+    Cluster(broker.address, kafka_toy.pipeline.kafka).ensure({topic: Topic(2)})
     arguments = ["--brokers", broker.address, f"--set=name={kafka_toy.name}", f"--topic=site={topic}"]
     arguments += ["--set=baseline.connections=200"]
 
     def send(first, header=()):
         rows = [tsv(CONN | {"community_id": "1:a", "uid": f"C{first + n}"}, names) for n in range(200)]
-        broker.send(topic, [(None, line) for line in [*header, *rows]])
+        broker.send(topic, [(None, line) for line in [*header, *rows]], lambda key: 0)
 
-    send(0, zeek_header(names))
+    broker.send(topic, [(None, line) for line in zeek_header(names[::-1])], lambda key: 1)
     with Daemon("zeek", tmp_path / "one", *arguments) as one:
+        one.until(lambda: "Reading" in one.log())
+        time.sleep(2)
+        send(0, zeek_header(names))
         one.reaches("verdicts_total", 200)
     with closing(KafkaAdminClient(bootstrap_servers=broker.address)) as admin:
-        admin.delete_records({TopicPartition(topic, 0): 100})
+        admin.delete_records({TopicPartition(topic, 0): 100, TopicPartition(topic, 1): 3})
     send(200)
     with Daemon("zeek", tmp_path / "two", *arguments, "--role", "scorer") as two:
         two.until(lambda: two.metric("verdicts_total") + two.metric("rejects_total") >= 200)

@@ -67,7 +67,7 @@ class KafkaSource:
         self._progress, self._committed = Progress({}), dict[Part, Bookmark]()
         self._alignment: Alignment | None = None
         self._paused: set[Part] = set()
-        self._headers: dict[Part, str] = {}
+        self._headers: dict[str, str] = {}
         self._lag = Lag()
         self._next_survey = self._answered = 0.0
         self.session = self.lost = 0
@@ -90,15 +90,15 @@ class KafkaSource:
                 return [delivery for records in polled for delivery in self._deliveries(records)]
             self._resume()
             return [
-                Delivery(part, self._partitions[part].topic, [headers.encode()], [None], [-1], [0.0], Age.DECIDED)
-                for part, headers in self._headers.items()
-                if headers
+                Delivery(part, partition.topic, [headers.encode()], [None], [-1], [0.0], Age.DECIDED)
+                for part, partition in self._partitions.items()
+                if (headers := self._headers.get(part.stream))
             ]
         return []
 
     def note(self, delivery: Delivery, decoded: Decoded) -> None:
         self._progress.count(delivery.part, max(len(decoded.batch), len(delivery.values)))
-        self._headers[delivery.part] = decoded.headers
+        self._headers[delivery.part.stream] = decoded.headers
         if self._alignment and delivery.age is Age.NEW:
             self._alignment.check(delivery, decoded)
 
@@ -110,7 +110,7 @@ class KafkaSource:
 
     def mark(self, oldest_waiting: int | None) -> Commit:
         session, offsets = self.session, self._progress.bookmarks(oldest_waiting)
-        bookmarks = {part: mark._replace(headers=self._headers[part]) for part, mark in offsets.items()}
+        bookmarks = {part: mark._replace(headers=self._headers.get(part.stream, "")) for part, mark in offsets.items()}
 
         def commit() -> None:
             if bookmarks and bookmarks != self._committed and self._settled() and session == self.session:
@@ -167,7 +167,7 @@ class KafkaSource:
         self._consumer.resume(*partitions.values())
         self._partitions, self._progress, self.session = partitions, Progress(bookmarks), session
         self._paused, self._lag, self.caught_up = set(), Lag(), {}
-        self._headers = {part: mark.headers for part, mark in bookmarks.items()}
+        self._headers = {part.stream: mark.headers for part, mark in bookmarks.items() if mark.headers}
         self._answered, self._from_now = time.monotonic(), False
         read = ", ".join(f"{p.topic}[{p.partition}]" for p in partitions.values())
         log.info(f"Reading {read}." if read else "Standing by: other scorers read every partition.")
@@ -190,7 +190,12 @@ class KafkaSource:
             )
             for part, mark in bookmarks.items()
         }
-        self._consumer.commit(offsets, timeout_ms=TIMEOUT_MS)
+        try:
+            self._consumer.commit(offsets, timeout_ms=TIMEOUT_MS)
+        except errors.OffsetMetadataTooLargeError:
+            if not any(mark.headers for mark in bookmarks.values()):
+                raise
+            self._commit({part: mark._replace(headers="") for part, mark in bookmarks.items()}, partitions)
         self._committed = bookmarks
 
     def _skip_deleted(self, *partitions: TopicPartition) -> None:
