@@ -14,5 +14,12 @@ _controller = cache(ThreadpoolController)
 @contextmanager
 def workers(n_jobs: int | None) -> Iterator[Executor]:
     """The products are too small for BLAS to split well, so each thread gets a BLAS of one."""
-    with _controller().limit(limits=1), ThreadPoolExecutor(effective_n_jobs(n_jobs)) as pool:
-        yield pool
+    with _controller().limit(limits=1):
+        pool, interrupted = ThreadPoolExecutor(effective_n_jobs(n_jobs)), False
+        try:
+            yield pool
+        except KeyboardInterrupt:
+            interrupted = True
+            raise
+        finally:
+            pool.shutdown(wait=not interrupted, cancel_futures=True)
