@@ -1,6 +1,7 @@
 """A second process that classifies batches while the daemon reads the next. It runs only under heavy load."""
 
 import logging
+import pickle
 import time
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
@@ -67,7 +68,7 @@ class Assistant:
     def _fetch(self, answer: Future[Verdicts]) -> Verdicts | None:
         try:
             return None if answer.cancel() else answer.result(PATIENCE_SECONDS)
-        except (*GONE, TimeoutError):
+        except GONE:  # A time-out is an OSError too.
             if ending := self.close():
                 log.warning("The second scoring process %s. Scoring goes on in one.", ending)
                 self._resting_until = time.monotonic() + IDLE_SECONDS
@@ -81,20 +82,23 @@ class _Line:
         self._child, self._threads = Child(__name__), ThreadPoolExecutor(2)
         self._sending, self._receiving = Lock(), Lock()
         self._model: Model | None = None
+        self._pickled = self._sent = b""
         self.greeting = self._threads.submit(self._child.channel.recv)
 
     def ask(self, model: Model, batch: Batch) -> Future[Verdicts]:
-        return self._threads.submit(self._exchange, model, batch)
+        if model is not self._model:  # In the caller's thread, because using a model fills its caches.
+            self._model, self._pickled = model, pickle.dumps(model)
+        return self._threads.submit(self._exchange, self._pickled, batch)
 
     def end(self) -> str:
         self._child.kill()
         self._threads.shutdown(cancel_futures=True)
         return self._child.end()
 
-    def _exchange(self, model: Model, batch: Batch) -> Verdicts:
+    def _exchange(self, model: bytes, batch: Batch) -> Verdicts:
         with self._sending:
-            self._child.channel.send((None if model is self._model else model, batch))
-            self._model = model
+            self._child.channel.send((None if model is self._sent else model, batch))
+            self._sent = model
             self._receiving.acquire()  # Before the next may send, so that answers are taken in their order.
         try:
             verdicts: Verdicts = self._child.channel.recv()
@@ -108,11 +112,11 @@ def assist() -> None:
     tune_for_scoring()
     with suppress(*GONE):
         daemon.send(True)
-        model, batch = daemon.recv()
         while True:
+            pickled, batch = daemon.recv()
+            if pickled:
+                model = pickle.loads(pickled)
             daemon.send(model.classify(batch))
-            newer, batch = daemon.recv()
-            model = newer or model
 
 
 if __name__ == "__main__":

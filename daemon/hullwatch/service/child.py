@@ -6,7 +6,7 @@ import sys
 from multiprocessing.connection import Connection, Pipe
 from typing import Any
 
-GONE = (EOFError, ConnectionError)
+GONE = (EOFError, OSError)
 
 
 class Child:

@@ -50,7 +50,6 @@ class Daemon:
         if self.scorer:
             self.scorer.finish(at_once=True)
         self._checkpoint(stopping)
-        self.serving.assistant.close()
 
     def _chores(self, timeout: float) -> bool:
         """All but scoring. Returns whether more may be waiting."""
@@ -76,7 +75,8 @@ class Daemon:
             self.forwarder.checkpoint()
         if self.scorer:
             self.scorer.remember()
-            self.scorer.commit()
+            if self._delivered(stopping):  # Remembering forwards alerts to a trainer elsewhere.
+                self.scorer.commit()
 
     def _delivered(self, stopping: Event) -> bool:
         """While the broker is away this waits, so that lag grows in Kafka and memory does not."""

@@ -84,6 +84,7 @@ def on_files(
     serving, sink = Serving(metrics), FileSink(output)
     state.db.set_mark("role", "all")
     with (
+        closing(serving.assistant),
         closing(FileSource(paths, state.recent_db, from_now=from_now)) as source,
         closing(Trainer(pipeline, state, serving, lambda kind, data: None, metrics)) as trainer,
     ):
@@ -118,6 +119,7 @@ def on_kafka(
     state.db.set_mark("role", role.name)
 
     with ExitStack() as stack:
+        stack.callback(serving.assistant.close)
         producer = stack.enter_context(closing(Producer(cluster)))
         producer.prepare(topics)
         sink = KafkaSink(producer, pipeline)

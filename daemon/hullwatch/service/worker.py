@@ -41,9 +41,9 @@ class Worker:
         return self._child
 
     def start(self, job: Job) -> None:
+        child, self.job, self._since = self.warm(), job, time.monotonic()
         with suppress(*GONE):  # `result` tells of a process that has died.
-            self.job, self._since = job, time.monotonic()
-            self.warm().channel.send(job)
+            child.channel.send(job)
 
     def result(self) -> Version | str | None:
         """The job's version, or why it failed, or None while it runs."""
