@@ -58,6 +58,22 @@ def test_exported_labels_train_the_same_classes_elsewhere_and_a_batch_can_be_ret
     assert toy.command("labels", "export", ...).stdout == exported.read_text()
 
 
+def test_a_label_given_with_no_daemon_running_is_exported_with_its_record(toy):
+    rows = [row | {"label": "NA"} for row in connections(3, "worm")]
+    assert "0 had a label" in toy.command("train", ..., write_table(toy.folder / "t.csv", rows)).stderr
+    message = json.dumps({"id": rows[0]["id"], "label": "slammer", "class": "other", "batch": "mine"})
+    sent = toy.command("label", ..., "--file", "-", "--class", "worm", input=message)
+    assert sent.stderr == "Sent 1 label as the batch mine.\n"
+    exported = json.loads(toy.command("labels", "export", ..., "--batch", "mine").stdout)
+    assert (exported["class"], exported["record"]["rate"]) == ("worm", rows[0]["rate"])
+
+
+def test_a_file_with_a_bad_label_names_its_line_and_sends_nothing(toy):
+    done = toy.command("label", ..., "--file", "-", input="id,label\nC1,scan\nC2,unknown\n", status=1)
+    assert done.stderr.startswith("standard input, line 3: ")
+    assert "scan" not in toy.command("labels", "list", ...).stdout
+
+
 def test_a_file_of_labels_can_retract(toy):
     first, *rest = toy.command("labels", "export", ...).stdout.splitlines()
     toy.command("label", ..., "--file", "-", input=json.dumps({"id": json.loads(first)["id"], "label": None}))
@@ -112,6 +128,7 @@ def test_a_file_that_fails_midway_stores_nothing(toy):
         ("check nothing", "no such file or built-in pipeline"),
         ("check zeek --set retrain.every=soon", "retrain.every"),
         ("check zeek --set retrian.every=1", "retrian"),
+        ("check zeek --set train.features=['duraton']", "no sensor has 'duraton'"),
         ("check zeek .", "directory"),
         ("train zeek missing.log", "missing.log: no such file"),
         ("train zeek - --set train.device=cuda", "train.device"),

@@ -63,7 +63,9 @@ def test_a_refused_model_shows_why_and_cannot_be_returned_to(toy):
             "earlier dos": {"harm": 90, "allowed": 12, "of": 300},
             "new alerts": {"harm": 0, "allowed": 9, "of": 40},
         }
-        state.models.record(replace(first, number=2, parent=1, status="refused", reason="it got worse", figures=checks))
+        state.models.record(
+            replace(first, number=2, parent=1, status="refused", reason="It got worse.", figures=checks)
+        )
     analyst = Analyst(toy.state, toy.pipeline)
     page = analyst.press("m")
     assert "Model 2 refused" in page

@@ -24,7 +24,7 @@ def test_a_known_attack_is_explained_by_a_sensor_that_reported():
 def test_an_unseen_category_is_shown_but_cut_short():
     batch = connections(3, web=1)
     batch.categories[0, 0] = "x" * 1000
-    assert f"service is {'x' * 40} (normally http)" in said(baseline(), batch)[0]
+    assert f"service is {'x' * 40}… (normally http)" in said(baseline(), batch)[0]
 
 
 def test_a_fusion_centre_names_the_sensor_only():

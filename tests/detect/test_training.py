@@ -156,8 +156,6 @@ def test_the_tree_keeps_the_features_that_matter():
 def test_features_that_are_left_out_reach_neither_svms_nor_novelty():
     model = train(pipeline(train={"features": ["count", "ports"]}), SMALL, NO_TRAFFIC, None, 1)
     assert share(model, "normal", leak=100) > 0.9
-    with pytest.raises(HullwatchError, match="no sensor has 'port'"):
-        train(pipeline(train={"features": ["port"]}), SMALL, NO_TRAFFIC, None, 1)
 
 
 def test_balance_gives_disputed_ground_to_the_rare_class():

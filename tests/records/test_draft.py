@@ -78,3 +78,8 @@ def test_the_user_can_name_the_label_and_zero_is_harmless(drafted):
 def test_a_table_that_allows_no_pipeline_says_why(drafted, content, words):
     with pytest.raises(HullwatchError, match=words):
         drafted(content)
+
+
+def test_zeeks_destination_port_is_a_feature_and_its_source_port_is_not(drafted):
+    rows = [{"id.orig_p": 40000 + n % 7, "id.resp_p": [22, 443][n % 2], "label": "benign"} for n in range(40)]
+    assert drafted(table(rows))[0].numbers == ("id.resp_p",)

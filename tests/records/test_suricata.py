@@ -3,6 +3,7 @@ import pytest
 
 from hullwatch.pipeline.loading import load_pipeline
 from tests.records.samples import decode, features, line
+from tests.rig import hullwatch
 
 SURICATA = load_pipeline("suricata")
 START = "2023-11-15T00:13:20.250000+0200"
@@ -71,3 +72,11 @@ def test_alerts_label_their_flows_by_the_map_but_reputation_rules_do_not(rule, c
 def test_a_broken_flow_is_rejected(change):
     decoded = decode(SURICATA, [line(FLOW | change), line(FLOW)])
     assert ([reject.place for reject in decoded.rejects], len(decoded.batch)) == ([0], 1)
+
+
+def test_check_and_evaluate_count_the_labels_that_alerts_give(tmp_path):
+    flows = [line(FLOW | {"flow_id": number}) for number in range(70, 90)]
+    (tmp_path / "eve.json").write_bytes(b"\n".join([alert(5, "Misc", "A scan"), *flows]))
+    words = "suricata", tmp_path / "eve.json", '--set=records.signatures={"5" = "probe"}'
+    assert "labels too. probe: 1" in hullwatch("check", *words).stdout
+    assert "1 had a label" in hullwatch("evaluate", *words, "--labels", 1, "--state", tmp_path / "none").stderr

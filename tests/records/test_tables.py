@@ -44,6 +44,8 @@ SAVED = {
     "line break in a cell": CLEAN.replace(",a", ',"one\n\n""two"", 3"'),
     "column twice": "peers," + HEADER + "3," + ROWS.replace("\n0", "\n12,0"),
     "ARFF": ARFF,
+    "JSON with comments": '# exported, by me\n{"seconds":2,"proto":"tcp","sent_bytes":1500,"error_rate":0.25,"peers":3,'
+    '"label":"Smurf."}\n# more\n{"seconds":0,"proto":"udp","sent_bytes":40,"error_rate":1,"peers":12,"label":"BENIGN"}',
 }
 
 
@@ -76,6 +78,17 @@ def test_gzip_and_standard_input_give_the_same_rows_and_ids(saved, monkeypatch, 
     for source in ("-", saved(content, "any name")):
         assert_clean(*(result := read(TOY, source)))
         assert result[0].ids.tolist() == read(TOY, saved(CLEAN))[0].ids.tolist()
+
+
+@pytest.mark.parametrize("number", ["7", "7.0"])
+def test_a_row_number_is_no_id(saved, number):
+    one, other = (read(TOY, saved(f"id,{HEADER}{number},{row}\n"))[0].ids[0] for row in ROWS.split())
+    assert one != other
+
+
+@pytest.mark.parametrize("mark", ["-", "?", "NA", "N/A", "null", "NaN"])
+def test_a_mark_for_nothing_is_no_label(saved, mark):
+    assert list(read(TOY, saved(CLEAN.replace("Smurf.", mark)))[1]) == ["", "BENIGN"]
 
 
 def test_chunk_boundaries_change_nothing(saved, monkeypatch):

@@ -64,7 +64,10 @@ def evaluate(
         check_names(file, chunk)
         chunks.append(chunk)
     truth = np.concatenate([nothing.ids, *(chunk.labels for chunk in chunks)])
-    batch = Batch.concatenate([nothing, *(chunk.batch for chunk in chunks)]).take(known := truth != "")
+    batch = Batch.concatenate([nothing, *(chunk.batch for chunk in chunks)])
+    signed = {id_: class_ for chunk in chunks for id_, class_ in chunk.signatures}
+    truth[truth == ""] = [signed.get(id_, "") for id_ in batch.ids[truth == ""]]
+    batch = batch.take(known := truth != "")
     tell(f"{tally} {len(batch):,} had a label.")
 
     with progress("Evaluating", len(batch)) as show:

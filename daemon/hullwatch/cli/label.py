@@ -57,43 +57,51 @@ def label(
         raise HullwatchError(
             f"With these options, give {' and '.join(wanted) or 'no ID and no LABEL'}. --help has examples."
         )
-    given: dict[str, Any] = {"label": None} if retract else {"class": class_, "batch": new_batch()}
+    batch = new_batch()
+
+    def completed(message: dict[str, Any]) -> Label:
+        if retract or message["label"] is None:
+            return checked({"id": message["id"], "label": None} if retract else message)
+        return checked({"batch": batch} | message | ({"class": class_} if class_ else {}))
+
     if file:
         from hullwatch.records.label_files import read_labels
 
-        messages = [{"id": m["id"]} | given if retract else given | m if m["label"] else m for m in read_labels(file)]
+        if not (labels := list(read_labels(file, completed))):
+            raise HullwatchError(f"{file}: there are no labels in it.")
     else:
-        given |= {} if retract else {"label": words[-1]}
         ids = (
             _selected(pipeline, folder, _selection(incident, src, dst, since, until), dry_run)
             if selecting
             else words[:1]
         )
-        messages = [{"id": id_} | given for id_ in ids]
-    labels = [checked(message) for message in messages]
+        labels = [completed({"id": id_, "label": None if retract else words[-1]}) for id_ in ids]
     if dry_run:
         tell(f"Would send {counted(len(labels), 'retraction' if retract else 'label')}.")
         return
     send(pipeline, folder, brokers, labels)
-    tell(
-        f"Sent {counted(len(labels), 'retraction')}."
-        if retract
-        else f"Sent {counted(len(labels), 'label')} as the batch {given['batch']}."
-    )
+    tell(f"Sent {_described(labels)}.")
+
+
+def _described(labels: Sequence[Label]) -> str:
+    """A file's labels keep the batches that it names."""
+    given = [label for label in labels if label.label is not None]
+    batches = {label.batch for label in given}
+    where = f"as the batch {given[0].batch}" if len(batches) == 1 else f"in the file's {len(batches):,} batches"
+    parts = {f"{counted(len(given), 'label')} {where}": len(given)}
+    parts[counted(len(labels) - len(given), "retraction")] = len(labels) - len(given)
+    return " and ".join(words for words, count in parts.items() if count)
 
 
 def send(pipeline: Pipeline, folder: Path | None, brokers: str | None, labels: Sequence[Label]) -> None:
-    from hullwatch.service.teaching import send_to_kafka, send_to_state
+    from hullwatch.service.teaching import match, send_to_kafka, send_to_state
 
     if brokers:
         send_to_kafka(pipeline, brokers, labels)
         return
     with opened(folder, pipeline, create=any(label.record for label in labels)) as state:
         send_to_state(pipeline, state, labels)
-        waiting = [
-            label.id for label in state.labels.listed(ids=[str(label.id) for label in labels]) if not label.revision
-        ]
-        if lost := len(set(waiting).difference(*(found.batch.ids for found in state.recent.find(waiting)))):
+        if lost := match(pipeline, state, [str(label.id) for label in labels]):
             tell(f"{counted(lost, 'connection')} not found in {state.path}. A label waits until its connection comes.")
 
 

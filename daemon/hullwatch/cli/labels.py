@@ -2,6 +2,7 @@
 
 from collections import Counter
 from itertools import islice
+from pathlib import Path
 from typing import Annotated
 
 import msgspec
@@ -37,6 +38,8 @@ def list_(
     with opened(folder, pipeline_of(name, settings)) as state:
         learned = current.revision if (current := state.models.current()) else 0
         labels = [label for label in state.labels.listed(batch=batch) if not (unmatched and label.revision)]
+        if batch and not state.labels.ids_in(batch):
+            raise _no_batch(state.path, batch)
     if batch or unmatched:
         rows = [
             (label.id, label.label, label.class_, label.source, clock(label.time), label.status(learned))
@@ -74,6 +77,8 @@ def export(
                         Label(label.id, label.label, label.class_, label.source, label.batch, record)
                     ).decode()
                 )
+        if not batch and (aside := state.labels.quarantined()):
+            tell(f"Left out {counted(aside, 'label')} in quarantine. `hullwatch labels release` puts them in force.")
 
 
 @app.command()
@@ -94,7 +99,7 @@ def retract(
     with opened(folder, pipeline) as state:
         ids = state.labels.ids_in(batch)
     if not ids:
-        raise HullwatchError(f"{state.path}: there is no batch {batch}. `hullwatch labels list` shows them.")
+        raise _no_batch(state.path, batch)
     send(pipeline, folder, brokers, [Label(id_, None, batch=batch) for id_ in ids])
     tell(f"Retracted {counted(len(ids), 'label')}.")
 
@@ -118,3 +123,7 @@ def release(
         if not (released := state.labels.release(batch, vouched=True)):
             raise HullwatchError(f"{state.path}: no label {f'of {batch} ' if batch else ''}is in quarantine.")
     tell(f"Released {counted(released, 'label')}.")
+
+
+def _no_batch(folder: Path, batch: str) -> HullwatchError:
+    return HullwatchError(f"{folder}: there is no batch {batch}. `hullwatch labels list` shows them.")

@@ -46,16 +46,23 @@ def check(
 def _check_file(pipeline: Pipeline, file: str) -> bool:
     from hullwatch.records.files import describe
 
-    tally, labels = Tally(), Counter[str]()
+    tally, labels, signed = Tally(), Counter[str](), dict[str, str]()
     # A pipe can be read only once.
     print(printable(f"{file}: {describe(pipeline, file)}" if Path(file).is_file() else f"{file}:"))
     for _, chunk in tally.read(pipeline, [file]):
         labels.update(chunk.labels.tolist())
+        signed.update(chunk.signatures)
     classes = Counter[str]()
     for label, count in labels.items():
         classes[pipeline.class_of(label) if label else "no label"] += count
-    print(printable(f"  {tally} {', '.join(f'{class_}: {count:,}' for class_, count in classes.most_common(20))}"))
+    print(printable(f"  {tally} {_listed(classes)}"))
+    if signed:
+        print(printable(f"  Its alerts give labels too. {_listed(Counter(signed.values()))}"))
     return not tally.rejects
+
+
+def _listed(classes: Counter[str]) -> str:
+    return ", ".join(f"{class_}: {count:,}" for class_, count in classes.most_common(20))
 
 
 def init(

@@ -4,7 +4,6 @@ import numpy as np
 from sklearn.tree import DecisionTreeClassifier
 
 from hullwatch.arrays import Floats, Ints
-from hullwatch.errors import HullwatchError
 from hullwatch.pipeline.settings import Pipeline
 
 IMPORTANCE = 0.99
@@ -14,8 +13,6 @@ IMPORTANCE = 0.99
 def allowed(pipeline: Pipeline) -> tuple[int, ...]:
     """The features that `train.features` names, or else all, as indices into the numbers and then the categories."""
     names, wanted = pipeline.numbers + pipeline.categories, pipeline.train.features
-    if strangers := [name for name in wanted if name not in names]:
-        raise HullwatchError(f"train.features: no sensor has {strangers[0]!r}. Name only features of the pipeline.")
     return tuple(index for index, name in enumerate(names) if not wanted or name in wanted)
 
 

@@ -53,6 +53,6 @@ def judge(pipeline: Pipeline, current: Model, candidate: Model, examples: Exampl
     worst = max(found, key=lambda harm: (harm.count + 1) / (harm.allowed + 1))
     if worst.count > worst.allowed:
         return Judgement(
-            False, f"{worst.count:,} of {worst.rows:,} {worst.what}; {worst.allowed:,} would pass", figures
+            False, f"{worst.count:,} of {worst.rows:,} {worst.what}; {worst.allowed:,} would pass.", figures
         )
-    return Judgement(True, "no worse than the current model", figures)
+    return Judgement(True, "No worse than the current model.", figures)

@@ -65,6 +65,8 @@ class Pipeline(Struct, frozen=True, forbid_unknown_fields=True, dict=True):
         for kind, names in (("feature", self.numbers + self.categories), ("topic", topics), ("label", labels)):
             if twice := [name for name, count in Counter(names).items() if count > 1]:
                 raise ValueError(f"The {kind} {twice[0]!r} is listed twice")
+        if strangers := [name for name in self.train.features if name not in self.numbers + self.categories]:
+            raise ValueError(f"train.features: no sensor has {strangers[0]!r}. Name only features of the pipeline")
         if self.records.joined and self.sites:
             raise ValueError("Sites carry whole records, so they cannot go with records.joined")
 

@@ -127,6 +127,9 @@ class Decoder:
             found.lines.append(piece)
             found.line_places.append(place)
             return
+        if self._reads_file and piece.startswith(b"#"):
+            aside.passed_over += 1
+            return
         if not (records := self._exact(piece)):
             inner = self.format.unwrap(parse(piece), aside)
             if isinstance(inner, dict):

@@ -15,6 +15,7 @@ Kind = Literal["number", "time", "date", "flag", "text", "name", "hex"]
 """A `date` is a time that is unset when unreadable. A `name` is text, or a whole number that stands for it."""
 
 NO_NUMBER = ("", "-", "?", "(empty)", "na", "null")
+NO_LABEL = frozenset({*NO_NUMBER, "n/a", "#n/a", "nan"})
 FLAGS = {"t": 1.0, "true": 1.0, "f": 0.0, "false": 0.0}
 
 

@@ -1,12 +1,12 @@
 """Files of labels: JSON Lines of label messages, or a table with the columns id and label."""
 
 import csv
-from collections.abc import Iterable, Iterator
-from itertools import chain, dropwhile
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, dropwhile, filterfalse
+from typing import Any, TypeVar
 
 from hullwatch.errors import HullwatchError
-from hullwatch.records.fields import Fault, Field, locate
+from hullwatch.records.fields import NO_LABEL, Fault, Field, locate
 from hullwatch.records.json_records import parse
 from hullwatch.records.layouts import widest
 from hullwatch.records.lines import chunks, name_of
@@ -15,17 +15,22 @@ ID = Field("id", "name", aliases=("event.id", "uid"))
 LABEL = Field("label", "name")
 FIELDS = (ID, LABEL, Field("class", "name"), Field("source", "name"))
 
+Converted = TypeVar("Converted")
 
-def read_labels(path: str) -> Iterator[dict[str, Any]]:
-    """Each label as a label message. The first line that is no label raises."""
+
+def read_labels(path: str, convert: Callable[[dict[str, Any]], Converted]) -> Iterator[Converted]:
+    """Each label as a label message, converted. The first line that is no label raises."""
     lines = _Numbered(line for chunk in chunks(str(path)) for line in chunk.lines)
     try:
-        filled = dropwhile(lambda line: not line.strip(), lines)
+        filled = dropwhile(lambda line: _is_remark(line) and not _columns(line), lines)
         if (first := next(filled, None)) is not None:
-            yield from (_from_json if first.lstrip().startswith("{") else _from_table)(chain([first], filled))
+            read = _from_json if first.lstrip().startswith(("{", "[")) else _from_table
+            yield from map(convert, read(chain([first], filled)))
     except UnicodeDecodeError:
         raise HullwatchError(f"{name_of(path)}, line {lines.number}: not UTF-8 text. Save it as UTF-8.") from None
-    except (Fault, csv.Error) as fault:
+    except (Fault, csv.Error, HullwatchError) as fault:
+        if not lines.number:
+            raise
         raise HullwatchError(f"{name_of(path)}, line {lines.number}: {fault}") from None
 
 
@@ -39,8 +44,18 @@ class _Numbered:
             yield line.decode("utf-8-sig") + "\n"
 
 
+def _is_remark(line: str) -> bool:
+    return line.lstrip()[:1] in ("", "#")
+
+
+def _columns(line: str) -> dict[Field, list[int]]:
+    """Nothing, unless the line is a header."""
+    found = locate(FIELDS, widest(line.rstrip("\n"))[1])
+    return found if {ID, LABEL} <= found.keys() else {}
+
+
 def _from_json(lines: Iterator[str]) -> Iterator[dict[str, Any]]:
-    for line in filter(str.strip, lines):
+    for line in filterfalse(_is_remark, lines):
         message = parse(line.encode())
         if not ID.read(message.get("id")) or "label" not in message:
             raise Fault("no_id", 'A label needs both fields, as in {"id": "C1", "label": "scan"}.')
@@ -53,20 +68,29 @@ def _from_json(lines: Iterator[str]) -> Iterator[dict[str, Any]]:
 def _from_table(lines: Iterator[str]) -> Iterator[dict[str, Any]]:
     for line in lines:
         delimiter, header = widest(line.rstrip("\n"))
-        if {ID, LABEL} <= (found := locate(FIELDS, header)).keys():
+        if found := _columns(line):
             break
-        if len(header) > 1 and all(cell.strip() for cell in header):
+        if len(header) > 1 and all(cell.strip() for cell in header) and not _is_remark(line):
             raise Fault("missing_features", "The header must name the columns id and label.")
     else:
         raise Fault("missing_features", "No header names the columns id and label. Add one.")
     if any(len(places) > 1 for places in found.values()):
         raise Fault("malformed", "The header names a column twice. Remove one.")
+    # A first column of notes may begin with a #, so there only a short line is a comment.
+    leads = 0 in found[ID] + found[LABEL]
+    lines = (
+        line
+        for line in lines
+        if not (line.startswith("#") and (line.count(delimiter) < len(header) - 1 or (leads and line[1].isspace())))
+    )
     for cells in csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True):
         if cells == header or not "".join(cells).strip():
             continue
         if len(cells) <= max(found[ID] + found[LABEL]) or "".join(cells[len(header) :]).strip():
             raise Fault("malformed", f"The row has {len(cells)} cells, not {len(header)}. Mend it or remove it.")
         message = {field.name: field.read(cells[at].strip()) for field, (at,) in found.items() if at < len(cells)}
-        if not (message["id"] and message["label"]):
-            raise Fault("no_id", "The row lacks its id or its label. Fill it in or remove it.")
+        if not message["id"] or str(message["label"]).lower() in NO_LABEL:
+            raise Fault(
+                "no_id", "The row lacks its id or its label. Fill it in or remove it. --retract withdraws labels."
+            )
         yield {name: value for name, value in message.items() if value}

@@ -24,6 +24,7 @@ TIME = re.compile(r"\d{1,4}[-/.]\d\d?[-/.]\d{2,4}([ T].*)?|\d\d?:\d\d(:\d\d.*)?|
 ID_WORDS = {"id", "uid", "uuid", "guid", "index", "idx", "unnamed", "rowid", "flowid", "seq"}
 TIME_WORDS = {"ts", "timestamp", "date", "datetime", "stime", "ltime", "epoch"}
 ADDRESS_WORDS = {"addr", "address", "srcip", "dstip", "saddr", "daddr", "srcaddr", "dstaddr", "mac", "sport"}
+SOURCE_PORTS = (["src", "port"], ["source", "port"], ["id", "orig", "p"])
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,11 +47,12 @@ class Column:
         words, total, distinct = self.words, self.values.total(), len(self.values)
         if not words or not total:
             return "it is empty" if words else "it has no name"
-        if self._all(ADDRESS) or words[-1] in {*ADDRESS_WORDS, "ip"} or words in (["src", "port"], ["source", "port"]):
+        if self._all(ADDRESS) or words[-1] in {*ADDRESS_WORDS, "ip"} or words in SOURCE_PORTS:
             return "it looks like an address"
         if self._all(TIME) or words[-1] in TIME_WORDS:
             return "it looks like a time"
-        if {words[0], words[-1]} & ID_WORDS or words == ["no"] or (total > 10 and self._counts_rows()):
+        ends = set() if words[-1] in ("p", "port") else {words[0], words[-1]}
+        if ends & ID_WORDS or words == ["no"] or (total > 10 and self._counts_rows()):
             return "it looks like an id"
         if not self.is_numeric and distinct > max(10, 0.5 * total):
             return "it looks like an id or free text"

@@ -9,8 +9,8 @@ from hullwatch.arrays import Strings
 from hullwatch.errors import HullwatchError
 from hullwatch.pipeline.settings import Pipeline
 from hullwatch.records.batch import Batch
-from hullwatch.records.context import KINDS, context_of
-from hullwatch.records.fields import Field, Kind, plain
+from hullwatch.records.context import KINDS, context_of, respelled
+from hullwatch.records.fields import NO_LABEL, Field, Kind, plain
 from hullwatch.records.rows import Aside, Columns
 
 
@@ -62,7 +62,7 @@ class Table:
         return False
 
     def labels(self, columns: Columns) -> Strings:
-        return columns[self.pipeline.records.label]
+        return respelled(columns[self.pipeline.records.label], lambda label: "" if label.lower() in NO_LABEL else label)
 
     def batch(self, columns: Columns) -> Batch:
         """The connections, each by itself."""

@@ -12,7 +12,7 @@ from hullwatch.records.limits import MAX_CELL_LINES
 from hullwatch.records.rows import Aside, Rows
 from hullwatch.records.table import Table
 
-ROW_NUMBER_DIGITS = 9
+ROW_NUMBER = re.compile(r"\d{1,9}(?:[.,]0+)?")
 
 
 class TextRecords:
@@ -50,7 +50,7 @@ class TextRecords:
         rows = read_rows(self._format.fields, layout, lines, places, aside)
         # Every file counts its rows from the start again, so a row's number names no connection.
         ids = rows.columns[self._format.id]
-        ids[[row for row, id in enumerate(ids.tolist()) if id.isdigit() and len(id) <= ROW_NUMBER_DIGITS]] = ""
+        ids[[row for row, id in enumerate(ids.tolist()) if ROW_NUMBER.fullmatch(id)]] = ""
         return rows
 
 

@@ -100,7 +100,7 @@ class Archive:
             self._drop(list(islice(self.unmatched, len(self.unmatched) - MAX_UNMATCHED + LOOKUPS)))
         self._metrics.unmatched.set(len(self.unmatched))
         if (missing := [id_ for id_ in ids if id_ in self.unmatched]) and self._news.due():
-            log.info("%d labels wait for their connections, such as %r.", len(self.unmatched), missing[0])
+            log.info("Labels that wait for their connections: %d, such as %r.", len(self.unmatched), missing[0])
         return True
 
     def _drop(self, ids: list[str]) -> None:

@@ -65,5 +65,15 @@ def send_to_state(pipeline: Pipeline, state: State, labels: Sequence[Label]) -> 
                 )
 
 
+def match(pipeline: Pipeline, state: State, ids: Sequence[str]) -> int:
+    """Give labels their connections, as a daemon would if one ran. Returns how many connections were not found."""
+    waiting = {label.id for label in state.labels.listed(ids=ids) if not label.revision}
+    if not (found := list(state.recent.find(waiting))):
+        return len(waiting)
+    decided = Decided.concatenate(found)
+    state.labels.attach(pipeline, decided.batch, decided.verdicts.classes.tolist())
+    return len(waiting) - len(decided)
+
+
 def _chunks(labels: Sequence[Label]) -> Iterator[Sequence[Label]]:
     return (labels[start : start + CHUNK] for start in range(0, len(labels), CHUNK))
