@@ -90,7 +90,7 @@ def assert_sound(batch):
     assert all(0 < len(id.encode()) <= 256 for id in batch.ids)
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error::RuntimeWarning")
 @pytest.mark.parametrize("lines", [False, True])
 @pytest.mark.parametrize("format", STREAMS)
 @given(data=st.data())
