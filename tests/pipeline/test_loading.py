@@ -25,6 +25,13 @@ def test_set_beats_the_environment_which_beats_the_file_which_beats_what_it_exte
     assert (pipeline.name, pipeline.train.presume_normal, pipeline.fusion.rule) == ("zeek", True, "vote")
 
 
+@pytest.mark.parametrize("text", ["2027", "1e345678", "0x1F", "true", "inf", "2027-01-01"])
+def test_a_setting_that_takes_text_keeps_text_that_looks_like_another_value(text, monkeypatch):
+    monkeypatch.setenv("HULLWATCH__KAFKA__USERNAME", text)
+    pipeline = load_pipeline("zeek", [f"name={text}", f'kafka.group="{text}"', f"sites.office={text}"])
+    assert {pipeline.kafka.username, pipeline.name, pipeline.kafka.group, pipeline.sites["office"]} == {text}
+
+
 @pytest.mark.parametrize(
     ("override", "says"),
     [

@@ -4,11 +4,13 @@ import os
 import re
 import tomllib
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
 import msgspec
+from msgspec.inspect import DictType, StrType, StructType, Type, UnionType, type_info
 
 from hullwatch.errors import HullwatchError
 from hullwatch.pipeline.settings import Pipeline
@@ -71,7 +73,19 @@ def _override(settings: dict[str, Any], override: str) -> None:
         settings = settings.setdefault(table, {})
         if not isinstance(settings, dict):
             raise HullwatchError(f"--set {key}: {table} is a value, not a table of settings.")
-    try:
-        settings[name] = tomllib.loads(f"value = {text}")["value"]
-    except tomllib.TOMLDecodeError:
-        settings[name] = text.strip()
+    settings[name] = text.strip()
+    with suppress(tomllib.TOMLDecodeError):
+        value = tomllib.loads(f"value = {text}")["value"]
+        if isinstance(value, str | list | dict) or not _takes_text(type_info(Pipeline), [*tables, name]):
+            settings[name] = value
+
+
+def _takes_text(kind: Type, path: list[str]) -> bool:
+    """Whether a bare `2027` or `true` is text for this setting, as it is for a group's or a user's name."""
+    if isinstance(kind, UnionType):
+        return any(_takes_text(each, path) for each in kind.types)
+    if path and isinstance(kind, StructType):
+        return any(field.encode_name == path[0] and _takes_text(field.type, path[1:]) for field in kind.fields)
+    if path and isinstance(kind, DictType):
+        return _takes_text(kind.value_type, path[1:])
+    return isinstance(kind, StrType)
