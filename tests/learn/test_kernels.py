@@ -11,6 +11,7 @@ from sklearn.metrics import pairwise
 
 from hullwatch import EllipsoidSVC
 from hullwatch.learn import devices
+from hullwatch.learn.exponential import exp
 from hullwatch.learn.kernels import NAMES, Kernel, mahalanobis_metric, origin_among
 from hullwatch.learn.machines import Machines
 
@@ -55,6 +56,22 @@ def strict_gpu(monkeypatch):
 def test_kernels_equal_their_definitions_in_any_array_library(name, xp):
     block = kernel(name)(xp.asarray(A), xp.asarray(B))
     np.testing.assert_allclose(np.from_dlpack(block), EXPECTED[name], rtol=1e-10)
+
+
+@pytest.mark.parametrize(("dtype", "lowest"), [(np.float32, -80.0), (np.float64, -700.0)])
+def test_the_compiled_exponential_is_as_close_as_the_margin_scan_assumes(dtype, lowest):
+    x = np.concatenate([np.linspace(lowest, 0, 200_000), -np.geomspace(1e-20, 1, 1000)]).astype(dtype).reshape(2, -1).T
+    expected = np.exp(x.astype(np.longdouble)).astype(dtype)
+    np.testing.assert_array_max_ulp(exp(x.copy(order="K"), lowest), expected, 2)
+    ends = exp(np.array([-np.inf, -1e30, lowest, 0, 5], dtype), lowest)
+    assert ends.tolist() == [ends[2]] * 3 + [1, 1]
+
+
+def test_a_process_without_numba_scores_the_same(monkeypatch):
+    rows = np.vstack([A, A[:50] + 50])
+    compiled = machines("rbf").scores(rows)
+    monkeypatch.delitem(sys.modules, "numba")
+    np.testing.assert_allclose(machines("rbf").scores(rows), compiled, atol=1e-5)
 
 
 def test_far_rows_score_as_the_intercepts():

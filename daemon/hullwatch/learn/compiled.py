@@ -10,7 +10,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 def compiled(function: Function) -> Function:
     """Compile on first use, without the interpreter's lock, and keep the code on disk for later processes."""
-    options = {"nogil": True, "error_model": "numpy"}
+    options = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}}
     try:
         return cast(Function, njit(function, cache=True, **options))
     except RuntimeError:  # No folder is writable, as in a read-only container.

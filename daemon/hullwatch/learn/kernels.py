@@ -1,6 +1,7 @@
 """The kernels, written once against the array API for both training and scoring."""
 
 import math
+import sys
 from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Integral
@@ -69,11 +70,11 @@ class Kernel:
         return np.flatnonzero(np.append(used, [True, True]) if self.gaussian else used), left
 
     def right(self, b: Array) -> Array:
-        """A column for each point. A Gaussian's is (2z, −1, −‖z‖²), in powers of two."""
+        """A column for each point. A Gaussian's is (2z, −1, −‖z‖²)."""
         b = self.left(b).T
         if not self.gaussian:
             return b
-        return array_namespace(b).concat([2 * b[:-2, :], -b[-1:, :], -b[-2:-1, :]]) / math.log(2)
+        return array_namespace(b).concat([2 * b[:-2, :], -b[-1:, :], -b[-2:-1, :]])
 
     def reach(self, X: Floats) -> Floats:
         """γ‖x − origin‖² for a Gaussian: the size of the terms that cancel in its exponent."""
@@ -87,8 +88,8 @@ class Kernel:
                 base = self.gamma * (left @ right) + self.coef0
                 return math.prod([base] * self.degree, start=array_namespace(base).ones_like(base))
             case "chi2":
-                return _exp2(-self.gamma / math.log(2) * _chi2_distances(left, right))
-        return _exp2(left @ right)
+                return _exp(-self.gamma * _chi2_distances(left, right))
+        return _exp(left @ right)
 
     @cached_property
     def _root(self) -> Floats:
@@ -117,15 +118,18 @@ def origin_among(X: Floats) -> Floats:
     return np.where((sample != 0).mean(axis=0) > 0.75, sample.mean(axis=0), 0.0)
 
 
-def _exp2(powers: Array) -> Array:
-    """The array API has no exp2, and NumPy's, in place, takes a fifth off the time of a block."""
-    if not isinstance(powers, np.ndarray):
-        return 2.0**powers
-    # Underflow is twenty times slower, so a flood of far-off rows would stall scoring. A sample shows whether to clip.
-    least = 0.8 * np.finfo(powers.dtype).minexp
-    if powers.ravel()[:: powers.size // 400 | 1].min(initial=0) < least:
-        powers.clip(least, 0, out=powers)
-    return np.exp2(powers, out=powers)
+def _exp(exponents: Array) -> Array:
+    if not isinstance(exponents, np.ndarray):
+        return array_namespace(exponents).exp(exponents)
+    # Underflow is twenty times slower, so a flood of far-off rows would stall scoring. Exponents stop short of it.
+    lowest = 0.8 * math.log(np.finfo(exponents.dtype).smallest_normal)
+    if "numba" in sys.modules:  # It takes 100 MB, which a scorer does without.
+        from hullwatch.learn.exponential import exp
+
+        return exp(exponents, lowest)
+    if exponents.ravel()[:: exponents.size // 400 | 1].min(initial=0) < lowest:  # A sample shows whether to clip.
+        exponents.clip(lowest, 0, out=exponents)
+    return np.exp(exponents, out=exponents)
 
 
 def _chi2_distances(left: Array, right: Array) -> Array:

@@ -6,6 +6,7 @@ import time
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
+from importlib import import_module
 from threading import Lock
 
 import numpy as np
@@ -109,6 +110,7 @@ class _Line:
 
 def assist() -> None:
     daemon = parent()
+    import_module("hullwatch.learn.exponential")  # Here speed is worth its memory.
     tune_for_scoring()
     with suppress(*GONE):
         daemon.send(True)
