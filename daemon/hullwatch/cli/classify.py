@@ -1,12 +1,18 @@
 """`hullwatch classify`."""
 
 import sys
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
 
 import typer
 
 from hullwatch.cli.options import Files, PipelineName, Settings, StateFolder, opened, pipeline_of
 from hullwatch.cli.reading import Tally, require
 from hullwatch.cli.terminal import counted, progress, tell
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 
 def classify(name: PipelineName, files: Files, folder: StateFolder = None, settings: Settings = None) -> None:
@@ -29,11 +35,27 @@ def classify(name: PipelineName, files: Files, folder: StateFolder = None, setti
         model = state.models.load(pipeline)
     tune_for_scoring()
     with progress("Classifying", hidden=sys.stdout.isatty()) as show:
-        for _, chunk in tally.read(pipeline, files):
-            if chunk.batch:
-                decided = Decided.of(pipeline, chunk.batch, model.classify(chunk.batch))
-                FileSink(sys.stdout.buffer).publish((), documents(pipeline, model, decided))
-                alerts += int(decided.alerts.sum())
-                show(description=f"Classified {tally.records:,}")
+        batches = (chunk.batch for _, chunk in tally.read(pipeline, files) if chunk.batch)
+        for batch, verdicts in one_ahead(model.classify, batches):
+            decided = Decided.of(pipeline, batch, verdicts)
+            FileSink(sys.stdout.buffer).publish((), documents(pipeline, model, decided))
+            alerts += int(decided.alerts.sum())
+            show(description=f"Classified {tally.records:,}")
     tell(f"{tally} Raised {counted(alerts, 'alert')}.")
     raise typer.Exit(int(tally.rejects > 0))
+
+
+def one_ahead(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[tuple[Item, Result]]:
+    """Work on each item in a thread, while the one before it is used and the next is read. A bad file loses none."""
+    begun: list[tuple[Item, Future[Result]]] = []
+    with ThreadPoolExecutor(1) as thread:
+        try:
+            for item in items:
+                begun.append((item, thread.submit(work, item)))
+                if len(begun) > 1:
+                    earlier, answer = begun.pop(0)
+                    yield earlier, answer.result()
+        except Exception:
+            yield from ((item, answer.result()) for item, answer in begun)
+            raise
+        yield from ((item, answer.result()) for item, answer in begun)

@@ -12,6 +12,7 @@ from hullwatch.service.pace import Every
 from hullwatch.service.scorer import Scorer
 from hullwatch.service.serving import Serving
 from hullwatch.service.trainer import Trainer
+from hullwatch.service.tuning import Sweeper
 from hullwatch.store.labels import MAX_UNMATCHED
 from hullwatch.stream.transport import Sink
 
@@ -37,7 +38,9 @@ class Daemon:
 
     def run(self, stopping: Event) -> None:
         chores, checkpoints, busy = Every(CHORE_SECONDS), Every(CHECKPOINT_SECONDS), False
+        sweeper = Sweeper()
         while not stopping.is_set():
+            sweeper.step()
             scorer = None if self.link and self.link.starting else self.scorer
             if scorer:
                 scorer.step(0.01 if busy else POLL_SECONDS)

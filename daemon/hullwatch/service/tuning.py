@@ -4,9 +4,25 @@ import gc
 
 from threadpoolctl import threadpool_limits
 
+from hullwatch.service.pace import Every
+
 
 def tune_for_scoring() -> None:
     """One BLAS thread, since blocks are small and idle threads spin. Rare collections, since batches make no cycles."""
     threadpool_limits(1)
     gc.freeze()
     gc.set_threshold(100_000, 10, 10)
+
+
+class Sweeper:
+    """Collects cycles by the clock, since a few of them can hold much.
+
+    Each poll that times out in kafka-python leaves one, with its callers' frames and so their batches and model.
+    """
+
+    def __init__(self) -> None:
+        self._young, self._all = Every(1), Every(60)
+
+    def step(self) -> None:
+        if self._young.due():
+            gc.collect(2 if self._all.due() else 1)

@@ -1,0 +1,28 @@
+import gc
+import weakref
+from contextlib import closing
+
+import numpy as np
+
+from hullwatch.service.tuning import Sweeper
+from hullwatch.stream.cluster import Cluster
+from tests.rig import until
+
+
+def test_what_a_caller_of_an_empty_poll_held_is_freed_without_automatic_collections(kafka_toy, broker):
+    def step():
+        batch = np.zeros(1)
+        consumer.poll(50)
+        return weakref.ref(batch)
+
+    kafka_toy.create_topics()
+    with closing(Cluster(broker.address, kafka_toy.pipeline.kafka).consumer()) as consumer:
+        consumer.subscribe(list(kafka_toy.pipeline.streams.values()))
+        sweeper = Sweeper()
+        gc.disable()
+        try:
+            batches = [step() for _ in range(20)]
+            consumer.close()
+            until(lambda: sweeper.step() or all(batch() is None for batch in batches), 5)
+        finally:
+            gc.enable()
