@@ -21,6 +21,8 @@ from hullwatch.records.table import Table
 from hullwatch.records.text_records import TextRecords
 
 TAB, LINE_FEED, RETURN = b"\t\n\r"
+SLICE_BYTES = 1 << 17
+"""The Python objects of so much JSON are still in the cache when they are turned into columns."""
 OBJECT_LINE = re.compile(rb"^[ \t]*+\{.*\}[ \t\r]*+$", re.MULTILINE)
 JSON_START = re.compile(rb"\s*+(?:\{|\[\s*+(?:\{|$))")
 
@@ -78,18 +80,21 @@ class Decoder:
 
     def _read_exact(self, values: Sequence[bytes]) -> Rows | None:
         """The usual case, with no Python step for each record."""
-        if max(map(len, values), default=0) > MAX_LINE:
+        longest, parts = max(map(len, values), default=0), []
+        if not 0 < longest <= MAX_LINE:
             return None
-        try:
-            messages = list(map(self._json.exact, values))
-        except UNREADABLE:
-            return None
-        if not all(messages):
-            return None
-        records, places = list(chain.from_iterable(messages)), np.arange(len(values))
-        if len(records) > len(values):
-            places = places.repeat(list(map(len, messages)))
-        return self._json.rows(records, places)
+        for first in range(0, len(values), step := 1 + SLICE_BYTES // longest):
+            try:
+                messages = list(map(self._json.exact, values[first : first + step]))
+            except UNREADABLE:
+                return None
+            if not all(messages):
+                return None
+            records, places = list(chain.from_iterable(messages)), np.arange(first, first + len(messages))
+            if len(records) > len(messages):
+                places = places.repeat(list(map(len, messages)))
+            parts.append(self._json.rows(records, places))
+        return Rows.merge(parts)
 
     def _read_mixed(self, values: Sequence[bytes], aside: Aside) -> Rows:
         if self._reads_file and not self._holds_json and _are_plain_lines(values):

@@ -30,7 +30,8 @@ class Rows:
             return parts[0]
         columns = {name: np.concatenate([part.columns[name] for part in parts]) for name in parts[0].columns}
         places = np.concatenate([part.places for part in parts])
-        return cls(columns, places).take(places.argsort(kind="stable"))
+        merged = cls(columns, places)
+        return merged.take(places.argsort(kind="stable")) if (np.diff(places) < 0).any() else merged
 
 
 @dataclass
