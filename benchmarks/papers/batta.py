@@ -45,7 +45,8 @@ def called_normal(model, examples):
 
 def main():
     bgp, rows = load_pipeline("bgp"), []
-    raw = replace(bgp, sensors={"all": Sensor(measured(bgp))}, novelty=Novelty(budget=0))
+    every_feature = replace(bgp.train, features=())
+    raw = replace(bgp, sensors={"all": Sensor(measured(bgp))}, train=every_feature, novelty=Novelty(budget=0))
     regular = [minutes(raw, name) for name in REGULAR]
     for (kernel, select, worm), published in zip(product(DEGREES, (False, True), SPLITS), PUBLISHED, strict=True):
         settings = Train(kernel="poly", degree=DEGREES[kernel], C=1, gamma=1, balance=True, select_features=select)

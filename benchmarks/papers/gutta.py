@@ -1,14 +1,12 @@
 """Gutta 2011, Tables 6.2 to 6.5: training time, and the confusion matrices on KDDTest+."""
 
-import time
-from itertools import pairwise
-
 import numpy as np
 from sklearn.metrics import confusion_matrix
-from threadpoolctl import threadpool_limits
 
 from benchmarks.papers.data import KDD, KDD_TEST, KDD_TRAIN, read
 from benchmarks.papers.results import percent, table, timed
+from hullwatch.detect.lesson import Lesson
+from hullwatch.detect.trainers import train_view
 from hullwatch.detect.training import train
 from hullwatch.learn.full_svc import FullSVC
 from hullwatch.pipeline.loading import load_pipeline
@@ -43,14 +41,10 @@ TABLES = {
 
 
 def timed_by_sensor(pipeline, examples):
-    """The model, and the CPU seconds from the start of each sensor's training to the next stage."""
-    marks = []
-    with threadpool_limits(1):
-        model = train(
-            pipeline, examples, Batch.unset(pipeline), None, 1, lambda s: marks.append((s, time.process_time()))
-        )
-    seconds = {stage: end - start for (stage, start), (_, end) in pairwise(marks)}
-    return model, [seconds[f"train {sensor}"] for sensor in pipeline.sensors]
+    """The model, and each sensor's CPU seconds. A model's views train side by side, so each is trained again alone."""
+    model = train(pipeline, examples, Batch.unset(pipeline), None, 1)
+    lesson = Lesson.of(examples, 0, model.encoding, None, False)
+    return model, [timed(train_view, pipeline.train, lesson, sensor, None)[1] for sensor in pipeline.sensors]
 
 
 def timed_on_all_rows(model, examples):
@@ -83,7 +77,6 @@ def matrix_table(caption, matrices):
 def main():
     (examples, seen), (test, labels) = read(KDD, KDD_TRAIN), read(KDD, KDD_TEST)
     given, seconds = {}, {}
-    timed_by_sensor(load_pipeline("nsl-kdd", VOTE), examples.take(slice(1000)))  # Compiles the solvers.
     for name, settings in METHODS.items():
         model, seconds[name] = timed_by_sensor(load_pipeline("nsl-kdd", settings), examples)
         given[name] = model.classify(test.batch).classes

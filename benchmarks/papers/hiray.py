@@ -38,7 +38,8 @@ def measure(X, y):
 def main():
     # The paper's ε stops a cascade short of the certificate on purpose. The agreement shows what that costs.
     warnings.simplefilter("ignore", ConvergenceWarning)
-    CascadeSVC().fit([[0], [1]], [0, 1])  # Compiles the solver.
+    rows = np.random.default_rng(0).random((3000, 2))
+    CascadeSVC(n_parts=1).fit(rows, rows[:, 0] > 0.5)  # Compiles the solver, in both precisions.
     axes, times, gains = figure(3.5), [], []
     for (name, (their_serial, theirs)), (X, y) in zip(PUBLISHED.items(), data_sets(), strict=True):
         serial, ours, agreement = measure(X, y)
