@@ -80,3 +80,14 @@ def test_merging_keeps_each_distinct_row_with_its_weight_in_each_class(X):
         assert sums.tolist() == np.bincount(codes, weights * (row == X).all(axis=1)).tolist()
     wider = np.column_stack([X, np.zeros(len(X))]).astype(np.float32)
     assert merge(wider, codes, weights).keys.tolist() == merged.keys.tolist()
+
+
+def test_a_working_set_that_goes_in_circles_in_float32_is_solved_in_float64(monkeypatch):
+    optimise = solver.smo.optimise
+
+    def circling(gram, *arguments):
+        return arguments[-1] if gram.dtype == np.float32 else optimise(gram, *arguments)
+
+    monkeypatch.setattr(solver.smo, "optimise", circling)
+    X, y, caps = noisy(3000)
+    assert solve(Kernel("rbf", 1), X, caps * y, caps * ~y).certified

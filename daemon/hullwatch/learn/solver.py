@@ -23,6 +23,8 @@ ROUGH = 0.2
 """A tolerance this loose needs no float64."""
 SINGLE_REACH = 500
 """Within this `Kernel.reach`, float32 gives kernel values to about three digits or better."""
+SINGLE_STEPS = 100
+"""Steps a row after which a working set leaves float32, whose rounding can send SMO in circles."""
 AIM = 0.9
 """An inner solve aims a little inside the tolerance, so that rounding cannot undo it."""
 
@@ -111,10 +113,11 @@ class _Dual:
                 return iterations + smo.optimise(*arrays, AIM * tol, max_iter - iterations)
             rows, aim = _working_set(least, greatest), max(AIM * tol, gap / 10)
             part = self._part(rows)
-            iterations += max(part.descend(aim, max_iter - iterations, inner, inner), 1)
+            allowed = min(max_iter - iterations, SINGLE_STEPS * len(rows) if inner is np.float32 else max_iter)
+            iterations += max(steps := part.descend(aim, allowed, inner, inner), 1)
             change, self.beta[rows] = part.beta - self.beta[rows], part.beta
             self.add(rows[change != 0], change[change != 0], dtype)
-            if np.abs(part.sums - self.sums[rows]).max() > gap / 4:
+            if steps >= allowed or np.abs(part.sums - self.sums[rows]).max() > gap / 4:
                 inner = np.float64
         return iterations
 
