@@ -90,7 +90,7 @@ def assert_sound(batch):
     assert all(0 < len(id.encode()) <= 256 for id in batch.ids)
 
 
-@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.filterwarnings("error", "ignore::ResourceWarning")  # Other tests' sockets may be collected here.
 @pytest.mark.parametrize("lines", [False, True])
 @pytest.mark.parametrize("format", STREAMS)
 @given(data=st.data())

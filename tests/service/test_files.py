@@ -64,7 +64,7 @@ def test_the_first_day_from_no_labels_to_a_named_attack(tmp_path):
         daemon.until(lambda: daemon.get("/readyz") == (503, "learning the baseline: 150 of 2,000 connections\n"))
         site.decide(daemon, 3000)
         assert len(daemon.verdicts()) == 3150
-        found = site.decide(daemon, 2000, scan=0.4)
+        found = site.decide(daemon, 2000, scan=0.1)
         assert share(found["scan"], "unknown") > 0.8
         assert share(found["normal"], "normal") > 0.95
 
@@ -75,7 +75,7 @@ def test_the_first_day_from_no_labels_to_a_named_attack(tmp_path):
         assert site.command("labels", "export", "zeek").stdout == ""
         site.command("label", "zeek", "--incident", incident, "Port scan")
         daemon.until(lambda: "port_scan" in daemon.log().rpartition("Serving")[2])
-        found = site.decide(daemon, 1000, scan=0.4)
+        found = site.decide(daemon, 1000, scan=0.1)
         assert share(found["scan"], "port_scan") > 0.9
         assert share(found["normal"], "normal") > 0.95
 
