@@ -3,14 +3,12 @@
 import numpy as np
 from sklearn.metrics import confusion_matrix
 
-from benchmarks.papers.data import KDD, KDD_TEST, KDD_TRAIN, read
+from benchmarks.papers.data import KDD, KDD_TEST, KDD_TRAIN, read, trained
 from benchmarks.papers.results import percent, table, timed
 from hullwatch.detect.lesson import Lesson
 from hullwatch.detect.trainers import train_view
-from hullwatch.detect.training import train
 from hullwatch.learn.full_svc import FullSVC
 from hullwatch.pipeline.loading import load_pipeline
-from hullwatch.records.batch import Batch
 
 CLASSES = ["normal", "dos", "r2l", "u2r", "probe"]
 # A point of the thesis's grid: σ = 0.5.
@@ -40,11 +38,10 @@ TABLES = {
 }  # fmt: skip
 
 
-def timed_by_sensor(pipeline, examples):
-    """The model, and each sensor's CPU seconds. A model's views train side by side, so each is trained again alone."""
-    model = train(pipeline, examples, Batch.unset(pipeline), None, 1)
+def timed_by_sensor(pipeline, model, examples):
+    """Each sensor's CPU seconds. A model's views train side by side, so each is trained again alone."""
     lesson = Lesson.of(examples, 0, model.encoding, None, False)
-    return model, [timed(train_view, pipeline.train, lesson, sensor, None)[1] for sensor in pipeline.sensors]
+    return [timed(train_view, pipeline.train, lesson, sensor, None)[1] for sensor in pipeline.sensors]
 
 
 def timed_on_all_rows(model, examples):
@@ -78,9 +75,11 @@ def main():
     (examples, seen), (test, labels) = read(KDD, KDD_TRAIN), read(KDD, KDD_TEST)
     given, seconds = {}, {}
     for name, settings in METHODS.items():
-        model, seconds[name] = timed_by_sensor(load_pipeline("nsl-kdd", settings), examples)
+        pipeline = load_pipeline("nsl-kdd", settings)
+        model = trained(pipeline, examples)
         given[name] = model.classify(test.batch).classes
-    del seconds["Defaults"]
+        if name != "Defaults":
+            seconds[name] = timed_by_sensor(pipeline, model, examples)
     time_table({"All rows": timed_on_all_rows(model, examples)} | seconds)
     old = np.isin(labels, list(set(seen)))
     for caption, (method, new_too, published) in TABLES.items():

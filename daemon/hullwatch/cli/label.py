@@ -88,9 +88,10 @@ def _described(labels: Sequence[Label]) -> str:
     given = [label for label in labels if label.label is not None]
     batches = {label.batch for label in given}
     where = f"as the batch {given[0].batch}" if len(batches) == 1 else f"in the file's {len(batches):,} batches"
-    parts = {f"{counted(len(given), 'label')} {where}": len(given)}
-    parts[counted(len(labels) - len(given), "retraction")] = len(labels) - len(given)
-    return " and ".join(words for words, count in parts.items() if count)
+    parts = [f"{counted(len(given), 'label')} {where}"] if given else []
+    if retractions := len(labels) - len(given):
+        parts.append(counted(retractions, "retraction"))
+    return " and ".join(parts)
 
 
 def send(pipeline: Pipeline, folder: Path | None, brokers: str | None, labels: Sequence[Label]) -> None:

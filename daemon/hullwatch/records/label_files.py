@@ -22,7 +22,7 @@ def read_labels(path: str, convert: Callable[[dict[str, Any]], Converted]) -> It
     """Each label as a label message, converted. The first line that is no label raises."""
     lines = _Numbered(line for chunk in chunks(str(path)) for line in chunk.lines)
     try:
-        filled = dropwhile(lambda line: _is_remark(line) and not _columns(line), lines)
+        filled = dropwhile(lambda line: _is_remark(line) and not _columns(widest(line.rstrip("\n"))[1]), lines)
         if (first := next(filled, None)) is not None:
             read = _from_json if first.lstrip().startswith(("{", "[")) else _from_table
             yield from map(convert, read(chain([first], filled)))
@@ -48,9 +48,9 @@ def _is_remark(line: str) -> bool:
     return line.lstrip()[:1] in ("", "#")
 
 
-def _columns(line: str) -> dict[Field, list[int]]:
-    """Nothing, unless the line is a header."""
-    found = locate(FIELDS, widest(line.rstrip("\n"))[1])
+def _columns(cells: list[str]) -> dict[Field, list[int]]:
+    """Nothing, unless the cells are a header's."""
+    found = locate(FIELDS, cells)
     return found if {ID, LABEL} <= found.keys() else {}
 
 
@@ -68,7 +68,7 @@ def _from_json(lines: Iterator[str]) -> Iterator[dict[str, Any]]:
 def _from_table(lines: Iterator[str]) -> Iterator[dict[str, Any]]:
     for line in lines:
         delimiter, header = widest(line.rstrip("\n"))
-        if found := _columns(line):
+        if found := _columns(header):
             break
         if len(header) > 1 and all(cell.strip() for cell in header) and not _is_remark(line):
             raise Fault("missing_features", "The header must name the columns id and label.")
