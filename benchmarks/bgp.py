@@ -10,8 +10,8 @@ import numpy as np
 from benchmarks.papers.batta import REGULAR, SPLITS, accuracy_and_f, called_normal, minutes
 from benchmarks.papers.data import trained
 from benchmarks.papers.results import figure, percent, save, table
-from hullwatch.pipeline.loading import load_pipeline
-from hullwatch.records.bgp import measured
+from hullwatch.config.loading import load_pipeline
+from hullwatch.features.bgp_ratios import measured
 
 BGP = load_pipeline("bgp")
 CHANGES = [

@@ -8,8 +8,8 @@ from tempfile import TemporaryDirectory
 
 from playwright.sync_api import sync_playwright
 
-from hullwatch.detect.decided import Decided
-from hullwatch.records.simulator import Simulator
+from hullwatch.data.scored_batch import ScoredBatch
+from hullwatch.demo.simulator import Simulator
 from hullwatch.store.state import State
 from tests.console.office import alerts_on, changed, console_process, learn_baseline, store
 
@@ -21,7 +21,7 @@ def scan(baseline):
     simulator, parts = Simulator(1), []
     while sum(map(len, parts)) < ALERTS:
         parts.append(alerts_on(baseline, simulator.take(26_000, {"scan": 1.0})[0]))
-    return Decided.concatenate(parts).take(slice(ALERTS))
+    return ScoredBatch.concatenate(parts).take(slice(ALERTS))
 
 
 def timed(page, keys, selector):

@@ -11,18 +11,18 @@ from threadpoolctl import threadpool_limits
 from benchmarks.detection_peers import Boosting, Forest, streamed
 from benchmarks.papers.data import KDD, KDD_TEST, KDD_TRAIN, TWENTY_PERCENT, read, trained
 from benchmarks.papers.results import percent, table
-from hullwatch.detect.encoding import Encoding
-from hullwatch.detect.examples import Examples
-from hullwatch.detect.features import allowed
-from hullwatch.detect.gate import judge
-from hullwatch.detect.geometry import centres, nearest
-from hullwatch.detect.incidents import incident_ids
-from hullwatch.detect.training import train
-from hullwatch.evaluation.runs import evaluate, evaluate_stream
-from hullwatch.pipeline.loading import load_pipeline
-from hullwatch.pipeline.settings import NORMAL, spelling
-from hullwatch.records.decoders import decoder_for
-from hullwatch.records.simulator import ATTACKS, Simulator
+from hullwatch.config.loading import load_pipeline
+from hullwatch.config.pipeline import NORMAL, normalize_label
+from hullwatch.data.examples import Examples
+from hullwatch.demo.simulator import ATTACKS, Simulator
+from hullwatch.formats.decoders import decoder_for
+from hullwatch.incidents.grouping import incident_ids
+from hullwatch.learning.feature_selection import allowed
+from hullwatch.learning.fit import train
+from hullwatch.learning.gate import judge
+from hullwatch.model.encoder import Encoder
+from hullwatch.model.geometry import centres, nearest
+from hullwatch.offline.evaluation import evaluate, evaluate_stream
 
 VOTE, NO_NOVELTY = "fusion.rule=vote", "novelty.budget=0"
 VARIANTS = {
@@ -42,7 +42,7 @@ ZEEK_BUDGETS = (0.001, 0.003, 0.01)
 def kdd():
     """The training examples, their labels' spellings, the test examples and their labels."""
     (examples, labels), test = read(KDD, KDD_TRAIN), read(KDD, KDD_TEST)
-    return examples, set(map(spelling, set(labels))), *test
+    return examples, set(map(normalize_label, set(labels))), *test
 
 
 @cache
@@ -99,7 +99,7 @@ def left_out():
     first, counts = np.arange(len(examples)) < TWENTY_PERCENT, np.unique(labels, return_counts=True)
     kinds = [label for label, count in zip(*counts, strict=True) if count >= 7 and KDD.class_of(label) != NORMAL]
     kinds.sort(key=KDD.class_of)
-    X, normal = Encoding.fit(KDD.sensors, examples.batch, allowed(KDD))(examples.batch), examples.classes == NORMAL
+    X, normal = Encoder.fit(KDD.sensors, examples.batch, allowed(KDD))(examples.batch), examples.classes == NORMAL
     clusters = np.where(normal, nearest(X, centres(X[normal & first], CLUSTERS, np.random.default_rng(0)))[0], -1)
     found = {title: [[], [], [], [], []] for title in VARIANTS}
     for fold in range(FOLDS):
@@ -150,7 +150,7 @@ def incidents():
         for budget in ZEEK_BUDGETS:
             model = replace(baseline, budget=budget)
             alerts = calm.take(model.classify(calm).alerts)
-            site, source, end = (alerts.column(name, "") for name in ("site", "source_ip", "end"))
+            site, source, end = alerts.flows.site.text(), alerts.flows.source_ip.text(), alerts.flows.end
             opened = len(set(incident_ids(site, source, site, end)))
             caught = percent(*(model.classify(batch).alerts.mean() for batch in attacks))
             per = (f"{count / len(calm) * 1e5:,.0f}" for count in (len(alerts), opened))

@@ -7,7 +7,7 @@ from river.forest import ARFClassifier
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.preprocessing import OrdinalEncoder
 
-from hullwatch.detect.examples import Examples
+from hullwatch.data.examples import Examples
 
 
 class Boosting:
@@ -21,8 +21,10 @@ class Boosting:
         """Train again on everything. Without the penalty, rare classes make the trees diverge."""
         self._examples = Examples.concatenate([self._examples, examples])
         batch = self._examples.batch
-        self._codes = OrdinalEncoder(handle_unknown="use_encoded_value", unknown_value=np.nan).fit(batch.categories)
-        categories = list(range(batch.categories.shape[1]))
+        self._codes = OrdinalEncoder(handle_unknown="use_encoded_value", unknown_value=np.nan).fit(
+            batch.categories.text()
+        )
+        categories = list(range(batch.categories.text().shape[1]))
         self._trees = HistGradientBoostingClassifier(
             categorical_features=categories, l2_regularization=1, random_state=0
         )
@@ -32,14 +34,14 @@ class Boosting:
         return self._trees.predict(self._table(batch))
 
     def _table(self, batch):
-        return np.hstack([self._codes.transform(batch.categories), batch.numbers])
+        return np.hstack([self._codes.transform(batch.categories.text()), batch.numbers])
 
 
 class Forest:
     title = "ARFClassifier"
 
     def __init__(self, examples):
-        self._forest = ARFClassifier(nominal_attributes=list(range(examples.batch.categories.shape[1])), seed=0)
+        self._forest = ARFClassifier(nominal_attributes=list(range(examples.batch.categories.text().shape[1])), seed=0)
         self.learn(examples)
 
     def learn(self, examples):
@@ -50,7 +52,9 @@ class Forest:
         return np.array([self._forest.predict_one(row) for row in self._rows(batch)], object)
 
     def _rows(self, batch):
-        return (dict(enumerate(row)) for row in np.hstack([batch.categories, batch.numbers.astype(object)]).tolist())
+        return (
+            dict(enumerate(row)) for row in np.hstack([batch.categories.text(), batch.numbers.astype(object)]).tolist()
+        )
 
 
 def streamed(peer, test, fraction, every):

@@ -6,10 +6,10 @@ from itertools import chain
 import numpy as np
 
 from benchmarks import DATA
-from hullwatch.detect.encoding import Encoding
-from hullwatch.pipeline.loading import load_pipeline
-from hullwatch.records.batch import Batch
-from hullwatch.records.files import read_files
+from hullwatch.config.loading import load_pipeline
+from hullwatch.data.batch import Batch
+from hullwatch.formats.file_reader import read_files
+from hullwatch.model.encoder import Encoder
 
 PIPELINE = load_pipeline("nsl-kdd")
 TRAIN, TEST = DATA / "nsl-kdd" / "KDDTrain+.txt.gz", DATA / "nsl-kdd" / "KDDTest+.txt.gz"
@@ -19,7 +19,7 @@ C, GAMMA = 32, 2
 
 @dataclass(frozen=True)
 class Encoded:
-    encoding: Encoding
+    encoding: Encoder
     sensors: dict[str, np.ndarray]
     codes: np.ndarray
 
@@ -38,7 +38,7 @@ def encoded(path, encoding=None, rows=None):
     labels = list(chain.from_iterable(chunk.labels for chunk in chunks))[:rows]
     codes = {label: list(PIPELINE.classes).index(PIPELINE.class_of(label)) for label in set(labels)}
     features = tuple(range(len(PIPELINE.numbers + PIPELINE.categories)))
-    encoding = encoding or Encoding.fit(PIPELINE.sensors, batch, features)
+    encoding = encoding or Encoder.fit(PIPELINE.sensors, batch, features)
     X = encoding(batch)
     sensors = {name: X.take(encoding.columns(index), axis=1) for index, name in enumerate(PIPELINE.sensors)}
     return Encoded(encoding, sensors, np.array([codes[label] for label in labels]))

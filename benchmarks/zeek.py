@@ -17,10 +17,10 @@ from sklearn.preprocessing import OrdinalEncoder
 
 from benchmarks.papers.data import DATA
 from benchmarks.papers.results import percent, table
-from hullwatch.pipeline.loading import load_pipeline
-from hullwatch.records.batch import Batch
-from hullwatch.records.files import read_files
-from hullwatch.records.simulator import ATTACKS, Simulator
+from hullwatch.config.loading import load_pipeline
+from hullwatch.data.batch import Batch
+from hullwatch.demo.simulator import ATTACKS, Simulator
+from hullwatch.formats.file_reader import read_files
 
 HULLWATCH = [sys.executable, "-m", "hullwatch"]
 IOT = "zeek/iot23-34-1.conn.log.labeled.gz"
@@ -65,7 +65,7 @@ def forest_accuracy(name, train, test):
     def examples(path, encode):
         chunks = [chunk for _, chunk in read_files(pipeline, [path])]
         batch = Batch.concatenate([chunk.batch for chunk in chunks])
-        X = np.hstack([batch.numbers, encode(batch.categories)]) if pipeline.categories else batch.numbers
+        X = np.hstack([batch.numbers, encode(batch.categories.text())]) if pipeline.categories else batch.numbers
         return X, [pipeline.class_of(label) for chunk in chunks for label in chunk.labels]
 
     forest = RandomForestClassifier(random_state=0).fit(*examples(train, codes.fit_transform))

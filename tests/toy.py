@@ -6,8 +6,8 @@ from pathlib import Path
 from random import Random
 from secrets import token_hex
 
-from hullwatch.pipeline.loading import load_pipeline
-from hullwatch.stream.cluster import Cluster, Topic
+from hullwatch.config.loading import load_pipeline
+from hullwatch.transport.kafka.cluster import Cluster, Topic
 from tests.rig import Daemon, hullwatch
 
 PIPELINE = """

@@ -12,13 +12,13 @@ import msgspec
 import numpy as np
 
 from benchmarks import DATA
-from hullwatch.arrays import Ints
-from hullwatch.pipeline.loading import load_pipeline
-from hullwatch.pipeline.settings import NORMAL, Pipeline
-from hullwatch.records.messages import messages_from
-from hullwatch.service.topics import stream_topics, topics_for
-from hullwatch.stream.cluster import Cluster, Topic
-from hullwatch.stream.kafka_sink import Producer
+from hullwatch.config.loading import load_pipeline
+from hullwatch.config.pipeline import NORMAL, Pipeline
+from hullwatch.data.arrays import Ints
+from hullwatch.formats.messages import messages_from
+from hullwatch.transport.kafka.cluster import Cluster, Topic
+from hullwatch.transport.kafka.producer import Producer
+from hullwatch.transport.kafka.topics import stream_topics, topics_for
 from tests.rig import Broker, Daemon
 
 TRAIN = DATA / "nsl-kdd" / "KDDTrain+.txt.gz"

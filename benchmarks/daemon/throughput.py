@@ -13,8 +13,8 @@ from kafka.consumer.fetcher import ConsumerRecord
 from river.forest import ARFClassifier
 
 from benchmarks.daemon.bench import Bench, watch
-from hullwatch.arrays import Floats
-from hullwatch.pipeline.settings import Pipeline
+from hullwatch.config.pipeline import Pipeline
+from hullwatch.data.arrays import Floats
 
 CONNECTIONS = 200_000
 ATTACKS = 0.035

@@ -7,10 +7,9 @@ from msgspec.structs import replace
 
 from benchmarks.papers.data import read, trained
 from benchmarks.papers.results import percent, table
-from hullwatch.pipeline.layout import Sensor
-from hullwatch.pipeline.learning import Novelty, Train
-from hullwatch.pipeline.loading import load_pipeline
-from hullwatch.records.bgp import measured
+from hullwatch.config.loading import load_pipeline
+from hullwatch.config.sections import Novelty, Sensor, Train
+from hullwatch.features.bgp_ratios import measured
 
 SPLITS = {"Code_Red_I": ("Slammer", "Nimda"), "Slammer": ("Nimda", "Code_Red_I")}
 """The worm to test on, and the two to train on."""

@@ -4,11 +4,11 @@ import numpy as np
 from sklearn.preprocessing import OrdinalEncoder
 
 from benchmarks import DATA
-from hullwatch.detect.examples import Examples
-from hullwatch.detect.training import train
-from hullwatch.pipeline.loading import load_pipeline
-from hullwatch.records.batch import Batch
-from hullwatch.records.files import read_files
+from hullwatch.config.loading import load_pipeline
+from hullwatch.data.batch import Batch
+from hullwatch.data.examples import Examples
+from hullwatch.formats.file_reader import read_files
+from hullwatch.learning.fit import train
 
 KDD = load_pipeline("nsl-kdd")
 KDD_99, KDD_TRAIN, KDD_TEST = "kdd99/kddcup.data_10_percent.gz", "nsl-kdd/KDDTrain+.txt.gz", "nsl-kdd/KDDTest+.txt.gz"
@@ -30,4 +30,4 @@ def trained(pipeline, examples):
 
 def numbered(batch):
     """The 41 KDD features as three of the papers have them: each category is a number, not one-hot."""
-    return np.hstack([batch.numbers, OrdinalEncoder().fit_transform(batch.categories) + 1])
+    return np.hstack([batch.numbers, OrdinalEncoder().fit_transform(batch.categories.text()) + 1])

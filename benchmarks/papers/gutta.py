@@ -5,10 +5,10 @@ from sklearn.metrics import confusion_matrix
 
 from benchmarks.papers.data import KDD, KDD_TEST, KDD_TRAIN, read, trained
 from benchmarks.papers.results import percent, table, timed
-from hullwatch.detect.lesson import Lesson
-from hullwatch.detect.trainers import train_view
-from hullwatch.learn.full_svc import FullSVC
-from hullwatch.pipeline.loading import load_pipeline
+from hullwatch.config.loading import load_pipeline
+from hullwatch.learning.dataset import TrainingData
+from hullwatch.learning.fit_view import train_view
+from hullwatch.svm.full_svc import FullSVC
 
 CLASSES = ["normal", "dos", "r2l", "u2r", "probe"]
 # A point of the thesis's grid: σ = 0.5.
@@ -40,7 +40,7 @@ TABLES = {
 
 def timed_by_sensor(pipeline, model, examples):
     """Each sensor's CPU seconds. A model's views train side by side, so each is trained again alone."""
-    lesson = Lesson.of(examples, 0, model.encoding, None, False)
+    lesson = TrainingData.of(examples, 0, model.encoding, None, False)
     return [timed(train_view, pipeline.train, lesson, sensor, None)[1] for sensor in pipeline.sensors]
 
 

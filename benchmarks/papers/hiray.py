@@ -9,7 +9,7 @@ from sklearn.preprocessing import minmax_scale
 from benchmarks.papers.data import KDD, KDD_99, KDD_TRAIN, TWENTY_PERCENT, numbered, read
 from benchmarks.papers.results import figure, save, table, timed
 from hullwatch import CascadeSVC
-from hullwatch.learn.full_svc import FullSVC
+from hullwatch.svm.full_svc import FullSVC
 
 PARTS = (4, 8, 16, 32, 64, 128, 256)
 SETTINGS, EPSILON = {"C": 32, "gamma": 1}, 50

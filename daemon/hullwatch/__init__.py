@@ -4,10 +4,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from hullwatch.learn.cascade_svc import CascadeSVC
-    from hullwatch.learn.ellipsoid_svc import EllipsoidSVC
-    from hullwatch.learn.incremental_svm import IncrementalSVM
-    from hullwatch.learn.measure_svc import MeasureSVC
+    from hullwatch.svm.cascade_svc import CascadeSVC
+    from hullwatch.svm.ellipsoid_svc import EllipsoidSVC
+    from hullwatch.svm.incremental_svm import IncrementalSVM
+    from hullwatch.svm.measure_svc import MeasureSVC
 
 __all__ = ["CascadeSVC", "EllipsoidSVC", "IncrementalSVM", "MeasureSVC"]
 
@@ -23,4 +23,4 @@ def __getattr__(name: str) -> object:
     """Import an estimator on first use, so that the command line starts without scikit-learn."""
     if name not in _MODULES:
         raise AttributeError(f"module 'hullwatch' has no attribute {name!r}")
-    return getattr(import_module(f"hullwatch.learn.{_MODULES[name]}"), name)
+    return getattr(import_module(f"hullwatch.svm.{_MODULES[name]}"), name)

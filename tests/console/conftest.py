@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from hullwatch.records.simulator import Simulator
+from hullwatch.demo.simulator import Simulator
 from hullwatch.store.state import State
 from tests.console.analyst import Analyst
 from tests.console.office import ZEEK, alerts_on, changed, learn_baseline, store
@@ -21,7 +21,7 @@ def attack(baseline):
     """Two incidents an hour after the baseline: 120 alerts of a scan, and 30 of guessed passwords."""
     alerts = alerts_on(baseline, Simulator(1).take(2000, {"scan": 0.15, "brute_force": 0.05})[0])
     alerts = changed(alerts, start=alerts.times + 3700)
-    sources = alerts.batch.context["source_ip"]
+    sources = alerts.batch.flows.source_ip.text()
     scan, guessing = (alerts.take(sources == ip) for ip in ("10.0.1.50", "192.0.2.251"))
     assert len(scan) >= 120
     assert len(guessing) >= 30

@@ -1,14 +1,17 @@
 """State folders with simulated incidents in them, and the console as its own process. For tests and benchmarks."""
 
 import subprocess
+import time
 from contextlib import contextmanager
 from functools import partial
 
-from hullwatch.detect.decided import Decided
-from hullwatch.detect.documents import documents
-from hullwatch.pipeline.loading import load_pipeline
-from hullwatch.records.decoders import decoder_for
-from hullwatch.records.simulator import Simulator
+import numpy as np
+
+from hullwatch.config.loading import load_pipeline
+from hullwatch.demo.simulator import Simulator
+from hullwatch.engine import Engine
+from hullwatch.formats.decoders import decoder_for
+from hullwatch.output.verdict_documents import documents
 from hullwatch.store.state import State
 from tests.rig import COMMAND, hullwatch
 
@@ -25,7 +28,7 @@ def learn_baseline(folder):
 def alerts_on(folder, lines):
     with State(folder, ZEEK) as state:
         batch = decoder_for(ZEEK, "records").decode(lines, [None] * len(lines)).batch
-        decided = Decided.of(ZEEK, batch, state.models.load(ZEEK).classify(batch))
+        decided = Engine(ZEEK).process(batch, time.time(), state.models.load(ZEEK).classify(batch))
     return decided.take(decided.alerts)
 
 
@@ -40,11 +43,8 @@ def store(folder, alerts, step=1000):
 
 def changed(alerts, **context):
     """The same alerts with other details, in the incidents that follow from those."""
-    batch = alerts.batch.take(slice(None))
-    for name, values in context.items():
-        batch.context[name] = batch.context[name].copy()
-        batch.context[name][:] = values
-    return Decided.of(ZEEK, batch, alerts.verdicts)
+    batch = alerts.batch.with_flows(**{name: np.resize(values, len(alerts)) for name, values in context.items()})
+    return Engine(ZEEK).process(batch, time.time(), alerts.verdicts)
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """The console in headless Chromium, by keyboard."""
 
+import time
 from collections import Counter
 from urllib.parse import urlsplit
 
@@ -8,7 +9,8 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from hullwatch.console.server import serving
-from hullwatch.detect.decided import Decided
+from hullwatch.data.categorical import Categorical
+from hullwatch.engine import Engine
 from tests.console.office import ZEEK, changed, store
 from tests.needs import program
 
@@ -127,8 +129,8 @@ def test_a_console_that_stops_is_noticed(page, folder):
 def test_record_text_stays_text(page, folder, state, attack):
     text = '"><img src=x><script>document.title=1</script>{{7*7}}\u202eé'
     alerts = changed(attack[0].take(np.arange(2)), source_ip=text, destination_ip=text, protocol=text, start=1.79e9)
-    alerts.batch.ids[:], alerts.batch.categories[:] = [text, f"{text}2"], text
-    store(folder, Decided.of(ZEEK, alerts.batch, alerts.verdicts))
+    alerts.batch.ids[:], alerts.batch.categories[:] = [text, f"{text}2"], Categorical.of([text])
+    store(folder, Engine(ZEEK).process(alerts.batch, time.time(), alerts.verdicts))
     page.keyboard.type("rf")
     shown = text.replace("\u202e", "\\u202e")
     for place in (OPEN_ROW, "#detail h2", ".features >> nth=0", ".facts", "#examples"):

@@ -7,9 +7,10 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from hullwatch.console import progress, worklists
-from hullwatch.service.teaching import send_to_state
-from hullwatch.store.label import Label
+from hullwatch.console import decision_status as progress
+from hullwatch.console import worklists
+from hullwatch.data.label import Label
+from hullwatch.service.label_intake import send_to_state
 from hullwatch.store.state import State
 from tests.console.analyst import Analyst
 from tests.console.office import ZEEK, changed, store
@@ -50,7 +51,7 @@ def test_an_incident_shows_its_reason_and_what_every_sensor_said_and_saw(analyst
     for sensor, said in zip(ZEEK.sensors, scan.verdicts.sensor_classes[0], strict=True):
         assert f"{sensor} {said} " in page
     assert f"source_ports {scan.batch.numbers[0, ZEEK.numbers.index('source_ports')]:.0f} " in page
-    assert f"conn_state {scan.batch.categories[0, ZEEK.categories.index('conn_state')]} " in page
+    assert f"conn_state {scan.batch.categories.text()[0, ZEEK.categories.index('conn_state')]} " in page
     assert "5 of its 120 alerts" in page
     assert all(id_ in page for id_ in scan.batch.ids[:5])
 
@@ -144,7 +145,7 @@ def test_a_decision_tells_when_its_labels_were_replaced_or_are_gone(analyst, sta
 
 
 def test_a_decision_that_could_not_be_sent_is_not_shown_as_made(folder, monkeypatch):
-    monkeypatch.setattr("hullwatch.stream.cluster.BOOTSTRAP_SECONDS", 1)
+    monkeypatch.setattr("hullwatch.transport.kafka.cluster.BOOTSTRAP_SECONDS", 1)
     analyst = Analyst(folder, brokers=f"127.0.0.1:{free_port()}")
     assert "no Kafka broker answered" in analyst.press("c", 409)
     assert "No decisions yet" in analyst.open("/decisions")

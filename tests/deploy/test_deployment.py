@@ -14,7 +14,7 @@ import yaml
 
 from hullwatch.cli.main import app
 from hullwatch.cli.options import address
-from hullwatch.pipeline.loading import load_pipeline
+from hullwatch.config.loading import load_pipeline
 from hullwatch.service.health import DEFAULT_ADDRESS
 from tests.needs import ROOT, program
 

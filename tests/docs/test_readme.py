@@ -14,9 +14,9 @@ from shutil import copy, copytree, ignore_patterns
 
 import pytest
 
-from hullwatch.pipeline.serving import Kafka
-from hullwatch.records.simulator import Simulator
-from hullwatch.stream.cluster import Cluster, Topic
+from hullwatch.config.sections import Kafka
+from hullwatch.demo.simulator import Simulator
+from hullwatch.transport.kafka.cluster import Cluster, Topic
 from tests.needs import ROOT, program
 from tests.rig import free_port, until
 

@@ -9,9 +9,9 @@ import pytest
 from typer.main import get_command
 
 from hullwatch.cli.main import app
-from hullwatch.pipeline.layout import Sensor
-from hullwatch.pipeline.loading import load_pipeline
-from hullwatch.pipeline.settings import Pipeline
+from hullwatch.config.loading import load_pipeline
+from hullwatch.config.pipeline import Pipeline
+from hullwatch.config.sections import Sensor
 from tests.needs import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]

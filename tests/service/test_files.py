@@ -6,7 +6,7 @@ from collections import Counter
 
 import pytest
 
-from hullwatch.records.simulator import Simulator
+from hullwatch.demo.simulator import Simulator
 from tests.rig import Daemon, hullwatch
 
 

@@ -7,10 +7,10 @@ from zlib import crc32
 import pytest
 from kafka import KafkaAdminClient, TopicPartition
 
-from hullwatch.records.simulator import Simulator
+from hullwatch.demo.simulator import Simulator
 from hullwatch.store.packing import unpack
-from hullwatch.stream.cluster import Cluster, Topic
-from tests.records.samples import CONN, tsv, zeek_header
+from hullwatch.transport.kafka.cluster import Cluster, Topic
+from tests.formats.samples import CONN, tsv, zeek_header
 from tests.rig import Daemon, until
 from tests.toy import SENSORS, classes, connections, sensors
 

@@ -17,8 +17,8 @@ from kafka.admin import (
     UserScramCredentialUpsertion,
 )
 
-from hullwatch.service.topics import stream_topics, topics_for
-from hullwatch.stream.cluster import Cluster
+from hullwatch.transport.kafka.cluster import Cluster
+from hullwatch.transport.kafka.topics import stream_topics, topics_for
 from tests.needs import ROOT, program
 from tests.rig import Broker, Daemon, free_port, hullwatch
 from tests.toy import SENSORS, Toy, classes, connections

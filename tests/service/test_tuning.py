@@ -5,7 +5,7 @@ from contextlib import closing
 import numpy as np
 
 from hullwatch.service.tuning import Sweeper
-from hullwatch.stream.cluster import Cluster
+from hullwatch.transport.kafka.cluster import Cluster
 from tests.rig import until
 
 

@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
 
+from hullwatch.config.pipeline import MAX_CLASSES, Pipeline
+from hullwatch.config.sections import Sensor, Store
+from hullwatch.data.batch import Batch
+from hullwatch.data.categorical import Categorical
+from hullwatch.data.label import Label, labels_in
 from hullwatch.errors import HullwatchError
-from hullwatch.pipeline.layout import Sensor
-from hullwatch.pipeline.serving import Store
-from hullwatch.pipeline.settings import MAX_CLASSES, Pipeline
-from hullwatch.records.batch import Batch
-from hullwatch.store.label import Label, labels_in
 from hullwatch.store.state import State
 from hullwatch.store.training_set import TrainingSet, changes
 
@@ -23,7 +23,11 @@ def store(tmp_path):
 
 def records(*ids, reported=(True, True)):
     batch = Batch.unset(PIPELINE, ids)
-    batch.numbers[:], batch.categories[:], batch.reported[:] = np.where(reported, [1.5, 2.5], np.nan), 'é"\n', reported
+    batch.numbers[:], batch.categories[:], batch.reported[:] = (
+        np.where(reported, [1.5, 2.5], np.nan),
+        Categorical.of(['é"\n']),
+        reported,
+    )
     return batch
 
 

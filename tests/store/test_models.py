@@ -1,7 +1,7 @@
 import pytest
 
 from hullwatch.errors import HullwatchError
-from hullwatch.store.models import WAY_BACK, Version
+from hullwatch.store.model_store import WAY_BACK, Version
 from hullwatch.store.state import State
 
 

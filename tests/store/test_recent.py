@@ -5,18 +5,20 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hullwatch.arrays import strings
-from hullwatch.detect.decided import Decided
-from hullwatch.detect.verdicts import Verdicts
-from hullwatch.pipeline.layout import Sensor
-from hullwatch.pipeline.settings import Pipeline
-from hullwatch.records.batch import Batch
-from hullwatch.service import teaching
-from hullwatch.store import recent, shelf
+from hullwatch.config.pipeline import Pipeline
+from hullwatch.config.sections import Sensor
+from hullwatch.data.arrays import strings
+from hullwatch.data.batch import Batch
+from hullwatch.data.verdicts import Verdicts
+from hullwatch.engine import Engine
+from hullwatch.service import label_intake as teaching
+from hullwatch.store import block_store as shelf
+from hullwatch.store import recent
 from hullwatch.store.packing import pack, unpack
 from hullwatch.store.recent import Selection
 from hullwatch.store.sample import TrafficSample
 from hullwatch.store.state import State
+from tests.formats.samples import assert_same
 
 PIPELINE = Pipeline("test", {"a": Sensor(tuple("uvwxyz"), ("kind",))})
 
@@ -24,12 +26,12 @@ PIPELINE = Pipeline("test", {"a": Sensor(tuple("uvwxyz"), ("kind",))})
 def decided(ids, class_="normal"):
     batch, count = Batch.unset(PIPELINE, [str(id_) for id_ in ids]), len(ids)
     batch.numbers[:], batch.reported[:] = np.random.default_rng(count).random(batch.numbers.shape), True
-    batch.context.update(
+    batch = batch.with_flows(
         start=np.arange(count, dtype=float), source_ip=strings([f"10.0.{n % 2}.1" for n in range(count)])
     )
     classes, ones = strings([class_] * count), np.ones(count, dtype=int)
-    return Decided.of(
-        PIPELINE, batch, Verdicts(classes, ones / 2, ones < 0, ones, ones * 0, classes[:, None], ones[:, None] / 2)
+    return Engine(PIPELINE).process(
+        batch, time.time(), Verdicts(classes, ones / 2, ones < 0, ones, ones * 0, classes[:, None], ones[:, None] / 2)
     )
 
 
@@ -98,7 +100,7 @@ def test_packing_keeps_every_column(ids):
     before = decided(ids, "dos")
     after = unpack(pack(before))
     for old, new in ((before.batch, after.batch), (before.verdicts, after.verdicts)):
-        np.testing.assert_equal(vars(new), vars(old))
+        assert_same(new, old) if isinstance(new, Batch) else np.testing.assert_equal(vars(new), vars(old))
     assert after.incidents.tolist() == before.incidents.tolist()
 
 

@@ -1,6 +1,7 @@
 """`hullwatch classify`."""
 
 import sys
+import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
@@ -26,18 +27,19 @@ def classify(name: PipelineName, files: Files, folder: StateFolder = None, setti
     """
     pipeline, tally, alerts = pipeline_of(name, settings), Tally(), 0
     require(files)
-    from hullwatch.detect.decided import Decided
-    from hullwatch.detect.documents import documents
+    from hullwatch.engine import Engine
+    from hullwatch.output.verdict_documents import documents
     from hullwatch.service.tuning import tune_for_scoring
-    from hullwatch.stream.files import FileSink
+    from hullwatch.transport.file.file_transport import FileSink
 
     with opened(folder, pipeline) as state:
         model = state.models.load(pipeline)
+    engine = Engine(pipeline, model)
     tune_for_scoring()
     with progress("Classifying", hidden=sys.stdout.isatty()) as show:
         batches = (chunk.batch for _, chunk in tally.read(pipeline, files) if chunk.batch)
         for batch, verdicts in one_ahead(model.classify, batches):
-            decided = Decided.of(pipeline, batch, verdicts)
+            decided = engine.process(batch, time.time(), verdicts)
             FileSink(sys.stdout.buffer).publish((), documents(pipeline, model, decided))
             alerts += int(decided.alerts.sum())
             show(description=f"Classified {tally.records:,}")

@@ -11,9 +11,9 @@ from typer import Option
 from hullwatch.cli.options import Brokers, PipelineName, Settings, StateFolder, address, opened, pipeline_of
 from hullwatch.cli.run import stop_signal
 from hullwatch.cli.terminal import LogFormat, start_logging, tell
+from hullwatch.config.pipeline import Pipeline
 from hullwatch.console import TOKEN_VARIABLE
 from hullwatch.errors import HullwatchError
-from hullwatch.pipeline.settings import Pipeline
 
 
 def serving_console(

@@ -70,7 +70,7 @@ def simulate(
     Example:
       hullwatch simulate --count 5000 > conn.log
     """
-    from hullwatch.records.simulator import ATTACKS, Simulator
+    from hullwatch.demo.simulator import ATTACKS, Simulator
 
     if unknown := set(attack or ()).difference(ATTACKS):
         raise HullwatchError(f"--attack {min(unknown)}: choose among {', '.join(ATTACKS)}.")

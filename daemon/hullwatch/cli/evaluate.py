@@ -41,16 +41,16 @@ def evaluate(
     require(files)
     import numpy as np
 
-    from hullwatch.detect.examples import Examples
-    from hullwatch.evaluation import runs
-    from hullwatch.evaluation.report import report as page
-    from hullwatch.records.batch import Batch
-    from hullwatch.service.studying import check_names
+    from hullwatch.data.batch import Batch
+    from hullwatch.data.examples import Examples
+    from hullwatch.offline import evaluation as runs
+    from hullwatch.offline.report import report as page
+    from hullwatch.offline.training_files import check_names
     from hullwatch.store.state import default_home
     from hullwatch.store.training_set import changes, label_names
 
     model, seen, nothing = None, set[str](), Batch.unset(pipeline)
-    examples = Examples(nothing, nothing.ids, *np.zeros((2, 0), dtype=bool))
+    examples = Examples(nothing, np.zeros(0, object), *np.zeros((2, 0), dtype=bool))
     # A stream may start from an empty state.
     if labels is None or ((folder or default_home() / pipeline.name) / "format").exists():
         with opened(folder, pipeline) as state:
@@ -63,7 +63,7 @@ def evaluate(
     for file, chunk in tally.read(pipeline, files):
         check_names(file, chunk)
         chunks.append(chunk)
-    truth = np.concatenate([nothing.ids, *(chunk.labels for chunk in chunks)])
+    truth = np.concatenate([np.zeros(0, object), *(chunk.labels for chunk in chunks)])
     batch = Batch.concatenate([nothing, *(chunk.batch for chunk in chunks)])
     signed = {id_: class_ for chunk in chunks for id_, class_ in chunk.signatures}
     truth[truth == ""] = [signed.get(id_, "") for id_ in batch.ids[truth == ""]]

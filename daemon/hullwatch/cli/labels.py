@@ -9,11 +9,11 @@ import msgspec
 import typer
 from typer import Argument, Option
 
-from hullwatch.cli.label import send
+from hullwatch.cli.labelling import send
 from hullwatch.cli.options import Brokers, PipelineName, Settings, StateFolder, opened, pipeline_of
 from hullwatch.cli.terminal import clock, counted, print_table, tell
+from hullwatch.data.label import Label
 from hullwatch.errors import HullwatchError
-from hullwatch.store.label import Label
 
 app = typer.Typer(no_args_is_help=True, help="List, export, retract or release stored labels.")
 

@@ -6,7 +6,8 @@ from typing import Annotated
 
 import typer
 
-from hullwatch.cli import classify, console, demo, evaluate, label, labels, models, pipelines, queue, replay, run, train
+from hullwatch.cli import classify, console, demo, evaluate, labels, models, pipelines, queue, replay, run, train
+from hullwatch.cli import labelling as label
 from hullwatch.cli.terminal import start_logging
 from hullwatch.errors import HullwatchError, explained
 from hullwatch.text import printable

@@ -16,7 +16,7 @@ from hullwatch.errors import HullwatchError, explained
 from hullwatch.text import printable
 
 if TYPE_CHECKING:
-    from hullwatch.store.models import Version
+    from hullwatch.store.model_store import Version
     from hullwatch.store.state import State
 
 app = typer.Typer(no_args_is_help=True, help="List and inspect models, or go back to an earlier one.")

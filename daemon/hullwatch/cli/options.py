@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Annotated
 from msgspec import ValidationError, convert, to_builtins
 from typer import Argument, Option
 
+from hullwatch.config.loading import load_pipeline
+from hullwatch.config.pipeline import Pipeline
 from hullwatch.errors import HullwatchError, explained
-from hullwatch.pipeline.loading import load_pipeline
-from hullwatch.pipeline.settings import Pipeline
 
 if TYPE_CHECKING:
     from hullwatch.store.state import State

@@ -9,7 +9,7 @@ from typer import Argument, Exit, Option
 from hullwatch.cli.options import PipelineName, Settings, pipeline_of
 from hullwatch.cli.reading import Tally, require
 from hullwatch.cli.terminal import counted
-from hullwatch.pipeline.settings import Pipeline
+from hullwatch.config.pipeline import Pipeline
 from hullwatch.text import printable
 
 
@@ -44,7 +44,7 @@ def check(
 
 
 def _check_file(pipeline: Pipeline, file: str) -> bool:
-    from hullwatch.records.files import describe
+    from hullwatch.formats.file_reader import describe
 
     tally, labels, signed = Tally(), Counter[str](), dict[str, str]()
     # A pipe can be read only once.
@@ -78,6 +78,6 @@ def init(
       hullwatch init flows.csv > flows.toml
     """
     require([file])
-    from hullwatch.records.draft import draft_pipeline
+    from hullwatch.formats.tables.draft import draft_pipeline
 
     print(draft_pipeline(file, label), end="")

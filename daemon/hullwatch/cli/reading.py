@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from hullwatch.cli.terminal import counted, tell
+from hullwatch.config.pipeline import Pipeline
 from hullwatch.errors import HullwatchError
-from hullwatch.pipeline.settings import Pipeline
 
 if TYPE_CHECKING:
-    from hullwatch.records.decoded import Decoded, Reject
+    from hullwatch.formats.decoded import Decoded, Reject
 
 MOST_SHOWN = 20
 
@@ -29,7 +29,7 @@ class Tally:
     passed_over: int = 0
 
     def read(self, pipeline: Pipeline, files: Sequence[str]) -> Iterator[tuple[str, "Decoded"]]:
-        from hullwatch.records.files import read_files
+        from hullwatch.formats.file_reader import read_files
 
         for name, chunk in read_files(pipeline, files):
             self.add(name, len(chunk.batch), chunk.rejects, chunk.passed_over)

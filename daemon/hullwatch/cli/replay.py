@@ -30,8 +30,8 @@ def replay(
     if not brokers:
         raise HullwatchError("Say where to send the records: --brokers HOSTS.")
     require(files)
-    from hullwatch.records.messages import Messages, messages_from
-    from hullwatch.service.replay import replay as send
+    from hullwatch.formats.messages import Messages, messages_from
+    from hullwatch.offline.kafka_replay import replay as send
 
     def chunks() -> Iterator[Messages]:
         for chunk in messages_from(pipeline, files):

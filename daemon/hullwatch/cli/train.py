@@ -32,11 +32,11 @@ def train(
     """
     pipeline, files, tally, began = pipeline_of(name, settings), files or [], Tally(), time.monotonic()
     require(files)
-    from hullwatch.detect.model import require_device
-    from hullwatch.records.files import read_files
+    from hullwatch.formats.file_reader import read_files
+    from hullwatch.model.model import require_device
+    from hullwatch.offline.training_files import remember_files, store_files
     from hullwatch.service.retrain import retrain
-    from hullwatch.service.studying import remember_files, store_files
-    from hullwatch.service.worker import Job
+    from hullwatch.service.training_worker import Job
     from hullwatch.store.training_set import TrainingSet
 
     require_device(pipeline)

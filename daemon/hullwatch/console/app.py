@@ -9,12 +9,12 @@ from jinja2 import StrictUndefined
 from werkzeug import Response
 from werkzeug.exceptions import HTTPException
 
+from hullwatch.config.pipeline import Pipeline
 from hullwatch.console import case_pages, model_pages, wording
-from hullwatch.console.desk import Desk
 from hullwatch.console.guard import Guard
+from hullwatch.console.review_service import ReviewService
 from hullwatch.console.worklists import Worklists
 from hullwatch.errors import HullwatchError, explained
-from hullwatch.pipeline.settings import Pipeline
 from hullwatch.store.state import State
 
 
@@ -44,7 +44,7 @@ def create_app(pipeline: Pipeline, folder: Path, brokers: str | None, token: str
     @app.before_request
     def open_desk() -> None:
         if request.blueprint:
-            g.desk, g.worklists = Desk(pipeline, State(folder, pipeline), brokers), worklists
+            g.desk, g.worklists = ReviewService(pipeline, State(folder, pipeline), brokers), worklists
 
     @app.teardown_request
     def close_desk(_: BaseException | None) -> None:

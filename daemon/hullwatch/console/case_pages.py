@@ -7,10 +7,10 @@ from typing import Any, Self
 from flask import Blueprint, abort, g, redirect, render_template, request, url_for
 from werkzeug import Response
 
+from hullwatch.config.pipeline import UNKNOWN
 from hullwatch.console import evidence
-from hullwatch.console.desk import ATTACK, Desk
+from hullwatch.console.review_service import ATTACK, ReviewService
 from hullwatch.errors import HullwatchError
-from hullwatch.pipeline.settings import UNKNOWN
 
 PAGE = 50
 LAST_PAGE = 100_000
@@ -44,7 +44,7 @@ class Place:
 
 @pages.get(TAB)
 def show(tab: str) -> str:
-    desk: Desk = g.desk
+    desk: ReviewService = g.desk
     place = Place.asked(tab)
     fresh = desk.cases(tab, PAGE + 1, place.page * PAGE, place.find)
     if not (held := g.worklists.held(place.held)) and (held := fresh[:PAGE]):
@@ -70,7 +70,7 @@ def show(tab: str) -> str:
 @pages.post(f"{TAB}/decide")
 def decide(tab: str) -> Response:
     """Then go on to the next case that has no decision."""
-    desk: Desk = g.desk
+    desk: ReviewService = g.desk
     place = Place.asked(tab)
     held = g.worklists.held(place.held) or desk.cases(tab, PAGE, place.page * PAGE, place.find)
     if (case := desk.case(place.at, held)) is None:

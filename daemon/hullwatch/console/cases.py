@@ -5,7 +5,7 @@ from datetime import datetime
 from hashlib import blake2b
 from typing import Self
 
-from hullwatch.detect.documents import Document
+from hullwatch.output.verdict_documents import Document
 from hullwatch.store.review import Incident
 
 CONNECTION = "connection-"

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 
+from hullwatch.config.pipeline import Pipeline
 from hullwatch.console.cases import Case, time_of
-from hullwatch.detect.decided import Decided
-from hullwatch.pipeline.settings import Pipeline
+from hullwatch.data.scored_batch import ScoredBatch
 from hullwatch.store.recent import RecentConnections
 from hullwatch.store.training_set import features_of
 
@@ -43,8 +43,8 @@ def examples(recent: RecentConnections, case: Case) -> list[Example]:
     return sorted(islice(found, min(EXAMPLES, case.count)), key=lambda example: example.time)
 
 
-def _examples(alerts: Decided) -> Iterator[Example]:
-    ips, ports = alerts.batch.column("destination_ip", ""), alerts.batch.column("destination_port", -1.0)
+def _examples(alerts: ScoredBatch) -> Iterator[Example]:
+    ips, ports = alerts.batch.flows.destination_ip.text(), alerts.batch.flows.destination_port
     for time, id_, ip, port, confidence in zip(
         alerts.times, alerts.batch.ids, ips, ports, alerts.verdicts.confidence, strict=True
     ):

@@ -5,7 +5,7 @@ from http import HTTPStatus
 from flask import Blueprint, abort, g, redirect, render_template, request, url_for
 from werkzeug import Response
 
-from hullwatch.console.desk import Desk
+from hullwatch.console.review_service import ReviewService
 from hullwatch.errors import HullwatchError
 from hullwatch.store.review import quarantined_batches
 
@@ -36,7 +36,7 @@ def roll_back() -> Response:
 
 @pages.get("/quarantine")
 def quarantine() -> str:
-    desk: Desk = g.desk
+    desk: ReviewService = g.desk
     batches = quarantined_batches(desk.state.db, MOST_BATCHES)
     batch = next((each for each in batches if each.name == request.args.get("at")), next(iter(batches), None))
     decision = batch and desk.decisions.of_batch(batch.name)

@@ -14,10 +14,10 @@ from urllib.parse import urlencode
 
 from waitress import create_server, wasyncore
 
+from hullwatch.config.pipeline import Pipeline
 from hullwatch.console import TOKEN_VARIABLE
 from hullwatch.console.app import create_app
 from hullwatch.errors import HullwatchError
-from hullwatch.pipeline.settings import Pipeline
 
 SHORTEST_TOKEN = 16
 LARGEST_REQUEST = 1 << 16

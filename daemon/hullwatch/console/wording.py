@@ -7,7 +7,7 @@ from typing import Any
 from markupsafe import Markup
 
 from hullwatch import text
-from hullwatch.detect.documents import LAST_TIME
+from hullwatch.output.verdict_documents import LAST_TIME
 
 LONGEST_VALUE = 80
 

@@ -12,16 +12,16 @@ from typing import Any
 
 import msgspec
 
+from hullwatch.config.loading import load_pipeline
+from hullwatch.config.pipeline import Pipeline
+from hullwatch.data.label import Label
 from hullwatch.errors import HullwatchError
-from hullwatch.pipeline.loading import load_pipeline
-from hullwatch.pipeline.settings import Pipeline
-from hullwatch.service.teaching import send_to_kafka, send_to_state
-from hullwatch.service.topics import stream_topics, topics_for
-from hullwatch.store.label import Label
+from hullwatch.service.label_intake import send_to_kafka, send_to_state
 from hullwatch.store.state import State
-from hullwatch.stream.cluster import Cluster
-from hullwatch.stream.kafka_sink import Producer
-from hullwatch.stream.kafka_tail import KafkaTail
+from hullwatch.transport.kafka.cluster import Cluster
+from hullwatch.transport.kafka.producer import Producer
+from hullwatch.transport.kafka.tail import KafkaTail
+from hullwatch.transport.kafka.topics import stream_topics, topics_for
 
 SETTINGS = ("output.publish=all", "retrain.every=3", "baseline.connections=4000")
 

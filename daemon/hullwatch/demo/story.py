@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from hullwatch.config.pipeline import NORMAL
+from hullwatch.data.label import Label
+from hullwatch.demo.simulator import Simulator
 from hullwatch.demo.site import Site
 from hullwatch.errors import HullwatchError
-from hullwatch.pipeline.settings import NORMAL
-from hullwatch.records.simulator import Simulator
-from hullwatch.store.label import Label
 
 ATTACK = "exfiltration"
 SHARE = 0.04

@@ -4,17 +4,17 @@ import logging
 from dataclasses import dataclass
 from threading import Event
 
-from hullwatch.service.archive import Archive
+from hullwatch.service.control_consumer import ControlConsumer
 from hullwatch.service.forwarding import Forwarder
 from hullwatch.service.health import Health
-from hullwatch.service.link import Link
+from hullwatch.service.label_matcher import LabelMatcher
 from hullwatch.service.pace import Every
 from hullwatch.service.scorer import Scorer
 from hullwatch.service.serving import Serving
 from hullwatch.service.trainer import Trainer
 from hullwatch.service.tuning import Sweeper
-from hullwatch.store.labels import MAX_UNMATCHED
-from hullwatch.stream.transport import Sink
+from hullwatch.store.label_log import MAX_UNMATCHED
+from hullwatch.transport.interfaces import Sink
 
 POLL_SECONDS = 0.3
 CHORE_SECONDS = 0.1
@@ -28,12 +28,12 @@ log = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class Daemon:
     serving: Serving
-    archive: Archive
+    archive: LabelMatcher
     sink: Sink
     health: Health
     scorer: Scorer | None
     trainer: Trainer | None
-    link: Link | None
+    link: ControlConsumer | None
     forwarder: Forwarder | None
 
     def run(self, stopping: Event) -> None:
@@ -91,7 +91,7 @@ class Daemon:
                 return False
         return True
 
-    def _labels_run_ahead(self, link: Link) -> bool:
+    def _labels_run_ahead(self, link: ControlConsumer) -> bool:
         """In a backlog, labels must not get so far ahead of their records that they are given up."""
         return (
             self.scorer is not None

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable
 
-from hullwatch.detect.corrections import Corrections
-from hullwatch.detect.corrector import Corrector
-from hullwatch.detect.drift import Drift
-from hullwatch.detect.model import Model
-from hullwatch.pipeline.settings import Pipeline
+from hullwatch.config.pipeline import Pipeline
+from hullwatch.learning.drift import Drift
+from hullwatch.learning.fit_overrides import OverrideLearner
+from hullwatch.model.model import Model
+from hullwatch.model.overrides import Overrides
 from hullwatch.service.metrics import Metrics
-from hullwatch.store.labels import LabelStore
+from hullwatch.store.label_log import LabelStore
 from hullwatch.store.training_set import changes
 
 REAPPLIED = 1000
@@ -21,7 +21,7 @@ class Feedback:
         pipeline: Pipeline,
         labels: LabelStore,
         drift: Drift,
-        publish: Callable[[Corrections], None],
+        publish: Callable[[Overrides], None],
         metrics: Metrics,
     ) -> None:
         self._pipeline, self._labels, self._drift, self._publish, self._metrics = (
@@ -32,11 +32,11 @@ class Feedback:
             metrics,
         )
         self._revision = labels.revision()
-        self._corrector: Corrector | None = None
+        self._corrector: OverrideLearner | None = None
 
     def start(self, model: Model) -> None:
         if self._pipeline.retrain.corrections:
-            self._corrector = Corrector(model)
+            self._corrector = OverrideLearner(model)
             if examples := changes(self._labels, self._pipeline, 0, newest=REAPPLIED).examples:
                 self._corrector.learn(examples.batch, examples.classes)
             self._publish(self._corrector.overlay(self._labels.revision()))

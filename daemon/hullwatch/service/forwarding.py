@@ -2,17 +2,16 @@
 
 from collections.abc import Iterator, Sequence
 
-import msgspec
-
-from hullwatch.detect.decided import Decided
+from hullwatch.config.pipeline import Pipeline
+from hullwatch.data.batch import Batch
+from hullwatch.data.label import Label
+from hullwatch.data.scored_batch import ScoredBatch
 from hullwatch.errors import HullwatchError
-from hullwatch.pipeline.settings import Pipeline
-from hullwatch.records.batch import Batch
-from hullwatch.service.archive import Archive, Outbox
-from hullwatch.store.label import Label
-from hullwatch.store.labels import LabelStore
+from hullwatch.service.label_matcher import LabelMatcher, TrainerClient
+from hullwatch.store.label_log import LabelStore
 from hullwatch.store.packing import pack, pack_batch, unpack, unpack_batch
-from hullwatch.stream.kafka_sink import Producer
+from hullwatch.transport.kafka.label_topic import send_labels
+from hullwatch.transport.kafka.producer import Producer
 
 MESSAGE_BYTES = 1 << 19
 
@@ -22,18 +21,18 @@ class Forwarder:
         self._pipeline, self._producer, self._labels, self._samples = pipeline, producer, labels, samples
         self._forwarded: list[str] = []
 
-    def labelled(self, decided: Decided) -> None:
+    def labelled(self, decided: ScoredBatch) -> None:
         self._send(b"labelled", decided)
         self._forwarded += decided.batch.ids.tolist()
 
-    def alerts(self, decided: Decided) -> None:
+    def alerts(self, decided: ScoredBatch) -> None:
         self._send(b"alerts", decided)
 
     def undecided(self, batch: Batch) -> None:
         if self._samples:
             self._send(b"undecided", batch)
 
-    def sample(self, decided: Decided) -> None:
+    def sample(self, decided: ScoredBatch) -> None:
         if self._samples:
             self._send(b"sample", decided)
 
@@ -46,19 +45,13 @@ class Forwarder:
             self._labels.drop_unmatched(self._forwarded)
             self._forwarded = []
 
-    def _send(self, kind: bytes, rows: Batch | Decided) -> None:
+    def _send(self, kind: bytes, rows: Batch | ScoredBatch) -> None:
         messages = list(_packed(rows))
         self._producer.send(self._pipeline.topic("connections"), [kind] * len(messages), messages)
 
 
-def send_labels(pipeline: Pipeline, producer: Producer, labels: Sequence[Label]) -> None:
-    """Keyed by id, so that the labels of one connection stay in order."""
-    keys = [str(label.id).encode() for label in labels]
-    producer.send(pipeline.topic("labels"), keys, list(map(msgspec.json.encode, labels)))
-
-
-def _packed(rows: Batch | Decided) -> Iterator[bytes]:
-    data = pack(rows) if isinstance(rows, Decided) else pack_batch(rows)
+def _packed(rows: Batch | ScoredBatch) -> Iterator[bytes]:
+    data = pack(rows) if isinstance(rows, ScoredBatch) else pack_batch(rows)
     if len(data) <= MESSAGE_BYTES or len(rows) == 1:
         yield data
     else:
@@ -67,14 +60,14 @@ def _packed(rows: Batch | Decided) -> Iterator[bytes]:
             yield from _packed(rows.take(slice(start, start + step)))
 
 
-def receive(pipeline: Pipeline, kind: bytes | None, data: bytes, archive: Archive, trainer: Outbox) -> None:
+def receive(pipeline: Pipeline, kind: bytes | None, data: bytes, archive: LabelMatcher, trainer: TrainerClient) -> None:
     try:
         rows = unpack_batch(data) if kind == b"undecided" else unpack(data)
     except ValueError as error:
         raise HullwatchError(f"Not a scorer's message: {error}.") from None
     batch = rows if isinstance(rows, Batch) else rows.batch
     widths = (len(pipeline.numbers), len(pipeline.categories), len(pipeline.sensors))
-    if [a.shape for a in (batch.numbers, batch.categories, batch.reported)] != [(len(batch), n) for n in widths]:
+    if [a.shape for a in (batch.numbers, batch.categories.codes, batch.reported)] != [(len(batch), n) for n in widths]:
         raise HullwatchError("A scorer sent other features than the trainer has. Give both the same pipeline.")
     if isinstance(rows, Batch):
         trainer.undecided(rows)

@@ -7,8 +7,8 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, ProcessCollecto
 from prometheus_client.core import HistogramMetricFamily
 from prometheus_client.registry import Collector
 
-from hullwatch.arrays import Floats
-from hullwatch.records.decoded import REASONS
+from hullwatch.data.arrays import Floats
+from hullwatch.formats.decoded import REASONS
 
 BAD_LABEL = "bad_label"
 BAD_PARCEL = "bad_parcel"

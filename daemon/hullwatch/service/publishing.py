@@ -6,17 +6,17 @@ from collections.abc import Callable
 
 import numpy as np
 
-from hullwatch.detect.decided import Decided
-from hullwatch.detect.documents import documents
-from hullwatch.detect.incidents import OpenIncidents
-from hullwatch.detect.model import Model
-from hullwatch.pipeline.settings import Pipeline
-from hullwatch.records.batch import Batch
+from hullwatch.config.pipeline import Pipeline
+from hullwatch.data.batch import Batch
+from hullwatch.data.scored_batch import ScoredBatch
+from hullwatch.incidents.grouping import OpenIncidents
+from hullwatch.model.model import Model
+from hullwatch.output.verdict_documents import documents
 from hullwatch.service.metrics import Metrics
 from hullwatch.store.state import State
-from hullwatch.stream.transport import Sink
+from hullwatch.transport.interfaces import Sink
 
-Decide = Callable[[Model, Batch], Decided]
+Decide = Callable[[Model, Batch], ScoredBatch]
 
 
 class Publisher:
@@ -24,7 +24,7 @@ class Publisher:
         self._pipeline, self._decide, self._sink, self._metrics = pipeline, decide, sink, metrics
         self._incidents = OpenIncidents(state.review.latest_ids())
 
-    def __call__(self, model: Model, batch: Batch) -> Decided:
+    def __call__(self, model: Model, batch: Batch) -> ScoredBatch:
         decided = self._decide(model, batch)
         first = self._incidents.first(decided.incidents)
         wanted = {"all": np.ones_like(first), "alerts": decided.alerts, "incidents": first}[
@@ -45,5 +45,5 @@ class Publisher:
             (metrics.incidents, first),
         ):
             counter.inc(int(np.count_nonzero(rows)))
-        metrics.latency.observe(time.time() - batch.context["sent"])
+        metrics.latency.observe(time.time() - batch.flows.sent)
         return decided

@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from hullwatch.detect.gate import judge
-from hullwatch.detect.model import Model
-from hullwatch.detect.training import train
-from hullwatch.pipeline.settings import Pipeline
-from hullwatch.service.worker import Job
-from hullwatch.store.models import Version
+from hullwatch.config.pipeline import Pipeline
+from hullwatch.learning.fit import train
+from hullwatch.learning.gate import judge
+from hullwatch.model.model import Model
+from hullwatch.service.training_worker import Job
+from hullwatch.store.model_store import Version
 from hullwatch.store.sample import TrafficSample
 from hullwatch.store.state import State
 from hullwatch.store.training_set import TrainingSet

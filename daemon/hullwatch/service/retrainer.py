@@ -3,11 +3,11 @@
 import logging
 import time
 
-from hullwatch.pipeline.settings import Pipeline
+from hullwatch.config.pipeline import Pipeline
 from hullwatch.service.metrics import Metrics
 from hullwatch.service.pace import Every
-from hullwatch.service.worker import Job, Worker
-from hullwatch.store.models import Version
+from hullwatch.service.training_worker import Job, TrainingWorker
+from hullwatch.store.model_store import Version
 from hullwatch.store.sample import TrafficSample
 from hullwatch.store.state import State
 
@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 class Retrainer:
     def __init__(self, pipeline: Pipeline, state: State, sample: TrafficSample, metrics: Metrics) -> None:
         self._pipeline, self._state, self._sample, self._metrics = pipeline, state, sample, metrics
-        self._worker = Worker(pipeline, state.path)
+        self._worker = TrainingWorker(pipeline, state.path)
         self._tick, self._counting = Every(pipeline.retrain.every, at_once=False), Every(1)
         self._refresh = Every(pipeline.baseline.every, at_once=False)
         self._counted: tuple[int, int | None] = (-1, None)

@@ -10,31 +10,28 @@ from typing import BinaryIO, Literal
 
 from msgspec.structs import replace
 
-from hullwatch.detect.decided import Decided
-from hullwatch.detect.model import Model
+from hullwatch.config.pipeline import NORMAL, Pipeline
 from hullwatch.errors import HullwatchError
-from hullwatch.pipeline.settings import NORMAL, Pipeline
-from hullwatch.records.batch import Batch
-from hullwatch.records.decoders import decoder_for
-from hullwatch.service.archive import Archive, Outbox
+from hullwatch.formats.decoders import decoder_for
+from hullwatch.service.control_consumer import ControlConsumer
 from hullwatch.service.daemon import Daemon
-from hullwatch.service.edge import EdgeSensor, FusionCentre, evidence_topic
+from hullwatch.service.edge.evidence import EdgeSensor, FusionCentre, evidence_topic
 from hullwatch.service.forwarding import Forwarder
 from hullwatch.service.health import Health
-from hullwatch.service.link import Link
+from hullwatch.service.label_matcher import LabelMatcher, TrainerClient
 from hullwatch.service.metrics import Metrics
 from hullwatch.service.publishing import Decide, Publisher
 from hullwatch.service.scorer import Scorer
 from hullwatch.service.serving import Serving
-from hullwatch.service.topics import stream_topics, topics_for
 from hullwatch.service.trainer import Trainer
 from hullwatch.store.state import State
-from hullwatch.stream.cluster import Cluster, Topic
-from hullwatch.stream.files import FileSink, FileSource
-from hullwatch.stream.intake import Intake
-from hullwatch.stream.kafka_sink import KafkaSink, Producer
-from hullwatch.stream.kafka_source import SESSION_SECONDS, KafkaSource
-from hullwatch.stream.parcels import split
+from hullwatch.transport.file.file_transport import FileSink, FileSource
+from hullwatch.transport.intake import Intake
+from hullwatch.transport.kafka.chunking import split
+from hullwatch.transport.kafka.cluster import Cluster, Topic
+from hullwatch.transport.kafka.consumer import SESSION_SECONDS, KafkaSource
+from hullwatch.transport.kafka.producer import KafkaSink, Producer
+from hullwatch.transport.kafka.topics import stream_topics, topics_for
 
 READS = {
     "all": ("labels", "connections"),
@@ -81,16 +78,16 @@ def on_files(
     """A followed file has whole records, even where the sensors have a topic each."""
     whole = replace(pipeline, records=replace(pipeline.records, joined=False))
     metrics = Metrics(map(str, paths), (NORMAL, *pipeline.classes))
-    serving, sink = Serving(metrics), FileSink(output)
+    serving, sink = Serving(pipeline, metrics), FileSink(output)
     state.db.set_mark("role", "all")
     with (
         closing(serving.assistant),
         closing(FileSource(paths, state.recent_db, from_now=from_now)) as source,
         closing(Trainer(pipeline, state, serving, lambda kind, data: None, metrics)) as trainer,
     ):
-        archive = Archive(pipeline, state, trainer, metrics)
+        archive = LabelMatcher(pipeline, state, trainer, metrics)
         intake = Intake(whole, source, lambda site: decoder_for(whole, site, lines=True).decode)
-        decide = Publisher(pipeline, _classifier(pipeline, serving), sink, state, metrics)
+        decide = Publisher(pipeline, serving.score, sink, state, metrics)
         scorer = Scorer(pipeline, intake, decide, serving, sink, archive, trainer, metrics, assisted=True)
         yield Daemon(serving, archive, sink, Health(metrics), scorer, trainer, None, None)
 
@@ -115,7 +112,7 @@ def on_kafka(
     if role.trains:
         _require_no_rival(cluster, _group(pipeline, role))
     metrics = Metrics(reading.streams if reading else (), (NORMAL, *pipeline.classes))
-    serving = Serving(metrics)
+    serving = Serving(pipeline, metrics)
     state.db.set_mark("role", role.name)
 
     with ExitStack() as stack:
@@ -123,7 +120,7 @@ def on_kafka(
         producer = stack.enter_context(closing(Producer(cluster)))
         producer.prepare(topics)
         sink = KafkaSink(producer, pipeline)
-        outbox: Outbox
+        outbox: TrainerClient
         trainer = forwarder = scorer = None
         if role.trains:
             announce = partial(_announce, pipeline, producer)
@@ -132,9 +129,9 @@ def on_kafka(
             outbox = forwarder = Forwarder(pipeline, producer, state.labels, samples=role.name == "scorer")
             if state.models.current_number():
                 serving.swap(state.models.load(pipeline))
-        archive = Archive(pipeline, state, outbox, metrics)
+        archive = LabelMatcher(pipeline, state, outbox, metrics)
         read = {purpose: ids[pipeline.topic(purpose)] for purpose in READS[role.name]}
-        link = Link(pipeline, state, cluster, read, serving, archive, outbox, sink, metrics)
+        link = ControlConsumer(pipeline, state, cluster, read, serving, archive, outbox, sink, metrics)
         stack.enter_context(closing(link.tail))
         if reading:
             joined, group = reading.records.joined, _group(pipeline, role)
@@ -147,7 +144,7 @@ def on_kafka(
                 decide = Publisher(pipeline, centre, sink, state, metrics)
             else:
                 intake = Intake(reading, source, lambda stream: decoder_for(pipeline, stream).decode)
-                classifier = Publisher(pipeline, _classifier(pipeline, serving), sink, state, metrics)
+                classifier = Publisher(pipeline, serving.score, sink, state, metrics)
                 decide = EdgeSensor(pipeline, role.sensor, source, producer) if role.sensor else classifier
             assisted = role.name in ("all", "scorer")
             scorer = Scorer(pipeline, intake, decide, serving, sink, archive, outbox, metrics, assisted=assisted)
@@ -177,13 +174,6 @@ def _reading(pipeline: Pipeline, role: Role, centre: FusionCentre) -> Pipeline |
 def _group(pipeline: Pipeline, role: Role) -> str:
     group = pipeline.kafka.group or f"hullwatch.{pipeline.name}"
     return {"sensor": f"{group}.sensor.{role.sensor}", "fusion": f"{group}.fusion"}.get(role.name, group)
-
-
-def _classifier(pipeline: Pipeline, serving: Serving) -> Decide:
-    def decide(model: Model, batch: Batch) -> Decided:
-        return Decided.of(pipeline, batch, serving.classify(model, batch))
-
-    return decide
 
 
 def _announce(pipeline: Pipeline, producer: Producer, kind: str, data: bytes) -> None:

@@ -6,18 +6,18 @@ from collections import deque
 
 import numpy as np
 
-from hullwatch.detect.decided import Decided
-from hullwatch.detect.model import Model
-from hullwatch.pipeline.settings import Pipeline
-from hullwatch.records.batch import Batch
-from hullwatch.service.archive import Archive, Outbox
+from hullwatch.config.pipeline import Pipeline
+from hullwatch.data.batch import Batch
+from hullwatch.data.label import SIGNATURE, Label
+from hullwatch.data.scored_batch import ScoredBatch
+from hullwatch.model.model import Model
+from hullwatch.service.label_matcher import LabelMatcher, TrainerClient
 from hullwatch.service.metrics import Metrics
 from hullwatch.service.pace import Every
 from hullwatch.service.publishing import Decide
 from hullwatch.service.serving import Serving
-from hullwatch.store.label import SIGNATURE, Label
-from hullwatch.stream.intake import Arrivals, Intake
-from hullwatch.stream.transport import Commit, Sink
+from hullwatch.transport.intake import Arrivals, Intake
+from hullwatch.transport.interfaces import Commit, Sink
 
 SAMPLE = 500
 """Connections that the trainer is shown from each checkpoint."""
@@ -37,8 +37,8 @@ class Scorer:
         decide: Decide,
         serving: Serving,
         sink: Sink,
-        archive: Archive,
-        outbox: Outbox,
+        archive: LabelMatcher,
+        outbox: TrainerClient,
         metrics: Metrics,
         *,
         assisted: bool,
@@ -52,7 +52,7 @@ class Scorer:
         self._finished = 0
         self._marks: deque[tuple[int, Commit]] = deque()
         """Each with the number of batches that must be finished first."""
-        self._decided: list[Decided] = []
+        self._decided: list[ScoredBatch] = []
         self._session, self._lost = intake.session, 0
         self._rng = np.random.default_rng(0)
         self._warnings = {kind: Every(60) for kind in ("partial", "late")}
@@ -73,7 +73,7 @@ class Scorer:
                 self._outbox.undecided(batch)
         elif batches := self._held + batches:
             self._held, batch = [], Batch.concatenate(batches)
-            self.read_until = float(batch.context["sent"].max())
+            self.read_until = float(batch.flows.sent.max())
             self._unfinished.append((model, batch))
             if self._assistant:
                 self._assistant.start(model, batch)
@@ -95,7 +95,7 @@ class Scorer:
     def remember(self) -> None:
         """Call once every published verdict is delivered."""
         if self._decided:
-            decided, self._decided = Decided.concatenate(self._decided), []
+            decided, self._decided = ScoredBatch.concatenate(self._decided), []
             self._archive.remember(decided)
             self._outbox.sample(decided.take(np.sort(self._rng.permutation(len(decided))[:SAMPLE])))
             self._metrics.last_progress.set_to_current_time()

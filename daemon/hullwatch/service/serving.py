@@ -1,34 +1,36 @@
 """The model in service. A swap replaces one reference, between two batches."""
 
 import logging
+import time
 
-from hullwatch.detect.corrections import Corrections
-from hullwatch.detect.model import Model
-from hullwatch.detect.verdicts import Verdicts
-from hullwatch.records.batch import Batch
-from hullwatch.service.assistant import Assistant
+from hullwatch.config.pipeline import Pipeline
+from hullwatch.data.batch import Batch
+from hullwatch.data.scored_batch import ScoredBatch
+from hullwatch.engine import Engine
+from hullwatch.model.model import Model
 from hullwatch.service.metrics import Metrics
+from hullwatch.service.scoring_worker import ScoringWorker
 
 log = logging.getLogger(__name__)
 
 
 class Serving:
-    def __init__(self, metrics: Metrics) -> None:
-        self.model: Model | None = None
-        self.corrections: Corrections | None = None
-        self.assistant = Assistant()
+    def __init__(self, pipeline: Pipeline, metrics: Metrics) -> None:
+        self.engine = Engine(pipeline)
+        self.assistant = ScoringWorker()
         self._metrics = metrics
 
-    def classify(self, model: Model, batch: Batch) -> Verdicts:
-        verdicts = self.assistant.classify(model, batch)
-        if self.corrections and self.corrections.model == model.version:
-            return self.corrections.apply(model, batch, verdicts)
-        return verdicts
+    @property
+    def model(self) -> Model | None:
+        return self.engine.model
+
+    def score(self, model: Model, batch: Batch) -> ScoredBatch:
+        return self.engine.process(batch, time.time(), self.assistant.classify(model, batch))
 
     def swap(self, model: Model) -> None:
         metrics, summary = self._metrics, model.summary
         metrics.swaps.inc(self.model is not None)
-        self.model, self.corrections = model, None
+        self.engine.swap(model)
         for gauge, values in (
             (metrics.model, {str(model.version): 1}),
             (metrics.stage_seconds, summary["stages"]),

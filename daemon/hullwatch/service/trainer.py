@@ -7,21 +7,21 @@ from functools import partial
 
 import numpy as np
 
-from hullwatch.detect.corrections import Corrections
-from hullwatch.detect.decided import Decided
-from hullwatch.detect.documents import documents
-from hullwatch.detect.drift import Drift
-from hullwatch.detect.model import require_device
+from hullwatch.config.pipeline import Pipeline
+from hullwatch.data.batch import Batch
+from hullwatch.data.label import Label
+from hullwatch.data.scored_batch import ScoredBatch
 from hullwatch.errors import HullwatchError
-from hullwatch.pipeline.settings import Pipeline
-from hullwatch.records.batch import Batch
-from hullwatch.service.asking import LabelQueue
+from hullwatch.learning.drift import Drift
+from hullwatch.model.model import require_device
+from hullwatch.model.overrides import Overrides
+from hullwatch.offline.label_queue import LabelQueue
+from hullwatch.output.verdict_documents import documents
 from hullwatch.service.feedback import Feedback
 from hullwatch.service.metrics import Metrics
 from hullwatch.service.pace import Every
 from hullwatch.service.retrainer import Retrainer
 from hullwatch.service.serving import Serving
-from hullwatch.store.label import Label
 from hullwatch.store.sample import TrafficSample
 from hullwatch.store.state import State
 
@@ -60,10 +60,10 @@ class Trainer:
         self._reported = -1
         self._follow_current()
 
-    def labelled(self, decided: Decided) -> None:
+    def labelled(self, decided: ScoredBatch) -> None:
         self._state.labels.attach(self._pipeline, decided.batch, decided.verdicts.classes.tolist())
 
-    def alerts(self, decided: Decided) -> None:
+    def alerts(self, decided: ScoredBatch) -> None:
         if model := self._serving.model:
             self._state.review.add(decided, partial(documents, self._pipeline, model))
 
@@ -75,7 +75,7 @@ class Trainer:
         if self._serving.model is None:
             self._sample.offer(batch)
 
-    def sample(self, decided: Decided) -> None:
+    def sample(self, decided: ScoredBatch) -> None:
         """Take a glimpse of the traffic. An attack that goes on must not become the new normal."""
         if decided := decided.take(np.flatnonzero(decided.batch.reported.all(axis=1))):
             self._drift.observe_novelty(decided.verdicts.novel)
@@ -136,6 +136,6 @@ class Trainer:
             self._announce("model", models.path(number).read_bytes())
             self._feedback.start(model)
 
-    def _correct(self, corrections: Corrections) -> None:
-        self._serving.corrections = corrections
+    def _correct(self, corrections: Overrides) -> None:
+        self._serving.engine.overrides = corrections
         self._announce("corrections", corrections.dump())

@@ -6,14 +6,14 @@ from threading import Thread
 
 import numpy as np
 
-from hullwatch.detect.model import Model
 from hullwatch.errors import HullwatchError, explained
-from hullwatch.learn.ellipsoid_svc import EllipsoidSVC
+from hullwatch.model.model import Model
 from hullwatch.service.child import parent
 from hullwatch.service.retrain import retrain
-from hullwatch.service.worker import Job
+from hullwatch.service.training_worker import Job
 from hullwatch.store.state import State
 from hullwatch.store.training_set import TrainingSet
+from hullwatch.svm.ellipsoid_svc import EllipsoidSVC
 
 
 def warm_up() -> None:

@@ -9,9 +9,9 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from hullwatch.arrays import Strings
-from hullwatch.detect.decided import Decided
-from hullwatch.detect.incidents import WINDOW
+from hullwatch.data.arrays import Strings
+from hullwatch.data.scored_batch import ScoredBatch
+from hullwatch.incidents.grouping import WINDOW
 from hullwatch.store.database import AMONG, Database, among
 from hullwatch.store.recent import WEEK
 
@@ -45,7 +45,7 @@ class ReviewStore:
         self._db = db
         db.executescript(SCHEMA)
 
-    def add(self, alerts: Decided, describe: Callable[[Decided], list[bytes]]) -> None:
+    def add(self, alerts: ScoredBatch, describe: Callable[[ScoredBatch], list[bytes]]) -> None:
         """Count alerts into their incidents. Only the first alert of a new incident is described."""
         alerts = alerts.take(np.argsort(alerts.incidents.astype(str), kind="stable"))
         ids, starts, counts = np.unique(alerts.incidents.astype(str), return_index=True, return_counts=True)

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from hullwatch.pipeline.settings import Pipeline
-from hullwatch.records.batch import Batch
+from hullwatch.config.pipeline import Pipeline
+from hullwatch.data.batch import Batch
 from hullwatch.store.database import Database
 from hullwatch.store.packing import pack_batch, unpack_batch
 

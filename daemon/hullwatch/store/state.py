@@ -15,11 +15,11 @@ from typing import Self
 
 import msgspec
 
+from hullwatch.config.pipeline import Pipeline
 from hullwatch.errors import HullwatchError
-from hullwatch.pipeline.settings import Pipeline
 from hullwatch.store.database import Database, write_whole
-from hullwatch.store.labels import LabelStore
-from hullwatch.store.models import ModelStore
+from hullwatch.store.label_log import LabelStore
+from hullwatch.store.model_store import ModelStore
 from hullwatch.store.recent import RecentConnections
 from hullwatch.store.review import ReviewStore
 

@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from hullwatch.arrays import Ints, Strings, strings
-from hullwatch.detect.examples import Examples
-from hullwatch.pipeline.settings import Pipeline
-from hullwatch.records.batch import Batch
+from hullwatch.config.pipeline import Pipeline
+from hullwatch.data.arrays import Ints, Strings, strings
+from hullwatch.data.batch import Batch
+from hullwatch.data.examples import Examples
 from hullwatch.store.database import AMONG, among
-from hullwatch.store.labels import STANDS, LabelStore
+from hullwatch.store.label_log import STANDS, LabelStore
 
 HISTORY = 8
 """How many labels of one connection are kept, in case the later ones are quarantined."""

@@ -1,0 +1,135 @@
+"""The sections of a pipeline file."""
+
+from datetime import date
+from ipaddress import ip_network
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct, field
+
+Detail = Literal[
+    "source_ip", "source_port", "source_bytes", "source_packets",
+    "destination_ip", "destination_port", "destination_bytes", "destination_packets",
+    "transport", "protocol", "start", "seconds", "microseconds", "icmp_type", "icmp_code",
+]  # fmt: skip
+"""What a table can tell a verdict about its connection."""
+
+
+class Sensor(Struct, frozen=True, forbid_unknown_fields=True):
+    """One view of a connection, with SVMs of its own."""
+
+    numbers: tuple[str, ...] = ()
+    categories: tuple[str, ...] = ()
+    topic: str = ""
+
+
+class Records(Struct, frozen=True, forbid_unknown_fields=True):
+    format: Literal["table", "zeek", "suricata", "bgp"] = "table"
+    joined: bool = False
+    """Whether each sensor has a topic of its own. If not, each site has one, with whole records."""
+    columns: tuple[str, ...] = ()
+    """The columns of a file that has no header."""
+    label: str = "label"
+    aliases: dict[str, str] = {}
+    """Other spellings of a column's name."""
+    context: dict[Detail, str] = {}
+    """The columns of a table that verdicts carry. A file need not have them."""
+    signatures: dict[str, str] = {}
+    """The class that a Suricata alert gives its flow, by category or signature id."""
+
+
+Positive = Annotated[float, Meta(gt=0, le=1e9)]
+
+
+class Train(Struct, frozen=True, forbid_unknown_fields=True):
+    trainer: Literal["ellipsoid", "full", "cascade", "measures"] = "ellipsoid"
+    C: Positive | None = None
+    gamma: Positive | None = None
+    kernel: Literal["rbf", "linear", "poly", "chi2", "mahalanobis"] = "rbf"
+    degree: Annotated[int, Meta(ge=1, le=5)] = 3
+    device: Literal["cpu", "cuda"] = "cpu"
+    features: tuple[str, ...] = ()
+    """The features that models see. Empty means all."""
+    select_features: bool = False
+    """Whether a decision tree chooses among them."""
+    balance: bool = False
+    """Whether every class weighs the same in all."""
+    clustering: Literal["variational", "gibbs"] = "variational"
+    repair: bool = True
+    calibration: Literal["held_out", "eliminated"] = "held_out"
+    """With `clustering` and `repair`, the ellipsoid trainer's way to the thesis as printed."""
+    presume_normal: bool = False
+    """Whether a sample of unlabelled traffic is learned as normal."""
+
+
+class Fusion(Struct, frozen=True, forbid_unknown_fields=True):
+    rule: Literal["dempster", "vote"] = "dempster"
+
+
+class Novelty(Struct, frozen=True, forbid_unknown_fields=True):
+    budget: Annotated[float, Meta(ge=0, le=0.5)] = 0.01
+    """The share of normal traffic that may be flagged as novel. Zero turns novelty off."""
+
+
+Seconds = Annotated[float, Meta(gt=0)]
+Count = Annotated[int, Meta(ge=1)]
+
+
+class Topics(Struct, frozen=True, forbid_unknown_fields=True):
+    labels: str = ""
+    verdicts: str = ""
+    rejects: str = ""
+    models: str = ""
+    connections: str = ""
+    evidence: str = ""
+
+
+class Kafka(Struct, frozen=True, forbid_unknown_fields=True):
+    group: str = ""
+    partitions: Count = 1
+    security: Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"] = "PLAINTEXT"
+    ca_file: str | None = None
+    cert_file: str | None = None
+    key_file: str | None = None
+    mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] = "SCRAM-SHA-512"
+    username: str | None = None
+    password_file: str | None = None
+
+
+class Join(Struct, frozen=True, forbid_unknown_fields=True):
+    wait: Seconds = 10.0
+
+
+class Retrain(Struct, frozen=True, forbid_unknown_fields=True):
+    every: Seconds = 30.0
+    min_labels: Count = 1
+    corrections: bool = True
+
+
+class Baseline(Struct, frozen=True, forbid_unknown_fields=True):
+    connections: Annotated[int, Meta(ge=50)] = 2000
+    every: Seconds = 3600.0
+
+
+class Store(Struct, frozen=True, forbid_unknown_fields=True):
+    megabytes: Count = 1024
+    labels: Annotated[int, Meta(ge=100)] = 200_000
+
+
+class Output(Struct, frozen=True, forbid_unknown_fields=True):
+    publish: Literal["alerts", "all", "incidents"] = "alerts"
+
+
+class Suppression(Struct, frozen=True, forbid_unknown_fields=True):
+    """Silences the alerts that match all of its fields."""
+
+    source: str | None = None
+    destination: str | None = None
+    port: Annotated[int, Meta(ge=0, le=65535)] | None = None
+    class_: str | None = field(default=None, name="class")
+    until: date | None = None
+
+    def __post_init__(self) -> None:
+        if all(value is None for value in (self.source, self.destination, self.port, self.class_)):
+            raise ValueError("A rule with no source, destination, port or class would silence every alert")
+        for network in filter(None, (self.source, self.destination)):
+            ip_network(network, strict=False)

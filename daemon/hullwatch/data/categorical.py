@@ -1,0 +1,90 @@
+"""Text with few distinct values, as dictionary codes."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from hullwatch.data.arrays import Bools, Ints, Strings
+
+
+@dataclass(eq=False, slots=True)
+class Categorical:
+    """One column, or several that share a dictionary. It is indexed like its codes.
+
+    >>> column = Categorical.of(["tcp", "", "udp", "tcp"])
+    >>> column.codes.tolist(), column[2:].tolist(), column.equals("tcp").tolist()
+    ([1, 0, 2, 1], ['udp', 'tcp'], [True, False, False, True])
+    """
+
+    codes: Ints
+    values: tuple[str, ...] = ("",)
+    """Distinct. The first is the empty string, so code 0 means unset. Some may be unused."""
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def __getitem__(self, index: Any) -> Self:
+        return type(self)(self.codes[index], self.values)
+
+    def __setitem__(self, index: Any, other: Self) -> None:
+        self.values, (own, theirs) = _unify([self, other])
+        self.codes = own
+        self.codes[index] = theirs
+
+    @property
+    def known(self) -> Bools:
+        return np.asarray(self.codes != 0)
+
+    def equals(self, value: str) -> Bools:
+        return np.asarray(self.codes == (self.values.index(value) if value in self.values else -1))
+
+    def apply(self, function: Callable[[str], Any], dtype: DTypeLike = object) -> NDArray[Any]:
+        """Each cell's result, from one call for each distinct value."""
+        column = self.compact()
+        return np.asarray(np.fromiter(map(function, column.values), dtype, len(column.values))[column.codes])
+
+    def text(self) -> Strings:
+        return self.apply(str)
+
+    def tolist(self) -> Any:
+        return self.text().tolist()
+
+    def compact(self) -> Self:
+        """Drop unused values once they outnumber the cells, so that a dictionary stays bounded."""
+        if len(self.values) <= self.codes.size + 1:
+            return self
+        used, codes = np.unique(np.append(0, self.codes), return_inverse=True)
+        values = tuple(map(self.values.__getitem__, used.tolist()))
+        return type(self)(codes[1:].astype(np.int32).reshape(self.codes.shape), values)
+
+    @classmethod
+    def of(cls, text: Sequence[str] | Strings) -> Self:
+        array = np.asarray(text, dtype=object)
+        cells = array.ravel().tolist()
+        codes = {value: code for code, value in enumerate(dict.fromkeys(["", *cells]))}
+        return cls(np.fromiter(map(codes.__getitem__, cells), np.int32, len(cells)).reshape(array.shape), tuple(codes))
+
+    @classmethod
+    def full(cls, shape: int | tuple[int, int], value: str = "") -> Self:
+        return cls(np.full(shape, bool(value), np.int32), ("", value) if value else ("",))
+
+    @classmethod
+    def concatenate(cls, parts: Sequence[Self]) -> Self:
+        values, codes = _unify(parts)
+        return cls(np.concatenate(codes), values)
+
+
+def _unify(parts: Sequence[Categorical]) -> tuple[tuple[str, ...], list[Ints]]:
+    """One dictionary for all parts, and each part's codes in it."""
+    first, *others = (part.compact() for part in parts)
+    if all(first.values[: len(part.values)] == part.values for part in others):
+        return first.values, [part.codes for part in (first, *others)]
+    index = {value: code for code, value in enumerate(first.values)}
+    recoded = [
+        np.array([index.setdefault(value, len(index)) for value in part.values], np.int32)[part.codes]
+        for part in others
+    ]
+    return tuple(index), [first.codes, *recoded]

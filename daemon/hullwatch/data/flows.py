@@ -1,0 +1,94 @@
+"""The flow schema: what every format says about a connection, apart from a model's features."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
+from typing import Any, Self, TypeAlias
+
+import numpy as np
+
+from hullwatch.data.addresses import Addresses
+from hullwatch.data.arrays import Bools, Floats, Ints
+from hullwatch.data.categorical import Categorical
+
+FlowColumn: TypeAlias = Floats | Categorical | Addresses
+
+
+@dataclass(frozen=True, eq=False)
+class Flows:
+    """A column that a format lacks is unset. An unset number is NaN, and times are epoch seconds."""
+
+    site: Categorical
+    sent: Floats
+    """When the record was sent to Kafka, or read from a followed file."""
+    start: Floats
+    end: Floats
+    delay: Floats
+    """Seconds from the connection's start until the sensor wrote its record, judged by the records before it."""
+    source_ip: Addresses
+    source_port: Floats
+    source_bytes: Floats
+    source_packets: Floats
+    source_local: Floats
+    """1 if the sensor marks the address as local, and 0 if it marks it as not."""
+    destination_ip: Addresses
+    destination_port: Floats
+    destination_bytes: Floats
+    destination_packets: Floats
+    destination_local: Floats
+    transport: Categorical
+    protocol: Categorical
+    refused: Floats
+    """1 if the destination reset the attempt, and else 0."""
+    domain: Categorical
+    """The destination's name, from TLS, HTTP or the DNS answer that gave its address."""
+    query: Categorical
+    """For a DNS connection, the last name that it asked for."""
+    queries: Floats
+    """For a DNS connection, how many distinct names it asked for."""
+
+    def __len__(self) -> int:
+        return len(self.start)
+
+    def columns(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in COLUMN_TYPES}
+
+    def set_columns(self) -> dict[str, Any]:
+        """The columns that have a value in some row."""
+        return {name: column for name, column in self.columns().items() if known(column).any()}
+
+    def take(self, rows: Ints | Bools | slice) -> Self:
+        return type(self)(*(column[rows] for column in self.columns().values()))
+
+    def times(self, now: float) -> Floats:
+        """When each connection began, or else when its record was sent, or else now."""
+        return np.where(np.isnan(self.start), np.nan_to_num(self.sent, nan=now), self.start)
+
+    @classmethod
+    def of(cls, count: int, columns: Mapping[str, Any] | None = None) -> Self:
+        """From columns by name, each of its own type or as plain text or numbers. The others are unset."""
+        given = {name: _typed(COLUMN_TYPES[name], column) for name, column in (columns or {}).items()}
+        return cls(**{name: given[name] if name in given else unset(name, count) for name in COLUMN_TYPES})
+
+    @classmethod
+    def concatenate(cls, parts: Sequence[Self]) -> Self:
+        return cls(
+            *((kind or np).concatenate([getattr(part, name) for part in parts]) for name, kind in COLUMN_TYPES.items())
+        )
+
+
+COLUMN_TYPES: dict[str, Any] = {field.name: None if field.type is Floats else field.type for field in fields(Flows)}
+"""None stands for numbers."""
+
+
+def known(column: FlowColumn) -> Bools:
+    return ~np.isnan(column) if isinstance(column, np.ndarray) else column.known
+
+
+def unset(name: str, count: int) -> Any:
+    return kind.full(count) if (kind := COLUMN_TYPES[name]) else np.full(count, np.nan)
+
+
+def _typed(kind: Any, column: Any) -> Any:
+    if kind is None:
+        return np.asarray(column, float)
+    return column if isinstance(column, kind) else kind.of(column)

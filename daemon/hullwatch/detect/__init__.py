@@ -1,1 +1,0 @@
-"""The model: encoding, fusion, novelty, explanations and verdicts."""

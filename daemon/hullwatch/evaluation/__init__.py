@@ -1,1 +1,0 @@
-"""Scoring a model on labelled files, at rest or as a stream."""

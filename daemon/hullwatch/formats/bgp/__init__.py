@@ -1,0 +1,1 @@
+"""BGP update dumps, as one record a minute."""

@@ -1,0 +1,37 @@
+"""What a decoder makes of its input. Every line ends up as a row, a reject, or one that was passed over."""
+
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+from hullwatch.data.arrays import Ints, Strings
+from hullwatch.data.batch import Batch
+
+Reason = Literal["malformed", "no_id", "wrong_type", "missing_features", "too_large"]
+REASONS: tuple[Reason, ...] = get_args(Reason)
+
+
+@dataclass(frozen=True)
+class Reject:
+    place: int
+    """The index of the message among those decoded together, or the line number in a file."""
+    reason: Reason
+    detail: str
+    """The cause and the cure, without the place."""
+    text: str
+    """The record's start, for the rejects topic."""
+
+
+@dataclass(frozen=True)
+class Decoded:
+    batch: Batch
+    places: Ints
+    """Where each row came from, as in `Reject.place`. Never decreasing."""
+    labels: Strings
+    """Each row's label as its file spells it, or the empty string."""
+    rejects: tuple[Reject, ...] = ()
+    passed_over: int = 0
+    """Records of other kinds, such as DNS logs among conn logs."""
+    signatures: tuple[tuple[str, str], ...] = ()
+    """A connection's id and a class, for each alert that `records.signatures` maps."""
+    headers: str = ""
+    """A message that would tell a new decoder how the stream's next lines are laid out."""

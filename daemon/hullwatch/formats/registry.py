@@ -1,0 +1,38 @@
+"""The format that a pipeline names."""
+
+from collections.abc import Collection, Iterable
+
+from hullwatch.config.pipeline import Pipeline
+from hullwatch.data.batch import Batch
+from hullwatch.features.bgp_ratios import Trailing, measured
+from hullwatch.formats.fields import Field
+from hullwatch.formats.rows import Columns
+from hullwatch.formats.suricata import Suricata
+from hullwatch.formats.tables.table import Table
+from hullwatch.formats.zeek import Zeek
+
+
+class Bgp(Table):
+    """A table of minutes, some of whose features compare a minute with the earlier ones."""
+
+    def __init__(self, pipeline: Pipeline, sensors: Collection[str]) -> None:
+        self.trailing = frozenset(pipeline.numbers) - set(measured(pipeline))
+        self._ratios = Trailing(pipeline)
+        super().__init__(pipeline, sensors)
+
+    def inputs(self) -> Iterable[Field]:
+        return (field for field in super().inputs() if field.name not in self.trailing)
+
+    def details(self) -> dict[str, str]:
+        return {"start": "start", "end": "end"}
+
+    def in_traffic(self, batch: Batch, columns: Columns) -> Batch:
+        return self._ratios.apply(batch)
+
+
+FORMATS: dict[str, type[Table]] = {"table": Table, "zeek": Zeek, "suricata": Suricata, "bgp": Bgp}
+
+
+def format_for(pipeline: Pipeline, sensors: Collection[str] = ()) -> Table:
+    """A reader of these sensors' features, or else of whole records. It holds one stream's traffic windows."""
+    return FORMATS[pipeline.records.format](pipeline, sensors or tuple(pipeline.sensors))

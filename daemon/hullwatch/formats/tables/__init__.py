@@ -1,0 +1,1 @@
+"""Delimited text: CSV, ARFF and Zeek's TSV."""

@@ -1,0 +1,122 @@
+"""Read a table that no pipeline describes yet, and say what each of its columns holds."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice, pairwise
+
+from hullwatch.errors import HullwatchError
+from hullwatch.formats.fields import NO_NUMBER, Fault, is_number
+from hullwatch.formats.json_records import flatten, parse
+from hullwatch.formats.limits import MAX_COLUMNS, MAX_TEXT
+from hullwatch.formats.lines import chunks, name_of
+from hullwatch.formats.tables.delimited import parse_cells
+from hullwatch.formats.tables.layouts import BLANK, NO_HEADER, Declarations, Layout, widest
+
+CHUNKS = 32
+ROWS = 50_000
+"""Taken evenly from the first `CHUNKS` megabytes."""
+NO_VALUE = {*NO_NUMBER, "nan", "inf", "-inf", "infinity", "-infinity", "n/a"}
+ADDRESS = re.compile(r"(\d{1,3}\.){3}\d{1,3}\b.*|([0-9a-f]{0,4}:){3,7}[0-9a-f.]{0,15}|[0-9a-f]*::[0-9a-f:]*", re.I)
+TIME = re.compile(r"\d{1,4}[-/.]\d\d?[-/.]\d{2,4}([ T].*)?|\d\d?:\d\d(:\d\d.*)?|1[2-9]\d{8}(\d{3})?(\.\d+)?")
+ID_WORDS = {"id", "uid", "uuid", "guid", "index", "idx", "unnamed", "rowid", "flowid", "seq"}
+TIME_WORDS = {"ts", "timestamp", "date", "datetime", "stime", "ltime", "epoch"}
+ADDRESS_WORDS = {"addr", "address", "srcip", "dstip", "saddr", "daddr", "srcaddr", "dstaddr", "mac", "sport"}
+SOURCE_PORTS = (["src", "port"], ["source", "port"], ["id", "orig", "p"])
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    name: str
+    values: Counter[str]
+    """Each value that is set, with its count."""
+
+    @cached_property
+    def words(self) -> list[str]:
+        return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", self.name).lower())
+
+    @cached_property
+    def is_numeric(self) -> bool:
+        """One value in twenty may be wrong: a reject is better than a category for every number."""
+        return sum(count for value, count in self.values.items() if is_number(value)) >= 0.95 * self.values.total()
+
+    def unfit(self) -> str:
+        """Why a model should not see this column, if there is a reason."""
+        words, total, distinct = self.words, self.values.total(), len(self.values)
+        if not words or not total:
+            return "it is empty" if words else "it has no name"
+        if self._all(ADDRESS) or words[-1] in {*ADDRESS_WORDS, "ip"} or words in SOURCE_PORTS:
+            return "it looks like an address"
+        if self._all(TIME) or words[-1] in TIME_WORDS:
+            return "it looks like a time"
+        ends = set() if words[-1] in ("p", "port") else {words[0], words[-1]}
+        if ends & ID_WORDS or words == ["no"] or (total > 10 and self._counts_rows()):
+            return "it looks like an id"
+        if not self.is_numeric and distinct > max(10, 0.5 * total):
+            return "it looks like an id or free text"
+        return "its values are too long" if max(len(value.encode()) for value in self.values) > MAX_TEXT else ""
+
+    def _all(self, pattern: re.Pattern[str]) -> bool:
+        values = list(islice(self.values, 500))
+        return sum(bool(pattern.fullmatch(value[:100])) for value in values) >= 0.9 * len(values)
+
+    def _counts_rows(self) -> bool:
+        if len(self.values) < self.values.total() or not all(re.fullmatch(r"\d{1,18}", value) for value in self.values):
+            return False
+        numbers = list(map(int, self.values))
+        return numbers == sorted(numbers) and len({b - a for a, b in pairwise(numbers)}) == 1
+
+
+def survey(path: str) -> tuple[list[Column], bool]:
+    """The table's columns, and whether the file names them."""
+    lines = [line for chunk in islice(chunks(path), CHUNKS) for line in chunk.lines if not BLANK.fullmatch(line)]
+    try:
+        if lines and lines[0].lstrip().startswith(b"{"):
+            return _json_columns(lines[:: 1 + len(lines) // ROWS]), True
+        layout, first = _layout(lines)
+    except Fault as fault:
+        raise HullwatchError(f"{name_of(path)}: {fault.detail}") from None
+    rows = [line for line in lines[first:] if line[:1] not in b"#%" and not (first and line == lines[first - 1])]
+    table, _ = parse_cells(layout, rows[:: 1 + len(rows) // ROWS], range(len(layout.names)))
+    if not table.num_rows:
+        raise HullwatchError(f"{name_of(path)}: the table has no rows. Give a file with labelled records.")
+    cells = ({pair["values"]: pair["counts"] for pair in column.value_counts().to_pylist()} for column in table.columns)
+    return [_column(name, counts) for name, counts in zip(layout.names, cells, strict=True)], layout.origin != NO_HEADER
+
+
+def _layout(lines: Sequence[bytes]) -> tuple[Layout, int]:
+    """The layout, and the index of the first row. The table starts where lines reach their commonest width."""
+    declarations, texts = Declarations(), [line.decode(errors="replace") for line in lines[: MAX_COLUMNS + 500]]
+    for at, text in enumerate(texts):
+        if isinstance(layout := declarations.read(text.strip()), Layout):
+            return layout, at + 1
+    splits = [widest(text) for text in texts[:200]]
+    shapes = Counter((delimiter, len(cells)) for delimiter, cells in splits if 1 < len(cells) <= MAX_COLUMNS)
+    for at, (delimiter, cells) in enumerate(splits):
+        if shapes and (delimiter, len(cells)) == shapes.most_common(1)[0][0] and 2 * cells.count("") < len(cells):
+            if sum(map(is_number, cells)) > len(cells) / 10:
+                return Layout(NO_HEADER, [f"column_{n + 1}" for n in range(len(cells))], delimiter), at
+            return Layout("a header", [cell.strip() for cell in cells], delimiter), at + 1
+    raise Fault("malformed", "Not a table. Part its columns by commas, semicolons, tabs or bars.")
+
+
+def _json_columns(lines: Sequence[bytes]) -> list[Column]:
+    """Only a field that every record has can be a feature."""
+    columns: dict[str, Counter[str | None]] = {name: Counter() for name in flatten(parse(lines[0]))}
+    for record in map(flatten, map(parse, lines)):
+        for name in list(columns):
+            if name not in record or isinstance(record[name], dict | list | bool):
+                del columns[name]
+            else:
+                columns[name][None if record[name] is None else str(record[name])] += 1
+    return [_column(name, counts) for name, counts in columns.items()]
+
+
+def _column(name: str, counts: dict[str | None, int]) -> Column:
+    values: Counter[str] = Counter()
+    for cell, count in counts.items():
+        if cell and (value := cell.strip()).lower() not in NO_VALUE:
+            values[value] += count
+    return Column(name, values)

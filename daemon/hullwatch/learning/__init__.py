@@ -1,0 +1,1 @@
+"""From labels and a traffic sample to a model: the learner, training and the gate."""

@@ -1,0 +1,1 @@
+"""Inference only: the encoder, the SVM views, fusion, novelty, overrides, explanations and the model file."""

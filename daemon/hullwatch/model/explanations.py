@@ -1,0 +1,96 @@
+"""Say in plain words which sensor and which features drove an alert."""
+
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from hullwatch import text
+from hullwatch.config.pipeline import UNKNOWN
+from hullwatch.data.arrays import Floats, Ints, strings
+from hullwatch.data.batch import Batch
+from hullwatch.data.verdicts import Verdicts
+from hullwatch.model.encoder import UNSET, has_features
+from hullwatch.model.geometry import nearest
+from hullwatch.model.model import Model
+from hullwatch.model.novelty import NoveltyModel
+
+FEATURES = 3
+MINOR = 0.1
+"""A feature with less than this share of the leading one's blame goes unmentioned."""
+MAX_TEXT = 40
+_WORDED: WeakKeyDictionary[NoveltyModel, dict[tuple[int, int], str]] = WeakKeyDictionary()
+
+
+def reasons(model: Model, batch: Batch, verdicts: Verdicts) -> list[str]:
+    """Contrast each connection with the nearest normal traffic."""
+    encoding, centres = model.encoding, model.atlas.normal.centres
+    X = encoding(batch)
+    normal = nearest(X, centres)[0]
+    blame = _blame(model, X, centres[normal], verdicts)
+    blame *= batch.reported[:, encoding.owners] & has_features(batch)[:, None]
+    sensors = _drivers(blame @ (encoding.owners[:, None] == np.arange(len(encoding.sensors))), batch, verdicts)
+    blame *= encoding.owners == sensors[:, None]
+    leading = np.argsort(-blame, axis=1)[:, :FEATURES]
+    shares = np.take_along_axis(blame, leading, axis=1)
+    leading[shares <= MINOR * shares[:, :1]] = -1
+    values = np.take_along_axis(np.hstack([batch.numbers.astype(object), batch.categories.text()]), leading, axis=1)
+    names, usual = encoding.names[leading].tolist(), _usual(model, normal, leading)
+    details = (
+        ", ".join(f"{name} is {_plain(value)} (normally {was})" for name, value, was in zip(*row, strict=True) if was)
+        for row in zip(names, values.tolist(), usual, strict=True)
+    )
+    openings = map(_opening, verdicts.classes, verdicts.novel.tolist(), verdicts.correction.tolist())
+    drivers = strings(list(encoding.sensors))[sensors]
+    return [
+        f"{opening} to the {sensor} sensor{': ' if detail else ''}{detail}."
+        for opening, sensor, detail in zip(openings, drivers, details, strict=True)
+    ]
+
+
+def _blame(model: Model, X: Floats, normal: Floats, verdicts: Verdicts) -> Floats:
+    """How much farther each feature puts a row from normal traffic than from the attacks of its class."""
+    atlas, by_column = model.atlas, (X - normal) ** 2
+    for code, name in enumerate(model.classes[1:], start=1):
+        rows = (verdicts.classes == name) & ~verdicts.novel
+        attacks = atlas.attacks[atlas.attack_classes == code]
+        if rows.any() and len(attacks):
+            offsets = X[rows] - attacks[nearest(X[rows], attacks)[0]]
+            by_column[rows] = np.maximum(by_column[rows] - offsets**2, by_column[rows] * MINOR)
+    return np.asarray(by_column @ np.eye(len(model.encoding.names), dtype=np.float32)[model.encoding.features])
+
+
+def _drivers(blame: Floats, batch: Batch, verdicts: Verdicts) -> Ints:
+    """The most blamed sensor, among those that decided for the verdict's class if any did."""
+    agrees = verdicts.sensor_classes == verdicts.classes[:, None]
+    sureness = np.where(agrees, verdicts.sensor_confidence, 1 - verdicts.sensor_confidence)
+    return np.asarray(np.lexsort((sureness, blame, agrees & (blame > 0), batch.reported), axis=1)[:, -1])
+
+
+def _opening(class_: str, novel: bool, correction: int) -> str:
+    if correction:
+        return f"Resembles a connection just labelled {class_}, and stands out"
+    if class_ == UNKNOWN:
+        return "Unlike normal traffic"
+    return f"Nearest to {class_}, and unlike normal traffic" if novel else f"Looks like {class_}"
+
+
+def _usual(model: Model, centres: Ints, features: Ints) -> list[list[str]]:
+    """What these normal centres hold in these features, or nothing for the feature -1."""
+    worded = _WORDED.setdefault(model.atlas, {})
+    pairs = list(zip(centres.repeat(features.shape[1]).tolist(), features.ravel().tolist(), strict=True))
+    worded |= {pair: _held(model, *pair) if pair[1] >= 0 else "" for pair in set(pairs).difference(worded)}
+    return list(strings([worded[pair] for pair in pairs]).reshape(features.shape).tolist())
+
+
+def _held(model: Model, centre: int, feature: int) -> str:
+    encoding, point = model.encoding, model.atlas.normal.centres[centre]
+    columns = np.flatnonzero(encoding.features == feature)
+    if (column := columns[point[columns].argmax()]) >= len(encoding.low):
+        return _plain(encoding.levels[column - len(encoding.low)][1])
+    if point[column] < UNSET / 2:
+        return "unset"
+    return _plain(float(f"{round(encoding.original(point[None])[0, column], 3):.2g}"))
+
+
+def _plain(value: float | str) -> str:
+    return text.feature(value, MAX_TEXT, "unset")

@@ -1,0 +1,112 @@
+"""Verdicts as Elastic Common Schema documents, built a column at a time."""
+
+from collections.abc import Iterable
+from itertools import repeat
+from typing import Any
+
+import numpy as np
+from msgspec import json
+
+from hullwatch.config.pipeline import Pipeline
+from hullwatch.data.addresses import Addresses
+from hullwatch.data.arrays import Floats, Strings
+from hullwatch.data.batch import Batch
+from hullwatch.data.flows import Flows
+from hullwatch.data.scored_batch import ScoredBatch
+from hullwatch.data.verdicts import Verdicts
+from hullwatch.model.explanations import reasons
+from hullwatch.model.model import Model
+from hullwatch.output.community_id import community_id
+from hullwatch.output.ecs import CATEGORY, ECS, Decision, Endpoint, Event, Network, Own, Verdict
+
+SEVERITIES = (21, 47, 73)
+"""Elastic's low, medium and high, for a confidence below 0.6, below 0.9, and above."""
+LAST_TIME = 253_402_300_799
+"""The end of the year 9999, after which RFC 3339 has no spelling."""
+
+
+Document = dict[str, Any]
+"""A verdict that has been read back."""
+
+
+def documents(pipeline: Pipeline, model: Model, decided: ScoredBatch) -> list[bytes]:
+    batch = decided.batch
+    sites = batch.flows.site.tolist()
+    observers = {site: {"name": site or pipeline.name, "product": "Hullwatch", "type": "ids"} for site in set(sites)}
+    parts = (_events(batch), map(observers.get, sites), _own(pipeline, decided.verdicts), *_flow(batch.flows))
+    found = list(map(Verdict, _timestamps(decided.times), repeat(ECS), *parts))
+    if len(rows := np.flatnonzero(decided.verdicts.alerts)):
+        _add_alerts([found[row] for row in rows], model, decided.take(rows))
+    return list(map(json.Encoder().encode, found))
+
+
+def _events(batch: Batch) -> Iterable[Event]:
+    start, end = batch.flows.start, batch.flows.end
+    times = np.full((2, len(batch)), None)
+    for spelt, seconds in zip(times, (start, end), strict=True):
+        spelt[~np.isnan(seconds)] = _timestamps(seconds[~np.isnan(seconds)])
+    nanoseconds = _integers(np.round((end - start) * 1e6) * 1e3)
+    return map(Event, batch.ids.tolist(), repeat("event"), repeat(CATEGORY), *times.tolist(), nanoseconds)
+
+
+def _own(pipeline: Pipeline, verdicts: Verdicts) -> list[Own]:
+    names = list(pipeline.sensors)
+    decisions = map(map, repeat(Decision), verdicts.sensor_classes.T.tolist(), _rounded(verdicts.sensor_confidence.T))
+    sensors = map(dict, map(zip, repeat(names), zip(*decisions, strict=True)))
+    rest = verdicts.model.tolist(), sensors, verdicts.novel.tolist(), verdicts.correction.tolist()
+    found = list(map(Own, verdicts.classes.tolist(), _rounded(verdicts.confidence), *rest))
+    for own in (found[row] for row in np.flatnonzero((verdicts.sensor_classes == "").any(axis=1))):
+        own.missing = [name for name in names if not own.sensors[name].class_]
+        own.sensors = {name: decision for name, decision in own.sensors.items() if decision.class_}
+    return found
+
+
+def _flow(flows: Flows) -> tuple[Iterable[Any], ...]:
+    """The source, the destination and the network, if the format has them."""
+    if not (flows.source_ip.known.any() or flows.destination_ip.known.any()):
+        return ()
+    ports = (np.nan_to_num(port, nan=-1).astype(int).tolist() for port in (flows.source_port, flows.destination_port))
+    hashes = map(
+        community_id, flows.transport.tolist(), flows.source_ip.packed(), flows.destination_ip.packed(), *ports
+    )
+    return (
+        _endpoints(flows.source_ip, flows.source_port, flows.source_bytes, flows.source_packets),
+        _endpoints(flows.destination_ip, flows.destination_port, flows.destination_bytes, flows.destination_packets),
+        map(Network, _or_none(flows.transport.text()), _or_none(flows.protocol.text()), hashes),
+    )
+
+
+def _endpoints(addresses: Addresses, *counts: Floats) -> Iterable[Endpoint]:
+    # A SIEM refuses a whole document whose `ip` is not an address.
+    ips = np.where(addresses.is_ip, addresses.text(), "")
+    return map(Endpoint, _or_none(ips), _or_none(addresses.names.text()), *map(_integers, counts))
+
+
+def _add_alerts(found: list[Verdict], model: Model, alerts: ScoredBatch) -> None:
+    levels = np.digitize(alerts.verdicts.confidence, (0.6, 0.9)).tolist()
+    explained = reasons(model, alerts.batch, alerts.verdicts)
+    for document, incident, level, reason in zip(found, alerts.incidents, levels, explained, strict=True):
+        own, event = document.hullwatch, document.event
+        event.kind, event.severity, event.reason = "alert", SEVERITIES[level], reason
+        document.rule = {"name": own.class_, "version": str(own.model)}
+        own.incident, own.suppressed = incident or None, not incident
+
+
+def _timestamps(seconds: Floats) -> list[str]:
+    micros = np.round(seconds.clip(0, LAST_TIME) * 1e6).astype("datetime64[us]")
+    return list(np.datetime_as_string(micros, timezone="UTC").tolist())
+
+
+def _integers(values: Floats) -> list[int | None]:
+    known = np.abs(values) < 2**63
+    integers = np.where(known, values, 0).astype(np.int64).astype(object)
+    integers[~known] = None
+    return list(integers.tolist())
+
+
+def _or_none(texts: Strings) -> list[str | None]:
+    return [text or None for text in texts.tolist()]
+
+
+def _rounded(values: Floats) -> list[Any]:
+    return list(values.astype(float).round(4).tolist())

@@ -1,1 +1,0 @@
-"""A pipeline is data: its settings, and how they are loaded."""

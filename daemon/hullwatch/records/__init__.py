@@ -1,1 +1,0 @@
-"""Formats in, batches out; traffic windows."""

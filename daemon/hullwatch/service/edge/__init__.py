@@ -1,0 +1,1 @@
+"""The edge roles: sensors that send evidence, and the fusion centre."""

@@ -1,1 +1,0 @@
-"""Kafka and file transports, the join, and commits."""

@@ -1,0 +1,58 @@
+"""Trained one-vs-rest SVMs, as a value that scores without scikit-learn."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from hullwatch.data.arrays import Floats
+from hullwatch.svm.expansion import Expansion
+from hullwatch.svm.kernels import Array, Kernel
+
+
+@dataclass(frozen=True, eq=False)
+class Machines:
+    """SVMs that share their support vectors, so that each kernel value is computed once.
+
+    >>> machines = Machines(Kernel("linear", 1), np.array([[2.0]]), np.array([[1.0, -1.0]]), np.array([0.5, 0.0]))
+    >>> machines.scores(np.array([[3.0]]))
+    array([[ 6.5, -6. ]], dtype=float32)
+    """
+
+    kernel: Kernel
+    vectors: Floats
+    coefficients: Floats
+    """yα, with a row for each vector and a column for each class."""
+    intercepts: Floats
+    device: str = "cpu"
+
+    @classmethod
+    def from_rows(cls, kernel: Kernel, rows: Floats, coefficients: Floats, intercepts: Floats) -> "Machines":
+        """Keep the rows that support some SVM. A single SVM separates the second of two classes from the first."""
+        if len(intercepts) == 1:
+            coefficients, intercepts = np.hstack([-coefficients, coefficients]), np.hstack([-intercepts, intercepts])
+        support = coefficients.any(axis=1)
+        return cls(kernel, rows[support], coefficients[support], intercepts)
+
+    def scores(self, X: Floats) -> Floats:
+        """Each SVM's decision value for each row, in float32."""
+        return self._expansion(X) + self.intercepts.astype(np.float32)
+
+    def exact_scores(self, X: Floats) -> Floats:
+        """The same in float64, at about half the speed."""
+        return Expansion(self.kernel, self.vectors, self.coefficients, device=self.device)(X) + self.intercepts
+
+    @cached_property
+    def _expansion(self) -> Expansion:
+        return Expansion(self.kernel, self.vectors, self.coefficients, np.float32, self.device)
+
+    def __getstate__(self) -> dict[str, object]:
+        return {name: value for name, value in vars(self).items() if name != "_expansion"}
+
+    def to_arrays(self) -> dict[str, Array]:
+        arrays = {"vectors": self.vectors, "coefficients": self.coefficients, "intercepts": self.intercepts}
+        return arrays | self.kernel.to_arrays()
+
+    @classmethod
+    def from_arrays(cls, arrays: dict[str, Array]) -> "Machines":
+        return cls(Kernel.from_arrays(arrays), arrays["vectors"], arrays["coefficients"], arrays["intercepts"])

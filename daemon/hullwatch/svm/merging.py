@@ -1,0 +1,96 @@
+"""Equal rows become one row with weights. The SVM's optimum stays the same."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hullwatch.data.arrays import Bools, Floats, Ints
+from hullwatch.svm.compiled import compiled
+
+
+@dataclass(frozen=True, eq=False)
+class Merged:
+    """Distinct rows in the order of their keys, which is as good as random and does not depend on the input's order."""
+
+    rows: Floats
+    weights: Floats
+    """A column for each class. A row with contradictory labels has weight in several."""
+    keys: NDArray[np.uint64]
+    """A hash of each row that appended zeros do not change."""
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, which: Ints | Bools | slice) -> "Merged":
+        return Merged(self.rows[which], self.weights[which], self.keys[which])
+
+    @cached_property
+    def owners(self) -> Ints:
+        """Each row's heaviest class."""
+        return np.asarray(self.weights.argmax(axis=1))
+
+    @property
+    def targets(self) -> range:
+        """The classes that need an SVM. Two classes share the second one's."""
+        classes = self.weights.shape[1]
+        return range(classes == 2, classes)
+
+    def sides(self, target: int) -> tuple[Floats, Floats]:
+        """Each row's weight in one class, and in the rest."""
+        return self.weights[:, target].copy(), self.weights @ (np.arange(self.weights.shape[1]) != target)
+
+
+def merge(X: Floats, codes: Ints, weights: Floats) -> Merged:
+    """Merge rows whose classes are numbered from zero.
+
+    >>> merge(np.array([[1.0], [1.0], [1.0]]), np.array([0, 1, 1]), np.ones(3)).weights
+    array([[1., 2.]])
+    """
+    X = np.ascontiguousarray(X)
+    keys, twins = np.zeros(len(X), np.uint64), np.empty(len(X), np.int64)
+    _find_twins(X, keys, twins, np.full(2 * len(X) + 1, -1, np.int64))
+    distinct = np.flatnonzero(twins == np.arange(len(X)))
+    distinct = distinct[np.argsort(keys[distinct])]
+    places = np.empty(len(X), np.intp)
+    places[distinct] = np.arange(len(distinct))
+    classes = int(codes.max()) + 1
+    sums = np.bincount(places[twins] * classes + codes, weights, len(distinct) * classes).astype(float, copy=False)
+    rows = np.empty((len(distinct), X.shape[1]))
+    for first in range(0, len(rows), 1024):  # In pieces, to spare a whole copy in X's own precision.
+        rows[first : first + 1024] = X.take(distinct[first : first + 1024], axis=0)
+    return Merged(rows, sums.reshape(-1, classes), keys[distinct])
+
+
+@compiled
+def _find_twins(X: Any, keys: Any, twins: Any, table: Any) -> None:
+    """Fill in each row's key and the first row equal to it, by open addressing."""
+    for row in range(len(X)):
+        for column in range(X.shape[1]):
+            if X[row, column] != 0:
+                bits = np.float64(X[row, column]).view(np.uint64)
+                keys[row] += _scramble(bits + np.uint64(column + 1) * np.uint64(0x9E3779B97F4A7C15))
+        slot = np.int64(keys[row] % np.uint64(len(table)))
+        while table[slot] >= 0 and not (keys[table[slot]] == keys[row] and _equal(X, table[slot], row)):
+            slot = (slot + 1) % len(table)
+        if table[slot] < 0:
+            table[slot] = row
+        twins[row] = table[slot]
+
+
+@compiled
+def _equal(X: Any, a: int, b: int) -> bool:
+    differences = 0
+    for column in range(X.shape[1]):
+        differences += X[a, column] != X[b, column]
+    return differences == 0
+
+
+@compiled
+def _scramble(bits: Any) -> Any:
+    """SplitMix64's finaliser."""
+    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return bits ^ (bits >> np.uint64(31))

@@ -1,0 +1,112 @@
+"""What the batch estimators share: checked input, merged rows, the kernel, and prediction from `machines_`."""
+
+import warnings
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_array, check_is_fitted, validate_data
+
+from hullwatch.data.arrays import Floats
+from hullwatch.svm.kernels import Kernel, mahalanobis_metric, origin_among
+from hullwatch.svm.merging import Merged, merge
+
+MAX_REACH = 1e11
+"""Rounding in float64 then moves a kernel value by about 10⁻⁵."""
+
+
+class OneVsRestSVC(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    """A subclass stores its parameters and gives `_train`, which returns machines and whether they are certified."""
+
+    C: float
+    kernel: str
+    gamma: float | str
+    degree: int
+    coef0: float
+
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        merged = self._merge(X, y, sample_weight)
+        return self._adopt(*self._train(merged, self._kernel(merged)))
+
+    def decision_function(self, X: ArrayLike) -> Floats:
+        """A column for each class; for two classes, the second one's alone."""
+        scores = self._scores(X)
+        return scores[:, 1] if len(self.classes_) == 2 else scores
+
+    def predict(self, X: ArrayLike) -> NDArray[Any]:
+        best = self._scores(X).argmax(axis=1)
+        return np.asarray(self.classes_[best])
+
+    def _train(self, merged: Merged, kernel: Kernel) -> tuple[Any, bool]:
+        raise NotImplementedError
+
+    def _merge(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None) -> Merged:
+        require_positive("C", self.C)
+        rows, labels = validate_data(self, X, y, dtype=[np.float64, np.float32], order="C")
+        check_classification_targets(labels)
+        weights = _checked_weights(sample_weight, len(rows))
+        if not weights.all():
+            rows, labels, weights = rows[weights > 0], labels[weights > 0], weights[weights > 0]
+        self.classes_, codes = np.unique(labels, return_inverse=True)
+        if len(self.classes_) < 2:
+            raise ValueError(f"y has one class only, {self.classes_[0]}. An SVM needs rows of at least two.")
+        return merge(rows, codes, weights)
+
+    def _kernel(self, merged: Merged) -> Kernel:
+        """The kernel as `SVC` reads its parameters, counting a row as often as its weight says."""
+        rows, weights, gamma = merged.rows, merged.weights.sum(axis=1), self.gamma
+        if gamma == "scale":
+            mean = np.average(rows.mean(axis=1), weights=weights)
+            variance = np.average(rows.var(axis=1) + (rows.mean(axis=1) - mean) ** 2, weights=weights)
+            gamma = 1 / (rows.shape[1] * variance) if variance > 0 else 1.0
+        elif gamma == "auto":
+            gamma = 1 / rows.shape[1]
+        require_positive("gamma", gamma)
+        if self.kernel == "chi2" and rows.min() < 0:
+            raise ValueError("X has negative values, which the chi2 kernel cannot take. Scale it to [0, 1].")
+        metric = mahalanobis_metric(rows, weights) if self.kernel == "mahalanobis" else None
+        kernel = Kernel(self.kernel, float(gamma), self.degree, float(self.coef0), metric, origin_among(rows))
+        if _too_wide(kernel, rows):
+            raise ValueError(f"X is too wide for gamma={kernel.gamma:g}: rounding would ruin the kernel. Scale X.")
+        return kernel
+
+    def _adopt(self, machines: Any, certified: bool) -> Self:
+        self.machines_, self.certified_ = machines, certified
+        if not certified:
+            message = (
+                f"{type(self).__name__} stopped before the optimum. Scale X, lower C, or raise the solver's bound."
+            )
+            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+        return self
+
+    def _scores(self, X: ArrayLike) -> Floats:
+        check_is_fitted(self, "machines_")
+        return np.asarray(self.machines_.exact_scores(validate_data(self, X, dtype=np.float64, reset=False)))
+
+
+def require_positive(name: str, value: object) -> None:
+    if not (isinstance(value, Real) and 0 < float(value) < np.inf):
+        raise ValueError(f"{name} is {value!r}. It must be a positive number.")
+
+
+def _too_wide(kernel: Kernel, X: Floats) -> bool:
+    """Rows near zero, as scaled ones are, need no closer look."""
+    square = np.einsum("ij,ij->i", X, X).max()
+    if kernel.name == "poly":
+        return bool(kernel.degree * np.log10(kernel.gamma * square + abs(kernel.coef0) + 1) > 30)
+    return bool(kernel.name == "rbf" and 4 * kernel.gamma * square > MAX_REACH and kernel.reach(X).max() > MAX_REACH)
+
+
+def _checked_weights(sample_weight: ArrayLike | None, count: int) -> Floats:
+    if sample_weight is None:
+        return np.ones(count)
+    weights: Floats = check_array(sample_weight, ensure_2d=False, dtype=np.float64, input_name="sample_weight")
+    if weights.shape != (count,):
+        raise ValueError(f"sample_weight has the shape {weights.shape}. Give one weight for each of {count} rows.")
+    if weights.min() < 0 or not weights.any():
+        raise ValueError("sample_weight is negative somewhere or zero everywhere. Give some rows a positive weight.")
+    return weights

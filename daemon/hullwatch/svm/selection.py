@@ -1,0 +1,95 @@
+"""The thesis's cross-validated grid over C and σ (Gutta 2011, §6.2), by successive halving.
+
+Settings are scored on fair samples of all rows. Eliminated rows alone would flatter them, and retained ones wrong them.
+"""
+
+from itertools import product
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hullwatch.data.arrays import Floats, Ints
+from hullwatch.svm.kernels import Kernel, mahalanobis_metric, origin_among
+from hullwatch.svm.trials import Outcome, Setting, sample, training_sample, try_out
+from hullwatch.svm.workers import workers
+
+CS = (0.125, 0.5, 2.0, 8.0, 32.0, 128.0, 512.0)
+GAMMAS = tuple(1 / (2 * sigma**2) for sigma in (0.25, 0.5, 1, 2, 4, 8, 16))
+USUAL = (32.0, 0.5)
+"""The choice without evidence, for features in [0, 1]."""
+RUNGS = ((49, 600), (16, 2000), (5, 20_000))
+"""How many settings are tried, on how many training rows."""
+FOLDS = 3
+VALIDATION_ROWS = 4000
+"""Folds are tried until they have held this many rows out."""
+
+
+def select(
+    X: Floats,
+    y: NDArray[Any],
+    weights: Floats | None = None,
+    *,
+    C: float | None = None,
+    gamma: float | None = None,
+    kernel: str = "rbf",
+    degree: int = 3,
+    coef0: float = 0.0,
+    n_jobs: int | None = -1,
+    seed: int = 0,
+) -> Setting:
+    """C and γ for features in [0, 1]. One that is given stays fixed."""
+    gamma = gamma or (USUAL[1] if kernel == "linear" else None)
+    settings = list(product([C] if C else CS, [gamma] if gamma else GAMMAS))
+    weights = np.ones(len(X)) if weights is None else weights
+    codes = np.unique(y, return_inverse=True)[1]
+    rows = np.random.default_rng(seed).permutation(np.flatnonzero(weights))
+    folds = _folds(rows, codes)
+    if len(settings) == 1 or not folds:
+        return C or USUAL[0], gamma or USUAL[1]
+    metric = mahalanobis_metric(X, weights) if kernel == "mahalanobis" else None
+    family = Kernel(kernel, 1.0, degree, coef0, metric, origin_among(X).astype(float))
+    # A class counts by the square root of its size: a rare one matters, and yet one row cannot decide.
+    worth = weights / np.sqrt(np.bincount(codes, weights).clip(1e-12))[codes]
+    with workers(n_jobs) as pool:
+        for count, size in RUNGS:
+            outcomes, worths = [], []
+            for training, held in folds:
+                tried, stands_for = sample(held, codes, min(2 * size, 3 * VALIDATION_ROWS))
+                merged = training_sample(X, codes, weights, training, size)
+                outcomes.append(try_out(settings[:count], family, merged, X[tried], codes[tried], pool))
+                worths.append(worth[tried] * stands_for)
+            pooled = {
+                s: Outcome(
+                    np.concatenate([fold[s].right for fold in outcomes]), sum(fold[s].vectors for fold in outcomes)
+                )
+                for s in settings[:count]
+            }
+            settings, choice = _rank(pooled, np.concatenate(worths))
+            if size >= len(folds[0][0]):
+                break
+    return choice
+
+
+def _folds(rows: Ints, codes: Ints) -> list[tuple[Ints, Ints]]:
+    """Training and validation rows, stratified. A class of one row is never held out."""
+    fold = np.full(len(codes), -1)
+    classes = [own for code in np.unique(codes[rows]) if len(own := rows[codes[rows] == code]) > 1]
+    if len(classes) < 2:
+        return []
+    for own in classes:
+        fold[own] = np.arange(len(own)) % FOLDS
+    needed = min(fold.max() + 1, -(-FOLDS * VALIDATION_ROWS // len(rows)))
+    return [(rows[fold[rows] != held], rows[fold[rows] == held]) for held in range(needed)]
+
+
+def _rank(outcomes: dict[Setting, Outcome], worth: Floats) -> tuple[list[Setting], Setting]:
+    """The settings, best first, and the plainest of those within one standard error of the best."""
+
+    def price(setting: Setting) -> float:
+        """Support vectors cost time at every verdict, and an extreme setting ages badly as labels arrive."""
+        return float(np.log1p(outcomes[setting].vectors) + 0.1 * np.abs(np.log(np.divide(setting, USUAL))).sum())
+
+    ranked = sorted(outcomes, key=lambda setting: (-worth[outcomes[setting].right].sum(), price(setting)))
+    losses = {s: worth * (outcomes[ranked[0]].right.astype(int) - outcomes[s].right) for s in ranked}
+    return ranked, min((s for s in ranked if losses[s].sum() <= np.linalg.norm(losses[s]) * (1 + 1e-9)), key=price)

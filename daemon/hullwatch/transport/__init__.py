@@ -1,0 +1,1 @@
+"""Kafka and file transports, the join, and offset commits."""

@@ -1,0 +1,34 @@
+"""How far reading is behind the partitions' ends, and so whether a sensor is silent or only unread."""
+
+from collections import Counter
+from collections.abc import Mapping
+from math import inf
+
+from hullwatch.transport.interfaces import Partition
+
+
+class Lag:
+    """
+    >>> lag, part = Lag(), Partition("site", 0)
+    >>> lag.survey({part: 3}, {part: 10}, now=1.0)
+    >>> lag.survey({part: 10}, {part: 15}, now=2.0)
+    >>> lag.messages["site"], lag.caught_up["site"]
+    (5, 1.0)
+    """
+
+    def __init__(self) -> None:
+        self.messages = Counter[str]()
+        self.caught_up: dict[str, float] = {}
+        self._awaited: dict[Partition, tuple[float, int]] = {}
+        """The first end that has not been reached, with the time when it was the end."""
+        self._reached: dict[Partition, float] = {}
+
+    def survey(self, positions: Mapping[Partition, int], ends: Mapping[Partition, int], now: float) -> None:
+        self.messages.clear()
+        for part, newest in ends.items():
+            self.messages[part.stream] += max(newest - positions[part], 0)
+            for asked, end in (self._awaited.setdefault(part, (now, newest)), (now, newest)):
+                if positions[part] >= end:
+                    self._reached[part], self._awaited[part] = asked, (now, newest)
+        for stream in self.messages:
+            self.caught_up[stream] = min(self._reached.get(part, -inf) for part in ends if part.stream == stream)

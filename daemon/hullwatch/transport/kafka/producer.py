@@ -1,0 +1,82 @@
+"""Produce to Kafka, and know when all of it has arrived."""
+
+import logging
+import time
+from collections import deque
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+from kafka import errors
+
+from hullwatch.config.pipeline import Pipeline
+from hullwatch.errors import HullwatchError
+from hullwatch.transport.interfaces import Rejected
+from hullwatch.transport.kafka.cluster import Cluster
+
+log = logging.getLogger(__name__)
+
+
+class Producer:
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster, self._producer = cluster, cluster.producer()
+        self._in_flight: deque[tuple[str, Any]] = deque()
+
+    def prepare(self, topics: Iterable[str]) -> None:
+        """Look topics up now. The first message to an unknown topic would wait for a broker that may then be away."""
+        with self._cluster.explained():
+            for topic in topics:
+                self._producer.partitions_for(topic)
+
+    def send(self, topic: str, keys: Sequence[bytes | None], values: Sequence[bytes | None]) -> None:
+        with self._cluster.explained():
+            send = self._producer.send
+            self._in_flight.extend((topic, send(topic, value, key)) for key, value in zip(keys, values, strict=True))
+
+    def backlog(self) -> int:
+        """How many messages are on their way. The client's `flush` only logs a failure, so each is checked here."""
+        while self._in_flight and self._in_flight[0][1].is_done:
+            topic, future = self._in_flight.popleft()
+            if future.failed():
+                raise HullwatchError(f"{self._cluster.brokers}: cannot write to {topic}: {future.exception}")
+        return len(self._in_flight)
+
+    def delivered(self, timeout: float) -> bool:
+        if self.backlog():
+            with suppress(errors.KafkaTimeoutError):
+                self._producer.flush(timeout)
+        return not self.backlog()
+
+    def finish(self, timeout: float = 60) -> None:
+        """For commands, which give up on a broker that stays away."""
+        if not self.delivered(timeout) and not self.delivered(0.1):
+            raise HullwatchError(f"{self._cluster.brokers}: {self.backlog():,} messages were not acknowledged in time.")
+
+    def close(self) -> None:
+        self._producer.close(timeout=1, null_logger=True)
+
+
+class KafkaSink:
+    def __init__(self, producer: Producer, pipeline: Pipeline) -> None:
+        self._producer, self._pipeline = producer, pipeline
+        self._quiet_until = 0.0
+
+    def publish(self, ids: Sequence[str], documents: Sequence[bytes]) -> None:
+        self._producer.send(self._pipeline.topic("verdicts"), [id_.encode() for id_ in ids], documents)
+
+    def reject(self, rejected: Sequence[Rejected]) -> None:
+        self._producer.send(
+            self._pipeline.topic("rejects"), [None] * len(rejected), list(map(msgspec.json.encode, rejected))
+        )
+        if time.monotonic() >= self._quiet_until:
+            self._quiet_until, first = time.monotonic() + 60, vars(rejected[0])
+            log.warning(
+                "%(topic)s[%(partition)d], offset %(offset)d: %(detail)s The rejects topic has all such records.", first
+            )
+
+    def delivered(self, timeout: float) -> bool:
+        return self._producer.delivered(timeout)
+
+    def backlog(self) -> int:
+        return self._producer.backlog()

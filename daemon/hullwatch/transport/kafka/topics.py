@@ -1,0 +1,20 @@
+"""A pipeline's topics, and how the missing ones are made."""
+
+from collections.abc import Collection, Iterable
+
+from hullwatch.config.pipeline import Pipeline
+from hullwatch.transport.kafka.cluster import Topic
+
+KEEP_THE_LAST = {"cleanup.policy": "compact", "segment.bytes": str(32 << 20), "min.cleanable.dirty.ratio": "0.1"}
+
+
+def topics_for(pipeline: Pipeline, purposes: Iterable[str]) -> dict[str, Topic | None]:
+    """Order matters in the topics between roles, so they have one partition."""
+    kinds = {"models": Topic(configs=KEEP_THE_LAST), "verdicts": Topic(pipeline.kafka.partitions)}
+    return {pipeline.topic(purpose): kinds.get(purpose, Topic()) for purpose in purposes}
+
+
+def stream_topics(pipeline: Pipeline, existing: Collection[str]) -> dict[str, Topic | None]:
+    """A topic that the user named as existing is never made: a typing error must not yield a silent daemon."""
+    partitions = pipeline.kafka.partitions if pipeline.records.joined else 1
+    return {topic: None if topic in existing else Topic(partitions) for topic in pipeline.streams.values()}
