@@ -8,7 +8,7 @@ from joblib import Parallel, delayed
 from sklearn.svm import SVC
 
 from benchmarks.encoded import GAMMA, C
-from hullwatch.svm.merging import merge
+from hullwatch.svm.solver.merging import merge
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,8 @@ from threadpoolctl import threadpool_limits
 from benchmarks.encoded import GAMMA, TEST, TRAIN, C, encoded
 from benchmarks.training import table, train
 from hullwatch import EllipsoidSVC
-from hullwatch.svm.merging import merge
 from hullwatch.svm.selection import select
+from hullwatch.svm.solver.merging import merge
 
 BATCH = 2000
 PEER_ROWS = 6000

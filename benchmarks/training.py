@@ -18,9 +18,9 @@ import numpy as np
 from benchmarks.encoded import GAMMA, KDD99, TEST, TRAIN, C, encoded
 from benchmarks.peers import run_intelex, run_svc
 from hullwatch import EllipsoidSVC
-from hullwatch.svm.elimination import FIRST_ROWS
-from hullwatch.svm.expansion import Expansion
-from hullwatch.svm.kernels import Kernel
+from hullwatch.svm.ellipsoid.elimination import FIRST_ROWS
+from hullwatch.svm.kernels.expansion import Expansion
+from hullwatch.svm.kernels.kernel import Kernel
 
 NEW_LABELS = 1000
 SEEDS = 3

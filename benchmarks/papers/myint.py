@@ -5,8 +5,8 @@ from sklearn.preprocessing import MinMaxScaler
 
 from benchmarks.papers.data import KDD, KDD_99, numbered, read
 from benchmarks.papers.results import table
-from hullwatch.svm.kernels import Kernel, mahalanobis_metric
-from hullwatch.svm.online_regression import OnlineSVR
+from hullwatch.svm.incremental.online import OnlineSVR
+from hullwatch.svm.kernels.kernel import Kernel, mahalanobis_metric
 
 TRAIN, TEST = 3882, 1957
 C, EPSILON, GAMMA = 10, 0.1, 30

@@ -4,18 +4,18 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from hullwatch.svm.cascade_svc import CascadeSVC
-    from hullwatch.svm.ellipsoid_svc import EllipsoidSVC
-    from hullwatch.svm.incremental_svm import IncrementalSVM
-    from hullwatch.svm.measure_svc import MeasureSVC
+    from hullwatch.svm.cascade import CascadeSVC
+    from hullwatch.svm.ellipsoid.ellipsoid_svc import EllipsoidSVC
+    from hullwatch.svm.incremental.incremental_svm import IncrementalSVM
+    from hullwatch.svm.measures.measure_svc import MeasureSVC
 
 __all__ = ["CascadeSVC", "EllipsoidSVC", "IncrementalSVM", "MeasureSVC"]
 
 _MODULES = {
-    "CascadeSVC": "cascade_svc",
-    "EllipsoidSVC": "ellipsoid_svc",
-    "IncrementalSVM": "incremental_svm",
-    "MeasureSVC": "measure_svc",
+    "CascadeSVC": "cascade",
+    "EllipsoidSVC": "ellipsoid.ellipsoid_svc",
+    "IncrementalSVM": "incremental.incremental_svm",
+    "MeasureSVC": "measures.measure_svc",
 }
 
 

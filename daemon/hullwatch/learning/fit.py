@@ -26,7 +26,7 @@ from hullwatch.model.encoder import JOINT
 from hullwatch.model.model import Model, require_device
 from hullwatch.model.provenance import Memory, PlainBatch, StoredBaseline
 from hullwatch.model.views import View
-from hullwatch.svm.workers import workers
+from hullwatch.svm.solver.threads import thread_pool
 
 
 def train(
@@ -56,7 +56,7 @@ def train(
         kept = rebuilds.continued(pipeline, rows, previous) if previous else None
         encoding, build = kept or rebuilds.rebuilt(pipeline, rows, len(examples))
         lesson = TrainingData.of(rows, len(presumed.sample), encoding, previous, pipeline.train.balance)
-    with workers(-1) as pool:
+    with thread_pool(-1) as pool:
         trained = _train_views(pipeline, lesson, previous.views if previous and kept else {}, pool, progress)
         for result in trained.values():
             for part, seconds in result.stages.items():

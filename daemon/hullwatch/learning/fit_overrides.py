@@ -11,9 +11,9 @@ from hullwatch.model.encoder import has_features
 from hullwatch.model.geometry import ALIKE, nearest, spread_out
 from hullwatch.model.model import Model
 from hullwatch.model.overrides import Overrides
-from hullwatch.svm.kernels import Kernel, mahalanobis_metric
+from hullwatch.svm.incremental.online import OnlineSVM
+from hullwatch.svm.kernels.kernel import Kernel, mahalanobis_metric
 from hullwatch.svm.machines import Machines
-from hullwatch.svm.online import OnlineSVM
 
 SIZE = 96
 """Labels held. The next model knows them all, so the overlay may lose the oldest."""

@@ -13,10 +13,10 @@ from hullwatch.learning.dataset import TrainingData
 from hullwatch.model.encoder import JOINT
 from hullwatch.model.geometry import ALIKE, evenly, restricted
 from hullwatch.model.views import View
-from hullwatch.svm.cascade_svc import CascadeSVC
-from hullwatch.svm.ellipsoid_svc import EllipsoidSVC
+from hullwatch.svm.cascade import CascadeSVC
+from hullwatch.svm.ellipsoid.ellipsoid_svc import EllipsoidSVC
 from hullwatch.svm.full_svc import FullSVC
-from hullwatch.svm.measure_svc import MeasureSVC
+from hullwatch.svm.measures.measure_svc import MeasureSVC
 from hullwatch.svm.selection import select
 
 FIRST_C, FIRST_GAMMA = 128.0, 0.0625

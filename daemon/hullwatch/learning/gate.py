@@ -13,7 +13,7 @@ from hullwatch.data.examples import Examples
 from hullwatch.learning import gate_checks as harms
 from hullwatch.learning.dataset import CLASS_RESERVE, keys_of, numbered, ranks
 from hullwatch.model.model import Model
-from hullwatch.svm.workers import workers
+from hullwatch.svm.solver.threads import thread_pool
 
 PER_CLASS = 2000
 """The latest labels of each class that one check uses."""
@@ -40,7 +40,7 @@ def judge(pipeline: Pipeline, current: Model, candidate: Model, examples: Exampl
     learned = ~examples.new & ~held & (examples.live | (ranks(codes) < CLASS_RESERVE))
     new, earlier = examples.take(examples.new), latest(~examples.new)
     groups = {"held-out": held & ~examples.live, "recent held-out": held & examples.live, "earlier": learned}
-    with workers(-1) as pool:
+    with thread_pool(-1) as pool:
         lost = [harms.lost_labels(*models, latest(rows), group, pool) for group, rows in groups.items()]
         found = [
             *chain.from_iterable(lost),

@@ -17,7 +17,7 @@ from hullwatch.model.geometry import nearest
 from hullwatch.model.novelty import NoveltyModel
 from hullwatch.model.provenance import Memory
 from hullwatch.model.views import View
-from hullwatch.svm.devices import namespace
+from hullwatch.svm.kernels.devices import namespace
 
 BLOCK = 4096
 """Connections decided at a time, which bounds memory."""

@@ -12,7 +12,7 @@ from hullwatch.data.verdicts import Verdicts
 from hullwatch.model.geometry import distances
 from hullwatch.model.model import BLOCK, Model
 from hullwatch.model.serialization import pack, unpack
-from hullwatch.svm.kernels import Array
+from hullwatch.svm.kernels.kernel import Array
 from hullwatch.svm.machines import Machines
 
 MARK, FORMAT = b"HULLCORR", 1

@@ -7,9 +7,9 @@ import numpy as np
 
 from hullwatch.data.arrays import Floats, Ints
 from hullwatch.model.geometry import distinct, restricted
-from hullwatch.svm.kernels import Array
+from hullwatch.svm.kernels.kernel import Array
 from hullwatch.svm.machines import Machines
-from hullwatch.svm.measures import MeasureMachines
+from hullwatch.svm.measures.measure_machines import MeasureMachines
 from hullwatch.svm.platt import log_odds
 
 

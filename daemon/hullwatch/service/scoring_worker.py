@@ -6,7 +6,6 @@ import time
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
-from importlib import import_module
 from threading import Lock
 
 from hullwatch.data.arrays import id_column
@@ -110,7 +109,6 @@ class _Line:
 
 def assist() -> None:
     daemon = parent()
-    import_module("hullwatch.svm.exponential")  # Here speed is worth its memory.
     tune_for_scoring()
     with suppress(*GONE):
         daemon.send(True)

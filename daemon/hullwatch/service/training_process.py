@@ -13,7 +13,7 @@ from hullwatch.service.retrain import retrain
 from hullwatch.service.training_worker import Job
 from hullwatch.store.state import State
 from hullwatch.store.training_set import TrainingSet
-from hullwatch.svm.ellipsoid_svc import EllipsoidSVC
+from hullwatch.svm.ellipsoid.ellipsoid_svc import EllipsoidSVC
 
 
 def warm_up() -> None:

@@ -5,10 +5,10 @@ from joblib import Parallel, delayed
 from sklearn.svm import SVC
 
 from hullwatch.data.arrays import Floats
-from hullwatch.svm.kernels import Kernel
+from hullwatch.svm.kernels.kernel import Kernel
 from hullwatch.svm.machines import Machines
-from hullwatch.svm.merging import Merged
 from hullwatch.svm.one_vs_rest import OneVsRestSVC
+from hullwatch.svm.solver.merging import Merged
 
 MAX_PRECOMPUTED_ROWS = 12_000
 """`SVC` has no chi2 kernel, and takes it as a whole matrix: a gigabyte at this size."""

@@ -6,8 +6,14 @@ from functools import cached_property
 import numpy as np
 
 from hullwatch.data.arrays import Floats
-from hullwatch.svm.expansion import Expansion
-from hullwatch.svm.kernels import Array, Kernel
+from hullwatch.svm.kernels.expansion import Expansion
+from hullwatch.svm.kernels.kernel import Array, Kernel
+
+COMPILED_VECTORS = 1000
+"""From this many support vectors on, Numba's exponential saves a microsecond a row, which repays loading it.
+
+The model alone decides, so every process rounds its scores alike.
+"""
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,11 +46,15 @@ class Machines:
 
     def exact_scores(self, X: Floats) -> Floats:
         """The same in float64, at about half the speed."""
-        return Expansion(self.kernel, self.vectors, self.coefficients, device=self.device)(X) + self.intercepts
+        return self._prepare(np.float64)(X) + self.intercepts
 
     @cached_property
     def _expansion(self) -> Expansion:
-        return Expansion(self.kernel, self.vectors, self.coefficients, np.float32, self.device)
+        return self._prepare(np.float32)
+
+    def _prepare(self, dtype: type) -> Expansion:
+        compiled = len(self.vectors) >= COMPILED_VECTORS
+        return Expansion(self.kernel, self.vectors, self.coefficients, dtype, self.device, compiled=compiled)
 
     def __getstate__(self) -> dict[str, object]:
         return {name: value for name, value in vars(self).items() if name != "_expansion"}

@@ -12,8 +12,8 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from hullwatch.data.arrays import Floats
-from hullwatch.svm.kernels import Kernel, mahalanobis_metric, origin_among
-from hullwatch.svm.merging import Merged, merge
+from hullwatch.svm.kernels.kernel import Kernel, mahalanobis_metric, origin_among
+from hullwatch.svm.solver.merging import Merged, merge
 
 MAX_REACH = 1e11
 """Rounding in float64 then moves a kernel value by about 10⁻⁵."""

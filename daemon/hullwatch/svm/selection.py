@@ -3,16 +3,23 @@
 Settings are scored on fair samples of all rows. Eliminated rows alone would flatter them, and retained ones wrong them.
 """
 
+from collections.abc import Sequence
+from concurrent.futures import Executor
+from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from hullwatch.data.arrays import Floats, Ints
-from hullwatch.svm.kernels import Kernel, mahalanobis_metric, origin_among
-from hullwatch.svm.trials import Outcome, Setting, sample, training_sample, try_out
-from hullwatch.svm.workers import workers
+from hullwatch.data.arrays import Bools, Floats, Ints
+from hullwatch.svm.kernels.expansion import gram
+from hullwatch.svm.kernels.kernel import Kernel, mahalanobis_metric, origin_among
+from hullwatch.svm.machines import Machines
+from hullwatch.svm.solver.decomposition import MAX_GRAM_ROWS, solve_gram
+from hullwatch.svm.solver.merging import Merged, merge
+from hullwatch.svm.solver.repair import Problem, Svm, machines_of, repair
+from hullwatch.svm.solver.threads import thread_pool
 
 CS = (0.125, 0.5, 2.0, 8.0, 32.0, 128.0, 512.0)
 GAMMAS = tuple(1 / (2 * sigma**2) for sigma in (0.25, 0.5, 1, 2, 4, 8, 16))
@@ -23,6 +30,18 @@ RUNGS = ((49, 600), (16, 2000), (5, 20_000))
 FOLDS = 3
 VALIDATION_ROWS = 4000
 """Folds are tried until they have held this many rows out."""
+Setting = tuple[float, float]
+"""C and γ."""
+TOL = 0.02
+STEPS_PER_ROW = 30
+"""A setting that needs more is judged as it then stands."""
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    right: Bools
+    """For each validation row."""
+    vectors: int
 
 
 def select(
@@ -51,7 +70,7 @@ def select(
     family = Kernel(kernel, 1.0, degree, coef0, metric, origin_among(X).astype(float))
     # A class counts by the square root of its size: a rare one matters, and yet one row cannot decide.
     worth = weights / np.sqrt(np.bincount(codes, weights).clip(1e-12))[codes]
-    with workers(n_jobs) as pool:
+    with thread_pool(n_jobs) as pool:
         for count, size in RUNGS:
             outcomes, worths = [], []
             for training, held in folds:
@@ -93,3 +112,69 @@ def _rank(outcomes: dict[Setting, Outcome], worth: Floats) -> tuple[list[Setting
     ranked = sorted(outcomes, key=lambda setting: (-worth[outcomes[setting].right].sum(), price(setting)))
     losses = {s: worth * (outcomes[ranked[0]].right.astype(int) - outcomes[s].right) for s in ranked}
     return ranked, min((s for s in ranked if losses[s].sum() <= np.linalg.norm(losses[s]) * (1 + 1e-9)), key=price)
+
+
+def sample(rows: Ints, codes: Ints, size: int) -> tuple[Ints, Floats]:
+    """At most `size` of the shuffled rows, rare classes whole, and how many rows each stands for."""
+    counts = np.bincount(codes[rows])
+    quotas = np.arange(1, size + 1)
+    quota = quotas[np.minimum(counts, quotas[:, None]).sum(axis=1) <= size].max(initial=1)
+    taken = np.concatenate([rows[codes[rows] == code][:quota] for code in np.flatnonzero(counts)])
+    return taken, (counts / quota).clip(1)[codes[taken]]
+
+
+def training_sample(X: Floats, codes: Ints, weights: Floats, rows: Ints, size: int) -> Merged:
+    """The classes keep their proportions. The best C falls about as 1/√n, so the total weight makes up for that."""
+    taken, stands_for = sample(rows, codes, size)
+    return merge(X[taken], codes[taken], weights[taken] * stands_for * np.sqrt(len(taken) / len(rows)))
+
+
+def try_out(
+    settings: Sequence[Setting], kernel: Kernel, training: Merged, X: Floats, codes: Ints, pool: Executor
+) -> dict[Setting, Outcome]:
+    """Settings with one γ share their kernel values, and each starts from the solution for the next smaller C."""
+
+    def follow(gamma: float, Cs: list[float]) -> dict[Setting, Outcome]:
+        own = replace(kernel, gamma=gamma)
+        path = _path_on_gram(own, training, Cs) if small else _path_by_repair(own, training, Cs, pool)
+        return {
+            (C, gamma): Outcome(m.scores(X).argmax(axis=1) == codes, len(m.vectors))
+            for C, m in zip(Cs, path, strict=True)
+        }
+
+    small = len(training) <= MAX_GRAM_ROWS
+    paths = {gamma: sorted(C for C, g in settings if g == gamma) for _, gamma in settings}
+    return {
+        s: outcome
+        for path in (pool.map if small else map)(follow, paths, paths.values())
+        for s, outcome in path.items()
+    }
+
+
+def _path_on_gram(kernel: Kernel, merged: Merged, Cs: list[float]) -> list[Machines]:
+    matrix, sides = gram(kernel, merged.rows), [merged.sides(target) for target in merged.targets]
+    coefficients, intercepts, path = np.zeros((len(sides), len(merged))), np.zeros(len(sides)), []
+    for C in Cs:
+        for k, (positive, negative) in enumerate(sides):
+            solution = solve_gram(matrix, C * positive, C * negative, coefficients[k], tol=TOL, max_iter=_bound(merged))
+            coefficients[k], intercepts[k] = solution.coefficients, solution.intercept
+        path.append(Machines.from_rows(kernel, merged.rows, coefficients.T, intercepts.copy()))
+    return path
+
+
+def _path_by_repair(kernel: Kernel, merged: Merged, Cs: list[float], pool: Executor) -> list[Machines]:
+    first = sample(np.arange(len(merged)), merged.owners, MAX_GRAM_ROWS)[0]
+    coefficients, path = np.zeros((len(merged.targets), len(merged))), []
+    for C in Cs:
+        problem = Problem(merged, kernel, C, TOL, _bound(merged))
+        svms = [Svm(problem, target, start) for target, start in zip(merged.targets, coefficients, strict=True)]
+        for svm in svms:
+            svm.begin(first, rough=True)
+        repair(problem, svms, pool)
+        coefficients[:] = [svm.coefficients for svm in svms]
+        path.append(machines_of(problem, svms))
+    return path
+
+
+def _bound(merged: Merged) -> int:
+    return STEPS_PER_ROW * max(len(merged), 500)

@@ -1,0 +1,62 @@
+"""Scores that Platt's sigmoid can be fitted on, and probabilities from it."""
+
+from concurrent.futures import Executor
+from dataclasses import replace
+
+import numpy as np
+
+from hullwatch.data.arrays import Floats
+from hullwatch.svm.machines import Machines
+from hullwatch.svm.platt import fit_sigmoid, fit_sigmoids, log_odds
+from hullwatch.svm.solver.repair import Problem, Svm, machines_of, repair
+
+FOLDS = 5
+ENOUGH_ROWS = 2000
+"""From this many distinct rows on, one fold is evidence enough."""
+
+
+def held_out_sigmoids(problem: Problem, svms: list[Svm], scores: Floats, pool: Executor) -> Floats:
+    """Take a fold out, retrain from the full solution, and score the fold."""
+    merged, held_scores, held_weights = problem.merged, [], []
+    for fold in range(FOLDS if len(merged) < ENOUGH_ROWS else 1):
+        held = _fold(merged.weights, fold)
+        rest = replace(problem, merged=replace(merged, weights=merged.weights - held), tol=max(problem.tol, 0.01))
+        refits = [Svm(rest, target, svm.coefficients) for target, svm in zip(merged.targets, svms, strict=True)]
+        for refit, hints in zip(refits, scores, strict=True):
+            refit.watch(hints)
+        repair(rest, refits, pool)
+        rows = held.any(axis=1)
+        held_scores.append(machines_of(rest, refits).exact_scores(merged.rows[rows]))
+        held_weights.append(held[rows])
+    return fit_sigmoids(np.vstack(held_scores), np.vstack(held_weights))
+
+
+def eliminated_sigmoids(problem: Problem, svms: list[Svm], machines: Machines) -> Floats:
+    """As the thesis does (§6.3), on the rows that each SVM was not trained on. They are the easy ones."""
+    merged = problem.merged
+    unused = np.ones(merged.weights.shape)
+    for target, svm in zip(merged.targets, svms, strict=True):
+        unused[svm.kept, target if len(svms) > 1 else slice(None)] = 0
+    scores = machines.exact_scores(merged.rows)
+    sides = (np.array(merged.sides(target)) * unused[:, target] for target in range(merged.weights.shape[1]))
+    return np.array([fit_sigmoid(f, *side) for f, side in zip(scores.T, sides, strict=True)])
+
+
+def class_probabilities(scores: Floats, sigmoids: Floats) -> Floats:
+    """The sigmoids, scaled to sum to one. Classes that would outrank the best score share their mean with it."""
+    logs = -np.logaddexp(0, -log_odds(scores, sigmoids))
+    p = np.exp(logs - logs.max(axis=1, keepdims=True))
+    best = np.arange(scores.shape[1]) == scores.argmax(axis=1)[:, None]
+    pooled = p >= p[best][:, None]
+    # The hair's breadth keeps the order of the scores within the pool.
+    shared = p.mean(axis=1, where=pooled, keepdims=True) * (1 + 1e-9 * (best + np.tanh(scores)))
+    p = np.where(pooled & (pooled.sum(axis=1, keepdims=True) > 1), shared, p)
+    return np.asarray(p / p.sum(axis=1, keepdims=True))
+
+
+def _fold(weights: Floats, fold: int) -> Floats:
+    """Deal each class's rows out in turn, a row of weight n as n rows. A class of one row is never held out."""
+    copies = np.ceil(weights)
+    ends = copies.cumsum(axis=0) + fold
+    dealt = (ends // FOLDS - (ends - copies) // FOLDS) * (copies.sum(axis=0) > 1)
+    return np.asarray(weights * (dealt / copies.clip(1)))

@@ -1,0 +1,1 @@
+"""`MeasureSVC`: SVMs on probability measures (Fang and Jia)."""

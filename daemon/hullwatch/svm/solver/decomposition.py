@@ -1,0 +1,142 @@
+"""One weighted binary SVM, solved from a warm start in bounded time and memory.
+
+A row's `positive` and `negative` are C times its weight on each side; contradictory labels give it both.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from hullwatch.data.arrays import Floats, Ints
+from hullwatch.svm.kernels.expansion import Expansion, Strip, gram, strips
+from hullwatch.svm.kernels.kernel import Kernel
+from hullwatch.svm.solver import kkt, smo
+
+TOL = 1e-3
+MAX_ITER = 10_000_000
+FEW_ROWS = 384
+"""The room in a working set beyond the free support vectors."""
+MAX_GRAM_ROWS = 2000
+SHRINK = 6
+"""A working set is this many times smaller than the rows around it, if the free support vectors fit."""
+ROUGH = 0.2
+"""A tolerance this loose needs no float64."""
+SINGLE_REACH = 500
+"""Within this `Kernel.reach`, float32 gives kernel values to about three digits or better."""
+SINGLE_STEPS = 100
+"""Steps a row after which a working set leaves float32, whose rounding can send SMO in circles."""
+AIM = 0.9
+"""An inner solve aims a little inside the tolerance, so that rounding cannot undo it."""
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    coefficients: Floats
+    """yα for each row, so that f(x) = Σ coefficient · k(row, x) + intercept."""
+    intercept: float
+    certified: bool
+    """Whether every row given meets the KKT conditions within the tolerance."""
+    iterations: int
+
+
+def solve(
+    kernel: Kernel,
+    X: Floats,
+    positive: Floats,
+    negative: Floats,
+    start: Floats | None = None,
+    *,
+    tol: float = TOL,
+    max_iter: int = MAX_ITER,
+) -> Solution:
+    """Solve by working sets, so that memory is linear in the rows. `start` need not be feasible.
+
+    >>> solution = solve(Kernel("linear", 1), np.array([[0.0], [2.0]]), np.array([0.0, 9.0]), np.array([9.0, 0.0]))
+    >>> solution.coefficients, solution.intercept
+    (array([-0.5,  0.5]), -1.0)
+    """
+    beta = np.zeros(len(X)) if start is None else kkt.feasible(start, positive, negative)
+    dual = _Dual(kernel, X, np.zeros(len(X)), beta, positive, negative)
+    coarse = np.float32 if kernel.gaussian and kernel.reach(X).max() < SINGLE_REACH else np.float64
+    fine = coarse if tol >= ROUGH else np.float64
+    dual.add(np.flatnonzero(beta), beta[beta != 0], fine)
+    iterations = dual.descend(tol, max_iter, fine, coarse)
+    return _solution(dual.sums, beta, positive, negative, tol, iterations)
+
+
+def solve_gram(
+    gram: Floats,
+    positive: Floats,
+    negative: Floats,
+    start: Floats | None = None,
+    *,
+    tol: float = TOL,
+    max_iter: int = MAX_ITER,
+) -> Solution:
+    """Solve with the whole kernel matrix at hand."""
+    gram = np.ascontiguousarray(gram, float)
+    beta = np.zeros(len(gram)) if start is None else kkt.feasible(start, positive, negative)
+    iterations = smo.optimise(gram, gram @ beta, beta, positive, negative, AIM * tol, max_iter)
+    return _solution(gram @ beta, beta, positive, negative, tol, iterations)
+
+
+def _solution(sums: Floats, beta: Floats, positive: Floats, negative: Floats, tol: float, iterations: int) -> Solution:
+    least, greatest = kkt.intercept_range(sums, beta, positive, negative)
+    return Solution(beta, kkt.intercept(least, greatest), bool(least.max() - greatest.min() <= tol), iterations)
+
+
+@dataclass(eq=False)
+class _Dual:
+    """The dual problem on some rows, while the others' coefficients stand still."""
+
+    kernel: Kernel
+    X: Floats
+    sums: Floats
+    beta: Floats
+    positive: Floats
+    negative: Floats
+    prepared: list[Strip] | None = None
+
+    def descend(self, tol: float, max_iter: int, dtype: type, inner: type) -> int:
+        """Improve `beta` through ever smaller working sets, down to one whose matrix is at hand.
+
+        `sums` is updated in `dtype`. Working sets may use a coarser one, since the next round mends its errors.
+        """
+        iterations = 0
+        while iterations < max_iter:
+            least, greatest = kkt.intercept_range(self.sums, self.beta, self.positive, self.negative)
+            gap = least.max() - greatest.min()
+            if not gap > tol:
+                break
+            if len(self.X) <= min(2 * FEW_ROWS + 1.5 * (least == greatest).sum(), MAX_GRAM_ROWS):
+                arrays = gram(self.kernel, self.X, dtype), self.sums, self.beta, self.positive, self.negative
+                return iterations + smo.optimise(*arrays, AIM * tol, max_iter - iterations)
+            rows, aim = _working_set(least, greatest), max(AIM * tol, gap / 10)
+            part = self._part(rows)
+            allowed = min(max_iter - iterations, SINGLE_STEPS * len(rows) if inner is np.float32 else max_iter)
+            iterations += max(steps := part.descend(aim, allowed, inner, inner), 1)
+            change, self.beta[rows] = part.beta - self.beta[rows], part.beta
+            self.add(rows[change != 0], change[change != 0], dtype)
+            if steps >= allowed or np.abs(part.sums - self.sums[rows]).max() > gap / 4:
+                inner = np.float64
+        return iterations
+
+    def _part(self, rows: Ints) -> "_Dual":
+        bounds = self.positive[rows], self.negative[rows]
+        return _Dual(self.kernel, self.X[rows], self.sums[rows], self.beta[rows], *bounds)
+
+    def add(self, vectors: Ints, coefficients: Floats, dtype: type) -> None:
+        self.prepared = self.prepared or list(strips(self.kernel, self.X, dtype))
+        self.sums += Expansion(self.kernel, self.X[vectors], coefficients, dtype).over(self.prepared, len(self.X))
+
+
+def _working_set(least: Floats, greatest: Floats) -> Ints:
+    """The free support vectors if there is room, and of the other rows those that most want to rise or to fall."""
+    free = least == greatest
+    intercept = np.median(least[free]) if free.any() else kkt.intercept(least, greatest)
+    urge = np.maximum(least - intercept, intercept - greatest)
+    size = max(len(least) // SHRINK, min(int(1.1 * free.sum()) + FEW_ROWS, MAX_GRAM_ROWS - FEW_ROWS))
+    if free.sum() + FEW_ROWS <= size:
+        urge[free] = np.inf
+    most = (np.argpartition(-urge, size)[:size], np.argpartition(-least, 32)[:32], np.argpartition(greatest, 32)[:32])
+    return np.unique(np.concatenate(most))

@@ -1,0 +1,93 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import cvxpy as cp
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+from sklearn.metrics.pairwise import rbf_kernel
+from sklearn.svm import SVC
+
+from hullwatch.svm.kernels.kernel import Kernel, origin_among
+from hullwatch.svm.solver import decomposition, smo
+from hullwatch.svm.solver.decomposition import solve, solve_gram
+from hullwatch.svm.solver.margin_scan import MarginScan
+from hullwatch.svm.solver.merging import merge
+
+
+def noisy(count):
+    rng = np.random.default_rng(0)
+    X = rng.random((count, 4))
+    return X, X[:, 0] + rng.normal(0, 0.1, count) > X[:, 1], rng.uniform(1, 9, count)
+
+
+@pytest.mark.parametrize("gamma", [1, 100])
+@pytest.mark.parametrize("start", [None, np.linspace(-20, 30, 1500)], ids=["cold", "infeasible"])
+def test_equals_svc_even_when_the_free_vectors_outgrow_the_matrix(monkeypatch, gamma, start):
+    monkeypatch.setattr(decomposition, "FEW_ROWS", 100)
+    monkeypatch.setattr(decomposition, "MAX_GRAM_ROWS", 400)
+    X, y, weights = noisy(1500)
+    solution = solve(Kernel("rbf", gamma), X, weights * y, weights * ~y, start)
+    expected = SVC(gamma=gamma, tol=1e-5).fit(X, y, weights).decision_function(X)
+    assert solution.certified
+    np.testing.assert_allclose(
+        rbf_kernel(X, X, gamma) @ solution.coefficients + solution.intercept, expected, atol=0.01
+    )
+
+
+def test_contradictory_rows_reach_the_optimum_of_the_dual_with_two_variables_a_row():
+    rng = np.random.default_rng(0)
+    gram, (positive, negative) = rbf_kernel(rng.random((30, 2)), gamma=5), rng.integers(0, 4, (2, 30)).astype(float)
+    up, down = cp.Variable(30, bounds=[0, positive]), cp.Variable(30, bounds=[0, negative])
+    dual = cp.sum(up + down) - cp.quad_form(up - down, cp.psd_wrap(gram)) / 2
+    optimum = cp.Problem(cp.Maximize(dual), [cp.sum(up - down) == 0]).solve(cp.CLARABEL)
+    solution = solve_gram(gram, positive, negative, tol=1e-8)
+    beta = solution.coefficients
+    f = gram @ beta + solution.intercept
+    primal = beta @ gram @ beta / 2 + positive @ (1 - f).clip(0) + negative @ (1 + f).clip(0)
+    assert primal == pytest.approx(optimum, rel=1e-6)
+
+
+def test_the_bound_on_steps_holds_and_is_not_called_optimal():
+    X, y, weights = noisy(3000)
+    solution = solve(Kernel("rbf", 1), X, weights * y, weights * ~y, max_iter=700)
+    assert (solution.iterations, solution.certified) == (700, False)
+
+
+@pytest.mark.parametrize(("width", "single"), [(1, True), (1000, False)])
+def test_the_scan_is_within_its_error_bound_after_many_updates(width, single):
+    rng = np.random.default_rng(0)
+    X, beta = width * rng.random((1500, 6)), rng.normal(0, 1e4, (2, 1500))
+    gram = np.exp(-2 * ((X[:, None] - X) ** 2).sum(axis=2))
+    with ThreadPoolExecutor(1) as pool:
+        margins = MarginScan(Kernel("rbf", 2, origin=origin_among(X)), X, 2, "cpu", pool)
+        for _ in range(4):
+            beta[:, :100] = rng.normal(size=(2, 100))
+            margins.update(beta)
+            assert (np.abs(margins.sums - beta @ gram) <= margins.errors + 1e-4).all()
+    assert margins.errors.any() == single
+    margins.recheck(1, np.arange(50))
+    np.testing.assert_allclose(margins.sums[1, :50], beta[1] @ gram[:, :50], atol=1e-4)
+
+
+@given(arrays(float, st.tuples(st.integers(1, 40), st.integers(1, 3)), elements=st.sampled_from([0.0, -0.0, 1, 0.5])))
+def test_merging_keeps_each_distinct_row_with_its_weight_in_each_class(X):
+    codes, weights = np.arange(len(X)) % 3, np.arange(1.0, len(X) + 1)
+    merged = merge(X, codes, weights)
+    assert sorted(merged.rows.tolist()) == np.unique(X, axis=0).tolist()
+    for row, sums in zip(merged.rows, merged.weights, strict=True):
+        assert sums.tolist() == np.bincount(codes, weights * (row == X).all(axis=1)).tolist()
+    wider = np.column_stack([X, np.zeros(len(X))]).astype(np.float32)
+    assert merge(wider, codes, weights).keys.tolist() == merged.keys.tolist()
+
+
+def test_a_working_set_that_goes_in_circles_in_float32_is_solved_in_float64(monkeypatch):
+    optimise = smo.optimise
+
+    def circling(gram, *arguments):
+        return arguments[-1] if gram.dtype == np.float32 else optimise(gram, *arguments)
+
+    monkeypatch.setattr(smo, "optimise", circling)
+    X, y, caps = noisy(3000)
+    assert solve(Kernel("rbf", 1), X, caps * y, caps * ~y).certified
