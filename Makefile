@@ -1,13 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint
+.PHONY: demo test test-lowest lint
 
 demo: .venv/.demo
 	$(BIN)/hullwatch demo
 
 test: .venv/.test
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+test-lowest: build/lowest/.test
+	build/lowest/bin/pytest --numprocesses 2 --dist loadfile $(TESTS)
 
 lint: .venv/.lint
 	$(BIN)/ruff check .
@@ -21,6 +24,13 @@ extras.lint := test,lint
 
 .venv/.%: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable '.[$(extras.$*)]'
+	@touch $@
+
+# Each "name>=version" in pyproject.toml becomes the constraint "name==version".
+build/lowest/.test: pyproject.toml
+	$(PYTHON) -m venv build/lowest
+	grep -oE '[a-z0-9-]+(\[[a-z0-9,]+\])?>=[0-9.]+' $< | sed -E 's/(\[.*\])?>=/==/' > build/lowest/constraints.txt
+	build/lowest/bin/python -m pip install --quiet --constraint build/lowest/constraints.txt --editable '.[test]'
 	@touch $@
 
 $(BIN)/python:

@@ -9,6 +9,10 @@ from typing import Any
 
 import msgspec
 
+from hullwatch.errors import HullwatchError
+
+OLDEST_SQLITE = (3, 35)
+"""The first with `RETURNING`."""
 AMONG = "IN (SELECT value FROM json_each(?))"
 """With `among(values)` as its parameter: a list of any length."""
 
@@ -22,6 +26,11 @@ class Database(sqlite3.Connection):
 
     def __init__(self, path: Path, *, durable: bool) -> None:
         """Any database survives a killed process. A durable one also survives a power cut."""
+        if sqlite3.sqlite_version_info < OLDEST_SQLITE:
+            raise HullwatchError(
+                f"{path}: this Python has SQLite {sqlite3.sqlite_version}, and Hullwatch needs 3.35 or later. "
+                "Use a Python that is built with a newer SQLite, or the container image."
+            )
         super().__init__(path, timeout=30, isolation_level=None)
         self.executescript(f"""
             PRAGMA journal_mode = WAL;

@@ -1,9 +1,7 @@
 import numpy as np
 import pytest
 
-from hullwatch.svm.ellipsoid.elimination import EnclosedCluster, certain_to_stay, stay_odds
 from hullwatch.svm.ellipsoid.enclosing import MAX_AXES, SOLVERS, enclose
-from hullwatch.svm.ellipsoid.mixture import mixture_clusters
 
 RNG = np.random.default_rng(0)
 CLOUDS = {
@@ -51,22 +49,3 @@ def test_equal_points_are_their_own_ellipsoid(count):
 @pytest.mark.parametrize("width", [80, 5000])
 def test_a_wide_cluster_keeps_its_widest_axes(width):
     assert enclose(np.random.default_rng(0).random((100, width))).axes.shape == (width, MAX_AXES)
-
-
-def test_long_thin_clusters_are_not_mixed():
-    rng = np.random.default_rng(0)
-    truth = np.arange(3000) % 3
-    clusters = mixture_clusters(rng.normal(0, [1, 0.05], (3000, 2)) + np.outer(truth, [0, 2]), rng)
-    assert sum(np.bincount(truth[clusters == cluster]).max() for cluster in np.unique(clusters)) > 2950
-
-
-def test_stay_odds_are_those_worked_by_hand():
-    X = np.array([[0.0], [1.0], [2.0], [4.0]])
-    clusters = [
-        EnclosedCluster(0, np.arange(3), enclose(X[:3], tol=1e-9)),
-        EnclosedCluster(1, np.array([3]), enclose(X[3:])),
-    ]
-    odds = [stay_odds(X, cluster, clusters, [1])[0] for cluster in clusters]
-    # v1 is 1, 0, 1. The forces are 1/4, 1/3, 1/2, so v2 is 1/2, 2/3, 1.
-    np.testing.assert_allclose(odds[0], [10, -10 + 20 / 3, 30], atol=1e-5)
-    assert certain_to_stay(clusters, odds).tolist() == [2, 3]

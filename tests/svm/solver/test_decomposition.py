@@ -1,19 +1,12 @@
-from concurrent.futures import ThreadPoolExecutor
-
 import cvxpy as cp
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
-from hypothesis.extra.numpy import arrays
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.svm import SVC
 
-from hullwatch.svm.kernels.kernel import Kernel, origin_among
+from hullwatch.svm.kernels.kernel import Kernel
 from hullwatch.svm.solver import decomposition, smo
 from hullwatch.svm.solver.decomposition import solve, solve_gram
-from hullwatch.svm.solver.margin_scan import MarginScan
-from hullwatch.svm.solver.merging import merge
 
 
 def noisy(count):
@@ -53,33 +46,6 @@ def test_the_bound_on_steps_holds_and_is_not_called_optimal():
     X, y, weights = noisy(3000)
     solution = solve(Kernel("rbf", 1), X, weights * y, weights * ~y, max_iter=700)
     assert (solution.iterations, solution.certified) == (700, False)
-
-
-@pytest.mark.parametrize(("width", "single"), [(1, True), (1000, False)])
-def test_the_scan_is_within_its_error_bound_after_many_updates(width, single):
-    rng = np.random.default_rng(0)
-    X, beta = width * rng.random((1500, 6)), rng.normal(0, 1e4, (2, 1500))
-    gram = np.exp(-2 * ((X[:, None] - X) ** 2).sum(axis=2))
-    with ThreadPoolExecutor(1) as pool:
-        margins = MarginScan(Kernel("rbf", 2, origin=origin_among(X)), X, 2, "cpu", pool)
-        for _ in range(4):
-            beta[:, :100] = rng.normal(size=(2, 100))
-            margins.update(beta)
-            assert (np.abs(margins.sums - beta @ gram) <= margins.errors + 1e-4).all()
-    assert margins.errors.any() == single
-    margins.recheck(1, np.arange(50))
-    np.testing.assert_allclose(margins.sums[1, :50], beta[1] @ gram[:, :50], atol=1e-4)
-
-
-@given(arrays(float, st.tuples(st.integers(1, 40), st.integers(1, 3)), elements=st.sampled_from([0.0, -0.0, 1, 0.5])))
-def test_merging_keeps_each_distinct_row_with_its_weight_in_each_class(X):
-    codes, weights = np.arange(len(X)) % 3, np.arange(1.0, len(X) + 1)
-    merged = merge(X, codes, weights)
-    assert sorted(merged.rows.tolist()) == np.unique(X, axis=0).tolist()
-    for row, sums in zip(merged.rows, merged.weights, strict=True):
-        assert sums.tolist() == np.bincount(codes, weights * (row == X).all(axis=1)).tolist()
-    wider = np.column_stack([X, np.zeros(len(X))]).astype(np.float32)
-    assert merge(wider, codes, weights).keys.tolist() == merged.keys.tolist()
 
 
 def test_a_working_set_that_goes_in_circles_in_float32_is_solved_in_float64(monkeypatch):

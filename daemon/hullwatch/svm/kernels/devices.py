@@ -1,11 +1,11 @@
 """Where kernel blocks are computed."""
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from hullwatch.data.arrays import Floats
-from hullwatch.svm.kernels.kernel import Array
+from hullwatch.svm.kernels.kernel import Array, Exponential, numpy_exp
 
 
 def namespace(device: str) -> Any:
@@ -21,6 +21,17 @@ def namespace(device: str) -> Any:
     if not cupy.is_available():
         raise ValueError("The device cuda needs an NVIDIA GPU, and CuPy finds none. Choose cpu.")
     return cupy
+
+
+def exponential(device: str, *, compiled: bool) -> Exponential:
+    """The device's eˣ. On the CPU the compiled one is faster, but loading Numba takes half a second and 100 MB."""
+    if device != "cpu":
+        return cast(Exponential, namespace(device).exp)
+    if not compiled:
+        return numpy_exp
+    from hullwatch.svm.kernels.exponential import compiled_exp
+
+    return compiled_exp
 
 
 def to_host(array: Array) -> Floats:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from hullwatch.data.arrays import Floats, Ints
-from hullwatch.svm.kernels.devices import namespace, to_host
+from hullwatch.svm.kernels.devices import exponential, namespace, to_host
 from hullwatch.svm.kernels.kernel import Array, Kernel
 
 TILE_ROWS = {"cpu": 512, "cuda": 32_768}
@@ -52,7 +52,7 @@ def gram(kernel: Kernel, X: Floats, dtype: Any = np.float64) -> Floats:
     """The kernel matrix of a few rows."""
     matrix, right = np.empty((len(X), len(X)), dtype), kernel.right(X).astype(dtype, order="C")
     for strip in strips(kernel, X, dtype):
-        matrix[strip.rows] = kernel.block(strip.left, right[strip.columns], compiled=True)
+        matrix[strip.rows] = kernel.block(strip.left, right[strip.columns], exponential("cpu", compiled=True))
     return matrix
 
 
@@ -70,7 +70,7 @@ class Expansion:
         compiled: bool = True,
     ) -> None:
         self._kernel, self._dtype, self._device, self._xp = kernel, dtype, device, namespace(device)
-        self._shape, self._compiled = coefficients.shape[1:], compiled
+        self._shape, self._exp = coefficients.shape[1:], exponential(device, compiled=compiled)
         tiles = max(1, -(-len(vectors) // TILE_VECTORS))
         right = np.array_split(kernel.right(vectors.astype(float, copy=False)), tiles, axis=1)
         self._tiles = [
@@ -91,4 +91,4 @@ class Expansion:
     def _tile(self, strip: Strip, right: Array) -> Array:
         if strip.columns.shape[0] < right.shape[0]:
             right = self._xp.take(right, strip.columns, axis=0)
-        return self._kernel.block(strip.left, right, compiled=self._compiled)
+        return self._kernel.block(strip.left, right, self._exp)

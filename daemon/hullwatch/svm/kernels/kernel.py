@@ -1,19 +1,33 @@
-"""The kernels, written once against the array API for both training and scoring."""
+"""The kernels, written once for training and scoring, on the CPU or a GPU."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Integral
 from typing import Any, TypeAlias
 
 import numpy as np
-from array_api_compat import array_namespace
 
 from hullwatch.data.arrays import Floats, Ints
 
 Array: TypeAlias = Any
-"""An array of any library that follows the array API."""
+"""An array of NumPy or CuPy."""
+Exponential: TypeAlias = Callable[[Array], Array]
 NAMES = ("rbf", "linear", "poly", "chi2", "mahalanobis")
+
+
+def lowest_exponent(dtype: Any) -> float:
+    """Exponents are clipped here: underflow is twenty times slower, so a flood of far-off rows would stall scoring."""
+    return 0.8 * math.log(np.finfo(dtype).smallest_normal)
+
+
+def numpy_exp(exponents: Floats) -> Floats:
+    """eˣ for x ≤ 0, in place. A sample shows whether clipping is worth its pass."""
+    lowest = lowest_exponent(exponents.dtype)
+    if exponents.ravel()[:: exponents.size // 400 | 1].min(initial=0) < lowest:
+        np.maximum(exponents, lowest, out=exponents)
+    return np.exp(exponents, out=exponents)
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,25 +55,24 @@ class Kernel:
         if (self.name == "mahalanobis") != (self.metric is not None):
             raise ValueError("The mahalanobis kernel needs a metric, and no other kernel takes one.")
 
-    def __call__(self, a: Array, b: Array) -> Array:
-        """The block k(aᵢ, bⱼ), in the arrays' own library and precision."""
-        return self.block(self.left(a), self.right(b))
+    def __call__(self, a: Floats, b: Floats) -> Floats:
+        """The block k(aᵢ, bⱼ), in the arrays' own precision."""
+        return np.asarray(self.block(self.left(a), self.right(b)))
 
     @property
     def gaussian(self) -> bool:
         return self.name in ("rbf", "mahalanobis")
 
-    def left(self, a: Array) -> Array:
+    def left(self, a: Floats) -> Floats:
         """A row for each point. A Gaussian's is (z, ‖z‖², 1), with z = √γ·a: the whole exponent is then one product."""
         if not self.gaussian:
             return a
-        xp = array_namespace(a)
-        z = a - (0.0 if self.origin is None else xp.asarray(self.origin, dtype=a.dtype, device=a.device))
+        z = a - (0.0 if self.origin is None else self.origin.astype(a.dtype, copy=False))
         if self.metric is not None:
-            z = z @ xp.asarray(self._root, dtype=a.dtype, device=a.device)
+            z = z @ self._root.astype(a.dtype, copy=False)
         z *= math.sqrt(self.gamma)
-        square = xp.vecdot(z, z)[:, None]
-        return xp.concat([z, square, xp.ones_like(square)], axis=1)
+        square = np.vecdot(z, z)[:, None]
+        return np.concatenate([z, square, np.ones_like(square)], axis=1)
 
     def sparse_left(self, a: Floats) -> tuple[Ints, Floats]:
         """The columns of `left(a)` that can add to a block, and their values in float64."""
@@ -68,28 +81,28 @@ class Kernel:
         left = narrow.left(a.compress(used, axis=1).astype(float, copy=False))
         return np.flatnonzero(np.append(used, [True, True]) if self.gaussian else used), left
 
-    def right(self, b: Array) -> Array:
+    def right(self, b: Floats) -> Floats:
         """A column for each point. A Gaussian's is (2z, −1, −‖z‖²)."""
         b = self.left(b).T
         if not self.gaussian:
             return b
-        return array_namespace(b).concat([2 * b[:-2, :], -b[-1:, :], -b[-2:-1, :]])
+        return np.concatenate([2 * b[:-2], -b[-1:], -b[-2:-1]])
 
     def reach(self, X: Floats) -> Floats:
         """γ‖x − origin‖² for a Gaussian: the size of the terms that cancel in its exponent."""
         return np.asarray(self.left(X)[:, -2])
 
-    def block(self, left: Array, right: Array, *, compiled: bool = False) -> Array:
-        """`compiled` takes the exponential from Numba, which is faster but costs half a second to load."""
+    def block(self, left: Array, right: Array, exp: Exponential = numpy_exp) -> Array:
+        """The kernel values. It uses only operators and `exp`, so the arrays may be on any device."""
         match self.name:
             case "linear":
                 return left @ right
             case "poly":
                 base = self.gamma * (left @ right) + self.coef0
-                return math.prod([base] * self.degree, start=array_namespace(base).ones_like(base))
+                return math.prod([base] * self.degree, start=base**0)
             case "chi2":
-                return _exp(-self.gamma * _chi2_distances(left, right), compiled)
-        return _exp(left @ right, compiled)
+                return exp(-self.gamma * _chi2_distances(left, right))
+        return exp(left @ right)
 
     @cached_property
     def _root(self) -> Floats:
@@ -118,25 +131,8 @@ def origin_among(X: Floats) -> Floats:
     return np.where((sample != 0).mean(axis=0) > 0.75, sample.mean(axis=0), 0.0)
 
 
-def _exp(exponents: Array, compiled: bool) -> Array:
-    if not isinstance(exponents, np.ndarray):
-        return array_namespace(exponents).exp(exponents)
-    # Underflow is twenty times slower, so a flood of far-off rows would stall scoring. Exponents stop short of it.
-    lowest = 0.8 * math.log(np.finfo(exponents.dtype).smallest_normal)
-    if compiled:
-        from hullwatch.svm.kernels.exponential import exp
-
-        return exp(exponents, lowest)
-    if exponents.ravel()[:: exponents.size // 400 | 1].min(initial=0) < lowest:  # A sample shows whether to clip.
-        exponents.clip(lowest, 0, out=exponents)
-    return np.exp(exponents, out=exponents)
-
-
 def _chi2_distances(left: Array, right: Array) -> Array:
     """Σ (a − b)² / (a + b), a feature at a time, so that memory is one block."""
-    xp = array_namespace(left)
-    distances = xp.zeros((*left.shape[:-1], right.shape[1]), dtype=left.dtype, device=left.device)
-    for feature in range(left.shape[-1]):
-        a, b = left[..., feature : feature + 1], right[feature, :]
-        distances += (a - b) ** 2 / (xp.abs(a) + (xp.abs(b) + float(xp.finfo(a.dtype).smallest_normal)))
-    return distances
+    tiny = float(np.finfo(np.float32).smallest_normal)
+    features = ((left[..., feature : feature + 1], right[feature, :]) for feature in range(left.shape[-1]))
+    return sum((a - b) ** 2 / (abs(a) + (abs(b) + tiny)) for a, b in features)
