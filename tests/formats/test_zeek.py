@@ -41,7 +41,7 @@ def test_the_features_and_context_of_a_record_worked_by_hand():
         "site": "oslo", "start": 1700000000.25, "end": 1700000001.75, "transport": "tcp", "protocol": "ssl",
         "source_ip": "10.0.0.1", "source_port": 40000, "source_bytes": 1000, "source_packets": 10,
         "destination_ip": "192.0.2.7", "destination_port": 443, "destination_bytes": 3000, "destination_packets": 12,
-        "delay": 1.5, "refused": 0,
+        "delay": 1.5, "refused": 0, "source_local": 1, "destination_local": 0,
     }  # fmt: skip
 
 

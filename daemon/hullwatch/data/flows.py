@@ -39,6 +39,8 @@ class Flows:
     protocol: Categorical
     refused: Floats
     """1 if the destination reset the attempt, and else 0."""
+    ongoing: Floats
+    """1 if the record describes a connection that is still open. A later one may give its totals again."""
     domain: Categorical
     """The destination's name, from TLS, HTTP or the DNS answer that gave its address."""
     query: Categorical

@@ -42,6 +42,7 @@ class Zeek(FlowFormat):
         "source_ip": "id.orig_h", "source_port": "id.orig_p", "source_bytes": "orig_ip_bytes",
         "source_packets": "orig_pkts", "destination_ip": "id.resp_h", "destination_port": "id.resp_p",
         "destination_bytes": "resp_ip_bytes", "destination_packets": "resp_pkts",
+        "source_local": "local_orig", "destination_local": "local_resp",
     }  # fmt: skip
 
     def unwrap(self, record: dict[str, Any], aside: Aside) -> dict[str, Any] | bytes | None:
