@@ -1,1 +1,1 @@
-"""Grouping, ranking and suppression of alerts."""
+"""From evidence to incidents: grouping, ranking, wording, dismissal and suppression."""
