@@ -4,7 +4,7 @@ import numpy as np
 
 from hullwatch.config.pipeline import Pipeline
 from hullwatch.data.batch import Batch
-from hullwatch.data.scored_batch import ScoredBatch
+from hullwatch.data.scored_batch import ALERT_RISK, ScoredBatch
 from hullwatch.data.verdicts import Verdicts
 from hullwatch.incidents.grouping import incident_ids
 from hullwatch.incidents.suppression import suppressed
@@ -34,4 +34,4 @@ class Engine:
         if alerts.any():
             sites, sources = flows.site[alerts].text(), flows.source_ip[alerts].text()
             incidents[alerts] = incident_ids(sites, sources, verdicts.classes[alerts], times[alerts])
-        return ScoredBatch(batch, verdicts, times, incidents)
+        return ScoredBatch(batch, verdicts, times, incidents, np.where(alerts, ALERT_RISK, 0))

@@ -65,7 +65,8 @@ class Subjects:
 
     def of(self, subject: Subject) -> tuple[Bools, Keys]:
         """The connections that such a profile takes, and the key of each one's profile."""
-        taken, columns = self.unicast, [self.source]
+        taken = self.unicast
+        columns: list[NDArray[Any]] = [self.source]
         if subject == "target":
             columns = [self.destination, self.port, self.empty]
         elif subject == "ports":

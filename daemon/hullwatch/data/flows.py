@@ -47,6 +47,16 @@ class Flows:
     """For a DNS connection, the last name that it asked for."""
     queries: Floats
     """For a DNS connection, how many distinct names it asked for."""
+    direction: Categorical
+    """ECS's inbound, outbound, internal or external. This column and those below are filled by `Engine.observe`."""
+    repeated: Floats
+    """1 if the same record came before, and else 0."""
+    behaviour: Categorical
+    """The kind of behaviour that the connection is part of."""
+    finding: Categorical
+    """The id of that behaviour's finding."""
+    risk: Floats
+    """From 0 to 100: that of the behaviour's incident. No label and no dismissal changes it."""
 
     def __len__(self) -> int:
         return len(self.start)

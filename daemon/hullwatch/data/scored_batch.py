@@ -10,6 +10,8 @@ from hullwatch.data.arrays import Bools, Floats, Ints, Strings
 from hullwatch.data.batch import Batch
 from hullwatch.data.verdicts import Verdicts
 
+ALERT_RISK = 50.0
+
 
 @dataclass(frozen=True)
 class ScoredBatch:
@@ -18,18 +20,26 @@ class ScoredBatch:
     times: Floats
     """When each connection began, or else when its record was sent, in epoch seconds."""
     incidents: Strings
-    """Each alert's incident. Empty for normal connections and for suppressed alerts."""
+    """Each connection's incident, or the empty string."""
+    risks: Floats
+    """That incident's risk at the time. Zero where there is none, or where it is dismissed or suppressed."""
 
     def __len__(self) -> int:
         return len(self.batch)
 
     @property
     def alerts(self) -> Bools:
-        """The alerts that no suppression rule silences."""
-        return np.asarray(self.incidents != "", dtype=bool)
+        """The connections of incidents of medium severity or worse."""
+        return np.asarray(self.risks >= ALERT_RISK)
+
+    @property
+    def suppressed(self) -> Bools:
+        """Those that a dismissal or a suppression rule silenced."""
+        return np.asarray(self.verdicts.alerts & (self.risks == 0))
 
     def take(self, rows: Ints | Bools | slice) -> Self:
-        return type(self)(self.batch.take(rows), self.verdicts.take(rows), self.times[rows], self.incidents[rows])
+        columns = self.times[rows], self.incidents[rows], self.risks[rows]
+        return type(self)(self.batch.take(rows), self.verdicts.take(rows), *columns)
 
     @classmethod
     def concatenate(cls, parts: Sequence[Self]) -> Self:
@@ -38,4 +48,5 @@ class ScoredBatch:
             Verdicts.concatenate([part.verdicts for part in parts]),
             np.concatenate([part.times for part in parts]),
             np.concatenate([part.incidents for part in parts]),
+            np.concatenate([part.risks for part in parts]),
         )

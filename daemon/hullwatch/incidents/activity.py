@@ -54,7 +54,9 @@ class Activity:
         counts, edges = np.histogram(times.clip(start, end), TIMELINE_BINS, (start, max(end, start + 1)))
         destinations = np.where(flows.domain.known, flows.domain.text(), flows.destination_ip.text())
         ports = np.nan_to_num(flows.destination_port, nan=-1).astype(int).tolist()
-        services = [f"{port}/{name}" if port >= 0 else name for port, name in zip(ports, flows.transport.tolist(), strict=True)]
+        services = [
+            f"{port}/{name}" if port >= 0 else name for port, name in zip(ports, flows.transport.tolist(), strict=True)
+        ]
         return cls(
             len(flows),
             Histogram(edges.tolist(), counts.tolist()),
@@ -83,5 +85,7 @@ def _peers(flows: Flows, names: Strings) -> Peers:
     counts = np.bincount(codes)
     sent, received = (np.bincount(codes, np.nan_to_num(size)) for size in (flows.source_bytes, flows.destination_bytes))
     ranked = [code for code in np.argsort(-counts, kind="stable").tolist() if distinct[code]]
-    top = [Peer(distinct[code], int(counts[code]), int(sent[code]), int(received[code])) for code in ranked[:MOST_PEERS]]
+    top = [
+        Peer(distinct[code], int(counts[code]), int(sent[code]), int(received[code])) for code in ranked[:MOST_PEERS]
+    ]
     return Peers(top, len(ranked))

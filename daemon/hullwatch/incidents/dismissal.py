@@ -44,7 +44,7 @@ class Dismissal(Struct, frozen=True, kw_only=True, omit_defaults=True):
         author: str = "",
         time: float = 0.0,
     ) -> Self:
-        """The rule for an incident's channels, for its destinations from any host, or for this behaviour of its host."""
+        """The rule for an incident's channels, for its destinations from any host, or for its host's behaviour."""
         if scope not in scopes_of(incident, findings):
             lacks = "source" if scope == "host" else "destination"
             raise HullwatchError(f"Incident {incident.id} has no single {lacks}. Dismiss its channel instead.")

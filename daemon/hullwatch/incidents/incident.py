@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from hullwatch.behaviours.subjects import Subject
 from hullwatch.config.pipeline import UNKNOWN
+from hullwatch.data.scored_batch import ALERT_RISK
 
 Kind: TypeAlias = Literal[
     "beacon", "persistent", "scan", "brute_force", "flood", "exfiltration", "tunnel", "listed", "learned", "anomaly"
@@ -14,7 +15,7 @@ Kind: TypeAlias = Literal[
 KINDS: tuple[Kind, ...] = get_args(Kind)
 LOW, MEDIUM, HIGH, CRITICAL = 21, 47, 73, 99
 SEVERITIES = {"low": LOW, "medium": MEDIUM, "high": HIGH, "critical": CRITICAL}
-LEAST_RISK = {LOW: 0.0, MEDIUM: 50.0, HIGH: 73.0, CRITICAL: 90.0}
+LEAST_RISK = {LOW: 0.0, MEDIUM: ALERT_RISK, HIGH: 73.0, CRITICAL: 90.0}
 
 
 def risk_of(evidence: float) -> float:

@@ -6,7 +6,8 @@ the CRC of an id, then the number of its block. Full indexes are sorted and writ
 
 import io
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
 from pathlib import Path
 from zlib import crc32
 
@@ -14,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hullwatch.data.scored_batch import ScoredBatch
-from hullwatch.store.database import Database, write_whole
+from hullwatch.store.database import AMONG, Database, among, write_whole
 from hullwatch.store.packing import pack, unpack
 
 BLOCK_ROWS = 2048
@@ -29,7 +30,7 @@ def _hashes(ids: Iterable[str]) -> NDArray[np.uint64]:
 
 class BlockStore:
     def __init__(self, db: Database, name: str, folder: Path) -> None:
-        self._db, self._name, self._folder = db, name, folder
+        self._db, self.name, self._folder = db, name, folder
         db.executescript(f"""
             CREATE TABLE IF NOT EXISTS {name} (
                 block INTEGER PRIMARY KEY AUTOINCREMENT, stored REAL, first REAL, last REAL, size INTEGER, data BLOB
@@ -38,22 +39,36 @@ class BlockStore:
         """)
         self._open: NDArray[np.uint64] | None = None
 
-    def add(self, decided: ScoredBatch) -> None:
-        entries = [self._open_index()]
+    def add(self, *parts: ScoredBatch) -> list[list[int]]:
+        """Store each part in blocks of its own, and return their numbers.
+
+        Index files change only here and first, since the caller's transaction may yet be rolled back.
+        """
+        self._renew_index_files()
+        entries, numbers = [self._open_index()], [list[int]() for _ in parts]
         with self._db.transaction():
-            for start in range(0, len(decided), BLOCK_ROWS):
-                block = decided.take(slice(start, start + BLOCK_ROWS))
-                data = pack(block)
-                size = len(data) + ENTRY_BYTES * len(block)
-                number = self._db.value(
-                    f"INSERT INTO {self._name} VALUES (NULL, ?, ?, ?, ?, ?) RETURNING block",
-                    *(time.time(), block.times.min(), block.times.max(), size, data),
-                )
-                self._db.set_mark(self._name, self.size() + size)
-                entries.append(_hashes(block.batch.ids.tolist()) | np.uint64(number))
+            for part, blocks in zip(parts, numbers, strict=True):
+                for start in range(0, len(part), BLOCK_ROWS):
+                    block = part.take(slice(start, start + BLOCK_ROWS))
+                    data = pack(block)
+                    size = len(data) + ENTRY_BYTES * len(block)
+                    number = self._db.value(
+                        f"INSERT INTO {self.name} VALUES (NULL, ?, ?, ?, ?, ?) RETURNING block",
+                        *(time.time(), block.times.min(), block.times.max(), size, data),
+                    )
+                    self._db.set_mark(self.name, self.size() + size)
+                    entries.append(_hashes(block.batch.ids.tolist()) | np.uint64(number))
+                    blocks.append(number)
         self._open = np.concatenate(entries)
-        if len(self._open) >= INDEX_ROWS:
-            self._seal(self._open)
+        return numbers
+
+    def read(self, block: int) -> ScoredBatch | None:
+        data = self._db.value(f"SELECT data FROM {self.name} WHERE block = ?", block)
+        return unpack(data) if data else None
+
+    def overlapping(self, since: float, until: float) -> list[int]:
+        """The blocks that may hold connections from between these times."""
+        return self._db.values(f"SELECT block FROM {self.name} WHERE last >= ? AND first <= ?", since, until)
 
     def find(self, ids: set[str]) -> Iterator[ScoredBatch]:
         """The connections with these ids, each once."""
@@ -67,55 +82,66 @@ class BlockStore:
             entries += [np.array(index[a:b]) for a, b in zip(starts[starts < ends], ends[starts < ends], strict=True)]
         missing = set(ids)
         for block in np.unique(np.concatenate(entries) & BLOCK_BITS)[::-1].tolist():
-            if missing and (data := self._db.value(f"SELECT data FROM {self._name} WHERE block = ?", block)):
-                decided = unpack(data)
-                if rows := {id_: row for row, id_ in enumerate(decided.batch.ids.tolist()) if id_ in missing}:
-                    missing -= rows.keys()
-                    yield decided.take(np.array(list(rows.values())))
+            stored = self.read(block) if missing else None
+            if stored and (rows := {id_: row for row, id_ in enumerate(stored.batch.ids.tolist()) if id_ in missing}):
+                missing -= rows.keys()
+                yield stored.take(np.array(list(rows.values())))
 
     def between(self, since: float, until: float) -> Iterator[ScoredBatch]:
-        query = f"SELECT data FROM {self._name} WHERE last >= ? AND first <= ?"
+        query = f"SELECT data FROM {self.name} WHERE last >= ? AND first <= ?"
         for (data,) in self._db.execute(query, (since, until)):
             decided = unpack(data)
             yield decided.take((since <= decided.times) & (decided.times <= until))
 
     def size(self) -> int:
-        return int(self._db.mark(self._name) or 0)
+        return int(self._db.mark(self.name) or 0)
 
     def oldest(self) -> float | None:
         """When the oldest connection here was stored."""
-        stored: float | None = self._db.value(f"SELECT stored FROM {self._name} ORDER BY block LIMIT 1")
+        stored: float | None = self._db.value(f"SELECT stored FROM {self.name} ORDER BY block LIMIT 1")
         return stored
 
-    def trim(self, size: int, stored_since: float = 0.0) -> None:
-        excess, last, freed = self.size() - size, None, 0
+    def trim(self, size: int, stored_since: float = 0.0, spared: Sequence[int] = ()) -> list[int]:
+        """Remove the oldest blocks, and return their numbers. `spared` ones go last, in their order, and not by age."""
+        excess, removed, freed, keep = self.size() - size, [], 0, set(spared)
         for block, stored, block_size in self._db.execute(
-            f"SELECT block, stored, size FROM {self._name} ORDER BY block"
+            f"SELECT block, stored, size FROM {self.name} ORDER BY block"
         ):
             if freed >= excess and stored >= stored_since:
                 break
-            last, freed = block, freed + block_size
-        if last is not None:
+            if block not in keep:
+                removed.append(block)
+                freed += block_size
+        for block in spared:
+            if freed >= excess:
+                break
+            removed.append(block)
+            freed += self._db.value(f"SELECT size FROM {self.name} WHERE block = ?", block)
+        if removed:
             with self._db.transaction():
-                self._db.execute(f"DELETE FROM {self._name} WHERE block <= ?", (last,))
-                self._db.set_mark(self._name, self.size() - freed)
-            for final_block, path in self._sealed().items():
-                if final_block <= last:
-                    path.unlink()
+                self._db.execute(f"DELETE FROM {self.name} WHERE block {AMONG}", (among(removed),))
+                self._db.set_mark(self.name, self.size() - freed)
+        return removed
 
     def _sealed(self) -> dict[int, Path]:
         """The index files, by the last block that each covers."""
-        return {int(path.stem.rpartition("-")[2]): path for path in self._folder.glob(f"{self._name}-*.npy")}
+        return {int(path.stem.rpartition("-")[2]): path for path in self._folder.glob(f"{self.name}-*.npy")}
 
-    def _seal(self, entries: NDArray[np.uint64]) -> None:
+    def _renew_index_files(self) -> None:
+        """Write the open index out once it is full, and delete the files whose blocks have all gone."""
+        if len(entries := self._open_index()) < INDEX_ROWS:
+            return
         np.save(buffer := io.BytesIO(), np.sort(entries))
-        write_whole(self._folder / f"{self._name}-{entries[-1] & BLOCK_BITS}.npy", buffer.getvalue())
-        self._open = entries[:0].copy()
+        write_whole(self._folder / f"{self.name}-{entries[-1] & BLOCK_BITS}.npy", buffer.getvalue())
+        self._open, sealed = entries[:0].copy(), self._sealed()
+        for after, last in pairwise([0, *sorted(sealed)]):
+            if not self._db.value(f"SELECT 1 FROM {self.name} WHERE block > ? AND block <= ?", after, last):
+                sealed[last].unlink()
 
     def _open_index(self) -> NDArray[np.uint64]:
         """The entries of the blocks that no index file covers yet. After a restart they are read from the blocks."""
         if self._open is None:
-            query = f"SELECT block, data FROM {self._name} WHERE block > ? ORDER BY block"
+            query = f"SELECT block, data FROM {self.name} WHERE block > ? ORDER BY block"
             blocks = self._db.execute(query, (max(self._sealed(), default=0),))
             entries = (_hashes(unpack(data).batch.ids.tolist()) | np.uint64(block) for block, data in blocks)
             self._open = np.concatenate([_hashes([]), *entries])

@@ -163,6 +163,10 @@ class IncidentStore:
             counts[kind, severity_of(risk)] = counts.get((kind, severity_of(risk)), 0) + count
         return counts
 
+    def waiting(self) -> dict[str, float]:
+        """The risk of each incident of medium severity or worse that has no decision yet."""
+        return dict(self._db.execute(f"SELECT id, risk FROM incident WHERE {WAITING}").fetchall())
+
     def revision(self) -> int:
         """Grows whenever an incident is saved, decided or dismissed."""
         return int(self._db.mark("incident revision") or 0)
@@ -174,7 +178,9 @@ class IncidentStore:
     def latest(self, limit: int) -> list[IncidentUpdate]:
         """The incidents that changed last, whole and oldest first, for an engine to go on with."""
         incidents = self._select("1 ORDER BY revision DESC LIMIT ?", limit)[::-1]
-        return [IncidentUpdate(replace(each, dismissed_by="", decision=""), self.findings(each.id)) for each in incidents]
+        return [
+            IncidentUpdate(replace(each, dismissed_by="", decision=""), self.findings(each.id)) for each in incidents
+        ]
 
     def set_decision(self, id_: str, class_: str) -> None:
         """Record the class that an analyst gave. The empty string takes it back."""
@@ -220,7 +226,9 @@ class IncidentStore:
             rules = self.dismissals()
             changed = [
                 (now, incident, id_)
-                for incident, id_, before, data in self._db.execute("SELECT incident, id, dismissed_by, data FROM finding")
+                for incident, id_, before, data in self._db.execute(
+                    "SELECT incident, id, dismissed_by, data FROM finding"
+                )
                 if (now := covering(rules, _FINDING.decode(data))) != before
             ]
             self._db.executemany("UPDATE finding SET dismissed_by = ? WHERE incident = ? AND id = ?", changed)
@@ -261,7 +269,11 @@ def _touching(text: str) -> tuple[Any, ...]:
     """The clause for a search, and its values."""
     with suppress(ValueError):
         network = ip_network(text, strict=False)
-        return "id IN (SELECT incident FROM term WHERE address BETWEEN ? AND ?)", _packed(network[0]), _packed(network[-1])
+        return (
+            "id IN (SELECT incident FROM term WHERE address BETWEEN ? AND ?)",
+            _packed(network[0]),
+            _packed(network[-1]),
+        )
     # A bare number is a port, or else part of an address. With a colon it is a port alone.
     port = f":{text.removeprefix(':')}"
     in_terms = "id IN (SELECT incident FROM term WHERE text = ? OR (instr(text, ?) AND text NOT GLOB ':[0-9]*'))"

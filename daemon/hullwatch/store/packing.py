@@ -14,7 +14,7 @@ from hullwatch.data.arrays import id_column, strings
 from hullwatch.data.batch import Batch
 from hullwatch.data.categorical import Categorical
 from hullwatch.data.flows import COLUMN_TYPES, Flows
-from hullwatch.data.scored_batch import ScoredBatch
+from hullwatch.data.scored_batch import ALERT_RISK, ScoredBatch
 from hullwatch.data.verdicts import Verdicts
 
 MAX_UNPACKED_BYTES = 256 << 20
@@ -85,7 +85,7 @@ def _typed(name: str, arrays: Mapping[str, NDArray[Any]]) -> Any:
 
 def pack(decided: ScoredBatch) -> bytes:
     verdicts = {name: getattr(decided.verdicts, name) for name in VERDICT_COLUMNS}
-    return pack_batch(decided.batch, times=decided.times, incidents=decided.incidents, **verdicts)
+    return pack_batch(decided.batch, times=decided.times, incidents=decided.incidents, risks=decided.risks, **verdicts)
 
 
 def unpack_batch(data: bytes) -> Batch:
@@ -95,7 +95,9 @@ def unpack_batch(data: bytes) -> Batch:
 def unpack(data: bytes) -> ScoredBatch:
     columns = unpack_columns(data, (*BATCH_COLUMNS, *VERDICT_COLUMNS, "times", "incidents"))
     verdicts = Verdicts(*(columns[name] for name in VERDICT_COLUMNS))
-    return ScoredBatch(_batch(columns), verdicts, columns["times"], columns["incidents"])
+    # Format 1 had no risks, and gave only alerts an incident.
+    risks = columns["risks"] if "risks" in columns else np.where(columns["incidents"] != "", ALERT_RISK, 0)
+    return ScoredBatch(_batch(columns), verdicts, columns["times"], columns["incidents"], risks)
 
 
 def _batch(arrays: Mapping[str, NDArray[Any]]) -> Batch:

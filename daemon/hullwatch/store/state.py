@@ -18,6 +18,7 @@ import msgspec
 from hullwatch.config.pipeline import Pipeline
 from hullwatch.errors import HullwatchError
 from hullwatch.store.database import Database, write_whole
+from hullwatch.store.incident_store import IncidentStore
 from hullwatch.store.label_log import LabelStore
 from hullwatch.store.model_store import ModelStore
 from hullwatch.store.recent import RecentConnections
@@ -67,7 +68,11 @@ class State:
 
     @cached_property
     def recent(self) -> RecentConnections:
-        return RecentConnections(self.recent_db, self.path / "recent")
+        return RecentConnections(self.recent_db, self.path / "recent", self.incidents)
+
+    @cached_property
+    def incidents(self) -> IncidentStore:
+        return IncidentStore(self.recent_db, self.db)
 
     @cached_property
     def review(self) -> ReviewStore:

@@ -50,7 +50,7 @@ class EdgeSensor:
         # The verdict is the centre's to give. A sensor only keeps its records, for the labels that may come.
         local = model.fuse(evidence[:, None].repeat(len(self._pipeline.sensors), axis=1), batch.reported)
         blank = np.full(len(batch), "", dtype=object)
-        return ScoredBatch(batch, replace(local, classes=blank), batch.flows.sent, blank)
+        return ScoredBatch(batch, replace(local, classes=blank), batch.flows.sent, blank, np.zeros(len(batch)))
 
 
 class FusionCentre:
