@@ -13,7 +13,8 @@ from hullwatch.data.batch import Batch
 from hullwatch.data.categorical import Categorical
 from hullwatch.data.examples import Examples
 from hullwatch.data.flows import Flows
-from hullwatch.learning.fit import train
+from hullwatch.learning import fit
+from hullwatch.learning.baseline import BaselineSample
 
 SENSORS = {
     "wire": {"numbers": ["sent", "received"], "categories": ["service"]},
@@ -85,6 +86,10 @@ def without(batch, *sensors):
 def share(model, class_, seed=99, **counts):
     """How much of some fresh traffic the model gives this class."""
     return np.mean(model.classify(connections(seed, **counts)).classes == class_)
+
+
+def train(settings, examples, presumed, previous, version):
+    return fit.train(settings, examples, BaselineSample(presumed, presumed.take(slice(0)), np.inf), previous, version)
 
 
 NO_TRAFFIC, NO_LABELS, FILE = connections(0), traffic(0), traffic(1, **KNOWN)

@@ -8,6 +8,7 @@ from hullwatch.config.loading import load_pipeline
 from hullwatch.data.batch import Batch
 from hullwatch.data.examples import Examples
 from hullwatch.formats.file_reader import read_files
+from hullwatch.learning.baseline import BaselineSample
 from hullwatch.learning.fit import train
 
 KDD = load_pipeline("nsl-kdd")
@@ -25,7 +26,7 @@ def read(pipeline, *names):
 
 
 def trained(pipeline, examples):
-    return train(pipeline, examples, Batch.unset(pipeline), None, 1)
+    return train(pipeline, examples, BaselineSample.empty(pipeline), None, 1)
 
 
 def numbered(batch):

@@ -40,14 +40,17 @@ TABLES = {
 
 def timed_by_sensor(pipeline, model, examples):
     """Each sensor's CPU seconds. A model's views train side by side, so each is trained again alone."""
-    lesson = TrainingData.of(examples, 0, model.encoding, None, False)
-    return [timed(train_view, pipeline.train, lesson, sensor, None)[1] for sensor in pipeline.sensors]
+    data = TrainingData.of(examples, examples.batch.take(slice(0)), model.encoder, balance=False)
+    return [
+        timed(train_view, pipeline.train, data, sensor, *model.reference.parameters[sensor], None)[1]
+        for sensor in pipeline.sensors
+    ]
 
 
 def timed_on_all_rows(model, examples):
     """The seconds that `SVC` takes for each sensor, on as many rows as the model was trained on."""
     examples = examples.take(slice(len(examples) - model.summary["scores"]["held_out"]))
-    X, svc = model.encoding(examples.batch), FullSVC(C=C, gamma=GAMMA)
+    X, svc = model.encoder(examples.batch), FullSVC(C=C, gamma=GAMMA)
     return [timed(svc.fit, X[:, model.views[sensor].columns], examples.classes)[1] for sensor in KDD.sensors]
 
 

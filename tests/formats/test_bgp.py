@@ -8,7 +8,7 @@ from hullwatch.data.batch import Batch
 from hullwatch.data.examples import Examples
 from hullwatch.features.bgp_ratios import PAST, Trailing
 from hullwatch.formats.file_reader import read_files
-from hullwatch.learning.fit import train
+from tests.traffic import train
 
 PIPELINE = load_pipeline("bgp")
 COUNT, RATIO = (PIPELINE.numbers.index(name) for name in ("announcements", "announcements_ratio_10m"))

@@ -6,8 +6,6 @@ import pytest
 
 from hullwatch.data.examples import Examples
 from hullwatch.errors import HullwatchError
-from hullwatch.learning.dataset import keys_of
-from hullwatch.learning.fit import train
 from hullwatch.model.model_file import dump, load
 from tests.traffic import (
     FILE,
@@ -20,6 +18,7 @@ from tests.traffic import (
     pipeline,
     share,
     traffic,
+    train,
     trained,
     without,
 )
@@ -58,19 +57,17 @@ def test_a_retrain_keeps_the_encoding_and_ends_where_a_cold_start_does():
     warm = retrained(new)
     forgetful = replace(trained(), views={name: replace(view, state={}) for name, view in trained().views.items()})
     cold = train(pipeline(), after(FILE, new), NO_TRAFFIC, forgetful, 2)
-    assert np.array_equal(warm.encoding.unit, trained().encoding.unit)
+    assert np.array_equal(warm.encoder.unit, trained().encoder.unit)
     assert warm.summary["certified"]
-    X = warm.encoding(FRESH.batch)
+    X = warm.encoder(FRESH.batch)
     for name, view in warm.views.items():
         assert view.scores(X) == pytest.approx(cold.views[name].scores(X), abs=0.05)
 
 
-def test_a_rebuild_follows_many_labels_a_drifting_scale_or_another_gamma():
-    grown = labels(3, web=150)
+def test_live_labels_never_refit_the_encoder_but_another_setting_does():
+    grown = labels(3, web=800)
     grown = replace(grown, batch=replace(grown.batch, numbers=grown.batch.numbers * 1e9))
-    assert not retrained(labels(3, web=150)).summary["rebuilt"]
-    assert retrained(grown).summary["rebuilt"]
-    assert retrained(labels(3, web=800)).summary["rebuilt"]
+    assert not retrained(grown).summary["rebuilt"]
     assert retrained(labels(3), pipeline(train={"gamma": 4.0})).summary["gamma"]["wire"] == 4
 
 
@@ -93,12 +90,13 @@ def test_one_normal_label_ends_a_kind_of_false_alarm():
     assert share(retrained(labels(3, backup=1)), "normal", backup=100) > 0.8
 
 
-def test_the_hold_out_is_stable_and_spares_rare_classes_and_corrections():
-    first, new = trained().memory.held, Examples.concatenate([labels(3, guess=40), labels(4, backup=10)])
-    assert 0.06 < len(first) / len(FILE) < 0.12
-    assert np.array_equal(retrained(new).memory.held, first)
-    many = labels(5, web=400)
-    assert np.isin(keys_of(many.batch.ids), retrained(many).memory.held).sum() > 20
+def test_the_hold_out_spares_rare_classes_and_corrections():
+    def held(model):
+        return model.summary["scores"]["held_out"]
+
+    assert 0.06 < held(trained()) / len(FILE) < 0.12
+    assert held(retrained(Examples.concatenate([labels(3, guess=40), labels(4, backup=150)]))) == held(trained())
+    assert held(retrained(labels(5, web=600))) > held(trained()) + 20
 
 
 def test_examples_that_lack_a_sensor_train_the_others():

@@ -2,25 +2,24 @@ from dataclasses import replace
 
 import numpy as np
 
-from hullwatch.learning.fit_overrides import SIZE, OverrideLearner
+from hullwatch.data.examples import Examples
+from hullwatch.learning.fit_overrides import SIZE, fit_overrides
 from hullwatch.model.overrides import Overrides
 from tests.traffic import CALM, KNOWN, SENSORS, baseline, connections, labels, trained, without
 
 
 def taught(model, *batches):
-    corrector = OverrideLearner(model)
-    for new in batches:
-        corrector.learn(new.batch, new.classes)
-    return corrector
+    overrides = fit_overrides(model, Examples.concatenate(batches), connections(2, **CALM), connections(3, **CALM), 7)
+    return Overrides.load(overrides.dump())
 
 
-def corrected(corrector, model, batch):
-    return Overrides.load(corrector.overlay(7).dump()).apply(model, batch, model.classify(batch))
+def corrected(overrides, model, batch):
+    return overrides.apply(model, batch, model.classify(batch))
 
 
 def test_one_label_corrects_its_look_alikes_and_nothing_distant():
-    corrector = taught(trained(), labels(3, leak=1))
-    alike, distant = (corrected(corrector, trained(), b) for b in (connections(4, leak=50), connections(5, **KNOWN)))
+    overrides = taught(trained(), labels(3, leak=1))
+    alike, distant = (corrected(overrides, trained(), b) for b in (connections(4, leak=50), connections(5, **KNOWN)))
     assert set(alike.classes) == {"leak"}
     assert set(alike.correction) == {7}
     assert not distant.correction.any()
@@ -32,41 +31,22 @@ def test_a_normal_label_silences_a_false_alarm_of_the_baseline():
     assert not verdicts.novel.any()
 
 
-def test_a_retraction_undoes_its_own_correction_alone():
-    leak, backup = labels(3, leak=1), labels(4, backup=1)
-    corrector = taught(trained(), leak, backup)
-    corrector.forget(leak.batch.ids)
-    assert not corrected(corrector, trained(), connections(5, leak=50)).correction.any()
-    assert corrected(corrector, trained(), connections(5, backup=50)).correction.all()
-    corrector.forget(backup.batch.ids)
-    assert not corrected(corrector, trained(), connections(5, backup=50)).correction.any()
-
-
-def test_the_last_label_for_an_id_wins():
-    twice = labels(3, leak=2)
-    twice = replace(twice, batch=twice.batch.take(np.array([0, 0])), classes=np.array(["first", "second"], object))
-    assert set(corrected(taught(trained(), twice), trained(), connections(4, leak=20)).classes) == {"second"}
-    again = taught(trained(), twice, labels(3, "third", leak=2).take(slice(1)))
-    assert set(corrected(again, trained(), connections(4, leak=20)).classes) == {"third"}
-
-
-def test_labels_that_confirm_the_model_bound_a_correction():
-    odd, usual = labels(3, "dos", web=1), connections(5, web=500)
-    odd.batch.numbers[0] = [600, 30_000, 0, 7, 1]
-    alone, bounded = taught(trained(), odd), taught(trained(), odd, labels(4, web=100))
-    assert corrected(bounded, trained(), usual).alerts.sum() < corrected(alone, trained(), usual).alerts.sum() / 2
+def test_a_wrong_label_among_ordinary_traffic_corrects_next_to_nothing():
+    odd = labels(3, "dos", web=1)
+    assert corrected(taught(trained(), odd), trained(), odd.batch).alerts.all()
+    assert np.count_nonzero(corrected(taught(trained(), odd), trained(), connections(5, web=500)).correction) <= 2
 
 
 def test_thousands_of_labels_leave_a_small_overlay_with_the_newest_in_it():
     batches = [labels(seed, "odd", **CALM) for seed in range(10, 22)]
-    corrector = taught(trained(), *batches, labels(3, leak=1))
-    assert len(corrector.overlay(1).mistakes) <= SIZE
-    assert set(corrected(corrector, trained(), connections(4, leak=20)).classes) == {"leak"}
+    overrides = taught(trained(), *batches, labels(3, leak=1))
+    assert len(overrides.mistakes) <= SIZE
+    assert set(corrected(overrides, trained(), connections(4, leak=20)).classes) == {"leak"}
 
 
 def test_an_overlay_is_for_its_own_model_only():
-    corrector = taught(trained(), labels(3, leak=1))
-    assert not corrected(corrector, replace(trained(), version=2), connections(4, leak=20)).correction.any()
+    overrides = taught(trained(), labels(3, leak=1))
+    assert not corrected(overrides, replace(trained(), version=2), connections(4, leak=20)).correction.any()
 
 
 def test_a_label_without_features_corrects_nothing():

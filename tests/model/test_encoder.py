@@ -24,7 +24,7 @@ def test_a_new_category_appends_a_column_and_moves_no_old_row():
 def test_endless_categories_get_a_bounded_number_of_columns_and_the_commonest_keep_theirs():
     services = Categorical.of([*(f"once-{n}" for n in range(990)), *["http"] * 10])[:, None]
     batch = replace(BATCH, categories=services)
-    encoding = fitted(batch).extended(BATCH)
+    encoding = fitted(batch)
     assert encoding(batch).shape[1] == 5 + MAX_LEVELS
     assert (0, "http") in encoding.levels
 

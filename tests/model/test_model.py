@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 from hullwatch.data.verdicts import Verdicts
-from hullwatch.learning.fit import train
 from tests.traffic import (
     KNOWN,
     NO_LABELS,
@@ -15,6 +14,7 @@ from tests.traffic import (
     pipeline,
     share,
     traffic,
+    train,
     trained,
     without,
 )
@@ -70,12 +70,13 @@ def test_the_fusion_centre_flags_what_one_sensor_finds_novel():
     assert set(baseline().fuse(evidence, batch.reported).classes) == {"unknown"}
 
 
-def test_a_new_attack_is_novel_and_gets_a_known_attack_class():
+def test_a_new_attack_is_unknown_with_the_nearest_class_beside_it():
     batch = connections(9, guess=100)
     verdicts = trained().classify(batch)
     assert verdicts.novel.all()
     assert verdicts.confidence.max() < 0.5
-    assert set(verdicts.classes) <= {"dos", "probe"}
+    assert set(verdicts.classes) == {"unknown"}
+    assert set(verdicts.nearest) <= {"dos", "probe"}
     assert not trained().with_settings(pipeline(novelty={"budget": 0})).classify(batch).novel.any()
 
 

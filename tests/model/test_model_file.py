@@ -11,10 +11,9 @@ from hypothesis.extra.numpy import arrays
 from hullwatch.data.batch import Batch
 from hullwatch.data.categorical import Categorical
 from hullwatch.errors import HullwatchError
-from hullwatch.learning.fit import train
 from hullwatch.model.model_file import FORMAT, MARK, dump, load
 from hullwatch.model.serialization import pack
-from tests.traffic import NO_TRAFFIC, SENSORS, pipeline, traffic, trained
+from tests.traffic import NO_TRAFFIC, SENSORS, pipeline, traffic, train, trained
 
 ROWS = 8
 

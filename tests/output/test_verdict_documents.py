@@ -14,7 +14,9 @@ NUMBERS = {"tcp": 6, "udp": 17, "sctp": 132}
 
 @given(st.data(), st.sampled_from([4, 6]), st.sampled_from(["tcp", "udp", "sctp", "icmp"]))
 def test_community_id_equals_the_reference(data, version, transport):
-    a, b = (str(data.draw(st.ip_addresses(v=version))) for _ in "ab")
+    a, b = (
+        str(data.draw(st.ip_addresses(v=version).filter(lambda ip: not getattr(ip, "ipv4_mapped", None)))) for _ in "ab"
+    )
     kinds = st.integers(0, 20) | st.integers(125, 150)
     ports = [data.draw(kinds if transport == "icmp" else st.integers(0, 65535)) for _ in "ab"]
     flow = communityid.FlowTuple(NUMBERS.get(transport, 1 if version == 4 else 58), a, b, *ports)

@@ -16,7 +16,6 @@ from hullwatch.store import block_store as shelf
 from hullwatch.store import recent
 from hullwatch.store.packing import pack, unpack
 from hullwatch.store.recent import Selection
-from hullwatch.store.sample import TrafficSample
 from hullwatch.store.state import State
 from tests.formats.samples import assert_same
 
@@ -31,7 +30,9 @@ def decided(ids, class_="normal"):
     )
     classes, ones = strings([class_] * count), np.ones(count, dtype=int)
     return Engine(PIPELINE).process(
-        batch, time.time(), Verdicts(classes, ones / 2, ones < 0, ones, ones * 0, classes[:, None], ones[:, None] / 2)
+        batch,
+        time.time(),
+        Verdicts(classes, ones / 2, ones < 0, ones, ones * 0, classes[:, None], ones[:, None] / 2, classes),
     )
 
 
@@ -83,16 +84,6 @@ def test_a_large_selection_is_thinned_evenly(state, monkeypatch):
     found, total = teaching.select(state, Selection(source="10.0.1.0/24", since=2000))
     assert total == 4000
     assert found.times.tolist() == list(range(2001, 10_000, 8))
-
-
-def test_the_sample_is_bounded_and_fair_to_early_and_late_traffic(state):
-    sample = TrafficSample(state.recent_db, PIPELINE, size=1000)
-    for start in range(0, 20_000, 700):
-        sample.offer(decided(range(start, start + 700)).batch)
-    sample.save()
-    ids = TrafficSample(state.recent_db, PIPELINE).batch.ids.astype(int)
-    assert len(set(ids)) == 1000
-    assert 430 < (ids < 10_150).sum() < 570
 
 
 @given(st.lists(st.text(), max_size=5))

@@ -1,6 +1,7 @@
 """`hullwatch evaluate`."""
 
 import json
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -42,23 +43,17 @@ def evaluate(
     import numpy as np
 
     from hullwatch.data.batch import Batch
-    from hullwatch.data.examples import Examples
     from hullwatch.offline import evaluation as runs
     from hullwatch.offline.report import report as page
     from hullwatch.offline.training_files import check_names
     from hullwatch.store.state import default_home
-    from hullwatch.store.training_set import changes, label_names
 
-    model, seen, nothing = None, set[str](), Batch.unset(pipeline)
-    examples = Examples(nothing, np.zeros(0, object), *np.zeros((2, 0), dtype=bool))
+    nothing, stored = Batch.unset(pipeline), ExitStack()
     # A stream may start from an empty state.
-    if labels is None or ((folder or default_home() / pipeline.name) / "format").exists():
-        with opened(folder, pipeline) as state:
-            seen = label_names(state.labels)
-            if labels is None or state.models.current_number():
-                model = state.models.load(pipeline)
-            if labels is not None:
-                examples = changes(state.labels, pipeline, 0).examples
+    has_state = labels is None or ((folder or default_home() / pipeline.name) / "format").exists()
+    state = stored.enter_context(opened(folder, pipeline)) if has_state else None
+    seen = {label.label for label in state.labels.rows() if label.matched} if state else set()
+    model = state.models.load(pipeline) if state and labels is None else None
     chunks = []
     for file, chunk in tally.read(pipeline, files):
         check_names(file, chunk)
@@ -67,17 +62,16 @@ def evaluate(
     batch = Batch.concatenate([nothing, *(chunk.batch for chunk in chunks)])
     signed = {id_: class_ for chunk in chunks for id_, class_ in chunk.signatures}
     truth[truth == ""] = [signed.get(id_, "") for id_ in batch.ids[truth == ""]]
-    batch = batch.take(known := truth != "")
+    batch = batch.take(known := np.array([pipeline.is_label(label) for label in truth.tolist()], bool))
     tell(f"{tally} {len(batch):,} had a label.")
 
-    with progress("Evaluating", len(batch)) as show:
-        if model and labels is None:
+    with stored, progress("Evaluating", len(batch)) as show:
+        if model:
             result = runs.evaluate(pipeline, model, batch, truth[known], seen)
         else:
             result = runs.evaluate_stream(
                 pipeline,
-                model,
-                examples,
+                state,
                 batch,
                 truth[known],
                 seen,

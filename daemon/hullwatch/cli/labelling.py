@@ -1,5 +1,6 @@
 """`hullwatch label`."""
 
+import shlex
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from ipaddress import ip_network
@@ -11,11 +12,12 @@ from typer import Argument, Option
 
 from hullwatch.cli.options import Brokers, PipelineName, Settings, StateFolder, opened, pipeline_of
 from hullwatch.cli.terminal import clock, counted, print_table, tell
-from hullwatch.config.pipeline import Pipeline
+from hullwatch.config.pipeline import NORMAL, Pipeline
 from hullwatch.data.label import Label, checked, new_batch
 from hullwatch.errors import HullwatchError
 
 if TYPE_CHECKING:
+    from hullwatch.data.scored_batch import ScoredBatch
     from hullwatch.store.recent import Selection
 
 
@@ -27,6 +29,8 @@ def label(
     incident: Annotated[str | None, Option(metavar="ID", help="Label an incident's connections.")] = None,
     src: Annotated[str | None, Option(metavar="NET", help="Label connections from an address or a network.")] = None,
     dst: Annotated[str | None, Option(metavar="NET", help="Label connections to an address or a network.")] = None,
+    port: Annotated[int | None, Option(metavar="N", min=0, max=65535, help="Only those to this port.")] = None,
+    alerts: Annotated[bool, Option("--alerts", help="Only those that raised an alert.")] = False,
     since: Annotated[str | None, Option(metavar="TIME", help="ISO 8601, in UTC unless it has an offset.")] = None,
     until: Annotated[str | None, Option(metavar="TIME", help="Likewise.")] = None,
     file: Annotated[
@@ -53,6 +57,8 @@ def label(
     """
     pipeline, words, selecting = pipeline_of(name, settings), words or [], any((incident, src, dst, since, until))
     wanted = ["ID"] * (not selecting and not file) + ["LABEL"] * (not retract and not file)
+    if (alerts or port is not None) and not selecting:
+        raise HullwatchError("--port and --alerts narrow a selection. Add --src, --dst, --since or --incident.")
     if len(words) != len(wanted) or (file and selecting):
         raise HullwatchError(
             f"With these options, give {' and '.join(wanted) or 'no ID and no LABEL'}. --help has examples."
@@ -70,12 +76,23 @@ def label(
         if not (labels := list(read_labels(file, completed))):
             raise HullwatchError(f"{file}: there are no labels in it.")
     else:
-        ids = (
-            _selected(pipeline, folder, _selection(incident, src, dst, since, until), dry_run)
-            if selecting
-            else words[:1]
-        )
+        if not (retract or pipeline.is_label(class_ or words[-1])):
+            raise HullwatchError(f"{words[-1]!r} means that there is no label. Give a class, or use --retract.")
+        ids = words[:1]
+        if selecting:
+            found = _selected(pipeline, folder, _selection(incident, src, dst, since, until), port, alerts)
+            is_narrow = incident or alerts or (src and dst) or (dst and port is not None) or (src and port is not None)
+            if not (retract or is_narrow or pipeline.class_of(words[-1], class_) == NORMAL) and (src or dst):
+                given = {"--src": src, "--dst": dst, "--since": since, "--until": until, "--class": class_}
+                given |= {"--state": str(folder or ""), "--brokers": brokers}
+                options = [word for option, value in given.items() if value for word in (option, value)]
+                found = _attack_alone(found, shlex.join(["hullwatch", "label", name, words[-1], *options]), dry_run)
+            if dry_run:
+                _show(found)
+            ids = list(dict.fromkeys(found.batch.ids.tolist()))
         labels = [completed({"id": id_, "label": None if retract else words[-1]}) for id_ in ids]
+    for notice in _new_classes(pipeline, folder, labels):
+        tell(notice)
     if dry_run:
         tell(f"Would send {counted(len(labels), 'retraction' if retract else 'label')}.")
         return
@@ -124,20 +141,54 @@ def _seconds(text: str) -> float:
     return time.replace(tzinfo=time.tzinfo or UTC).timestamp()
 
 
-def _selected(pipeline: Pipeline, folder: Path | None, selection: "Selection", show: bool) -> list[str]:
-    from hullwatch.service.label_intake import select
+def _selected(
+    pipeline: Pipeline, folder: Path | None, selection: "Selection", port: int | None, alerts: bool
+) -> "ScoredBatch":
+    from hullwatch.service.label_selection import select
 
     with opened(folder, pipeline) as state:
-        found, total = select(state, selection)
+        found, total = select(state, selection, port=port, alerts=alerts)
+    if not found and selection.incident:
+        raise HullwatchError(f"{state.path}: there is no incident {selection.incident} with such stored connections.")
     if not found:
         raise HullwatchError(f"{state.path}: no stored connection matches.")
     if total > len(found):
         tell(f"{total:,} connections match. Taking {len(found):,} of them, evenly spread.")
-    if show:
-        ends = (
-            [ip or "-" for ip in side.tolist()]
-            for side in (found.batch.flows.source_ip, found.batch.flows.destination_ip)
-        )
-        rows = zip(found.batch.ids, map(clock, found.times), *ends, found.verdicts.classes, strict=True)
-        print_table(("ID", "TIME (UTC)", "SOURCE", "DESTINATION", "VERDICT"), list(rows))
-    return list(dict.fromkeys(found.batch.ids.tolist()))
+    return found
+
+
+def _attack_alone(found: "ScoredBatch", command: str, dry_run: bool) -> "ScoredBatch":
+    """An infected host also browses, and that must not be learned as its attack."""
+    from hullwatch.service.label_selection import kinds_of, main_kind
+
+    if kind := main_kind(found):
+        if others := int((~kind.rows).sum()):
+            tell(f"Taking the {kind.rows.sum():,} connections {kind.words}, and leaving {others:,} of other kinds.")
+        return found.take(kind.rows)
+    tell(f"These {len(found):,} connections are of several kinds. Label the attack alone:")
+    for kind in kinds_of(found):
+        tell(f"  {kind.rows.sum():,} {kind.words}: {command} {kind.options}")
+    if not dry_run:
+        raise HullwatchError("Nothing was labelled.")
+    return found
+
+
+def _show(found: "ScoredBatch") -> None:
+    ends = (
+        [ip or "-" for ip in side.tolist()] for side in (found.batch.flows.source_ip, found.batch.flows.destination_ip)
+    )
+    rows = zip(found.batch.ids, map(clock, found.times), *ends, found.verdicts.classes, strict=True)
+    print_table(("ID", "TIME (UTC)", "SOURCE", "DESTINATION", "VERDICT"), list(rows))
+
+
+def _new_classes(pipeline: Pipeline, folder: Path | None, labels: Sequence[Label]) -> list[str]:
+    """Without a state folder here, the daemon's log alone can say which classes are new."""
+    from hullwatch.store.state import default_home
+
+    if not ((folder or default_home() / pipeline.name) / "format").exists():
+        return []
+    with opened(folder, pipeline) as state:
+        existing = state.labels.classes()
+    given = {(label.label, label.class_) for label in labels}
+    names = {pipeline.class_of(label, class_) for label, class_ in given if label}
+    return [notice for name in sorted(names) if (notice := pipeline.new_class_notice(name, existing))]

@@ -1,9 +1,11 @@
 """`hullwatch labels`: the stored labels."""
 
 from collections import Counter
+from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
-from typing import Annotated
+from shlex import quote
+from typing import TYPE_CHECKING, Annotated
 
 import msgspec
 import typer
@@ -14,6 +16,11 @@ from hullwatch.cli.options import Brokers, PipelineName, Settings, StateFolder, 
 from hullwatch.cli.terminal import clock, counted, print_table, tell
 from hullwatch.data.label import Label
 from hullwatch.errors import HullwatchError
+
+if TYPE_CHECKING:
+    from hullwatch.store.state import State
+
+HISTORY_SHOWN = 200
 
 app = typer.Typer(no_args_is_help=True, help="List, export, retract or release stored labels.")
 
@@ -36,21 +43,22 @@ def list_(
       hullwatch labels list zeek --unmatched
     """
     with opened(folder, pipeline_of(name, settings)) as state:
-        learned = current.revision if (current := state.models.current()) else 0
-        labels = [label for label in state.labels.listed(batch=batch) if not (unmatched and label.revision)]
+        labels = [label for label in state.labels.listed(batch=batch) if not (unmatched and label.matched)]
         if batch and not state.labels.ids_in(batch):
             raise _no_batch(state.path, batch)
+        refusals = list(_refusals(state, name, {label.batch for label in labels if label.quarantine}))
     if batch or unmatched:
         rows = [
-            (label.id, label.label, label.class_, label.source, clock(label.time), label.status(learned))
-            for label in labels
+            (label.id, label.label, label.class_, label.source, clock(label.time), label.status) for label in labels
         ]
         print_table(("ID", "LABEL", "CLASS", "SOURCE", "TIME (UTC)", "STATUS"), rows)
     else:
-        counts = Counter((label.batch, label.source, label.class_, label.status(learned)) for label in labels)
+        counts = Counter((label.batch, label.source, label.class_, label.status) for label in labels)
         print_table(
             ("BATCH", "SOURCE", "CLASS", "STATUS", "LABELS"), [(*key, f"{count:,}") for key, count in counts.items()]
         )
+    for line in refusals:
+        tell(line)
 
 
 @app.command()
@@ -63,7 +71,7 @@ def export(
     Example:
       hullwatch labels export zeek > labels.jsonl
     """
-    from hullwatch.store.training_set import features_of
+    from hullwatch.store.labelled_records import features_of
 
     pipeline = pipeline_of(name, settings)
     with opened(folder, pipeline) as state:
@@ -120,9 +128,26 @@ def release(
       hullwatch labels release zeek 20260301-091500-7c1e
     """
     with opened(folder, pipeline_of(name, settings)) as state:
-        if not (released := state.labels.release(batch, vouched=True)):
+        before = state.labels.quarantined()
+        if not (released := state.labels.release(batch)):
             raise HullwatchError(f"{state.path}: no label {f'of {batch} ' if batch else ''}is in quarantine.")
+        overruled = state.labels.quarantined() - before + released
     tell(f"Released {counted(released, 'label')}.")
+    if overruled:
+        tell(f"They overrule {counted(overruled, 'earlier label')}, now in quarantine until these are retracted.")
+
+
+def _refusals(state: "State", pipeline: str, batches: set[str]) -> Iterator[str]:
+    """Why the gate refused each of these batches, and how to settle it."""
+    for version in state.models.history(HISTORY_SHOWN):
+        for batch in batches.intersection(version.batches) if version.status == "refused" else ():
+            batches.remove(batch)
+            yield f"{batch}: {version.reason}"
+            yield from (f"  {example}" for example in version.examples)
+            earlier = ", ".join(sorted({label.batch for label in state.labels.disputed_by(batch)}))
+            yield f"  If it is wrong: hullwatch labels retract {quote(pipeline)} {quote(batch)}"
+            right = f"If it is right and overrules {earlier}" if earlier else "If it is right"
+            yield f"  {right}: hullwatch labels release {quote(pipeline)} {quote(batch)}"
 
 
 def _no_batch(folder: Path, batch: str) -> HullwatchError:

@@ -1,6 +1,7 @@
 """`hullwatch models`: versions, their scores, and the way back."""
 
 import json
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -74,9 +75,11 @@ def rollback(words: Words = None, folder: StateFolder = None) -> None:
     Example:
       hullwatch models rollback zeek
     """
+    from hullwatch.store.rollback import roll_back
+
     name, number = _split(words)
     with _opened(folder, name) as state:
-        before, target = state.labels.quarantined(), state.models.roll_back(number)
+        before, target = state.labels.quarantined(), roll_back(state, number)
         quarantined = state.labels.quarantined() - before
     print(f"Model {target.number} is current.")
     if quarantined:
@@ -94,7 +97,7 @@ def relearn(name: Name = None, folder: StateFolder = None) -> None:
       hullwatch models relearn zeek
     """
     with _opened(folder, name) as state:
-        state.db.set_mark("relearn", True)
+        state.sample.request_relearning(time.time())
     tell("The baseline will be learned anew, from the daemon's next connections or the next `hullwatch train`.")
 
 
@@ -124,6 +127,7 @@ def _opened(folder: Path | None, name: str | None) -> Iterator["State"]:
 def _described(version: "Version", current: int | None) -> dict[str, Any]:
     head: dict[str, Any] = {"version": version.number, "current": version.number == current, "status": version.status}
     head |= {"trained": clock(version.created), "parent": version.parent, "reason": version.reason}
+    head |= {"batches": list(version.batches), "examples": list(version.examples)}
     return dict(to_builtins(head | version.summary | {"gate": version.figures}))
 
 

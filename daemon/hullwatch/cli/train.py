@@ -33,11 +33,10 @@ def train(
     pipeline, files, tally, began = pipeline_of(name, settings), files or [], Tally(), time.monotonic()
     require(files)
     from hullwatch.formats.file_reader import read_files
+    from hullwatch.learning.jobs import run_job
     from hullwatch.model.model import require_device
     from hullwatch.offline.training_files import remember_files, store_files
-    from hullwatch.service.retrain import retrain
-    from hullwatch.service.training_worker import Job
-    from hullwatch.store.training_set import TrainingSet
+    from hullwatch.store.stored_learner import StoredLearner
 
     require_device(pipeline)
     with opened(folder, pipeline, create=bool(files)) as state, progress("Reading") as show:
@@ -47,30 +46,22 @@ def train(
             tell(f"{tally} {labelled:,} had a label.")
             if not tally.records:
                 raise HullwatchError(f"{', '.join(files)}: no records to train on.")
-        parent, previous = state.models.current(), None
-        try:
-            # An earlier model would keep its own idea of normal, and shut out the traffic that the user is showing it.
-            previous = state.models.load(pipeline) if parent and not unlabelled else None
-        except HullwatchError as error:
-            tell(f"{error} Training from nothing.")
-        job = Job(state.models.next_number(), parent, gated=False)
-        training_set = TrainingSet(state.labels, pipeline)
-        version, model = retrain(
-            pipeline, state, training_set, job, previous, lambda stage: show(description=f"Training: {stage}")
-        )
-        state.models.record(version)
+        stored = StoredLearner(pipeline, state, time.time())
+        job = stored.learner.requested_job(state.models.next_number())
+        outcome = run_job(job, lambda stage: show(description=f"Training: {stage}"))
+        if not stored.commit(job, outcome, time.time()):
+            raise HullwatchError(f"{state.path}: the model was rolled back during training. Train again.")
+        model = outcome.model
         if unlabelled:
             show(description="Keeping the connections, for labels to find")
             again = read_files(pipeline, [file for file in files if Path(file).is_file()])
-            remember_files(pipeline, state, model.with_settings(pipeline), again)
+            remember_files(pipeline, state, model, again)
 
-    if training_set.evicted or labelled > pipeline.store.labels:
+    if max(labelled, len(job.examples)) > pipeline.store.labels:
         tell(
             f"Kept {pipeline.store.labels:,} labelled records at most, by thinning the commonest labels (store.labels)."
         )
     if not model.summary["certified"]:
         tell("Some SVMs hold no KKT certificate: a solve hit its bound, or this trainer gives none.")
     learned = f"{counted(model.summary['rows'], 'record')} in {time.monotonic() - began:.0f} s"
-    print(
-        printable(f"Model {version.number} learned {', '.join(model.classes)} from {learned}. It is in {state.path}.")
-    )
+    print(printable(f"Model {model.version} learned {', '.join(model.classes)} from {learned}. It is in {state.path}."))

@@ -2,6 +2,8 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterable
+from difflib import get_close_matches
 from functools import cached_property
 from unicodedata import normalize
 
@@ -25,7 +27,20 @@ from hullwatch.config.sections import (
 
 NORMAL = "normal"
 UNKNOWN = "unknown"
-"""The class of an alert while the model knows no attack class."""
+"""The class of an alert that is far from every known attack."""
+HARMLESS = (
+    "normal", "benign", "false_positive", "falsepositive", "false_alarm", "false_alert", "fp", "benign_positive",
+    "benign_true_positive", "true_negative", "harmless", "legitimate", "legit", "clean", "ok", "okay", "good", "safe",
+    "expected", "authorised", "authorized", "allowed", "dismiss", "dismissed", "not_malicious", "non_malicious",
+    "not_an_attack", "no_attack", "non_attack", "normal_traffic", "benign_traffic", "0", "0_0", "false", "no",
+)  # fmt: skip
+"""The usual words for normal traffic. A pipeline's own classes come first."""
+UNLABELLED = (
+    "", UNKNOWN, "no_label", "nolabel", "needmanuallabel", "need_manual_label", "unlabelled", "unlabeled", "background",
+    "none", "null", "nan", "n_a", "na", "empty", "tbd", "todo", "pending", "unreviewed", "unclassified", "undetermined",
+    "unsure", "not_sure",
+)  # fmt: skip
+"""The usual words for having no label."""
 MAX_CLASSES = 64
 NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}")
 """What can stand in a Kafka topic's name and in a path."""
@@ -122,7 +137,27 @@ class Pipeline(Struct, frozen=True, forbid_unknown_fields=True, dict=True):
             name := normalize_label(given or "") or normalize_label(label), name
         )
 
+    def is_label(self, text: str) -> bool:
+        """Whether a label says anything. "No Label" and "unknown" do not, unless the pipeline maps them."""
+        return (name := normalize_label(text)) in self._mapping or name not in UNLABELLED
+
+    def new_class_notice(self, name: str, existing: Iterable[str]) -> str | None:
+        """What to tell a user whose label makes a class, so that a typing error does not go unnoticed."""
+        if name in (known := {NORMAL, *self.classes, *existing}):
+            return None
+        alike = get_close_matches(name, [*known, *(word for word in HARMLESS if len(word) > 4)], 3, 0.7)
+        alike += [other for other in sorted(known) if {*other.split("_")} & {*name.split("_")}]
+        resembled = " and ".join(dict.fromkeys(map(self.class_of, alike)))
+        return f"{name} is a new attack class." + f" It resembles the existing {resembled}." * bool(alike)
+
+    def extends(self, sensors: dict[str, Sensor]) -> bool:
+        """Whether it has these sensors and their features in their order, and at most some numbers besides."""
+        return list(sensors) == list(self.sensors) and all(
+            old.categories == new.categories and old.numbers == tuple(n for n in new.numbers if n in old.numbers)
+            for old, new in zip(sensors.values(), self.sensors.values(), strict=True)
+        )
+
     @cached_property
     def _mapping(self) -> dict[str, str]:
         listed = {normalize_label(label): name for name, labels in self.classes.items() for label in (name, *labels)}
-        return {"benign": NORMAL, NORMAL: NORMAL} | listed
+        return dict.fromkeys(HARMLESS, NORMAL) | listed

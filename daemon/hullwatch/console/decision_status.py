@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from hullwatch.store.decisions import Decision
-from hullwatch.store.label_log import LabelStore
+from hullwatch.store.label_log import LabelLog
 
 PROBES = 16
 """A batch's labels travel together and in order, so a few of them, with the last, speak for all."""
@@ -26,13 +26,13 @@ class Progress:
 SENT = Progress("sent", "The daemon has yet to pick it up.")
 
 
-def progress_of(decision: Decision, store: LabelStore, learned: int) -> Progress:
+def progress_of(decision: Decision, store: LabelLog) -> Progress:
     listed = list(store.listed(ids=decision.ids[:: -(len(decision.ids) // PROBES + 1)]))
     if why := next((label.quarantine for label in listed if label.batch == decision.batch and label.quarantine), None):
         return Progress("quarantined", f"In quarantine, because {why}.")
     standing = [label for label in listed if not label.quarantine]
     # The store does not repeat a label that already stands, so an earlier batch may speak for this one.
-    if statuses := {label.status(learned) for label in standing if label.class_ == decision.label}:
+    if statuses := {label.status for label in standing if label.class_ == decision.label}:
         if "unmatched" in statuses:
             return SENT
         if "waiting" in statuses:

@@ -7,8 +7,8 @@ from itertools import islice
 from hullwatch.config.pipeline import Pipeline
 from hullwatch.console.cases import Case, time_of
 from hullwatch.data.scored_batch import ScoredBatch
+from hullwatch.store.labelled_records import features_of
 from hullwatch.store.recent import RecentConnections
-from hullwatch.store.training_set import features_of
 
 BLOCKS = 40
 EXAMPLES = 5

@@ -7,6 +7,7 @@ from werkzeug import Response
 
 from hullwatch.console.review_service import ReviewService
 from hullwatch.errors import HullwatchError
+from hullwatch.store import rollback
 from hullwatch.store.review import quarantined_batches
 
 MOST_BATCHES = 200
@@ -22,7 +23,7 @@ def history() -> str:
         "models.html",
         versions=list(versions.values()),
         version=versions.get(request.args.get("at", type=int)) or next(iter(versions.values()), None),
-        way_back=[version.number for version in models.way_back()[1:]],
+        way_back=models.way_back()[1:],
     )
 
 
@@ -30,7 +31,7 @@ def history() -> str:
 def roll_back() -> Response:
     if (number := request.args.get("version", type=int)) is None:
         abort(HTTPStatus.BAD_REQUEST, "Say which model to go back to.")
-    g.desk.state.models.roll_back(number)
+    rollback.roll_back(g.desk.state, number)
     return redirect(url_for(".history", at=number, back=1), HTTPStatus.SEE_OTHER)
 
 
@@ -45,6 +46,6 @@ def quarantine() -> str:
 
 @pages.post("/quarantine/release")
 def release() -> Response:
-    if not g.desk.state.labels.release(request.args["batch"], vouched=True):
+    if not g.desk.state.labels.release(request.args["batch"]):
         raise HullwatchError("That batch is no longer in quarantine.")
     return redirect(url_for(".quarantine", released=1), HTTPStatus.SEE_OTHER)

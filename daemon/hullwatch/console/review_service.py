@@ -10,7 +10,8 @@ from hullwatch.console.cases import Case
 from hullwatch.console.decision_status import Progress, progress_of
 from hullwatch.data.label import Label, checked, new_batch
 from hullwatch.errors import HullwatchError
-from hullwatch.service.label_intake import select, send_to_kafka, send_to_state
+from hullwatch.service.label_intake import send_to_kafka, send_to_state
+from hullwatch.service.label_selection import select
 from hullwatch.store.decisions import Decision, DecisionStore
 from hullwatch.store.model_store import Version
 from hullwatch.store.recent import Selection
@@ -37,11 +38,6 @@ class ReviewService:
     def model(self) -> Version | None:
         return self.state.models.current()
 
-    @cached_property
-    def learned(self) -> int:
-        """The revision of the labels that the current model has seen."""
-        return self.model.revision if self.model else 0
-
     def attacks(self) -> list[str]:
         """The classes that a case can be corrected to."""
         known = dict.fromkeys([*self.pipeline.classes, *self.state.labels.classes()])
@@ -63,7 +59,7 @@ class ReviewService:
         return next((case for case in shown if case.key == key), None)
 
     def progress(self, decision: Decision) -> Progress:
-        return progress_of(decision, self.state.labels, self.learned)
+        return progress_of(decision, self.state.labels)
 
     def decide(self, case: Case, name: str) -> Decision:
         """Label a case's connections. To say the same again changes nothing, so one undo is always enough."""

@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 
+from hullwatch.config.pipeline import NORMAL
 from hullwatch.data.arrays import Bools, Ints, Strings
 from hullwatch.data.batch import Batch
 
@@ -19,10 +20,19 @@ class Examples:
     live: Bools
     """Whether the label was given to running traffic, and not read from a file by `train`."""
     new: Bools
-    """Whether the label came after the current model was trained."""
+    """Whether the label is one that no model has learned yet."""
 
     def __len__(self) -> int:
         return len(self.classes)
+
+    @property
+    def is_attack(self) -> Bools:
+        return np.asarray(self.classes != NORMAL, bool)
+
+    @classmethod
+    def from_file(cls, batch: Batch, classes: Strings | str) -> Self:
+        never = np.zeros(len(batch), bool)
+        return cls(batch, np.full(len(batch), classes, object), never, never)
 
     def take(self, rows: Ints | Bools | slice) -> Self:
         return type(self)(self.batch.take(rows), self.classes[rows], self.live[rows], self.new[rows])

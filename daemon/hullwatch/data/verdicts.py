@@ -22,6 +22,8 @@ class Verdicts:
     sensor_classes: Strings
     """A column for each sensor: its own decision, or the empty string if it did not report."""
     sensor_confidence: Floats
+    nearest: Strings
+    """The attack class that an `unknown` connection is most like, or the empty string."""
 
     def __len__(self) -> int:
         return len(self.classes)
@@ -29,6 +31,11 @@ class Verdicts:
     @property
     def alerts(self) -> Bools:
         return np.asarray(self.classes != NORMAL, dtype=bool)
+
+    @property
+    def closest_classes(self) -> Strings:
+        """The classes, with the nearest one in place of `unknown`, for scoring against a closed list."""
+        return np.where(self.nearest == "", self.classes, self.nearest)
 
     def take(self, rows: Ints | Bools | slice) -> Self:
         return type(self)(*(getattr(self, field.name)[rows] for field in fields(self)))
@@ -38,7 +45,16 @@ class Verdicts:
         """What stands while there is no model, for so many connections and sensors."""
         zeros = np.zeros(shape[0], int)
         classes = np.full(shape[0], NORMAL, object)
-        return cls(classes, zeros + 0.5, zeros > 0, zeros, zeros.copy(), np.full(shape, "", object), np.zeros(shape))
+        return cls(
+            classes,
+            zeros + 0.5,
+            zeros > 0,
+            zeros,
+            zeros.copy(),
+            np.full(shape, "", object),
+            np.zeros(shape),
+            np.full(shape[0], "", object),
+        )
 
     @classmethod
     def concatenate(cls, parts: Sequence[Self]) -> Self:

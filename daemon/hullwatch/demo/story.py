@@ -85,9 +85,7 @@ class Story:
             raise HullwatchError(f"The gate refused the demo's labels. {self.site.state.models.history()[0].reason}")
         if current is None or self.model != current.number:
             return False
-        return [label.status(current.revision) for label in self.site.state.labels.listed(ids=ids)] == [
-            "learned"
-        ] * len(ids)
+        return [label.status for label in self.site.state.labels.listed(ids=ids)] == ["learned"] * len(ids)
 
     def _trained(self, since: float) -> float:
         current = self.site.state.models.current()

@@ -10,24 +10,24 @@ from hullwatch.model.geometry import ALIKE, distances, nearest
 from hullwatch.model.model import Model
 
 POOL_SHARE, MIN_POOL, MAX_POOL = 0.3, 200, 3000
-"""Only the most doubtful connections are compared with each other."""
+"""Only the most uncertain connections are compared with each other."""
 MARGIN = 0.6
-"""What lying between two classes adds to the doubt, where lying far from all that was labelled counts as one."""
+"""What lying between two classes adds to the uncertainty, where lying far from all that was labelled counts as one."""
 REACH = 1.25
-"""A label helps a connection if it lies closer than this multiple of its doubt, taken as a distance."""
+"""A label helps a connection if it lies closer than this multiple of its uncertainty, taken as a distance."""
 
 
 def choose(model: Model, batch: Batch, count: int) -> Ints:
     """Best first, and one for each group of look-alikes, so there may be fewer than `count`."""
     if not len(batch):
         return np.zeros(0, np.intp)
-    X = model.encoding(batch)
-    gaps = nearest(X, np.vstack([model.atlas.normal.centres, model.atlas.attacks]))[1]
+    X = model.encoder(batch)
+    gaps = nearest(X, np.vstack([model.novelty.normal.centres, model.attacks.centres]))[1]
     far = max(float(np.quantile(gaps, 0.9)), ALIKE)
-    doubt = gaps / far + MARGIN * _inside_margin(model, X) * batch.reported.all(axis=1)
+    uncertainty = gaps / far + MARGIN * _inside_margin(model, X) * batch.reported.all(axis=1)
     size = min(max(int(POOL_SHARE * len(X)), MIN_POOL, 2 * count), MAX_POOL)
-    pool = np.argsort(-doubt, kind="stable")[:size]
-    return pool[_covering(distances(X[pool], X[pool]), REACH * far * doubt[pool], doubt[pool], count)]
+    pool = np.argsort(-uncertainty, kind="stable")[:size]
+    return pool[_covering(distances(X[pool], X[pool]), REACH * far * uncertainty[pool], uncertainty[pool], count)]
 
 
 def _inside_margin(model: Model, X: Floats) -> Floats:
@@ -40,23 +40,23 @@ def _inside_margin(model: Model, X: Floats) -> Floats:
 
 
 def _covering(apart: Floats, gaps: Floats, weights: Floats, count: int) -> list[int]:
-    """Take the row that most shortens everyone's way to a label, again and again. Gains only fall, so few are redone.
+    """Lazy greedy facility-location selection. A row's gain only falls, so few are computed again.
 
     >>> X = np.array([[0.0], [0.1], [0.2], [5.0]])
     >>> _covering(distances(X, X), np.full(4, 2.0), np.ones(4), 3)
     [1, 3]
     """
     chosen: list[int] = []
-    hopes = list(zip((-np.maximum(gaps - apart, 0) @ weights).tolist(), range(len(gaps)), strict=True))
-    heapq.heapify(hopes)
-    spoken_for = np.zeros(len(gaps), bool)
-    while hopes and len(chosen) < count:
-        if spoken_for[row := heapq.heappop(hopes)[1]]:
+    bounds = list(zip((-np.maximum(gaps - apart, 0) @ weights).tolist(), range(len(gaps)), strict=True))
+    heapq.heapify(bounds)
+    covered = np.zeros(len(gaps), bool)
+    while bounds and len(chosen) < count:
+        if covered[row := heapq.heappop(bounds)[1]]:
             continue
-        hope = -float(np.maximum(gaps - apart[row], 0) @ weights)
-        if hopes and hope > hopes[0][0]:
-            heapq.heappush(hopes, (hope, row))
+        gain = -float(np.maximum(gaps - apart[row], 0) @ weights)
+        if bounds and gain > bounds[0][0]:
+            heapq.heappush(bounds, (gain, row))
         else:
             chosen.append(row)
-            gaps, spoken_for = np.minimum(gaps, apart[row]), spoken_for | (apart[row] < ALIKE)
+            gaps, covered = np.minimum(gaps, apart[row]), covered | (apart[row] < ALIKE)
     return chosen

@@ -1,112 +1,89 @@
-"""Keep a sample of unlabelled traffic that is presumed normal, because nobody labels normal traffic."""
+"""The baseline: unlabelled traffic that is presumed normal. No label, and no verdict that a label caused, alters it."""
 
-import time
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
-from hullwatch.config.pipeline import NORMAL, Pipeline
-from hullwatch.data.arrays import Bools, Floats, Ids, Strings
+from hullwatch.config.pipeline import Pipeline
+from hullwatch.data.arrays import Bools, Ints
 from hullwatch.data.batch import Batch
-from hullwatch.data.examples import Examples
-from hullwatch.learning.feature_selection import allowed
-from hullwatch.model.encoder import Encoder
-from hullwatch.model.geometry import ALIKE, evenly, nearest
-from hullwatch.model.model import Model
-from hullwatch.model.provenance import Presumed
+from hullwatch.learning.attribution import service_keys
+from hullwatch.learning.sampling import lots, ranks, sampled
+from hullwatch.model.geometry import ALIKE, nearest
+from hullwatch.model.reference import ReferenceFit
 
 SIZE = 5000
-"""The sample is topped up to this size. A larger first sample is kept whole."""
-HOPS = 4
-"""An attack label evicts its look-alikes, then theirs, and so on this many times."""
-FIRST_HOP = 0.8
-SAME_SOURCE = 0.35
-"""Distances shrink by this factor between one host's connections."""
-PECULIAR = 2.5 * ALIKE
-"""A label reaches that far only for what no other host does within this distance: an infected desk also browses."""
-MAX_LABELS = 5000
+"""Of the anchor, unless `train` made it larger. The rolling part is half as large."""
+YOUTH_SECONDS = 1200.0
+"""Twice the longest time that Zeek or Suricata waits before it writes an idle connection's record."""
 
 
-def presume(pipeline: Pipeline, examples: Examples, unlabelled: Batch, previous: Model | None) -> Presumed:
-    """The sample for the next model. Without `train.presume_normal` it only makes up for a lack of normal labels."""
-    nothing, now = Batch.unset(pipeline), time.time()
-    kept = Presumed(nothing, nothing, now)
-    if stored := previous and previous.memory.presumed:
-        kept = Presumed(stored.sample.batch(), stored.waiting.batch(), stored.refreshed)
-    normal = np.count_nonzero(examples.classes == NORMAL)
-    needed = normal == 0 or (len(kept.sample) > 0 and normal < pipeline.baseline.connections)
-    if not (pipeline.train.presume_normal or needed):
-        return Presumed(nothing, nothing, now)
-    labelled = set(examples.batch.ids)
-    kept = replace(kept, sample=kept.sample.take(_outside(kept.sample.ids, labelled)))
-    offered = unlabelled.take(_outside(unlabelled.ids, labelled | set(kept.sample.ids)))
-    if previous is None:
-        kept = replace(kept, sample=offered)
-    elif now - kept.refreshed >= pipeline.baseline.every:
-        kept = _refreshed(kept, offered, previous, now)
-    elif len(kept.sample) < SIZE:
-        kept = replace(kept, sample=_topped_up(kept.sample, offered.take(_calm(previous, offered)[0])))
-    evicted = _like_attacks(pipeline, kept.sample, examples)
-    # Labels that leave nothing normal must still give a candidate, so that the gate can refuse them.
-    return kept if evicted.all() and not normal else replace(kept, sample=kept.sample.take(~evicted))
+@dataclass(frozen=True)
+class Period:
+    """A uniform sample of the traffic between two refreshes."""
+
+    rows: Batch
+    seconds: float
+    """How long the sensors had been watched when it ended, on the records' clock."""
+    first: bool
+    """Whether it is the start of a new baseline."""
 
 
-def _refreshed(kept: Presumed, offered: Batch, model: Model, now: float) -> Presumed:
-    """Renew up to half of the sample. A crowd of novel connections joins only if it has lasted since the last time."""
-    calm, novel = _calm(model, offered)
-    lasting = nearest(model.encoding(offered), model.encoding(kept.waiting))[1] < FIRST_HOP
-    lasting &= _outside(offered.ids, set(kept.waiting.ids))
-    admitted = offered.take(calm | (novel & lasting))
-    staying = kept.sample.take(evenly(len(kept.sample), max(SIZE // 2, SIZE - len(admitted))))
-    return Presumed(_topped_up(staying, admitted), offered.take(novel & ~calm), now)
+@dataclass(frozen=True)
+class BaselineSample:
+    anchor: Batch
+    """Taken as it came, so that it has normal traffic's own share of oddities. It sets the novelty threshold."""
+    rolling: Batch
+    """Later connections that were not novel. They let the clusters follow slow change."""
+    seconds: float = 0.0
+
+    @classmethod
+    def empty(cls, pipeline: Pipeline) -> Self:
+        return cls(Batch.unset(pipeline), Batch.unset(pipeline))
+
+    @classmethod
+    def begun(cls, period: Period) -> Self:
+        return cls(_balanced(period.rows, len(period.rows)), period.rows.take(slice(0)), period.seconds)
+
+    @property
+    def unseen_delays(self) -> tuple[float, float]:
+        """Records that take this long to be written have been arriving for under half of the time watched."""
+        return (self.seconds / 2, YOUTH_SECONDS) if len(self.anchor) and self.seconds < YOUTH_SECONDS else (0.0, 0.0)
+
+    def refreshed(self, period: Period, reference: ReferenceFit, budget: float) -> Self:
+        """Admit what `reference`, the fit of this baseline, finds ordinary or cannot judge yet.
+
+        Novel connections and their look-alikes stay out however long they go on.
+        """
+        late = reference.novelty.cannot_judge(period.rows.flows.delay)
+        judged = period.rows.take(~late)
+        X = reference.encoder(judged)
+        novel = reference.novelty.score_ratio(X, judged.reported, budget) > 1
+        admitted = sampled(judged.take(nearest(X, X[novel])[1] > 2 * ALIKE), SIZE // 4)
+        rolling = Batch.concatenate([self.rolling, admitted]).take(slice(-SIZE // 2, None))
+        grown = replace(self, rolling=rolling, seconds=period.seconds)
+        if not late.any():
+            return grown
+        anchor = Batch.concatenate([self.anchor, sampled(period.rows.take(late), SIZE // 4)])
+        return replace(grown, anchor=_balanced(anchor, max(SIZE, len(self.anchor))))
 
 
-def _calm(model: Model, offered: Batch) -> tuple[Bools, Bools]:
-    """The connections that may join the sample at once, and the novel ones.
+def _balanced(batch: Batch, size: int) -> Batch:
+    """At most `size` rows, of which no service of one destination makes up most.
 
-    Novel connections may join while they are about as rare as the budget has them. Were they always kept out, the
-    thresholds would tighten at every refresh.
+    One source is cut only beyond half of a full baseline, since a sensor may watch a single host.
     """
-    verdicts = model.classify(offered)
-    expected = verdicts.novel.sum() <= 2 * model.budget * len(offered)
-    suspect = verdicts.alerts & ~(verdicts.novel & expected)
-    return ~suspect & (_gaps(model.encoding, offered, offered.take(suspect)) > FIRST_HOP), verdicts.novel
+    batch = batch.take(np.argsort(lots(batch.ids), kind="stable"))
+    batch = batch.take(~batch.flows.destination_ip.known | _within_half(service_keys(batch.flows), SIZE // 10))
+    batch = batch.take(~batch.flows.source_ip.known | _within_half(batch.flows.source_ip.keys, SIZE // 2))
+    return batch.take(slice(size))
 
 
-def _like_attacks(pipeline: Pipeline, sample: Batch, examples: Examples) -> Bools:
-    """Spread from the attack labels, but never to a connection that is nearer to a normal label."""
-    is_attack = examples.classes != NORMAL
-    if not (len(sample) and is_attack.any()):
-        return np.zeros(len(sample), bool)
-    sides = (np.flatnonzero(side) for side in (is_attack, ~is_attack))
-    attacks, normal = (examples.batch.take(rows[evenly(len(rows), MAX_LABELS)]) for rows in sides)
-    encoding = Encoder.fit(pipeline.sensors, Batch.concatenate([sample, attacks, normal]), allowed(pipeline))
-    X = encoding(sample)
-    gaps, cleared = (nearest(X, encoding(labelled))[1] for labelled in (attacks, normal))
-    others = (gaps >= FIRST_HOP) & _outside(sample.flows.source_ip.text(), set(attacks.flows.source_ip.text()))
-    kin = np.flatnonzero(_gaps(encoding, sample, attacks) < FIRST_HOP)
-    reached = gaps < FIRST_HOP
-    reached[kin] |= nearest(X[kin], X[others])[1] > PECULIAR
-    reached = fresh = reached & (gaps < cleared)
-    for _ in range(HOPS):
-        fresh = ~reached & (nearest(X, X[fresh])[1] < np.minimum(ALIKE, cleared))
-        reached = reached | fresh
-    return reached
-
-
-def _gaps(encoding: Encoder, batch: Batch, suspects: Batch) -> Floats:
-    """How far each connection lies from the nearest suspect."""
-    X, points = encoding(batch), encoding(suspects)
-    gaps, sources, suspected = nearest(X, points)[1], batch.flows.source_ip.text(), suspects.flows.source_ip.text()
-    for source in set(sources) & set(suspected) - {""}:
-        rows = sources == source
-        gaps[rows] = np.minimum(gaps[rows], SAME_SOURCE * nearest(X[rows], points[suspected == source])[1])
-    return gaps
-
-
-def _topped_up(sample: Batch, offered: Batch) -> Batch:
-    return Batch.concatenate([sample, offered.take(evenly(len(offered), SIZE - len(sample)))])
-
-
-def _outside(names: Ids | Strings, group: set[str]) -> Bools:
-    return np.fromiter((name not in group for name in names), bool, len(names))
+def _within_half(groups: Ints, least: int) -> Bools:
+    """
+    >>> _within_half(np.array([7, 7, 7, 3, 7, 5]), least=1).tolist()
+    [True, True, False, True, False, True]
+    """
+    _, places, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+    return np.asarray(ranks(places) < np.maximum(len(groups) - sizes[places], least))

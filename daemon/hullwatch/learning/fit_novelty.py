@@ -1,60 +1,92 @@
-"""Draw the atlas of a training set: the clusters of normal traffic, the thresholds, and where the attacks lie."""
+"""Fit the clusters of normal traffic, and the thresholds beyond which a connection is novel."""
+
+from dataclasses import replace
 
 import numpy as np
 
 from hullwatch.data.arrays import Floats, Ints
 from hullwatch.learning.dataset import TrainingData
-from hullwatch.model.geometry import ALIKE, centres, nearest, restricted, spread_out
-from hullwatch.model.novelty import Mixture, NoveltyModel, Usual
+from hullwatch.model.encoder import JOINT
+from hullwatch.model.geometry import ALIKE, centres, grouped, nearest, restricted, spread_out
+from hullwatch.model.novelty import Mixture, NoveltyModel, ScoreDistribution
 
-NORMAL_ROWS, ATTACK_ROWS = 12_000, 1500
-ATTACK_CENTRES = 32
+NORMAL_ROWS = 12_000
+MAX_CLUSTERS, ROWS_PER_CLUSTER = 160, 16
+BORROWED = 5
+"""Each cluster's variances are shrunk towards the pooled ones, as if by this many more rows."""
 ENOUGH_HELD = 2000
 """With fewer held-out normal rows than this, thresholds come from cross-validation."""
 FOLDS = 5
-EXEMPLARS = 128
-"""The most live labels that get a cluster of their own, among normal traffic and among attacks."""
-COVERED = 0.95
-"""A live normal label gets one if it is more surprising than this share of normal traffic."""
+MAX_EXEMPLARS = 256
+"""The most live normal labels that get a cluster of their own."""
+EXEMPLAR_SLACK = 3.0
+"""One point says only roughly where the centre of its kind lies."""
+COVERED = 0.05
+"""A live normal label gets a cluster if its score is among this highest share of normal traffic's."""
 
 
-def survey(lesson: TrainingData) -> NoveltyModel:
-    rng, normal = np.random.default_rng(0), lesson.codes == 0
-    rows, held = lesson.sample(normal & ~lesson.held, NORMAL_ROWS), lesson.sample(normal & lesson.held, NORMAL_ROWS)
-    sensors = lesson.encoding.owners[lesson.encoding.features]
-    mixture = _with_exemplars(Mixture.fit(lesson.X[rows], sensors, rng), lesson, rows)
-    if len(held) >= ENOUGH_HELD:
-        trials = [(mixture, held)]
-    else:
+def fit_novelty(data: TrainingData, rng: np.random.Generator) -> NoveltyModel:
+    rows, held = _normal_rows(data), data.sample((data.codes == 0) & data.held, NORMAL_ROWS)
+    trials = [(mixture := _fit_mixture(data, data.X[rows], rng), held)]
+    if len(held) < ENOUGH_HELD:
         folds = [(np.delete(rows, np.s_[fold::FOLDS]), rows[fold::FOLDS]) for fold in range(FOLDS)]
-        trials = [
-            (mixture, held),
-            *((Mixture.fit(lesson.X[rest], sensors, rng), out) for rest, out in folds if len(rest)),
+        trials += [(_fit_mixture(data, data.X[rest], rng), out) for rest, out in folds if len(rest)]
+    distributions = {}
+    for view, (columns, present) in data.scopes.items():
+        scores = [
+            fit.marginal(columns).anomaly_score(restricted(data.X[out[present[out]]], columns)) for fit, out in trials
         ]
-    usual = {}
-    for view, (columns, present) in lesson.scopes.items():
-        found = [
-            fit.marginal(columns).surprise(restricted(lesson.X[out[present[out]]], columns)) for fit, out in trials
-        ]
-        usual[view] = Usual(columns, np.sort(np.concatenate(found)))
-    return NoveltyModel(mixture, usual, *_attacks(lesson, rng))
+        distributions[view] = ScoreDistribution(columns, np.sort(np.concatenate(scores)))
+    return NoveltyModel(mixture, distributions)
 
 
-def _with_exemplars(mixture: Mixture, lesson: TrainingData, rows: Ints) -> Mixture:
-    """What an analyst has called normal must stop being novel, even if it is one connection among many thousands."""
-    taught = lesson.X[(lesson.codes == 0) & lesson.live & ~lesson.held][-NORMAL_ROWS:]
-    if not len(taught):
-        return mixture
-    taught = taught[mixture.surprise(taught) > np.quantile(mixture.surprise(lesson.X[rows]), COVERED)]
-    gaps = ALIKE + nearest(taught, mixture.centres)[1]
-    return mixture.including(taught[spread_out(taught, gaps, EXEMPLARS, ALIKE / 4)])
+def refit_clusters(novelty: NoveltyModel, data: TrainingData, more: Floats) -> NoveltyModel:
+    """Cover more normal rows too. They were chosen for not being novel, so they must not move the thresholds."""
+    X = np.vstack([data.X[_normal_rows(data)], more])
+    return replace(novelty, normal=_fit_mixture(data, X, np.random.default_rng(0)))
 
 
-def _attacks(lesson: TrainingData, rng: np.random.Generator) -> tuple[Floats, Ints, float]:
-    samples = [lesson.X[lesson.sample(lesson.codes == code, ATTACK_ROWS)] for code in range(1, len(lesson.classes))]
-    parts = [centres(sample, ATTACK_CENTRES, rng) for sample in samples]
-    points, codes = np.vstack([lesson.X[:0], *parts]), np.repeat(np.arange(len(parts)) + 1, list(map(len, parts)))
-    reach = max((np.quantile(nearest(sample, points)[1], 0.99) for sample in samples), default=0)
-    taught = np.flatnonzero((lesson.codes > 0) & lesson.live)[-NORMAL_ROWS:]
-    taught = taught[spread_out(lesson.X[taught], nearest(lesson.X[taught], points)[1], EXEMPLARS, ALIKE)]
-    return np.vstack([points, lesson.X[taught]]), np.append(codes, lesson.codes[taught]), max(float(reach), 2 * ALIKE)
+def with_exemplars(novelty: NoveltyModel, data: TrainingData) -> NoveltyModel:
+    """Add a cluster wherever a live label calls a novel connection normal. Elsewhere no score changes."""
+    mixture = novelty.normal
+    added = ((0, 0), (0, data.X.shape[1] - mixture.centres.shape[1]))
+    usual = np.average(mixture.variances, axis=0, weights=mixture.shares)
+    mixture = replace(
+        mixture,
+        centres=np.pad(mixture.centres, added),
+        variances=np.pad(mixture.variances, added, constant_values=np.inf),
+        sensors=data.encoder.owners[data.encoder.features],
+    )
+    X = data.X[data.sample((data.codes == 0) & data.live, NORMAL_ROWS)]
+    X = X[mixture.anomaly_score(X) > novelty.distributions[JOINT].threshold(COVERED)]
+    points = X[spread_out(X, ALIKE + nearest(X, mixture.centres)[1], MAX_EXEMPLARS, ALIKE / 4)]
+    variances = np.tile(np.pad(usual, added[1], constant_values=mixture.floor), (len(points), 1))
+    mixture = replace(
+        mixture,
+        centres=np.vstack([mixture.centres, points]),
+        variances=np.vstack([mixture.variances, variances]),
+        shares=np.append(mixture.shares, np.full(len(points), mixture.shares.mean())),
+        slack=np.append(mixture.slack, np.full(len(points), EXEMPLAR_SLACK)),
+    )
+    distributions = {view: replace(each, columns=data.scopes[view][0]) for view, each in novelty.distributions.items()}
+    return replace(novelty, normal=mixture, distributions=distributions)
+
+
+def _normal_rows(data: TrainingData) -> Ints:
+    return data.sample((data.codes == 0) & ~data.held, NORMAL_ROWS)
+
+
+def _fit_mixture(data: TrainingData, X: Floats, rng: np.random.Generator) -> Mixture:
+    """Start from k-means, then give each row to its likeliest cluster twice over."""
+    sensors = data.encoder.owners[data.encoder.features]
+    mixture = _estimate(X, sensors, nearest(X, centres(X, min(MAX_CLUSTERS, 1 + len(X) // ROWS_PER_CLUSTER), rng))[0])
+    for _ in range(2):
+        mixture = _estimate(X, sensors, mixture.likeliest(X))
+    return mixture
+
+
+def _estimate(X: Floats, sensors: Ints, clusters: Ints) -> Mixture:
+    (sums, sizes), (squares, _) = grouped(X, clusters), grouped(X * X, clusters)
+    scatter = (squares - sums**2 / sizes).clip(0)
+    variances = (scatter + BORROWED * scatter.sum(axis=0) / len(X)) / (sizes + BORROWED) + Mixture.floor
+    return Mixture((sums / sizes).astype(np.float32), variances, sizes[:, 0] / len(X), np.ones(len(sizes)), sensors)

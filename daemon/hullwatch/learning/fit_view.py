@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from hullwatch.config.pipeline import Pipeline
 from hullwatch.config.sections import Train
 from hullwatch.data.arrays import Floats, Ints
 from hullwatch.errors import HullwatchError
@@ -13,11 +14,6 @@ from hullwatch.learning.dataset import TrainingData
 from hullwatch.model.encoder import JOINT
 from hullwatch.model.geometry import ALIKE, evenly, restricted
 from hullwatch.model.views import View
-from hullwatch.svm.cascade import CascadeSVC
-from hullwatch.svm.ellipsoid.ellipsoid_svc import EllipsoidSVC
-from hullwatch.svm.full_svc import FullSVC
-from hullwatch.svm.measures.measure_svc import MeasureSVC
-from hullwatch.svm.selection import select
 
 FIRST_C, FIRST_GAMMA = 128.0, 0.0625
 """A wide kernel, under which a handful of labels reach the rest of their attack."""
@@ -35,20 +31,24 @@ class Trained:
     certified: bool
 
 
-def train_view(settings: Train, lesson: TrainingData, name: str, warm: View | None) -> Trained:
-    """Keep the C and γ of `warm` and start from its state, or else select them and start from nothing."""
-    columns, present = lesson.scopes[name]
-    rows = present & ~lesson.held
-    X, codes, weights = restricted(lesson.X, columns).compress(rows, axis=0), lesson.codes[rows], lesson.weights[rows]
-    known, sigmoids = np.unique(codes), np.zeros((len(lesson.classes), 2))
+def view_names(pipeline: Pipeline) -> list[str]:
+    return [*pipeline.sensors, JOINT] if len(pipeline.sensors) > 1 else list(pipeline.sensors)
+
+
+def select_parameters(settings: Train, data: TrainingData, name: str) -> tuple[float, float]:
+    """A view's C and γ."""
+    sensors = data.reported.shape[1] if name == JOINT else 1
+    C, gamma = _selected(settings, *_rows(data, name), sensors)
+    return (min(C, SENSOR_C) if not settings.C and sensors < data.reported.shape[1] else C), gamma
+
+
+def train_view(settings: Train, data: TrainingData, name: str, C: float, gamma: float, warm: View | None) -> Trained:
+    """Starting from the state of `warm` saves time, and ends at the same SVMs."""
+    columns, (X, codes, weights) = data.scopes[name][0], _rows(data, name)
+    known, sigmoids = np.unique(codes), np.zeros((len(data.classes), 2))
     if len(known) < 2 or not len(columns):
-        return Trained(View(columns, known[:0], sigmoids, {}, {}, FIRST_C, FIRST_GAMMA), {}, 0, True)
-    sensors = lesson.reported.shape[1] if name == JOINT else 1
+        return Trained(View(columns, known[:0], sigmoids, {}, {}, C, gamma), {}, 0, True)
     started = time.perf_counter()
-    C, gamma = (warm.C, warm.gamma) if warm and warm.arrays else _selected(settings, X, codes, weights, sensors)
-    if not settings.C and sensors < lesson.reported.shape[1]:
-        C = min(C, SENSOR_C)
-    selected = time.perf_counter()
     estimator = _estimator(settings, C, gamma)
     start = {"start": warm.state} if warm and warm.state else {}
     try:
@@ -60,25 +60,39 @@ def train_view(settings: Train, lesson: TrainingData, name: str, warm: View | No
     arrays, state = estimator.machines_.to_arrays(), getattr(estimator, "state_", {})
     return Trained(
         View(columns, known, sigmoids, arrays, state, C, gamma, measures=settings.trainer == "measures"),
-        {"select": selected - started} | getattr(estimator, "timings_", {"solve": time.perf_counter() - selected}),
+        getattr(estimator, "timings_", {"solve": time.perf_counter() - started}),
         int(getattr(estimator, "n_kept_", len(X))),
         bool(estimator.certified_),
     )
 
 
+def _rows(data: TrainingData, name: str) -> tuple[Floats, Ints, Floats]:
+    columns, present = data.scopes[name]
+    rows = present & ~data.held
+    return restricted(data.X, columns).compress(rows, axis=0), data.codes[rows], data.weights[rows]
+
+
 def _selected(settings: Train, X: Floats, codes: Ints, weights: Floats, sensors: int) -> tuple[float, float]:
     """C and γ for a view of so many sensors. Their distances add up, so one sensor's γ would be far too narrow."""
     C, gamma = settings.C, settings.gamma and settings.gamma / sensors**2
-    if (C and gamma) or len(codes) - np.bincount(codes).max() < ENOUGH_TO_SELECT:
+    if (C and gamma) or not X.size or len(codes) - np.bincount(codes).max() < ENOUGH_TO_SELECT:
         return C or FIRST_C, gamma or FIRST_GAMMA
     if sensors > 1 and not gamma:
         # Validation on known attacks favours narrow kernels. One as wide as the data reaches more of the new ones.
         gamma = 1 / max(2 * float(X[evenly(len(X), 10_000)].var(axis=0).sum()), ALIKE**2)
+    from hullwatch.svm.selection import select
+
     C, gamma = select(X, codes, weights, C=C, gamma=gamma, n_jobs=-1, **_kernel(settings))
     return float(C), float(gamma)
 
 
 def _estimator(settings: Train, C: float, gamma: float) -> Any:
+    # A baseline has no SVMs, and the daemon's own process never trains: neither should load scikit-learn and Numba.
+    from hullwatch.svm.cascade import CascadeSVC
+    from hullwatch.svm.ellipsoid.ellipsoid_svc import EllipsoidSVC
+    from hullwatch.svm.full_svc import FullSVC
+    from hullwatch.svm.measures.measure_svc import MeasureSVC
+
     shared: dict[str, Any] = {"C": C, "gamma": gamma} | _kernel(settings)
     match settings.trainer:
         case "full":

@@ -1,17 +1,24 @@
-"""The ways in which a candidate can be worse than the current model, each counted against an allowance."""
+"""The ways in which a candidate can be worse than the current model. A check yields harms, and `CHECKS` lists it."""
 
+from collections import Counter
 from collections.abc import Iterator
-from concurrent.futures import Executor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
 from hullwatch.config.pipeline import NORMAL
+from hullwatch.data.arrays import Bools
 from hullwatch.data.batch import Batch
 from hullwatch.data.examples import Examples
+from hullwatch.learning.attribution import attributed
+from hullwatch.learning.dataset import CLASS_RESERVE, held_out, numbered
+from hullwatch.learning.sampling import among, lots, ranks
 from hullwatch.model.geometry import ALIKE, evenly, nearest, spread_out
 from hullwatch.model.model import Model
 
+SAMPLE = 2000
+"""The most labels of a class, or unlabelled connections, that a check uses."""
 FALSE_ALARMS, RECALL = 0.02, 0.05
 """What a candidate may give up beyond noise, since honest labels too can contradict old ones."""
 NOISE = 2.5
@@ -20,9 +27,9 @@ TOSS_UP = 2 / 3
 """A model no surer than this was right by luck. Where labels disagree, an honest batch may tip many twins at once."""
 HANDFUL = 8
 """So few prove nothing."""
-CONTRADICTING, SILENCED, FLOODED, KINDS = 0.2, 0.5, 0.2, 0.5
-"""The share of its rows that each of the other harms may reach, beyond a handful."""
-SAMPLE = 2000
+ORDINARY, NEW_TRAFFIC = 0.01, 0.05
+"""The share of ordinary traffic that may become alerts; and of recent traffic, if the baseline had none like it."""
+LARGE = 0.2
 
 
 @dataclass(frozen=True)
@@ -33,62 +40,145 @@ class Harm:
     rows: int
     what: str
     """Ends the sentence "count of rows ..."."""
+    examples: list[str] = field(default_factory=list)
+    opposed: list[str] = field(default_factory=list)
 
 
-def lost_labels(current: Model, candidate: Model, examples: Examples, group: str, pool: Executor) -> Iterator[Harm]:
+@dataclass(frozen=True)
+class Trial:
+    current: Model
+    candidate: Model
+    examples: Examples
+    """All that the candidate learned, in its order."""
+    anchor: Batch
+    """The baseline's, if the models have one."""
+    recent: Batch
+
+    @cached_property
+    def new(self) -> Examples:
+        rows = np.flatnonzero(self.examples.new)
+        return self.examples.take(rows[evenly(len(rows), SAMPLE)])
+
+    @cached_property
+    def earlier(self) -> Examples:
+        return self.latest(~self.examples.new)
+
+    @cached_property
+    def calm(self) -> tuple[Batch, Bools]:
+        """The recent connections that raise no alert now, and which of them would."""
+        calm = self.recent.take(~self.current.classify(self.recent).alerts)
+        return calm, self.candidate.classify(calm).alerts
+
+    def latest(self, chosen: Bools) -> Examples:
+        rows = np.flatnonzero(chosen)[::-1]
+        return self.examples.take(rows[ranks(numbered(self.examples)[1][rows]) < SAMPLE])
+
+
+def lost_labels(trial: Trial) -> Iterator[Harm]:
     """The fall in each class's recall. For normal traffic that is the rise in false alarms."""
-    old, new = pool.map(lambda model: model.classify(examples.batch), (current, candidate))
-    before, after = (verdicts.classes == examples.classes for verdicts in (old, new))
-    losses, wins = before & ~after & (old.confidence > TOSS_UP), after & ~before & (new.confidence > TOSS_UP)
-    for name in sorted(set(examples.classes)):
-        own = examples.classes == name
-        rows, lost, won = (int(flags.sum()) for flags in (own, own & losses, own & wins))
-        allowed = int((FALSE_ALARMS if name == NORMAL else RECALL) * rows + NOISE * (lost + won) ** 0.5)
-        yield Harm(f"{group} {name}", lost - won, allowed, rows, f"{group} {name} labels would be lost")
+    examples, codes = trial.examples, numbered(trial.examples)[1]
+    held = held_out(lots(examples.batch.ids), codes, examples.live)
+    # Few live labels and no rare ones are held out. Both models have learned these, so the match is still fair.
+    learned = ~examples.new & ~held & (examples.live | (ranks(codes) < CLASS_RESERVE))
+    groups = {"held-out": held & ~examples.live, "recent held-out": held & examples.live, "earlier": learned}
+    for group, chosen in groups.items():
+        labels = trial.latest(chosen)
+        old, new = trial.current.classify(labels.batch), trial.candidate.classify(labels.batch)
+        before, after = old.closest_classes == labels.classes, new.closest_classes == labels.classes
+        losses, wins = before & ~after & (old.confidence > TOSS_UP), after & ~before & (new.confidence > TOSS_UP)
+        for name in sorted(set(labels.classes)):
+            own = labels.classes == name
+            rows, lost, won = (int(flags.sum()) for flags in (own, own & losses, own & wins))
+            allowed = int((FALSE_ALARMS if name == NORMAL else RECALL) * rows + NOISE * (lost + won) ** 0.5)
+            what, kinds = f"{group} {name} labels would be lost", _kinds(labels.batch.take(own & losses))
+            yield Harm(f"{group} {name}", lost - won, allowed, rows, what, kinds)
 
 
-def contradictions(current: Model, candidate: Model, new: Examples, earlier: Examples) -> Harm:
+def contradictions(trial: Trial) -> Iterator[Harm]:
     """New labels that swap attack and normal against an earlier look-alike, where the candidate cannot serve both."""
-    new = new.take(evenly(len(new), SAMPLE // 2))
-    disputed = new.take(current.classify(new.batch).alerts == (new.classes == NORMAL))
-    count = 0
-    if len(disputed):
-        which, gaps = nearest(candidate.encoding(disputed.batch), candidate.encoding(earlier.batch))
+    new, earlier, candidate = trial.new, trial.earlier, trial.candidate
+    disputed = new.take(trial.current.classify(new.batch).alerts != new.is_attack)
+    if len(disputed) and len(earlier):
+        which, gaps = nearest(candidate.encoder(disputed.batch), candidate.encoder(earlier.batch))
         disputed, opposed = disputed.take(gaps < ALIKE), earlier.take(which[gaps < ALIKE])
-        swapped = (disputed.classes == NORMAL) != (opposed.classes == NORMAL)
-        count = int(
-            np.sum(swapped & (candidate.classify(disputed.batch).alerts == candidate.classify(opposed.batch).alerts))
-        )
-    what = "new labels contradict earlier labels of look-alikes"
-    return Harm("contradictions", count, _allowance(CONTRADICTING, len(new)), len(new), what)
+        alike = candidate.classify(disputed.batch).alerts == candidate.classify(opposed.batch).alerts
+        swapped = disputed.batch.take((disputed.is_attack != opposed.is_attack) & alike)
+        what = "new labels contradict earlier labels of look-alikes"
+        yield Harm("contradictions", len(swapped), _allowance(LARGE, len(new)), len(new), what, _kinds(swapped))
 
 
-def silenced(current: Model, candidate: Model, earlier: Examples, unlabelled: Batch) -> Harm:
-    """An SVM can keep a few earlier labels right by heart, and still lose the attack around them."""
-    recent = unlabelled.take(evenly(len(unlabelled), SAMPLE))
-    labelled = current.encoding(earlier.batch.take(earlier.live & (earlier.classes != NORMAL)))
-    alike = recent.take(nearest(current.encoding(recent), labelled)[1] < 2 * ALIKE)
-    alike = alike.take(current.classify(alike).alerts)
-    count = int(np.sum(~candidate.classify(alike).alerts))
-    what = "alerts on look-alikes of earlier attack labels would fall silent"
-    return Harm("silenced", count, _allowance(SILENCED, len(alike)), len(alike), what)
+def overturned_attacks(trial: Trial) -> Iterator[Harm]:
+    """An SVM can keep a few earlier labels right by heart, and still lose the attack around them.
+
+    New labels that confirm an attack more often than they dispute it are a noisy feed, and no dismissal.
+    """
+    current, new = trial.current, trial.new
+    said, recent_said = current.classify(new.batch).classes, current.classify(trial.recent).classes
+    for name in current.attacks.named_by_analysts():
+        labels = trial.examples.take(~trial.examples.new & (trial.examples.classes == name))
+        points = current.encoder(labels.batch.take(evenly(len(labels), SAMPLE)))
+        dismissed = new.batch.take((said == name) & ~new.is_attack)
+        if not len(labels) or np.sum(new.classes == name) > len(dismissed):
+            continue
+        twins = dismissed.take(nearest(current.encoder(dismissed), points)[1] < ALIKE)
+        alerts = trial.recent.take((recent_said == name) & ~among(trial.recent.ids, trial.examples.batch.ids))
+        alerts = Batch.concatenate([labels.batch, alerts.take(nearest(current.encoder(alerts), points)[1] < ALIKE)])
+        alerts = alerts.take(evenly(len(alerts), SAMPLE))
+        before = current.classify(alerts)
+        silenced = before.alerts & (before.confidence > TOSS_UP) & ~trial.candidate.classify(alerts).alerts
+        opposed = labels.batch.take(nearest(current.encoder(labels.batch), current.encoder(dismissed))[1] < 2 * ALIKE)
+        sides = [f"Now called normal: {kind}" for kind in _kinds(dismissed)]
+        sides += [f"Earlier called {name}: {kind}" for kind in _kinds(opposed if len(opposed) else labels.batch)]
+        ids = opposed.ids.tolist()
+        what = f"new labels call normal what looks the same as the attack named {name}"
+        yield Harm(f"disputed {name}", len(twins), len(new) // 2, len(new), what, sides, ids)
+        what, allowed = f"alerts on the attack named {name} would fall silent", int(LARGE * len(alerts))
+        yield Harm(f"silenced {name}", int(silenced.sum()), allowed, len(alerts), what, sides, ids)
 
 
-def floods(current: Model, candidate: Model, new: Examples, unlabelled: Batch) -> Iterator[Harm]:
-    """An attack just labelled may well be most of the traffic. But it is like its labels, and of few kinds."""
-    calm = unlabelled.take(evenly(len(unlabelled), SAMPLE))
-    calm = calm.take(~current.classify(calm).alerts)
-    X, raised = candidate.encoding(calm), candidate.classify(calm).alerts
-    attacks = np.flatnonzero(new.classes != NORMAL)
-    labelled = candidate.encoding(new.batch.take(attacks[evenly(len(attacks), SAMPLE)]))
-    count = int(np.sum(nearest(X[raised], labelled)[1] > 4 * ALIKE))
+def ordinary_alerts(trial: Trial) -> Iterator[Harm]:
+    """New alerts on traffic that is not more of the labelled attack. That attack may well be most of the baseline."""
+    if not len(trial.anchor):
+        return
+    anchor = trial.anchor.take(~trial.current.classify(trial.anchor).alerts)
+    encoder, share = trial.candidate.encoder, ORDINARY
+    samples = {"baseline": (anchor, trial.candidate.classify(anchor).alerts), "recent": trial.calm}
+    for name, (calm, raised) in samples.items():
+        ordinary = ~attributed(encoder, calm, encoder(calm), trial.examples)
+        count, rows = int(np.sum(raised & ordinary)), int(ordinary.sum())
+        what, kinds = f"ordinary {name} connections would become alerts", _kinds(calm.take(raised & ordinary))
+        yield Harm(f"{name} alerts", count, max(HANDFUL, int(share * rows)), rows, what, kinds)
+        share = NEW_TRAFFIC if count <= ORDINARY / 2 * rows else ORDINARY
+
+
+def unrelated_alerts(trial: Trial) -> Iterator[Harm]:
+    """An attack is like its labels, and of few kinds. This needs no addresses and no baseline."""
+    (calm, raised), encoder = trial.calm, trial.candidate.encoder
+    X, labelled = encoder(calm), encoder(trial.new.batch.take(trial.new.is_attack))
+    unlike = calm.take(np.flatnonzero(raised)[nearest(X[raised], labelled)[1] > 4 * ALIKE])
     what = "unlabelled connections would become alerts, though unlike any new label"
-    yield Harm("new alerts", count, _allowance(FLOODED, len(calm)), len(calm), what)
+    yield Harm("new alerts", len(unlike), _allowance(LARGE, len(calm)), len(calm), what, _kinds(unlike))
     kinds = nearest(X, X[spread_out(X, np.full(len(X), np.inf), 200, 3 * ALIKE)])[0]
     shares = np.bincount(kinds, raised) / np.bincount(kinds).clip(1)
-    what = "kinds of unlabelled traffic would become alerts"
-    yield Harm("kinds alerted", round(shares.sum()), _allowance(KINDS, len(shares)), len(shares), what)
+    what, allowed = "kinds of unlabelled traffic would become alerts", _allowance(0.5, len(shares))
+    yield Harm("kinds alerted", round(shares.sum()), allowed, len(shares), what, _kinds(calm.take(raised)))
+
+
+CHECKS = (lost_labels, contradictions, overturned_attacks, ordinary_alerts, unrelated_alerts)
 
 
 def _allowance(share: float, rows: int) -> int:
     return HANDFUL + int(share * rows)
+
+
+def _kinds(batch: Batch) -> list[str]:
+    """The commonest destinations among some connections, in words. A format without addresses has none."""
+    flows = batch.flows.take(batch.flows.source_ip.known)
+    ends = zip(flows.destination_ip.tolist(), flows.destination_port.tolist(), strict=True)
+    targets = [f" to {ip}" * bool(ip) + ("" if np.isnan(port) else f" port {port:.0f}") for ip, port in ends]
+    pairs, kinds = set(zip(targets, flows.source_ip.tolist(), strict=True)), []
+    for target, count in Counter(targets).most_common(3):
+        sources = [source for each, source in pairs if each == target]
+        origin = sources[0] if len(sources) == 1 else f"{len(sources):,} hosts"
+        kinds.append(f"{count:,} connection{'s' * (count != 1)} from {origin}{target}")
+    return kinds

@@ -15,7 +15,10 @@ from hullwatch.data.batch import Batch
 JOINT = "(joint)"
 """The name for all features at once, which no sensor can have."""
 MAX_LEVELS = 96
-"""The most values of one category that get a column. Any other value is far from all of them alike."""
+"""The most values of one category that get a column, in fitting and again for live labels.
+
+Any other value is far from all of them alike.
+"""
 HOT = 0.5**0.5
 """Two different categories lie one apart, like the two values of a flag."""
 UNSET = -0.25
@@ -62,12 +65,12 @@ class Encoder:
                 span[column] = high[column] - low[column]
         known = ~np.isnan(numbers)
         unset, blank = np.full(len(low), UNSET), np.asarray(~known.any(axis=0))
-        encoding = cls(sensors, kept, low, span / top, top, unset, blank, (), signed)
-        always = (known == batch.reported[:, encoding.owners[encoding._numbers]]).all(axis=0)
+        encoder = cls(sensors, kept, low, span / top, top, unset, blank, (), signed)
+        always = (known == batch.reported[:, encoder.owners[encoder._numbers]]).all(axis=0)
         some = _compress(numbers[:: 1 + len(numbers) // 10_000])
         for column in np.flatnonzero(always & ~np.isnan(some).all(axis=0)):
-            unset[column] = (np.nanmedian(some[:, column]) - low[column]) / encoding.unit[column]
-        return encoding.extended(batch)
+            unset[column] = (np.nanmedian(some[:, column]) - low[column]) / encoder.unit[column]
+        return encoder.extended(batch)
 
     def extended(self, batch: Batch) -> Self:
         """Append columns for values not seen before, the commonest first. Old columns keep their meaning."""
@@ -75,7 +78,7 @@ class Encoder:
         for category, known in self._columns.items():
             values = Counter(batch.categories[:, category].tolist()).most_common()
             fresh = [(category, value) for value, _ in values if value not in known]
-            levels += fresh[: MAX_LEVELS - len(known)]
+            levels += fresh[:MAX_LEVELS]
         return replace(self, levels=tuple(levels))
 
     def __call__(self, batch: Batch) -> Floats:
@@ -94,16 +97,6 @@ class Encoder:
         """The numbers of encoded rows in their own units, a column for each number in use."""
         compressed = X[:, : len(self.low)] * self.unit + self.low
         return np.asarray(np.sign(compressed) * np.expm1(np.abs(compressed)))
-
-    def misfit(self, X: Floats) -> float:
-        """The share of encoded rows with a number far outside its range, or a value that has no column."""
-        numbers, levels = X[:, : len(self.low)], X[:, len(self.low) :]
-        outside = (np.abs(numbers - self.top / 2) > self.top).any(axis=1)
-        return float(np.mean(outside | (np.count_nonzero(levels, axis=1) < len(self._columns))))
-
-    def gains_numbers(self, batch: Batch) -> bool:
-        """Whether a number that was never set is set here."""
-        return not np.isnan(batch.numbers[:, self._numbers[self.blank]]).all()
 
     def columns(self, sensor: int) -> Ints:
         return np.flatnonzero(self.owners[self.features] == sensor)

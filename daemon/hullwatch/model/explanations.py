@@ -23,24 +23,24 @@ _WORDED: WeakKeyDictionary[NoveltyModel, dict[tuple[int, int], str]] = WeakKeyDi
 
 def reasons(model: Model, batch: Batch, verdicts: Verdicts) -> list[str]:
     """Contrast each connection with the nearest normal traffic."""
-    encoding, centres = model.encoding, model.atlas.normal.centres
-    X = encoding(batch)
+    encoder, centres = model.encoder, model.novelty.normal.centres
+    X = encoder(batch)
     normal = nearest(X, centres)[0]
     blame = _blame(model, X, centres[normal], verdicts)
-    blame *= batch.reported[:, encoding.owners] & has_features(batch)[:, None]
-    sensors = _drivers(blame @ (encoding.owners[:, None] == np.arange(len(encoding.sensors))), batch, verdicts)
-    blame *= encoding.owners == sensors[:, None]
+    blame *= batch.reported[:, encoder.owners] & has_features(batch)[:, None]
+    sensors = _drivers(blame @ (encoder.owners[:, None] == np.arange(len(encoder.sensors))), batch, verdicts)
+    blame *= encoder.owners == sensors[:, None]
     leading = np.argsort(-blame, axis=1)[:, :FEATURES]
     shares = np.take_along_axis(blame, leading, axis=1)
     leading[shares <= MINOR * shares[:, :1]] = -1
     values = np.take_along_axis(np.hstack([batch.numbers.astype(object), batch.categories.text()]), leading, axis=1)
-    names, usual = encoding.names[leading].tolist(), _usual(model, normal, leading)
+    names, usual = encoder.names[leading].tolist(), _usual(model, normal, leading)
     details = (
         ", ".join(f"{name} is {_plain(value)} (normally {was})" for name, value, was in zip(*row, strict=True) if was)
         for row in zip(names, values.tolist(), usual, strict=True)
     )
-    openings = map(_opening, verdicts.classes, verdicts.novel.tolist(), verdicts.correction.tolist())
-    drivers = strings(list(encoding.sensors))[sensors]
+    openings = map(_opening, verdicts.closest_classes, verdicts.novel.tolist(), verdicts.correction.tolist())
+    drivers = strings(list(encoder.sensors))[sensors]
     return [
         f"{opening} to the {sensor} sensor{': ' if detail else ''}{detail}."
         for opening, sensor, detail in zip(openings, drivers, details, strict=True)
@@ -49,14 +49,14 @@ def reasons(model: Model, batch: Batch, verdicts: Verdicts) -> list[str]:
 
 def _blame(model: Model, X: Floats, normal: Floats, verdicts: Verdicts) -> Floats:
     """How much farther each feature puts a row from normal traffic than from the attacks of its class."""
-    atlas, by_column = model.atlas, (X - normal) ** 2
-    for code, name in enumerate(model.classes[1:], start=1):
+    known, by_column = model.attacks, (X - normal) ** 2
+    for name in model.classes[1:]:
         rows = (verdicts.classes == name) & ~verdicts.novel
-        attacks = atlas.attacks[atlas.attack_classes == code]
+        attacks = known.centres[known.classes == name]
         if rows.any() and len(attacks):
             offsets = X[rows] - attacks[nearest(X[rows], attacks)[0]]
             by_column[rows] = np.maximum(by_column[rows] - offsets**2, by_column[rows] * MINOR)
-    return np.asarray(by_column @ np.eye(len(model.encoding.names), dtype=np.float32)[model.encoding.features])
+    return np.asarray(by_column @ np.eye(len(model.encoder.names), dtype=np.float32)[model.encoder.features])
 
 
 def _drivers(blame: Floats, batch: Batch, verdicts: Verdicts) -> Ints:
@@ -76,20 +76,20 @@ def _opening(class_: str, novel: bool, correction: int) -> str:
 
 def _usual(model: Model, centres: Ints, features: Ints) -> list[list[str]]:
     """What these normal centres hold in these features, or nothing for the feature -1."""
-    worded = _WORDED.setdefault(model.atlas, {})
+    worded = _WORDED.setdefault(model.novelty, {})
     pairs = list(zip(centres.repeat(features.shape[1]).tolist(), features.ravel().tolist(), strict=True))
     worded |= {pair: _held(model, *pair) if pair[1] >= 0 else "" for pair in set(pairs).difference(worded)}
     return list(strings([worded[pair] for pair in pairs]).reshape(features.shape).tolist())
 
 
 def _held(model: Model, centre: int, feature: int) -> str:
-    encoding, point = model.encoding, model.atlas.normal.centres[centre]
-    columns = np.flatnonzero(encoding.features == feature)
-    if (column := columns[point[columns].argmax()]) >= len(encoding.low):
-        return _plain(encoding.levels[column - len(encoding.low)][1])
+    encoder, point = model.encoder, model.novelty.normal.centres[centre]
+    columns = np.flatnonzero(encoder.features == feature)
+    if (column := columns[point[columns].argmax()]) >= len(encoder.low):
+        return _plain(encoder.levels[column - len(encoder.low)][1])
     if point[column] < UNSET / 2:
         return "unset"
-    return _plain(float(f"{round(encoding.original(point[None])[0, column], 3):.2g}"))
+    return _plain(float(f"{round(encoder.original(point[None])[0, column], 3):.2g}"))
 
 
 def _plain(value: float | str) -> str:

@@ -11,11 +11,12 @@ from hullwatch.data.arrays import Bools, Floats, Ints, Strings, strings
 from hullwatch.data.batch import Batch
 from hullwatch.data.verdicts import Verdicts
 from hullwatch.errors import HullwatchError
-from hullwatch.model.encoder import JOINT, Encoder
+from hullwatch.model.encoder import Encoder
 from hullwatch.model.fusion import Reliability, among_reported, dempster, log_beliefs, vote
 from hullwatch.model.geometry import nearest
+from hullwatch.model.known_attacks import KnownAttacks
 from hullwatch.model.novelty import NoveltyModel
-from hullwatch.model.provenance import Memory
+from hullwatch.model.reference import ReferenceFit
 from hullwatch.model.views import View
 from hullwatch.svm.kernels.devices import namespace
 
@@ -28,13 +29,14 @@ class Model:
     version: int
     classes: tuple[str, ...]
     """The first is always the normal class."""
-    encoding: Encoder
+    encoder: Encoder
     views: dict[str, View]
     """One for each sensor, in the pipeline's order, and then the joint view if there are several sensors."""
     log_prior: Floats
     reliability: Reliability
-    atlas: NoveltyModel
-    memory: Memory
+    novelty: NoveltyModel
+    attacks: KnownAttacks
+    reference: ReferenceFit | None
     summary: dict[str, Any]
     rule: str = "dempster"
     budget: float = 0.0
@@ -49,29 +51,32 @@ class Model:
         if len(batch) > BLOCK:
             parts = (batch.take(slice(first, first + BLOCK)) for first in range(0, len(batch), BLOCK))
             return Verdicts.concatenate([self.classify(part) for part in parts])
-        X, reported = self.encoding(batch), batch.reported
-        log_odds, remoteness = self.log_odds(X, reported), self.remoteness(X, reported)
+        X, reported = self.encoder(batch), batch.reported
+        log_odds, ratios = self.log_odds(X, reported), self._score_ratio(X, batch)
         chosen, beliefs = self._choose(log_odds, reported)
-        likest, explained = _likeliest_attack(beliefs), chosen > 0
-        if len(self.classes) > 1 and (remote := (remoteness > 1) & reported.all(axis=1)).any():
-            attack, gap = nearest(X[remote], self.atlas.attacks)
-            likest[remote] = self.atlas.attack_classes[attack]
-            explained[remote] &= gap <= self.atlas.reach
-        return self._verdicts(log_odds, reported, chosen, beliefs, remoteness * ~explained, likest)
+        whole, outlying = np.asarray(reported.all(axis=1)), ratios > 1
+        for name in self._bounded:
+            rows = np.flatnonzero((chosen == self._codes[name]) & whole & ~outlying)
+            rows = rows[~self.attacks.covers(name, X[rows])]
+            chosen[rows], beliefs[rows, 0] = 0, beliefs[rows, 0] + beliefs[rows, self._codes[name]]
+        closest, named = np.where(chosen > 0, chosen, _likeliest_attack(beliefs)), chosen > 0
+        if len(self.classes) > 1 and len(rows := np.flatnonzero(outlying & whole)):
+            centre, gap = nearest(X[rows], self.attacks.centres)
+            closest[rows] = np.where(chosen[rows] > 0, chosen[rows], self._centre_codes[centre])
+            named[rows] = gap <= self.attacks.reach
+        return self._verdicts(log_odds, reported, chosen, beliefs, ratios, closest, named)
 
     def evidence(self, sensor: str, batch: Batch) -> Floats:
-        """What one sensor tells the fusion centre: log odds for each class, and then its surprise."""
-        X = self.encoding(batch)
-        return np.column_stack([self.views[sensor].log_odds(X), self.atlas.surprise(sensor, X)])
+        """What one sensor tells the fusion centre: log odds for each class, and then its anomaly score."""
+        X = self.encoder(batch)
+        return np.column_stack([self.views[sensor].log_odds(X), self.novelty.anomaly_score(sensor, X)])
 
     def fuse(self, evidence: Floats, reported: Bools) -> Verdicts:
-        """Decide from the sensors' evidence alone, with no joint view."""
+        """Decide from the sensors' evidence alone, with no joint view and no distances."""
         evidence = np.where(reported[:, :, None], evidence, 0)
-        log_odds, remoteness = evidence[:, :, :-1], self._remotest(evidence[:, :, -1])
+        log_odds, ratios = evidence[:, :, :-1], self.novelty.sensors_ratio(evidence[:, :, -1], self.budget)
         chosen, beliefs = self._choose(log_odds, reported)
-        return self._verdicts(
-            log_odds, reported, chosen, beliefs, remoteness * (chosen == 0), _likeliest_attack(beliefs)
-        )
+        return self._verdicts(log_odds, reported, chosen, beliefs, ratios, _likeliest_attack(beliefs), chosen > 0)
 
     def log_odds(self, X: Floats, reported: Bools) -> Floats:
         """Each view's evidence for each class. The vote has no use for the joint view."""
@@ -79,7 +84,7 @@ class Model:
         views = list(self.views.values())[: reported.shape[1] if self.rule == "vote" else None]
         log_odds = np.zeros((len(X), len(views), len(self.classes)))
         for index, view in enumerate(views):
-            rows = _rows(present[:, index])
+            rows = slice(None) if present[:, index].all() else present[:, index]
             log_odds[rows, index] = view.log_odds(X[rows])
         return log_odds
 
@@ -93,44 +98,51 @@ class Model:
             reliability[reported.all(axis=1)] = self.reliability.jointly
         return np.exp(dempster(log_odds, reliability, self.log_prior))
 
-    def remoteness(self, X: Floats, reported: Bools) -> Floats:
-        """Each row's surprise, as a multiple of the surprise at which it lies outside normal traffic."""
-        remoteness, whole = np.zeros(len(X)), np.asarray(reported.all(axis=1))
-        if self.budget:
-            rows = _rows(whole)
-            remoteness[rows] = self.atlas.surprise(JOINT, X[rows]) / self.atlas.usual[JOINT].threshold(self.budget)
-        if self.budget and not whole.all():
-            surprises = np.column_stack([self.atlas.surprise(name, X[~whole]) for name in self.encoding.sensors])
-            remoteness[~whole] = self._remotest(surprises * reported[~whole])
-        return remoteness
-
-    def _remotest(self, surprises: Floats) -> Floats:
-        """Sensors that judge apart share the budget equally."""
-        sensors = self.encoding.sensors
-        thresholds = [self.atlas.usual[name].threshold(self.budget / len(sensors)) for name in sensors]
-        return np.asarray((surprises / thresholds).max(axis=1))
+    def _score_ratio(self, X: Floats, batch: Batch) -> Floats:
+        ratios = self.novelty.score_ratio(X, batch.reported, self.budget)
+        return np.where(self.novelty.cannot_judge(batch.flows.delay), 0, ratios)
 
     def _choose(self, log_odds: Floats, reported: Bools) -> tuple[Ints, Floats]:
         beliefs = self.beliefs(log_odds, reported)
         return vote(log_odds, reported) if self.rule == "vote" else beliefs.argmax(axis=1), beliefs
 
     def _verdicts(
-        self, log_odds: Floats, reported: Bools, chosen: Ints, beliefs: Floats, remoteness: Floats, likest: Ints
+        self,
+        log_odds: Floats,
+        reported: Bools,
+        chosen: Ints,
+        beliefs: Floats,
+        ratios: Floats,
+        closest: Ints,
+        named: Bools,
     ) -> Verdicts:
-        """A novel connection that the SVMs took for normal gets the attack class that it is most like."""
-        count, local, novel = len(chosen), log_odds[:, : reported.shape[1]], remoteness > 1
-        confidence, overruled = beliefs[np.arange(count), chosen], novel & (chosen == 0)
+        """An outlier is novel unless the SVMs claim it for an attack. It gets the `closest` class only if `named`."""
+        count, local, unknown = len(chosen), log_odds[:, : reported.shape[1]], (ratios > 1) & ~named
+        confidence, novel = beliefs[np.arange(count), chosen], (ratios > 1) & ~(named & (chosen > 0))
         # Of attack types left out of training, under half get their right class.
-        confidence[novel] = 0.5 - 0.25 / remoteness[novel]
+        confidence[novel] = 0.5 - 0.25 / ratios[novel]
         return Verdicts(
-            classes=self._names[np.where(overruled, likest, chosen)],
+            classes=self._names[np.select([unknown, novel], [len(self.classes), closest], chosen)],
             confidence=confidence,
             novel=novel,
             model=np.full(count, self.version),
             correction=np.zeros(count, int),
             sensor_classes=self._names[np.where(reported, local.argmax(axis=2), -1)],
             sensor_confidence=np.exp(log_beliefs(local).max(axis=2)) * reported,
+            nearest=self._names[np.where(unknown & (closest < len(self.classes)), closest, -1)],
         )
+
+    @cached_property
+    def _codes(self) -> dict[str, int]:
+        return {name: code for code, name in enumerate(self.classes)}
+
+    @cached_property
+    def _centre_codes(self) -> Ints:
+        return np.array([self._codes[name] for name in self.attacks.classes], np.intp)
+
+    @cached_property
+    def _bounded(self) -> list[str]:
+        return self.attacks.named_by_analysts()
 
     @cached_property
     def _names(self) -> Strings:
@@ -140,11 +152,6 @@ class Model:
 def _likeliest_attack(beliefs: Floats) -> Ints:
     """With no attack class, the index after the classes."""
     return 1 + beliefs[:, 1:].argmax(axis=1) if beliefs.shape[1] > 1 else np.ones(len(beliefs), np.intp)
-
-
-def _rows(flags: Bools) -> Bools | slice:
-    """An index that copies nothing in the usual case."""
-    return slice(None) if flags.all() else flags
 
 
 def require_device(pipeline: Pipeline) -> None:

@@ -1,12 +1,18 @@
 """A model as bytes, for a file or a topic."""
 
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
 from hullwatch.config.pipeline import Pipeline
 from hullwatch.config.sections import Sensor
+from hullwatch.data.arrays import strings
 from hullwatch.errors import HullwatchError
 from hullwatch.model.model import Model
 from hullwatch.model.serialization import pack, unpack
 
-MARK, FORMAT = b"HULLMODL", 1
+MARK, FORMAT = b"HULLMODL", 2
 
 
 def dump(model: Model) -> bytes:
@@ -14,12 +20,18 @@ def dump(model: Model) -> bytes:
 
 
 def load(data: bytes, pipeline: Pipeline) -> Model:
-    model = unpack(data, Model, MARK, FORMAT)
-    trained, wanted = _layout(model.encoding.sensors), _layout(pipeline.sensors)
+    """A pipeline may have gained numbers since. The model does not use them."""
+    model = unpack(data, Model, MARK, FORMAT, {1: _from_format_1})
+    trained, wanted = _layout(model.encoder.sensors), _layout(pipeline.sensors)
     if trained != wanted:
-        differing = sorted(set(trained) ^ set(wanted))
-        cause = f"other features, such as {differing[0]}" if differing else "these features in another order"
-        raise HullwatchError(f"The model was trained on {cause}. Use its own pipeline, or another state folder.")
+        if not pipeline.extends(model.encoder.sensors):
+            differing = sorted(set(trained) ^ set(wanted))
+            cause = f"other features, such as {differing[0]}" if differing else "these features in another order"
+            raise HullwatchError(f"The model was trained on {cause}. Use its own pipeline, or another state folder.")
+        kept = map((pipeline.numbers + pipeline.categories).index, model.encoder.names[list(model.encoder.kept)])
+        model = replace(
+            model, encoder=replace(model.encoder, sensors=pipeline.sensors, kept=tuple(kept)), reference=None
+        )
     return model.with_settings(pipeline)
 
 
@@ -30,3 +42,16 @@ def _layout(sensors: dict[str, Sensor]) -> list[str]:
         for kind, features in (("number", sensor.numbers), ("category", sensor.categories))
         for feature in features
     ]
+
+
+def _from_format_1(fields: dict[str, Any]) -> dict[str, Any]:
+    old = fields["atlas"]
+    scores = {view: {"columns": each["columns"], "scores": each["surprises"]} for view, each in old["usual"].items()}
+    classes = strings(fields["classes"])[old["attack_classes"]]
+    attacks = {"centres": old["attacks"], "classes": classes, "radii": np.full(len(classes), np.inf)}
+    return fields | {
+        "encoder": fields["encoding"],
+        "novelty": {"normal": old["normal"], "distributions": scores},
+        "attacks": attacks | {"reach": old["reach"]},
+        "reference": None,
+    }

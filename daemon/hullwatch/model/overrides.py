@@ -1,7 +1,6 @@
 """The overlay that lets a label work before the next model is trained."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -12,47 +11,34 @@ from hullwatch.data.verdicts import Verdicts
 from hullwatch.model.geometry import distances
 from hullwatch.model.model import BLOCK, Model
 from hullwatch.model.serialization import pack, unpack
-from hullwatch.svm.kernels.kernel import Array
-from hullwatch.svm.machines import Machines
 
-MARK, FORMAT = b"HULLCORR", 1
+MARK, FORMAT = b"HULLCORR", 2
 
 
 @dataclass(frozen=True, eq=False)
 class Overrides:
-    """Near a connection that the model got wrong, small SVMs on the latest labels decide in its place."""
+    """Near a labelled connection that the model gets wrong, the label decides in the model's place."""
 
     version: int
     model: int
-    """The version of the model whose encoding and mistakes these are."""
+    """The version of the model whose encoder and mistakes these are."""
     mistakes: Floats
     radii: Floats
-    """How far from each mistake its label holds."""
     labels: Strings
     """The class that each mistake should have had."""
-    classes: Strings
-    arrays: dict[str, Array]
-    """The SVMs, one for each of those classes."""
 
     def apply(self, model: Model, batch: Batch, verdicts: Verdicts) -> Verdicts:
-        if (
-            not (len(self.mistakes) and len(batch))
-            or model.version != self.model
-            or (verdicts.model != self.model).any()
-        ):
+        if not (len(self.mistakes) and len(batch)) or model.version != self.model:
             return verdicts
         if len(batch) > BLOCK:
             parts = (slice(first, first + BLOCK) for first in range(0, len(batch), BLOCK))
             return Verdicts.concatenate([self.apply(model, batch.take(part), verdicts.take(part)) for part in parts])
-        X = model.encoding(batch)
-        nearness = 1 - distances(X, self.mistakes) / self.radii
-        rows = np.flatnonzero((nearness > 0).any(axis=1))
-        said = self.classes[self._machines.scores(X[rows]).argmax(axis=1)]
-        backing = np.where(said[:, None] == self.labels, nearness[rows], 0).max(axis=1)
-        changed = (backing > 0) & (said != verdicts.classes[rows])
-        rows, corrected = rows[changed], verdicts.take(np.arange(len(batch)))
-        corrected.classes[rows], corrected.confidence[rows] = said[changed], 0.5 + backing[changed] / 2
-        corrected.novel[rows], corrected.correction[rows] = False, self.version
+        nearness = 1 - distances(model.encoder(batch), self.mistakes) / self.radii
+        said, backing = self.labels[nearness.argmax(axis=1)], nearness.max(axis=1)
+        rows = np.flatnonzero((backing > 0) & (said != verdicts.classes))
+        corrected = verdicts.take(np.arange(len(batch)))
+        corrected.classes[rows], corrected.confidence[rows] = said[rows], 0.5 + backing[rows] / 2
+        corrected.novel[rows], corrected.correction[rows], corrected.nearest[rows] = False, self.version, ""
         return corrected
 
     def dump(self) -> bytes:
@@ -61,7 +47,3 @@ class Overrides:
     @classmethod
     def load(cls, data: bytes) -> Self:
         return unpack(data, cls, MARK, FORMAT)
-
-    @cached_property
-    def _machines(self) -> Machines:
-        return Machines.from_arrays(self.arrays)

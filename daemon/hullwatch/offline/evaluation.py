@@ -8,11 +8,11 @@ import numpy as np
 from hullwatch.config.pipeline import MAX_CLASSES, NORMAL, Pipeline, normalize_label
 from hullwatch.data.arrays import Strings, strings
 from hullwatch.data.batch import Batch
-from hullwatch.data.examples import Examples
 from hullwatch.data.verdicts import Verdicts
 from hullwatch.errors import HullwatchError
 from hullwatch.model.model import Model
 from hullwatch.offline.scores import Evaluation
+from hullwatch.store.state import State
 
 
 def evaluate(pipeline: Pipeline, model: Model, batch: Batch, labels: Strings, seen: set[str]) -> Evaluation:
@@ -22,8 +22,7 @@ def evaluate(pipeline: Pipeline, model: Model, batch: Batch, labels: Strings, se
 
 def evaluate_stream(
     pipeline: Pipeline,
-    model: Model | None,
-    examples: Examples,
+    start: State | None,
     batch: Batch,
     labels: Strings,
     seen: set[str],
@@ -34,11 +33,11 @@ def evaluate_stream(
     progress: Callable[[int], None] = lambda scored: None,
 ) -> Evaluation:
     """`progress` is told how many records have been scored."""
-    # Scoring at rest should not wait for scikit-learn and Numba to load.
+    # Scoring at rest should not wait for the training libraries to load.
     from hullwatch.offline.stream_evaluation import replay
 
     records = batch, _classes(pipeline, labels)
-    verdicts, retrains = replay(pipeline, model, examples, records, fraction, every, choose == "asked", progress)
+    verdicts, retrains = replay(pipeline, start, records, fraction, every, choose == "asked", progress)
     return replace(_scored(pipeline, verdicts, labels, seen), retrains=retrains)
 
 

@@ -32,7 +32,7 @@ class Evaluation:
 
     @property
     def right(self) -> Bools:
-        return np.asarray(self.verdicts.classes == self.truth, bool)
+        return np.asarray(self.verdicts.closest_classes == self.truth, bool)
 
     @property
     def attacks(self) -> Bools:
@@ -40,7 +40,7 @@ class Evaluation:
 
     def figures(self) -> dict[str, Any]:
         """Rates are fractions, or None where there is nothing to count."""
-        given, alerts, attacks, right = self.verdicts.classes, self.verdicts.alerts, self.attacks, self.right
+        given, alerts, attacks, right = self.verdicts.closest_classes, self.verdicts.alerts, self.attacks, self.right
         classes, columns = _ordered(self.truth), _ordered(np.concatenate([self.truth, given]))
         truly, said = ({name: side == name for name in columns} for side in (self.truth, given))
         f1 = [2 * right[truly[name]].sum() / (truly[name].sum() + said[name].sum()) for name in classes]

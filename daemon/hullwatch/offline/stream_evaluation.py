@@ -1,57 +1,54 @@
-"""Replay records as a stream, through the daemon's own training, gate and choice of labels. Nothing is stored."""
+"""Replay labelled records as a stream, through the engine and the learner that the daemon has."""
 
 from collections.abc import Callable
 from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from hullwatch.config.pipeline import NORMAL, Pipeline
-from hullwatch.data.arrays import Strings
+from hullwatch.config.pipeline import Pipeline
+from hullwatch.data.arrays import Strings, id_column
 from hullwatch.data.batch import Batch
-from hullwatch.data.examples import Examples
+from hullwatch.data.label import Label
 from hullwatch.data.verdicts import Verdicts
 from hullwatch.learning.active_learning import choose
-from hullwatch.learning.fit import train
-from hullwatch.learning.gate import Judgement, judge
-from hullwatch.model.model import Model
 from hullwatch.offline.scores import Retrain
-
-RECENT = 5000
-"""Training and the gate see this many of the latest connections without a label."""
+from hullwatch.offline.simulated_daemon import SimulatedDaemon
+from hullwatch.store.state import State
 
 
 def replay(
     pipeline: Pipeline,
-    model: Model | None,
-    examples: Examples,
+    start: State | None,
     records: tuple[Batch, Strings],
     fraction: float,
     every: int,
     asked: bool,
     progress: Callable[[int], None],
 ) -> tuple[Verdicts, tuple[Retrain, ...]]:
-    """Give `every` verdicts, learn a fraction of their labels, and so on. Refused labels are left out for good."""
+    """Give `every` verdicts, learn a fraction of their labels, and so on, in a copy of the state folder `start`."""
     (batch, truth), rng = records, np.random.default_rng(0)
-    labelled, verdicts, retrains = np.zeros(len(batch), bool), [], []
-    for first in range(0, len(batch), every):
-        last = min(first + every, len(batch))
-        window, count = batch.take(slice(first, last)), round(fraction * last) - round(fraction * first)
-        verdicts.append(model.classify(window) if model else Verdicts.normal(window.reported.shape))
-        progress(last)
-        if last == len(batch) or (model and not count):
-            continue
-        picked = choose(model, window, count) if model and asked and count < every else rng.permutation(every)[:count]
-        rows = first + np.sort(picked)
-        labelled[rows] = True
-        fresh = Examples(batch.take(rows), truth[rows], *np.ones((2, len(rows)), bool))
-        taught = Examples.concatenate([replace(examples, new=np.zeros(len(examples), bool)), fresh])
-        unlabelled = batch.take(np.flatnonzero(~labelled[:last])[-RECENT:])
-        if not (model or len(unlabelled) or NORMAL in taught.classes):
-            examples = taught
-            continue
-        candidate = train(pipeline, taught, unlabelled, model, model.version + 1 if model else 1)
-        judgement = judge(pipeline, model, candidate, taught, unlabelled) if model else Judgement(True, "the first", {})
-        retrains.append(Retrain(last, len(rows), judgement.accepted, judgement.reason))
-        if judgement.accepted:
-            model, examples = candidate, taught
+    # The ids of another file may be those of the stored labels.
+    batch = replace(batch, ids=id_column([f"replayed-{row}" for row in range(len(batch))]))
+    verdicts, retrains = [], []
+    with TemporaryDirectory() as folder, State(Path(folder), pipeline, create=True) as state:
+        if start:
+            start.db.backup(state.db)
+            if number := start.models.current_number():
+                state.models.write(start.models.load(pipeline, number))
+        daemon = SimulatedDaemon(pipeline, state)
+        for first in range(0, len(batch), every):
+            last = min(first + every, len(batch))
+            window, count = batch.take(slice(first, last)), round(fraction * last) - round(fraction * first)
+            verdicts.append(daemon.score(window).verdicts)
+            progress(last)
+            if last == len(batch) or not count:
+                continue
+            model = daemon.engine.model
+            rows = choose(model, window, count) if model and asked and count < every else rng.permutation(every)[:count]
+            labels = [Label(window.ids[row], truth[first + row], batch=f"after-{last}") for row in np.sort(rows)]
+            daemon.label(labels, window.take(rows))
+            judged = [version for version in daemon.settle() if version.batches]
+            retrains += [Retrain(last, len(rows), each.status == "accepted", each.reason) for each in judged]
     return Verdicts.concatenate(verdicts), tuple(retrains)

@@ -2,11 +2,12 @@
 
 import time
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from hullwatch.config.pipeline import MAX_CLASSES, Pipeline
+from hullwatch.config.pipeline import MAX_CLASSES, NORMAL, Pipeline
 from hullwatch.data.arrays import Bools
 from hullwatch.data.batch import Batch
 from hullwatch.data.label import SIGNATURE, Label, checked, new_batch
@@ -16,20 +17,18 @@ from hullwatch.formats.decoded import Decoded
 from hullwatch.model.model import Model
 from hullwatch.offline.label_queue import LabelQueue
 from hullwatch.output.verdict_documents import documents
-from hullwatch.store.sample import TrafficSample
+from hullwatch.store.label_retention import evict
 from hullwatch.store.state import State
-from hullwatch.store.training_set import evict
-
-SAMPLE = 20_000
 
 
 def store_files(pipeline: Pipeline, state: State, chunks: Iterable[tuple[str, Decoded]]) -> tuple[int, int]:
     """Store the labelled records and a sample of the others, all or nothing. Returns how many there were of each."""
-    labels, sample, batch = state.labels, TrafficSample(state.recent_db, pipeline, SAMPLE), new_batch()
+    labels, sample, batch = state.labels, state.sample.load(pipeline), new_batch()
     labelled = unlabelled = evicted_at = 0
     with state.db.transaction():
-        if state.db.mark("relearn"):
-            sample.clear()
+        state.sample.relearn_if_requested(sample)
+        earlier = sample.baseline.anchor.take(slice(0 if sample.first else None))
+        seen = replace(sample, parts=[*(sample.parts if sample.first else ()), earlier], first=True, highest_lot=1.0)
         unmatched = {id_ for _, id_ in labels.unmatched()}
         if found := list(state.recent.find(unmatched)):
             labels.attach(pipeline, Batch.concatenate([each.batch for each in found]))
@@ -48,15 +47,25 @@ def store_files(pipeline: Pipeline, state: State, chunks: Iterable[tuple[str, De
             labels.attach(pipeline, chunk.batch.take(named))
             if pipeline.records.format == "table":
                 _check_ids(name, chunk, named, labels.records.read(pipeline, ids[named].tolist()))
-            sample.offer(chunk.batch.take(~named))
+            seen.add(chunk.batch.take(~named))
             labelled, unlabelled = labelled + int(named.sum()), unlabelled + int((~named).sum())
             if labelled - evicted_at > 2 * pipeline.store.labels:
                 evicted_at = labelled
-                evict(labels, pipeline.store.labels)
-    if unlabelled:
-        sample.save()
-        state.db.set_mark("relearn", False)
+                evict(labels, pipeline.store.labels, files_only=True)
+        if labelled:
+            evict(labels, pipeline.store.labels, files_only=True)
+        if unlabelled or (sample.first and len(seen.rows())):
+            seen.close(time.time())
+            sample = seen
+        elif labelled and sample.first and not len(sample.baseline.anchor):
+            sample.restart(first=not _has_normal_rows(state))
+        state.sample.save(sample)
     return labelled, unlabelled
+
+
+def _has_normal_rows(state: State) -> bool:
+    """With these, the daemon need not take its first traffic for normal."""
+    return bool(state.db.value("SELECT 1 FROM labels WHERE class = ? AND NOT live", NORMAL))
 
 
 def _check_ids(file: str, chunk: Decoded, named: Bools, stored: Batch) -> None:
@@ -87,5 +96,5 @@ def remember_files(pipeline: Pipeline, state: State, model: Model, chunks: Itera
             state.recent.add(decided, pipeline.store.megabytes)
             if decided.alerts.any():
                 state.review.add(decided.take(decided.alerts), partial(documents, pipeline, model))
-    queue.offer(TrafficSample(state.recent_db, pipeline).batch)
+    queue.offer(state.sample.load(pipeline).previous)
     queue.renew(model)

@@ -31,6 +31,7 @@ class Own(Decision):
     sensors: dict[str, Decision]
     novel: bool
     correction: int = 0
+    nearest: str = ""
     missing: list[str] | None = None
     incident: str | None = None
     suppressed: bool = False

@@ -53,7 +53,13 @@ def _own(pipeline: Pipeline, verdicts: Verdicts) -> list[Own]:
     names = list(pipeline.sensors)
     decisions = map(map, repeat(Decision), verdicts.sensor_classes.T.tolist(), _rounded(verdicts.sensor_confidence.T))
     sensors = map(dict, map(zip, repeat(names), zip(*decisions, strict=True)))
-    rest = verdicts.model.tolist(), sensors, verdicts.novel.tolist(), verdicts.correction.tolist()
+    rest = (
+        verdicts.model.tolist(),
+        sensors,
+        verdicts.novel.tolist(),
+        verdicts.correction.tolist(),
+        verdicts.nearest.tolist(),
+    )
     found = list(map(Own, verdicts.classes.tolist(), _rounded(verdicts.confidence), *rest))
     for own in (found[row] for row in np.flatnonzero((verdicts.sensor_classes == "").any(axis=1))):
         own.missing = [name for name in names if not own.sensors[name].class_]

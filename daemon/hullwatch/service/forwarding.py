@@ -8,7 +8,7 @@ from hullwatch.data.label import Label
 from hullwatch.data.scored_batch import ScoredBatch
 from hullwatch.errors import HullwatchError
 from hullwatch.service.label_matcher import LabelMatcher, TrainerClient
-from hullwatch.store.label_log import LabelStore
+from hullwatch.store.label_log import LabelLog
 from hullwatch.store.packing import pack, pack_batch, unpack, unpack_batch
 from hullwatch.transport.kafka.label_topic import send_labels
 from hullwatch.transport.kafka.producer import Producer
@@ -17,7 +17,9 @@ MESSAGE_BYTES = 1 << 19
 
 
 class Forwarder:
-    def __init__(self, pipeline: Pipeline, producer: Producer, labels: LabelStore, *, samples: bool) -> None:
+    refreshing = False
+
+    def __init__(self, pipeline: Pipeline, producer: Producer, labels: LabelLog, *, samples: bool) -> None:
         self._pipeline, self._producer, self._labels, self._samples = pipeline, producer, labels, samples
         self._forwarded: list[str] = []
 
@@ -28,9 +30,11 @@ class Forwarder:
     def alerts(self, decided: ScoredBatch) -> None:
         self._send(b"alerts", decided)
 
-    def undecided(self, batch: Batch) -> None:
-        if self._samples:
+    def observe(self, batch: Batch, *, has_model: bool) -> int:
+        """The trainer gets every connection for its first model, and afterwards a sample."""
+        if self._samples and not has_model:
             self._send(b"undecided", batch)
+        return len(batch)
 
     def sample(self, decided: ScoredBatch) -> None:
         if self._samples:
@@ -69,9 +73,11 @@ def receive(pipeline: Pipeline, kind: bytes | None, data: bytes, archive: LabelM
     widths = (len(pipeline.numbers), len(pipeline.categories), len(pipeline.sensors))
     if [a.shape for a in (batch.numbers, batch.categories.codes, batch.reported)] != [(len(batch), n) for n in widths]:
         raise HullwatchError("A scorer sent other features than the trainer has. Give both the same pipeline.")
+    while kind in (b"undecided", b"sample") and len(batch):
+        batch = batch.take(slice(trainer.observe(batch, has_model=kind == b"sample"), None))
     if isinstance(rows, Batch):
-        trainer.undecided(rows)
-    elif kind == b"sample":
+        return
+    if kind == b"sample":
         trainer.sample(rows)
     elif kind == b"alerts":
         archive.remember(rows)

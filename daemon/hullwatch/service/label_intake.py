@@ -2,43 +2,19 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import closing
-from dataclasses import replace
-
-import numpy as np
 
 from hullwatch.config.pipeline import Pipeline
 from hullwatch.data.label import Label
 from hullwatch.data.scored_batch import ScoredBatch
 from hullwatch.errors import HullwatchError
 from hullwatch.service.label_matcher import store_labels
-from hullwatch.store.recent import Selection
 from hullwatch.store.state import State
 from hullwatch.transport.kafka.cluster import Cluster
 from hullwatch.transport.kafka.label_topic import send_labels
 from hullwatch.transport.kafka.producer import Producer
 from hullwatch.transport.kafka.topics import topics_for
 
-MOST_SELECTED = 5000
-"""More of one flood teaches nothing more, and would crowd the training set."""
 CHUNK = 2000
-
-
-def select(state: State, selection: Selection) -> tuple[ScoredBatch | None, int]:
-    """The stored connections that a selection names, thinned evenly to `MOST_SELECTED`, and how many there are."""
-    if selection.incident:
-        if (incident := state.review.incident(selection.incident)) is None:
-            raise HullwatchError(
-                f"{state.path}: there is no incident {selection.incident} among those of the last week."
-            )
-        since, until = max(selection.since, incident.first), min(selection.until, incident.last)
-        selection = replace(selection, since=since, until=until)
-    kept, total, stride = None, 0, 1
-    for block in state.recent.select(selection):
-        more = block.take(np.arange(-total % stride, len(block), stride))
-        kept, total = ScoredBatch.concatenate([kept, more]) if kept else more, total + len(block)
-        while len(kept) > MOST_SELECTED:
-            kept, stride = kept.take(slice(None, None, 2)), stride * 2
-    return kept, total
 
 
 def send_to_kafka(pipeline: Pipeline, brokers: str, labels: Sequence[Label]) -> None:
@@ -67,7 +43,7 @@ def send_to_state(pipeline: Pipeline, state: State, labels: Sequence[Label]) -> 
 
 def match(pipeline: Pipeline, state: State, ids: Sequence[str]) -> int:
     """Give labels their connections, as a daemon would if one ran. Returns how many connections were not found."""
-    waiting = {label.id for label in state.labels.listed(ids=ids) if not label.revision}
+    waiting = {label.id for label in state.labels.listed(ids=ids) if not label.matched}
     if not (found := list(state.recent.find(waiting))):
         return len(waiting)
     decided = ScoredBatch.concatenate(found)

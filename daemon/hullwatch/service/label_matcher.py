@@ -28,13 +28,17 @@ log = logging.getLogger(__name__)
 class TrainerClient(Protocol):
     """What a scorer tells the trainer, in the same process or over Kafka."""
 
-    def labelled(self, decided: ScoredBatch) -> None: ...
+    def labelled(self, scored: ScoredBatch) -> None: ...
 
-    def alerts(self, decided: ScoredBatch) -> None: ...
+    def alerts(self, scored: ScoredBatch) -> None: ...
 
-    def undecided(self, batch: Batch) -> None: ...
+    @property
+    def refreshing(self) -> bool: ...
 
-    def sample(self, decided: ScoredBatch) -> None: ...
+    def observe(self, batch: Batch, *, has_model: bool) -> int:
+        """Take connections that are about to be scored, up to the next refresh. Returns their number."""
+
+    def sample(self, scored: ScoredBatch) -> None: ...
 
     def signatures(self, labels: Sequence[Label]) -> None: ...
 
@@ -44,6 +48,8 @@ def store_labels(state: State, pipeline: Pipeline, labels: Sequence[Label]) -> d
     refused, records = {}, {}
     for place, label in enumerate(labels):
         try:
+            if label.label is not None and not pipeline.is_label(label.class_ or label.label):
+                raise HullwatchError(f"{label.label!r} means that there is no label. Give a class, or null to retract.")
             if label.record is not None:
                 records[place] = record_from(pipeline, str(label.id), label.record)
         except HullwatchError as error:
@@ -58,27 +64,27 @@ def store_labels(state: State, pipeline: Pipeline, labels: Sequence[Label]) -> d
 
 
 class LabelMatcher:
-    def __init__(self, pipeline: Pipeline, state: State, outbox: TrainerClient, metrics: Metrics) -> None:
-        self._pipeline, self._state, self._outbox, self._metrics = pipeline, state, outbox, metrics
+    def __init__(self, pipeline: Pipeline, state: State, trainer: TrainerClient, metrics: Metrics) -> None:
+        self._pipeline, self._state, self._trainer, self._metrics = pipeline, state, trainer, metrics
         self.unmatched: dict[str, None] = {}
         self._looked_up, self._counted = 0, state.labels.ever_stored()
         self._news = Every(60)
         self._measure()
 
-    def remember(self, decided: ScoredBatch) -> None:
+    def remember(self, scored: ScoredBatch) -> None:
         """Keep connections whose verdicts have been delivered."""
-        self._state.recent.add(decided, self._pipeline.store.megabytes)
-        if decided.alerts.any():
-            self._outbox.alerts(decided.take(decided.alerts))
-        if self.unmatched and (named := self.unmatched.keys() & decided.batch.ids.tolist()):
-            self.found(decided.take(np.array([id_ in named for id_ in decided.batch.ids.tolist()])))
+        self._state.recent.add(scored, self._pipeline.store.megabytes)
+        if scored.alerts.any():
+            self._trainer.alerts(scored.take(scored.alerts))
+        if self.unmatched and (named := self.unmatched.keys() & scored.batch.ids.tolist()):
+            self.found(scored.take(np.array([id_ in named for id_ in scored.batch.ids.tolist()])))
         self._measure()
 
-    def found(self, decided: ScoredBatch) -> None:
+    def found(self, scored: ScoredBatch) -> None:
         """Hand on labelled connections. A fusion centre's have no features to learn from."""
-        if len(decided := decided.take(np.flatnonzero(decided.batch.reported.any(axis=1)))):
-            self._outbox.labelled(decided)
-            for id_ in decided.batch.ids.tolist():
+        if len(scored := scored.take(np.flatnonzero(scored.batch.reported.any(axis=1)))):
+            self._trainer.labelled(scored)
+            for id_ in scored.batch.ids.tolist():
                 self.unmatched.pop(id_, None)
         self._metrics.unmatched.set(len(self.unmatched))
 
@@ -110,6 +116,6 @@ class LabelMatcher:
         self._metrics.dropped.inc(len(ids))
 
     def _measure(self) -> None:
-        for kind, shelf in (("alerts", self._state.recent.alerts), ("others", self._state.recent.others)):
-            self._metrics.stored.labels(kind).set(shelf.size())
-            self._metrics.reach.labels(kind).set(shelf.oldest() or np.nan)
+        for kind, store in (("alerts", self._state.recent.alerts), ("others", self._state.recent.others)):
+            self._metrics.stored.labels(kind).set(store.size())
+            self._metrics.reach.labels(kind).set(store.oldest() or np.nan)

@@ -15,6 +15,7 @@ from hullwatch.service.label_matcher import LabelMatcher, TrainerClient
 from hullwatch.service.metrics import Metrics
 from hullwatch.service.pace import Every
 from hullwatch.service.publishing import Decide
+from hullwatch.service.refresh_barrier import RefreshBarrier
 from hullwatch.service.serving import Serving
 from hullwatch.transport.intake import Arrivals, Intake
 from hullwatch.transport.interfaces import Commit, Sink
@@ -45,13 +46,12 @@ class Scorer:
     ) -> None:
         self._pipeline, self.intake, self._decide, self._serving = pipeline, intake, decide, serving
         self._sink, self._archive, self._outbox, self._metrics = sink, archive, outbox, metrics
-        self._held: list[Batch] = []
-        """Connections that wait for the first model, which is learned from them."""
+        self._barrier = RefreshBarrier(outbox)
         self._assistant = serving.assistant if assisted and pipeline.train.device == "cpu" else None
         self._unfinished: deque[tuple[Model, Batch]] = deque()
-        self._finished = 0
+        self._read = self._finished = 0
         self._marks: deque[tuple[int, Commit]] = deque()
-        """Each with the number of batches that must be finished first."""
+        """Each with the number of connections that must be finished first."""
         self._decided: list[ScoredBatch] = []
         self._session, self._lost = intake.session, 0
         self._rng = np.random.default_rng(0)
@@ -61,31 +61,36 @@ class Scorer:
 
     def step(self, timeout: float) -> None:
         began, model = time.monotonic(), self._serving.model
-        full = model is None and sum(map(len, self._held)) >= self._pipeline.baseline.connections
-        arrivals = self.intake.poll(BATCH_SECONDS if self._unfinished else timeout, paused=full)
+        full = self._barrier.closed or (model is None and len(self._barrier) >= self._pipeline.baseline.connections)
+        arrivals = self.intake.poll(BATCH_SECONDS if self._unfinished or full else timeout, paused=full)
         if self._session != self.intake.session:
-            self._session, self._held = self.intake.session, []
+            self._read -= len(self._barrier)
+            self._marks = deque(mark for mark in self._marks if mark[0] <= self._read)
+            self._session, self._barrier = self.intake.session, RefreshBarrier(self._outbox)
         batches = [*arrivals.whole, *self._undecided(arrivals)]
         self._note(arrivals)
-        if model is None:
-            self._held += batches
-            for batch in batches:
-                self._outbox.undecided(batch)
-        elif batches := self._held + batches:
-            self._held, batch = [], Batch.concatenate(batches)
-            self.read_until = float(batch.flows.sent.max())
-            self._unfinished.append((model, batch))
-            if self._assistant:
-                self._assistant.start(model, batch)
+        self._read += sum(map(len, batches))
+        self._barrier.add(batches)
+        self._release(wait=len(self._barrier) >= TRICKLE or any(self.intake.source.lag.values()))
         self.finish(at_once=False)
         if model and 0 < sum(map(len, batches)) < TRICKLE and not any(self.intake.source.lag.values()):
             time.sleep(max(began + BATCH_SECONDS - time.monotonic(), 0))
 
     def finish(self, *, at_once: bool) -> None:
         """Publish the verdicts of the batches so far, in their order."""
+        if at_once:
+            self._release(wait=False)
         while self._unfinished and (at_once or not self._can_wait()):
             self._decided.append(self._decide(*self._unfinished.popleft()))
-            self._finished += 1
+            self._finished += len(self._decided[-1])
+
+    def _release(self, *, wait: bool) -> None:
+        model = self._serving.model
+        if (batch := self._barrier.release(has_model=model is not None, wait=wait)) and model:
+            self.read_until = float(batch.flows.sent.max())
+            self._unfinished.append((model, batch))
+            if self._assistant:
+                self._assistant.start(model, batch)
 
     def _can_wait(self) -> bool:
         """Batches come unevenly. With a few of them in hand, neither process has to wait for the other."""
@@ -101,12 +106,12 @@ class Scorer:
             self._metrics.last_progress.set_to_current_time()
 
     def commit(self) -> None:
-        """Call once every finished connection is remembered. A mark waits for the batches that came before it."""
+        """Call once every finished connection is remembered. A mark waits for the connections that came before it."""
         if self._assistant:
             self._assistant.rest()
         source = self.intake.source
-        if not self._held:
-            self._marks.append((self._finished + len(self._unfinished), self.intake.mark()))
+        if not self._marks or self._marks[-1][0] < self._read:
+            self._marks.append((self._read, self.intake.mark()))
         while self._marks and self._marks[0][0] <= self._finished:
             self._marks.popleft()[1]()
         if not any(source.lag.values()) and not source.trouble():

@@ -1,4 +1,4 @@
-"""The learning half of the daemon: it takes what scorers report, and puts models and corrections into service."""
+"""The learning half of the daemon: it drives the learner, and puts its models and overrides into service."""
 
 import logging
 import time
@@ -11,23 +11,20 @@ from hullwatch.config.pipeline import Pipeline
 from hullwatch.data.batch import Batch
 from hullwatch.data.label import Label
 from hullwatch.data.scored_batch import ScoredBatch
-from hullwatch.errors import HullwatchError
-from hullwatch.learning.drift import Drift
-from hullwatch.model.model import require_device
-from hullwatch.model.overrides import Overrides
+from hullwatch.learning.jobs import Job, Outcome
 from hullwatch.offline.label_queue import LabelQueue
 from hullwatch.output.verdict_documents import documents
-from hullwatch.service.feedback import Feedback
 from hullwatch.service.metrics import Metrics
 from hullwatch.service.pace import Every
-from hullwatch.service.retrainer import Retrainer
 from hullwatch.service.serving import Serving
-from hullwatch.store.sample import TrafficSample
+from hullwatch.service.training_worker import TrainingWorker
+from hullwatch.store.model_store import Version
 from hullwatch.store.state import State
+from hullwatch.store.stored_learner import StoredLearner
 
-RENEWAL_SECONDS = 15
-LONE_ALERTS = 3
-"""An incident this small may be an oddity of normal traffic, and may enter the baseline. A larger one never does."""
+QUEUE_SECONDS = 15
+OVERRIDE_SECONDS = 0.5
+SAVE_SECONDS = 60
 
 log = logging.getLogger(__name__)
 
@@ -41,101 +38,132 @@ class Trainer:
         announce: Callable[[str, bytes], None],
         metrics: Metrics,
     ) -> None:
-        """`announce` tells other scorers of a model or of corrections."""
-        self._pipeline, self._state, self._serving, self._announce, self._metrics = (
-            pipeline,
-            state,
-            serving,
-            announce,
-            metrics,
-        )
-        self._sample, self._drift, self._queue = (
-            TrafficSample(state.recent_db, pipeline),
-            Drift(),
-            LabelQueue(pipeline, state),
-        )
-        self._feedback = Feedback(pipeline, state.labels, self._drift, self._correct, metrics)
-        self._retrainer = Retrainer(pipeline, state, self._sample, metrics)
-        self._renewal, self._saving, self._news = Every(RENEWAL_SECONDS), Every(300, at_once=False), Every(10)
-        self._reported = -1
-        self._follow_current()
+        """`announce` tells other scorers of a model or of overrides."""
+        self._pipeline, self._state, self._serving, self._metrics = pipeline, state, serving, metrics
+        self._announce = announce
+        self._stored = StoredLearner(pipeline, state, time.time())
+        self._learner, self._worker = self._stored.learner, TrainingWorker()
+        self._queue = LabelQueue(pipeline, state)
+        self._queueing, self._overriding, self._reporting = Every(QUEUE_SECONDS), Every(OVERRIDE_SECONDS), Every(10)
+        self._saving = Every(SAVE_SECONDS, at_once=False)
+        self._overridden: tuple[int, int] | None = None
+        """The model and the revision of the labels that the overrides in service were made for."""
+        self._reported, self._saved, self._classes = -1, self._learner.sample.count, set(state.labels.classes())
+        self._serve()
 
-    def labelled(self, decided: ScoredBatch) -> None:
-        self._state.labels.attach(self._pipeline, decided.batch, decided.verdicts.classes.tolist())
+    @property
+    def refreshing(self) -> bool:
+        return self._learner.refreshing
 
-    def alerts(self, decided: ScoredBatch) -> None:
+    def observe(self, batch: Batch, *, has_model: bool) -> int:
+        return self._learner.observe(batch, time.time())
+
+    def labelled(self, scored: ScoredBatch) -> None:
+        self._state.labels.attach(self._pipeline, scored.batch, scored.verdicts.classes.tolist())
+
+    def alerts(self, scored: ScoredBatch) -> None:
         if model := self._serving.model:
-            self._state.review.add(decided, partial(documents, self._pipeline, model))
+            self._state.review.add(scored, partial(documents, self._pipeline, model))
 
     def signatures(self, labels: Sequence[Label]) -> None:
         self._state.labels.add(self._pipeline, labels)
 
-    def undecided(self, batch: Batch) -> None:
-        """Take connections that wait for the first model, which is learned from them."""
-        if self._serving.model is None:
-            self._sample.offer(batch)
-
-    def sample(self, decided: ScoredBatch) -> None:
-        """Take a glimpse of the traffic. An attack that goes on must not become the new normal."""
-        if decided := decided.take(np.flatnonzero(decided.batch.reported.all(axis=1))):
-            self._drift.observe_novelty(decided.verdicts.novel)
-            self._queue.offer(decided.batch)
-            lone = np.array(self._state.review.sizes(decided.incidents)) <= LONE_ALERTS
-            odd = decided.alerts & decided.verdicts.novel & (lone | self._retrainer.relearning)
-            self._sample.offer(decided.batch.take(~decided.verdicts.alerts | odd))
+    def sample(self, scored: ScoredBatch) -> None:
+        """Update drift and the label queue."""
+        if scored := scored.take(np.flatnonzero(scored.batch.reported.all(axis=1))):
+            self._learner.drift.observe_novelty(scored.verdicts.novel)
+            self._queue.offer(scored.batch)
 
     def step(self) -> None:
-        if self._state.db.mark("relearn") and not self._retrainer.relearning:
-            log.info("Forgetting the baseline. The current model serves until a new one is learned.")
-            self._sample.clear()
-            self._retrainer.relearning = True
-        self._retrainer.step()
-        self._follow_current()
-        self._feedback.step()
-        for signal in self._drift.detected():
+        now, learner = time.time(), self._learner
+        self._stored.sync(now)
+        if (job := self._worker.job) and (result := self._worker.result()) is not None:
+            self._finish(job, result, now)
+        self._serve()
+        for signal in learner.drift.detected():
             log.info("The rate of %s has changed.", signal)
             self._metrics.drift.labels(signal).inc()
-            self._retrainer.hurry()
-        if self._serving.model and self._renewal.due():
-            self._queue.renew(self._serving.model)
-            self._renewal.postpone(RENEWAL_SECONDS if self._state.review.queue() else 1)
-        if self._saving.due():
-            self._sample.save()
-        if (progress := self.learning()) and self._sample.offered != self._reported and self._news.due():
-            self._reported = self._sample.offered
+            learner.schedule.hurry(now)
+        if self._worker.job is None and (job := self._stored.next_job(now)):
+            self._worker.start(job)
+        self._worker.keep_warm(learner.model is None or len(learner.waiting) >= self._pipeline.retrain.min_labels)
+        if learner.model and self._queueing.due():
+            self._queue.renew(learner.model)
+            self._queueing.postpone(QUEUE_SECONDS if self._state.review.queue() else 1)
+        if self._saved != learner.sample.count and self._saving.due():
+            self._saved = learner.sample.count
+            self._stored.save()
+        if (progress := self.learning()) and learner.sample.count != self._reported and self._reporting.due():
+            self._reported = learner.sample.count
             log.info("%s.", progress.capitalize())
 
     def learning(self) -> str | None:
         """How far along the baseline is, while it is being learned."""
-        if self._serving.model and not self._retrainer.relearning:
+        sample, wanted = self._learner.sample, self._pipeline.baseline.connections
+        if self._learner.model and not sample.first:
             return None
-        seen, wanted = self._sample.offered, self._pipeline.baseline.connections
-        self._metrics.baseline.set(min(seen / wanted, 1))
-        return f"learning the baseline: {min(seen, wanted):,} of {wanted:,} connections"
+        seen = min(sample.count, wanted) if sample.first else wanted
+        self._metrics.baseline.set(seen / wanted)
+        return f"learning the baseline: {seen:,} of {wanted:,} connections"
 
     def close(self) -> None:
-        self._retrainer.close()
-        self._sample.save()
+        self._worker.close()
+        self._stored.save()
 
-    def _follow_current(self) -> None:
-        """Serve the model that the state folder calls current, whether a retrain or a rollback made it so."""
-        models, serving = self._state.models, self._serving
-        while (number := models.current_number()) and number != (serving.model and serving.model.version):
-            require_device(self._pipeline)
-            try:
-                model = models.load(self._pipeline, number)
-            except HullwatchError as error:
-                log.error("%s Going back to the model before it; no label is lost.", error)
-                self._metrics.damaged.inc()
-                models.discard_current()
-                continue
-            serving.swap(model)
-            if self._retrainer.began:
-                self._metrics.retrain_seconds.set(time.monotonic() - self._retrainer.began)
-                self._retrainer.began = 0.0
-            self._announce("model", models.path(number).read_bytes())
-            self._feedback.start(model)
+    def _finish(self, job: Job, result: Outcome | str, now: float) -> None:
+        if isinstance(result, str):
+            self._metrics.retrains.labels("failed").inc()
+            pause = self._learner.schedule.failed(now)
+            log.error("Retraining failed, and will be tried again in %.0f s: %s", pause, result)
+        elif (version := self._stored.commit(job, result, now)) is None:
+            log.info("Dropping a candidate, because the model was rolled back while it trained.")
+        else:
+            self._serve()
+            self._metrics.retrain_seconds.set(time.monotonic() - self._worker.began)
+            self._metrics.retrains.labels(version.status).inc()
+            self._report(version)
 
-    def _correct(self, corrections: Overrides) -> None:
-        self._serving.engine.overrides = corrections
-        self._announce("corrections", corrections.dump())
+    def _report(self, version: Version) -> None:
+        if version.status == "accepted":
+            log.info("Model %d is accepted. %s", version.number, version.reason)
+            return
+        log.warning(
+            "Model %d is refused. %s",
+            version.number,
+            " ".join([version.reason, *(f"{each}." for each in version.examples)]),
+        )
+        if set(version.batches).isdisjoint(self._learner.waiting.batches):
+            batches = ", ".join(version.batches[:10])
+            log.warning("In quarantine until `hullwatch labels release` or `retract`: the label batches %s.", batches)
+        else:
+            log.info("Its batches will be tried apart, so that an honest one does not suffer for its neighbour.")
+
+    def _serve(self) -> None:
+        """Serve the learner's model, whether a retrain or a rollback made it current, and its overrides."""
+        learner, metrics = self._learner, self._metrics
+        metrics.damaged.inc(self._stored.damaged_models)
+        self._stored.damaged_models = 0
+        if (model := learner.model) and model is not self._serving.model:
+            self._serving.swap(model)
+            self._announce("model", self._state.models.path(model.version).read_bytes())
+            self._overriding.postpone(0)
+        if self._overridden != (moment := (model.version if model else 0, learner.revision)) and self._overriding.due():
+            self._overridden = moment
+            if overrides := learner.overrides():
+                self._serving.engine.overrides = overrides
+                self._announce("corrections", overrides.dump())
+            self._measure_labels()
+
+    def _measure_labels(self) -> None:
+        learner, metrics = self._learner, self._metrics
+        metrics.waiting.set(len(learner.waiting) + learner.outdated)
+        metrics.quarantined.set(self._state.labels.quarantined())
+        accuracy, false_alarms, recall = learner.drift.rolling()
+        metrics.accuracy.set(accuracy)
+        metrics.false_alarms.set(false_alarms)
+        for class_, share in recall.items():
+            metrics.recall.labels(class_).set(share)
+        for name in sorted((classes := set(self._state.labels.classes())) - self._classes):
+            if news := self._pipeline.new_class_notice(name, self._classes):
+                log.info("%s", news)
+        self._classes = classes

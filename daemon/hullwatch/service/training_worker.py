@@ -1,67 +1,89 @@
-"""The daemon's handle on the training process.
+"""The training process, and the daemon's handle on it. It stays between retrains, with its libraries loaded."""
 
-The process stays between retrains, so that it has its libraries loaded and the training set in memory.
-"""
-
+import os
 import time
-from contextlib import suppress
-from dataclasses import dataclass
-from pathlib import Path
+from concurrent.futures import Future, ThreadPoolExecutor
+from queue import SimpleQueue
+from threading import Thread
 
-from hullwatch.config.pipeline import Pipeline
-from hullwatch.service.child import GONE, Child
-from hullwatch.store.model_store import Version
+from hullwatch.errors import HullwatchError
+from hullwatch.learning.jobs import Job, Outcome, run_job
+from hullwatch.service.child import GONE, Child, parent
 
 IDLE_SECONDS = 900
 TIME_LIMIT_SECONDS = 3600
 
 
-@dataclass(frozen=True)
-class Job:
-    number: int
-    parent: Version | None
-    gated: bool
-    afresh: bool = False
-    until: int | None = None
-    """The last revision to learn. A job that skips the gate must not take along labels that nobody vouched for."""
-
-
 class TrainingWorker:
-    def __init__(self, pipeline: Pipeline, folder: Path) -> None:
-        self._pipeline, self._folder = pipeline, folder
+    def __init__(self) -> None:
         self._child: Child | None = None
-        self._since = time.monotonic()
-        """When the job began, or the last one ended."""
+        # A job and its outcome are larger than the socket's buffer, and the scoring loop must not wait for them.
+        self._thread = ThreadPoolExecutor(1)
+        self._answer: Future[Outcome | str] = Future()
+        self._used = self.began = time.monotonic()
         self.job: Job | None = None
 
-    def warm(self) -> Child:
-        if self._child is None:
-            self._child, self._since = Child("hullwatch.service.training_process", niceness=10), time.monotonic()
-            self._child.channel.send((self._pipeline, self._folder))
-        return self._child
+    def keep_warm(self, needed: bool) -> None:
+        """Start the process before its first job is due, and end it once it has long had none."""
+        if needed or self.job:
+            self._running()
+        elif time.monotonic() - self._used > IDLE_SECONDS:
+            self.close()
 
     def start(self, job: Job) -> None:
-        child, self.job, self._since = self.warm(), job, time.monotonic()
-        with suppress(*GONE):  # `result` tells of a process that has died.
-            child.channel.send(job)
+        self.job, self.began = job, time.monotonic()
+        self._answer = self._thread.submit(_exchange, self._running(), job)
 
-    def result(self) -> Version | str | None:
-        """The job's version, or why it failed, or None while it runs."""
-        if self._child is None:
-            return None
-        if not self._child.channel.poll():
-            if time.monotonic() - self._since < (TIME_LIMIT_SECONDS if self.job else IDLE_SECONDS):
+    def result(self) -> Outcome | str | None:
+        """The job's outcome, or why it failed, or None while it runs."""
+        if not self._answer.done():
+            if time.monotonic() - self.began < TIME_LIMIT_SECONDS:
                 return None
             self.close()
             return f"it took more than {TIME_LIMIT_SECONDS} s"
-        self.job, self._since = None, time.monotonic()
+        self.job = None
         try:
-            result: Version | str = self._child.channel.recv()
+            return self._answer.result()
         except GONE:
-            result, self._child = f"the training process {self._child.end()}", None
-        return result
+            return f"the training process {self.close()}"
 
-    def close(self) -> None:
-        if self._child:
-            self._child.end()
-        self._child = self.job = None
+    def close(self) -> str | None:
+        """End the process. Returns how it ended."""
+        child, self._child, self.job = self._child, None, None
+        if child is None:
+            return None
+        child.kill()
+        self._thread.submit(int).result()
+        return child.end()
+
+    def _running(self) -> Child:
+        self._child, self._used = self._child or Child(__name__, niceness=10), time.monotonic()
+        return self._child
+
+
+def _exchange(child: Child, job: Job) -> Outcome | str:
+    child.channel.send(job)
+    answer: Outcome | str = child.channel.recv()
+    return answer
+
+
+def work() -> None:
+    daemon, jobs = parent(), SimpleQueue[Job]()
+
+    def listen() -> None:
+        try:
+            while True:
+                jobs.put(daemon.recv())
+        finally:
+            os._exit(0)
+
+    Thread(target=listen, daemon=True).start()
+    while True:
+        try:
+            daemon.send(run_job(jobs.get()))
+        except HullwatchError as error:
+            daemon.send(str(error))
+
+
+if __name__ == "__main__":
+    work()

@@ -1,4 +1,4 @@
-"""The features and source of each labelled connection, and the class that it was given before its label was known."""
+"""The features and ends of each labelled connection, and the class that it was given before its label was known."""
 
 from collections.abc import Sequence
 
@@ -9,13 +9,15 @@ from hullwatch.config.pipeline import Pipeline
 from hullwatch.data.addresses import Addresses
 from hullwatch.data.batch import Batch
 from hullwatch.data.categorical import Categorical
-from hullwatch.store.database import Database, among
+from hullwatch.store.database import AMONG, Database, among
 
 SCHEMA = """
 CREATE TABLE IF NOT EXISTS records (
     id TEXT PRIMARY KEY, numbers BLOB NOT NULL, categories BLOB NOT NULL, reported BLOB NOT NULL,
-    verdict TEXT NOT NULL, source_ip TEXT NOT NULL
+    verdict TEXT NOT NULL, source_ip TEXT NOT NULL, destination_ip TEXT NOT NULL DEFAULT '', destination_port REAL,
+    revision INTEGER NOT NULL DEFAULT 0
 );
+CREATE INDEX IF NOT EXISTS records_by_revision ON records (revision);
 """
 
 
@@ -26,42 +28,60 @@ class RecordStore:
 
     def merge(self, pipeline: Pipeline, batch: Batch, verdicts: Sequence[str] | None) -> list[str]:
         """Sensors at the edge each send their part, so a record gains what it lacks. Returns the ids that gained."""
-        ids = batch.ids.tolist()
-        stored = self.read(pipeline, ids)
+        stored = self.read(pipeline, batch.ids.tolist())
         gains = batch.reported & ~stored.reported
         for gained, (numbers, categories) in zip(gains.T, pipeline.spans.values(), strict=True):
             stored.numbers[gained, numbers] = batch.numbers[gained, numbers]
             stored.categories[gained, categories] = batch.categories[gained, categories]
-        rows, reported = np.flatnonzero(gains.any(axis=1)).tolist(), stored.reported | gains
-        sources = np.where(stored.flows.source_ip.known, stored.flows.source_ip.text(), batch.flows.source_ip.text())
-        categories_of = stored.categories.tolist()
+        rows = np.flatnonzero(gains.any(axis=1))
+        ids, flows = batch.ids[rows].tolist(), batch.flows.take(rows)
         self._db.executemany(
-            "INSERT INTO records VALUES (?1, ?2, ?3, ?4, ?5, ?6)"
-            " ON CONFLICT DO UPDATE SET numbers = ?2, categories = ?3, reported = ?4, source_ip = ?6",
-            (
-                (
-                    ids[row],
-                    stored.numbers[row].astype("<f8").tobytes(),
-                    msgspec.json.encode(categories_of[row]),
-                    reported[row].tobytes(),
-                    "" if verdicts is None else verdicts[row],
-                    sources[row],
-                )
-                for row in rows
+            """INSERT INTO records VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, 0) ON CONFLICT DO UPDATE SET
+            numbers = ?2, categories = ?3, reported = ?4, source_ip = max(source_ip, ?6),
+            destination_ip = max(destination_ip, ?7), destination_port = coalesce(destination_port, ?8)""",
+            zip(
+                ids,
+                map(np.ndarray.tobytes, stored.numbers[rows].astype("<f8")),
+                map(msgspec.json.encode, stored.categories[rows].tolist()),
+                map(np.ndarray.tobytes, (stored.reported | gains)[rows]),
+                ["" if verdicts is None else verdicts[row] for row in rows.tolist()],
+                flows.source_ip.tolist(),
+                flows.destination_ip.tolist(),
+                flows.destination_port.tolist(),
+                strict=True,
             ),
         )
-        return [ids[row] for row in rows]
+        return list(ids)
 
     def read(self, pipeline: Pipeline, ids: Sequence[str]) -> Batch:
         """A connection that is not stored has no sensor reported."""
-        query = """SELECT key, numbers, categories, reported, source_ip
+        query = """SELECT key, numbers, categories, reported, source_ip, destination_ip, destination_port
             FROM json_each(?) JOIN records ON records.id = value"""
         batch = Batch.unset(pipeline, ids)
         if rows := self._db.execute(query, (among(ids),)).fetchall():
-            places, numbers, categories, reported, sources = zip(*rows, strict=True)
-            at = np.array(places)
+            places, numbers, categories, reported, sources, destinations, ports = zip(*rows, strict=True)
+            at, flows = np.array(places), batch.flows
             batch.numbers[at] = np.frombuffer(b"".join(numbers), "<f8").reshape(len(at), len(pipeline.numbers))
             batch.categories[at] = Categorical.of(msgspec.json.decode(b"[%b]" % b",".join(categories)))
             batch.reported[at] = np.frombuffer(b"".join(reported), bool).reshape(len(at), -1)
-            batch.flows.source_ip[at] = Addresses.of(sources)
+            flows.source_ip[at], flows.destination_ip[at] = Addresses.of(sources), Addresses.of(destinations)
+            flows.destination_port[at] = np.array(ports, float)
         return batch
+
+    def stamp(self, ids: Sequence[str], revision: int) -> int:
+        """Note the revision at which these connections' labels changed. Returns how many of them are stored."""
+        return self._db.execute(f"UPDATE records SET revision = ? WHERE id {AMONG}", (revision, among(ids))).rowcount
+
+    def verdicts_since(self, revision: int) -> dict[str, str]:
+        return dict(self._db.execute("SELECT id, verdict FROM records WHERE revision > ?", (revision,)).fetchall())
+
+
+def features_of(pipeline: Pipeline, batch: Batch, row: int) -> dict[str, float | str]:
+    """One connection as the `record` of a label message."""
+    features: dict[str, float | str] = {}
+    for (name, sensor), reported in zip(pipeline.sensors.items(), batch.reported[row], strict=True):
+        if reported:
+            numbers, categories = pipeline.spans[name]
+            values = batch.numbers[row, numbers].tolist() + batch.categories[row, categories].tolist()
+            features.update(zip(sensor.numbers + sensor.categories, values, strict=True))
+    return features

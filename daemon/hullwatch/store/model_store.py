@@ -1,6 +1,5 @@
-"""Model versions: their files, their history, and which one is current."""
+"""Model versions: their files and their history. The newest accepted one is current."""
 
-import time
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
@@ -11,52 +10,66 @@ from hullwatch.config.pipeline import Pipeline
 from hullwatch.errors import HullwatchError
 from hullwatch.model.model import Model
 from hullwatch.model.model_file import dump, load
-from hullwatch.store.database import Database, write_whole
-from hullwatch.store.label_log import LabelStore
+from hullwatch.store.database import AMONG, Database, among, write_whole
 
-WAY_BACK = 10
-"""How many of the current model's ancestors stay on disk."""
+WAY_BACK_SECONDS = 30 * 86_400
+FILES_KEPT, FILE_BYTES = 11, 256 << 20
+"""The newest files stay, and older ones within this budget. A model without its file is trained again from the log."""
 HISTORY = 200
+"""Of older versions, only the accepted ones are kept, and without their figures."""
+SCHEMA = """
+CREATE TABLE IF NOT EXISTS models (number INTEGER PRIMARY KEY, version BLOB NOT NULL, status TEXT, created REAL);
+CREATE INDEX IF NOT EXISTS models_by_status ON models (status, created);
+"""
+
+Status = Literal["accepted", "refused", "rolled back", "damaged"]
 
 
 @dataclass(frozen=True)
 class Version:
     number: int
-    status: Literal["accepted", "refused", "rolled back", "damaged"]
+    status: Status
     parent: int | None
     """The model that was current when this one was trained."""
     revision: int
-    """The revision of the labels that it learned."""
+    """Of the label log, when its training began."""
     reason: str
     summary: dict[str, Any]
+    created: float
     figures: dict[str, Any] = field(default_factory=dict)
     """What the gate measured."""
-    created: float = field(default_factory=time.time)
+    batches: tuple[str, ...] = ()
+    """Some of the label batches that were new to it."""
+    examples: tuple[str, ...] = ()
+    """The traffic that a refused model would have changed, in words."""
 
 
 class ModelStore:
-    def __init__(self, folder: Path, db: Database, labels: LabelStore) -> None:
-        self.folder, self._db, self._labels = folder, db, labels
-        db.execute("CREATE TABLE IF NOT EXISTS models (number INTEGER PRIMARY KEY, version BLOB NOT NULL)")
+    def __init__(self, folder: Path, db: Database) -> None:
+        self.folder, self._db = folder, db
+        db.executescript(SCHEMA)
 
-    def history(self) -> list[Version]:
+    def history(self, limit: int = -1) -> list[Version]:
         """Newest first."""
-        rows = self._db.values("SELECT version FROM models ORDER BY number DESC")
-        return [msgspec.json.decode(row, type=Version) for row in rows]
+        return self._select("ORDER BY number DESC LIMIT ?", limit)
 
     def version(self, number: int) -> Version:
-        if (row := self._db.value("SELECT version FROM models WHERE number = ?", number)) is None:
+        if not (found := self._select("WHERE number = ?", number)):
             raise HullwatchError(
                 f"{self.folder}: there is no model {number}. `hullwatch models list` shows the versions."
             )
-        return msgspec.json.decode(row, type=Version)
+        return found[0]
 
     def current_number(self) -> int | None:
-        number: int | None = self._db.mark("current")
-        return number
+        return next(iter(self.way_back(1)), None)
 
     def current(self) -> Version | None:
         return None if (number := self.current_number()) is None else self.version(number)
+
+    def way_back(self, limit: int = -1) -> list[int]:
+        """The current version's number, and then those of its ancestors."""
+        query = "SELECT number FROM models WHERE +status = 'accepted' ORDER BY number DESC LIMIT ?"
+        return self._db.values(query, limit)
 
     def next_number(self) -> int:
         return int(self._db.value("SELECT coalesce(max(number), 0) + 1 FROM models"))
@@ -69,7 +82,7 @@ class ModelStore:
         if (number := number or self.current_number()) is None:
             raise HullwatchError(f"{self.folder.parent}: there is no model yet. Run `hullwatch train` first.")
         try:
-            return load(self.path(number).read_bytes(), pipeline).with_settings(pipeline)
+            return load(self.path(number).read_bytes(), pipeline)
         except (HullwatchError, FileNotFoundError) as error:
             raise HullwatchError(f"{self.path(number)}: {error}") from None
 
@@ -78,51 +91,33 @@ class ModelStore:
         write_whole(self.path(model.version), dump(model))
 
     def record(self, version: Version) -> None:
-        """Add a version to the history. An accepted one becomes current."""
+        row = version.number, msgspec.json.encode(version), version.status, version.created
+        self._db.execute("REPLACE INTO models VALUES (?, ?, ?, ?)", row)
+
+    def withdraw_after(self, number: int, status: Status) -> None:
+        for version in self._select("WHERE number > ? AND +status = 'accepted'", number):
+            self.record(replace(version, status=status))
+
+    def prune(self, now: float) -> None:
+        """The model that was current 30 days ago stays too."""
+        old, newest = self.next_number() - HISTORY, self.way_back(FILES_KEPT)
+        query = "SELECT number FROM models WHERE status = 'accepted' AND created < ? ORDER BY created DESC LIMIT 1"
+        oldest = min(self._db.value(query, now - WAY_BACK_SECONDS) or 0, old, *newest)
         with self._db.transaction():
-            self._put(version)
-            if version.status == "accepted":
-                self._db.set_mark("current", version.number)
-        self._prune()
+            self._db.execute("DELETE FROM models WHERE number < ?", (oldest,))
+            for version in self._select("WHERE number < ?1 AND number >= ?1 - ?2", old, FILES_KEPT):
+                if version.status != "accepted":
+                    self._db.execute("DELETE FROM models WHERE number = ?", (version.number,))
+                elif version.number not in newest:
+                    self.record(replace(version, summary={"rows": version.summary.get("rows", 0)}, figures={}))
+        numbers = [int(path.stem) for path in self.folder.glob("*.model") if path.stem.isdecimal()]
+        query = f"SELECT number FROM models WHERE +status = 'accepted' AND number {AMONG}"
+        accepted, size = set(self._db.values(query, among(numbers))), 0
+        for number in sorted(numbers, reverse=True):
+            size += self.path(number).stat().st_size * (number in accepted)
+            if number not in accepted or (size > FILE_BYTES and number not in newest):
+                self.path(number).unlink()
 
-    def way_back(self) -> list[Version]:
-        """The current version, and then its ancestors that are still on disk."""
-        line = [current] if (current := self.current()) else []
-        while line and len(line) <= WAY_BACK and (parent := line[-1].parent) and self.path(parent).exists():
-            line.append(self.version(parent))
-        return line
-
-    def roll_back(self, number: int | None = None) -> Version:
-        """Return to an ancestor, by default the nearest, and quarantine the labels that were learned since."""
-        with self._db.transaction():
-            line = self.way_back()
-            target = next((version for version in line[1:] if number in (None, version.number)), None)
-            if target is None:
-                choices = ", ".join(str(version.number) for version in line[1:])
-                way = f"The versions to go back to: {choices}." if choices else "There is no earlier model."
-                raise HullwatchError(f"{self.folder}: cannot roll back{f' to {number}' if number else ''}. {way}")
-            for undone in line[: line.index(target)]:
-                self._put(replace(undone, status="rolled back"))
-            self._labels.quarantine(target.revision, line[0].revision, f"model {line[0].number} was rolled back")
-            self._labels.vouch(0)
-            self._db.set_mark("current", target.number)
-        return target
-
-    def discard_current(self) -> None:
-        """Give up a model that cannot be read, for its parent. Its labels are learned again."""
-        with self._db.transaction():
-            damaged, *ancestors = self.way_back()
-            self._put(replace(damaged, status="damaged"))
-            self._db.set_mark("current", ancestors[0].number if ancestors else None)
-
-    def _put(self, version: Version) -> None:
-        self._db.execute("REPLACE INTO models VALUES (?, ?)", (version.number, msgspec.json.encode(version)))
-
-    def _prune(self) -> None:
-        kept = {self.path(version.number) for version in self.way_back()}
-        for path in self.folder.iterdir():
-            if path.suffix in (".model", ".partial") and path not in kept:
-                path.unlink()
-        for number in self._db.values("SELECT number FROM models WHERE number < ?", self.next_number() - HISTORY):
-            if self.path(number) not in kept:
-                self._db.execute("DELETE FROM models WHERE number = ?", (number,))
+    def _select(self, clause: str, *parameters: object) -> list[Version]:
+        rows = self._db.values(f"SELECT version FROM models {clause}", *parameters)
+        return [msgspec.json.decode(row, type=Version) for row in rows]

@@ -93,7 +93,8 @@ def unpack_batch(data: bytes) -> Batch:
 
 
 def unpack(data: bytes) -> ScoredBatch:
-    columns = unpack_columns(data, (*BATCH_COLUMNS, *VERDICT_COLUMNS, "times", "incidents"))
+    columns = unpack_columns(data, (*BATCH_COLUMNS, *set(VERDICT_COLUMNS) - {"nearest"}, "times", "incidents"))
+    columns.setdefault("nearest", np.full(len(columns["ids"]), "", object))  # Format 1 had none.
     verdicts = Verdicts(*(columns[name] for name in VERDICT_COLUMNS))
     # Format 1 had no risks, and gave only alerts an incident.
     risks = columns["risks"] if "risks" in columns else np.where(columns["incidents"] != "", ALERT_RISK, 0)

@@ -1,14 +1,15 @@
 """The state folder.
 
 format        the layout's version
-state.db      labels, their records, and the history of models
+state.db      labels, their records, the baseline, and the history of models
 models/       a file for each model
-recent/       recent connections, incidents and the traffic sample; traffic refills it
+recent/       recent connections, and incidents; traffic refills it
 """
 
 import fcntl
 import os
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import Self
@@ -17,14 +18,16 @@ import msgspec
 
 from hullwatch.config.pipeline import Pipeline
 from hullwatch.errors import HullwatchError
+from hullwatch.store import migrations
 from hullwatch.store.database import Database, write_whole
 from hullwatch.store.incident_store import IncidentStore
-from hullwatch.store.label_log import LabelStore
+from hullwatch.store.label_log import LabelLog
 from hullwatch.store.model_store import ModelStore
 from hullwatch.store.recent import RecentConnections
 from hullwatch.store.review import ReviewStore
+from hullwatch.store.sample_store import SampleStore
 
-FORMAT = 1
+FORMAT = 2
 
 
 def default_home() -> Path:
@@ -36,13 +39,19 @@ class State:
     def __init__(self, path: Path, pipeline: Pipeline | None = None, *, create: bool = False) -> None:
         """Open a state folder and, given a pipeline, check that the two belong together."""
         self.path = path
-        self._check_format(create)
+        found = self._format(create)
         with ExitStack() as self._open:
             self.db = self._database(path / "state.db", durable=True)
-            self.labels = LabelStore(self.db)
-            self.models = ModelStore(path / "models", self.db, self.labels)
+            if found < FORMAT:
+                with self._upgrading():
+                    migrations.from_format_1(self.db, self.recent_db)
+                    with (path / "format").open("r+") as stamp:  # In place, because it carries the lock.
+                        stamp.write(f"{FORMAT}\n")
+            self.db.execute("CREATE TABLE IF NOT EXISTS settings (pipeline BLOB NOT NULL)")
+            self.labels, self.models = LabelLog(self.db), ModelStore(path / "models", self.db)
+            self.sample = SampleStore(self.db)
             if pipeline:
-                self._check_features(pipeline)
+                self._adopt(pipeline)
             self._open = self._open.pop_all()
 
     def __enter__(self) -> Self:
@@ -60,6 +69,18 @@ class State:
             raise HullwatchError(
                 f"{self.path}: in use by another `hullwatch run` or `train`. Stop it, or choose another --state."
             ) from None
+
+    def settings(self) -> Pipeline:
+        """As much of the pipeline that last trained here as training needs."""
+        return msgspec.json.decode(self.db.value("SELECT pipeline FROM settings"), type=Pipeline)
+
+    def remember_settings(self, pipeline: Pipeline) -> None:
+        """The other sections may hold secrets."""
+        kept = {
+            name: getattr(pipeline, name) for name in ("classes", "train", "fusion", "novelty", "baseline", "store")
+        }
+        stored = msgspec.json.encode(Pipeline(pipeline.name, pipeline.sensors, **kept))
+        self.db.execute("REPLACE INTO settings (rowid, pipeline) VALUES (1, ?)", (stored,))
 
     @cached_property
     def recent_db(self) -> Database:
@@ -85,7 +106,7 @@ class State:
         self._open.callback(db.close)
         return db
 
-    def _check_format(self, create: bool) -> None:
+    def _format(self, create: bool) -> int:
         stamp = self.path / "format"
         if not stamp.exists():
             if not create:
@@ -95,17 +116,38 @@ class State:
             self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
             (self.path / "models").mkdir(mode=0o700, exist_ok=True)
             write_whole(stamp, f"{FORMAT}\n".encode())
-        elif (found := stamp.read_text(errors="replace").strip()) != str(FORMAT):
+        if (found := stamp.read_text(errors="replace").strip()) not in map(str, range(1, FORMAT + 1)):
             raise HullwatchError(
                 f"{self.path}: its format is {found[:20]!r}, and this Hullwatch reads {FORMAT}. Upgrade Hullwatch."
             )
+        return int(found)
 
-    def _check_features(self, pipeline: Pipeline) -> None:
-        layout = [[name, sensor.numbers, sensor.categories] for name, sensor in pipeline.sensors.items()]
-        if (stored := self.db.mark("features")) is None:
-            self.db.set_mark("features", msgspec.json.encode(layout))
-        elif stored != msgspec.json.encode(layout):
+    def _adopt(self, pipeline: Pipeline) -> None:
+        if not self.db.value("SELECT count(*) FROM settings"):
+            self.remember_settings(pipeline)
+        if not pipeline.extends((stored := self.settings()).sensors):
             raise HullwatchError(
                 f"{self.path}: its labels and models have other sensors or features than {pipeline.name}."
                 " Choose another --state; `hullwatch labels export` carries labels over."
             )
+        if stored.numbers != pipeline.numbers:
+            with self._upgrading():
+                migrations.add_numbers(self.db, self.recent_db, stored, pipeline)
+                self.remember_settings(msgspec.structs.replace(stored, sensors=pipeline.sensors))
+        if stored.name == migrations.UPGRADED:
+            migrations.correct_label_words(self.labels, pipeline)
+            self.remember_settings(pipeline)
+
+    @contextmanager
+    def _upgrading(self) -> Iterator[None]:
+        """Upgrades take turns, and none runs under a daemon that still writes the old layout."""
+        with ExitStack() as stack:
+            stack.callback(os.close, folder := os.open(self.path, os.O_RDONLY))
+            fcntl.flock(folder, fcntl.LOCK_EX)
+            try:
+                fcntl.flock(stack.enter_context((self.path / "format").open()), fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise HullwatchError(
+                    f"{self.path}: it needs an upgrade, and a daemon is using it. Stop that daemon first."
+                ) from None
+            yield

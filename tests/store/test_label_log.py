@@ -7,8 +7,8 @@ from hullwatch.data.batch import Batch
 from hullwatch.data.categorical import Categorical
 from hullwatch.data.label import Label, labels_in
 from hullwatch.errors import HullwatchError
+from hullwatch.store.label_retention import evict
 from hullwatch.store.state import State
-from hullwatch.store.training_set import TrainingSet, changes
 
 PIPELINE = Pipeline(
     "test", {"a": Sensor(("x",), ("kind",)), "b": Sensor(("y",))}, classes={"dos": ("smurf",)}, store=Store(labels=100)
@@ -32,8 +32,11 @@ def records(*ids, reported=(True, True)):
 
 
 def taught(store):
-    examples = changes(store, PIPELINE, 0).examples
-    return dict(zip(examples.batch.ids, examples.classes, strict=True))
+    return {label.id: label.class_ for label in store.listed() if not label.quarantine}
+
+
+def waiting(store):
+    return store.changes(PIPELINE, 0).waiting
 
 
 def teach(store, *labels):
@@ -61,44 +64,46 @@ def test_the_last_label_wins_except_that_an_analysts_outranks_a_signatures(store
     labels = [Label("c", name or None, source=source) for source, _, name in (each.partition(":") for each in given)]
     for some in [labels] if together else [[label] for label in labels]:
         teach(store, *some)
-    assert changes(store, PIPELINE, 0).examples.classes.tolist() == ([stands] if stands else [])
+    assert waiting(store).examples.classes.tolist() == ([stands] if stands else [])
 
 
 def test_a_label_waits_for_its_record_and_counts_once(store):
     store.add(PIPELINE, [Label("c", "smurf")] * 2)
-    assert ([id_ for _, id_ in store.unmatched()], store.waiting(0)) == (["c"], 0)
+    assert ([id_ for _, id_ in store.unmatched()], len(waiting(store))) == (["c"], 0)
     store.attach(PIPELINE, records("c"))
-    learned = store.revision()
+    assert (store.unmatched(), len(waiting(store))) == ([], 1)
+    store.accept(waiting(store).sequence.tolist(), 1)
     teach(store, Label("c", "smurf"))
-    assert (store.unmatched(), store.waiting(0), store.waiting(learned)) == ([], 1, 0)
+    assert len(waiting(store)) == 0
 
 
 def test_sensors_at_the_edge_each_add_their_part_of_a_record(store):
     store.add(PIPELINE, [Label("c", "smurf")])
     store.attach(PIPELINE, records("c", reported=(False, True)))
     store.attach(PIPELINE, records("c", reported=(True, False)))
-    batch = changes(store, PIPELINE, 0).examples.batch
+    batch = waiting(store).examples.batch
     assert (batch.numbers.tolist(), batch.categories.tolist(), batch.reported.all()) == ([[1.5, 2.5]], [['é"\n']], True)
 
 
-def test_quarantine_and_undo_bring_back_the_label_that_stood_before(store):
+def test_quarantine_and_undo_bring_back_the_label_that_stood_before_as_learned(store):
     teach(store, Label("c", "normal", batch="first"))
-    learned = store.revision()
+    store.accept(waiting(store).sequence.tolist(), 1)
     teach(store, Label("c", "smurf", batch="second"), Label("d", "smurf", batch="second"))
-    assert store.quarantine(learned, store.revision(), "refused") == ["second"]
-    assert (taught(store), store.waiting(learned)) == ({"c": "normal"}, 0)
-    assert store.release("second", vouched=True) == 2
-    assert taught(store) == {"c": "dos", "d": "dos"}
-    learned = store.revision()
+    store.refuse(waiting(store).sequence.tolist(), "refused")
+    assert (taught(store), len(waiting(store))) == ({"c": "normal"}, 0)
+    assert store.release("second") == 2
+    assert (taught(store), waiting(store).released.tolist()) == ({"c": "dos", "d": "dos"}, [True, True])
     store.add(PIPELINE, [Label(id_, None, batch="second") for id_ in "cd"] * 2)
-    assert (taught(store), store.waiting(learned)) == ({"c": "normal"}, 2)
+    assert [(label.id, label.class_, label.model) for label in store.listed()] == [("c", "normal", 1)]
 
 
-def test_the_bound_thins_common_labels_and_spares_rare_ones(store):
-    training_set = TrainingSet(store, PIPELINE)
+def test_the_bound_thins_common_labels_and_spares_rare_and_waiting_ones(store):
     for name, count in (("rare", 5), ("normal", 300), ("smurf", 200)):
         teach(store, *(Label(f"{name}{n}", name) for n in range(count)))
-        examples, _ = training_set.read(0)
+    assert evict(store, 100) == 0
+    store.accept(waiting(store).sequence.tolist(), 1)
+    assert (evict(store, 100), evict(store, 100)) == (406, 0)
+    examples = store.changes(PIPELINE, 0).learned.examples
     assert dict(zip(*np.unique(examples.classes, return_counts=True), strict=True)) == {
         "rare": 5,
         "normal": 47,
@@ -138,7 +143,7 @@ def test_a_bad_line_spares_its_neighbours():
 
 
 def test_a_newer_format_is_refused_and_left_untouched(tmp_path):
-    (tmp_path / "format").write_text("2\n")
+    (tmp_path / "format").write_text("3\n")
     with pytest.raises(HullwatchError, match="Upgrade Hullwatch"):
         State(tmp_path, PIPELINE, create=True)
     assert [path.name for path in tmp_path.iterdir()] == ["format"]
@@ -161,13 +166,3 @@ def test_retracted_classes_make_room_and_a_blank_class_is_no_way_around_the_limi
     assert len(store.add(PIPELINE, mistakes)) == 2
     store.add(PIPELINE, [Label(label.id, None, batch="mistake") for label in mistakes])
     assert store.add(PIPELINE, [Label("c", "worm")]) == []
-
-
-def test_vouching_covers_no_later_label_and_a_retrial_no_other_quarantine(store):
-    for id_ in ("rolled back", "refused"):
-        before = store.revision()
-        teach(store, Label(id_, "worm", batch="same"))
-        store.quarantine(before, store.revision(), id_)
-    assert store.release("same", vouched=True, why="refused") == 1
-    teach(store, Label("later", "worm"))
-    assert TrainingSet(store, PIPELINE).read(0, store.vouched())[0].batch.ids.tolist() == ["refused"]

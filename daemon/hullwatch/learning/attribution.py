@@ -1,0 +1,88 @@
+"""Which unlabelled connections are more of a labelled attack, and which are ordinary traffic that resembles it."""
+
+import numpy as np
+
+from hullwatch.data.arrays import Bools, Floats, Ints
+from hullwatch.data.batch import Batch
+from hullwatch.data.examples import Examples
+from hullwatch.data.flows import Flows
+from hullwatch.model.encoder import Encoder
+from hullwatch.model.geometry import ALIKE, evenly, nearest
+
+MOST_LABELS = 5000
+NTP_PORT = 123
+GROUP_ADDRESSES = ("224.0.0.0/4", "255.255.255.255/32", "ff00::/8")
+REPETITION = (
+    "gap_regularity",
+    "same_size_rate",
+    "destination_unanswered_rate",
+    "source_unanswered_rate",
+    "source_refused_rate",
+)
+"""The traffic windows' shares that are high for a machine at work, whatever the format."""
+MOSTLY, REPEATING = 0.7, 0.5
+"""The mean share that one channel needs, and that all channels to one port of a destination need together."""
+SIZE_TOLERANCE = 0.06
+MIX = np.uint64(0x9E3779B97F4A7C15)
+
+
+def attributed(encoder: Encoder, batch: Batch, X: Floats, labels: Examples) -> Bools:
+    """The rows that attack labels speak for, so that a few labels can take a whole attack out of the baseline.
+
+    They are machine-like, and either on a labelled channel, or look-alikes that share a label's target or come from
+    a source whose labels have several targets. People's traffic is never among them, however alike it looks,
+    and neither is time keeping or discovery, which is always machine-like.
+    """
+    attacks, normal = (
+        labels.batch.take(rows[evenly(len(rows), MOST_LABELS)])
+        for rows in (np.flatnonzero(labels.is_attack), np.flatnonzero(~labels.is_attack))
+    )
+    if not (len(attacks) and len(batch)):
+        return np.zeros(len(batch), bool)
+    flows, known = batch.flows, attacks.flows
+    gaps = nearest(X, encoder(attacks))[1]
+    from_spreader = np.isin(flows.source_ip.keys, _spreaders(known))
+    on_target = flows.destination_ip.known & np.isin(service_keys(flows), service_keys(known))
+    on_channel = on_target & np.isin(channel_keys(flows), channel_keys(known))
+    alike = gaps < np.select([on_target, from_spreader | ~known.source_ip.known.any()], [5 * ALIKE, 2 * ALIKE])
+    claimed = (on_channel | alike) & _machine_like(encoder, batch)
+    # A scan's probes differ in their ports, and in how they fail.
+    claimed |= from_spreader & _failed(flows) & (gaps < 5 * ALIKE)
+    claimed &= ~np.any([flows.destination_port == NTP_PORT, *map(flows.destination_ip.within, GROUP_ADDRESSES)], axis=0)
+    claimed[claimed] = gaps[claimed] < nearest(X[claimed], encoder(normal))[1]
+    return np.asarray(claimed)
+
+
+def service_keys(flows: Flows) -> Ints:
+    """A number for each destination and port."""
+    return np.asarray(flows.destination_ip.keys * MIX + np.nan_to_num(flows.destination_port).astype(np.uint64))
+
+
+def channel_keys(flows: Flows) -> Ints:
+    """A number for each source, destination and port."""
+    return service_keys(flows).astype(np.uint64) * MIX + flows.source_ip.keys
+
+
+def _spreaders(known: Flows) -> Ints:
+    """The sources whose labels have three targets or more, as a scanner's do, or do not say their target."""
+    _, rows = np.unique(channel_keys(known), return_index=True)
+    sources, targets = np.unique(known.source_ip.keys[rows], return_counts=True)
+    return np.append(sources[targets >= 3], known.source_ip.keys[~known.destination_ip.known])
+
+
+def _failed(flows: Flows) -> Bools:
+    return np.asarray((flows.destination_packets == 0) | (flows.refused == 1))
+
+
+def _machine_like(encoder: Encoder, batch: Batch) -> Bools:
+    """The row's channel repeats itself, or all that goes to its destination's port does, or has one size."""
+    if not len(columns := np.flatnonzero(np.isin(encoder.names, REPETITION))):
+        return np.ones(len(batch), bool)
+    repeats = np.nan_to_num(batch.numbers[:, columns]).max(axis=1)
+    channels = np.unique(channel_keys(batch.flows), return_inverse=True)[1]
+    _, services, rows = np.unique(service_keys(batch.flows), return_inverse=True, return_counts=True)
+    sizes = np.log1p(np.nan_to_num(batch.flows.source_bytes))
+    medians = sizes[np.lexsort((sizes, services))][np.cumsum(rows) - (rows + 1) // 2]
+    same_size = np.bincount(services, np.abs(sizes - medians[services]) < SIZE_TOLERANCE)
+    uniform = ((same_size >= MOSTLY * rows) | (np.bincount(services, repeats) >= REPEATING * rows)) & (rows > 3)
+    return np.asarray((np.bincount(channels, repeats) >= MOSTLY * np.bincount(channels))[channels] | uniform[services])

@@ -1,0 +1,89 @@
+"""Fit what no live label may change: the encoder, C and γ, and the idea of normal traffic.
+
+So a label about one thing leaves the verdicts on other things as they were, and retracting it restores them all.
+"""
+
+from dataclasses import replace
+from hashlib import blake2b
+
+import msgspec
+import numpy as np
+
+from hullwatch.config.pipeline import NORMAL, Pipeline
+from hullwatch.data.batch import Batch
+from hullwatch.data.examples import Examples
+from hullwatch.errors import HullwatchError
+from hullwatch.learning.attribution import attributed
+from hullwatch.learning.baseline import BaselineSample
+from hullwatch.learning.dataset import TrainingData, canonical, numbered
+from hullwatch.learning.feature_selection import allowed, chosen_by_tree
+from hullwatch.learning.fit_attacks import fit_attacks
+from hullwatch.learning.fit_novelty import fit_novelty, refit_clusters
+from hullwatch.learning.fit_view import select_parameters, view_names
+from hullwatch.learning.sampling import among
+from hullwatch.model.encoder import Encoder
+from hullwatch.model.reference import ReferenceFit
+
+
+def needs_baseline(pipeline: Pipeline, examples: Examples) -> bool:
+    """Without `train.presume_normal`, a baseline only makes up for a lack of normal labels."""
+    normal = ~examples.is_attack
+    lacking = not (normal & ~examples.live).any() and normal.sum() < pipeline.baseline.connections
+    return bool(pipeline.train.presume_normal or lacking)
+
+
+def fit_reference(
+    pipeline: Pipeline, examples: Examples, baseline: BaselineSample, cached: ReferenceFit | None
+) -> ReferenceFit:
+    """Live labels count only where there is no other normal traffic to learn from."""
+    files = examples.take(~examples.live) if examples.live.any() else examples
+    baseline = baseline if needs_baseline(pipeline, examples) else BaselineSample.empty(pipeline)
+    if not len(baseline.anchor) and NORMAL not in files.classes:
+        files = canonical(examples, pipeline.store.labels)
+    if not len(baseline.anchor) and NORMAL not in files.classes:
+        raise HullwatchError("There is no normal traffic to learn from. Add normal or unlabelled records.")
+    settings = msgspec.structs.replace(pipeline.train, device="cpu"), pipeline.numbers, pipeline.categories
+    fingerprint = _fingerprint(settings, files.classes.tolist(), files.batch, baseline.anchor)
+    rolling = _fingerprint(baseline.rolling)
+    if cached is None or (cached.fingerprint, cached.clusters_fingerprint) != (fingerprint, rolling):
+        cached = cached if cached and cached.fingerprint == fingerprint and len(baseline.rolling) else None
+        encoder = cached.encoder if cached else _fit_encoder(pipeline, files, baseline.anchor)
+        anchor = unlabelled(encoder, baseline.anchor, files)
+        data = TrainingData.of(
+            files, anchor if len(anchor) else baseline.anchor, encoder, balance=pipeline.train.balance
+        )
+        if cached is None:
+            parameters = {name: select_parameters(pipeline.train, data, name) for name in view_names(pipeline)}
+            rng = np.random.default_rng(0)
+            cached = ReferenceFit(
+                fingerprint, rolling, encoder, parameters, fit_novelty(data, rng), fit_attacks(data, rng)
+            )
+        if len(baseline.rolling):
+            novelty = refit_clusters(cached.novelty, data, encoder(unlabelled(encoder, baseline.rolling, files)))
+            cached = replace(cached, clusters_fingerprint=rolling, novelty=novelty)
+    return replace(cached, novelty=replace(cached.novelty, unseen_delays=baseline.unseen_delays))
+
+
+def unlabelled(encoder: Encoder, batch: Batch, labels: Examples) -> Batch:
+    """The rows that no label speaks for."""
+    if not (len(batch) and len(labels)):
+        return batch
+    return batch.take(~among(batch.ids, labels.batch.ids) & ~attributed(encoder, batch, encoder(batch), labels))
+
+
+def _fit_encoder(pipeline: Pipeline, files: Examples, anchor: Batch) -> Encoder:
+    rows, signed = Examples.concatenate([files, Examples.from_file(anchor, NORMAL)]), pipeline.train.kernel != "chi2"
+    encoder = Encoder.fit(pipeline.sensors, rows.batch, allowed(pipeline), signed=signed)
+    if pipeline.train.select_features:
+        kept = chosen_by_tree(encoder(rows.batch), numbered(rows)[1], encoder.features)
+        encoder = Encoder.fit(pipeline.sensors, rows.batch, kept, signed=signed)
+    return encoder
+
+
+def _fingerprint(*values: object) -> str:
+    digest = blake2b(digest_size=16)
+    for value in values:
+        if isinstance(value, Batch):
+            digest.update(np.ascontiguousarray(value.numbers).data)
+        digest.update(msgspec.msgpack.encode(value.ids.tolist() if isinstance(value, Batch) else value))
+    return digest.hexdigest()

@@ -1,0 +1,58 @@
+"""One retrain as a value, and the function that carries it out. It may run in another process."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from hullwatch.config.pipeline import Pipeline
+from hullwatch.data.batch import Batch
+from hullwatch.data.examples import Examples
+from hullwatch.learning.baseline import BaselineSample, Period
+from hullwatch.learning.dataset import canonical
+from hullwatch.learning.fit import train
+from hullwatch.learning.fit_reference import fit_reference, needs_baseline
+from hullwatch.learning.gate import Judgement, judge
+from hullwatch.learning.gate_checks import Trial
+from hullwatch.model.model import Model
+
+
+@dataclass(frozen=True)
+class Job:
+    pipeline: Pipeline
+    number: int
+    current: Model | None
+    examples: Examples
+    baseline: BaselineSample
+    periods: tuple[Period, ...]
+    """Traffic for the baseline to take in first."""
+    recent: Batch | None
+    """Traffic for the gate to try the candidate on, or None if the gate is not asked."""
+    reason: str
+    """Why it is not asked."""
+    revision: int
+    """The revision of the label log that the examples reflect."""
+    labels: tuple[int, ...]
+    """The sequence numbers of the labels that no model has learned yet."""
+    batches: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    model: Model
+    baseline: BaselineSample
+    judgement: Judgement
+
+
+def run_job(job: Job, progress: Callable[[str], None] = lambda stage: None) -> Outcome:
+    pipeline, baseline, reference = job.pipeline, job.baseline, job.current.reference if job.current else None
+    for period in job.periods:
+        if period.first:
+            baseline = BaselineSample.begun(period)
+        else:
+            reference = fit_reference(pipeline, job.examples.take(~job.examples.live), baseline, reference)
+            baseline = baseline.refreshed(period, reference, pipeline.novelty.budget)
+    model = train(pipeline, job.examples, baseline, job.current, job.number, progress, reference)
+    if job.current is None or job.recent is None:
+        return Outcome(model, baseline, Judgement(True, job.reason))
+    anchor = baseline.anchor if needs_baseline(pipeline, job.examples) else Batch.unset(pipeline)
+    examples = canonical(job.examples, pipeline.store.labels)
+    return Outcome(model, baseline, judge(Trial(job.current, model, examples, anchor, job.recent)))

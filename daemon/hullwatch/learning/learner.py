@@ -1,0 +1,159 @@
+"""The learner: traffic and labels in; training jobs, models and overrides out. It does no I/O and reads no clock.
+
+A model follows from the labels that stand and from the traffic sample, so the learner keeps no other history.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from hullwatch.config.pipeline import Pipeline
+from hullwatch.data.batch import Batch
+from hullwatch.data.examples import Examples
+from hullwatch.learning.baseline import SIZE
+from hullwatch.learning.drift import Drift
+from hullwatch.learning.fit_overrides import fit_overrides
+from hullwatch.learning.jobs import Job, Outcome
+from hullwatch.learning.schedule import Schedule
+from hullwatch.learning.standing_labels import LabelChanges, StandingLabels
+from hullwatch.learning.traffic_sample import TrafficSample
+from hullwatch.model.geometry import evenly
+from hullwatch.model.model import Model
+from hullwatch.model.overrides import Overrides
+
+SMALLEST_BASELINE = 200
+"""A quiet site gets a first model from this many connections, and a new one each time that they double."""
+MOST_SPLITS = 32
+"""How often batches that were refused together are halved, to find the honest ones among them."""
+
+
+class Learner:
+    def __init__(self, pipeline: Pipeline, sample: TrafficSample, now: float) -> None:
+        self.pipeline, self.sample = pipeline, sample
+        self.schedule, self.drift = Schedule(pipeline.retrain.every, now), Drift()
+        self.model: Model | None = None
+        self.revision = 0
+        """Of the label log, as far as it has been read."""
+        self.waiting = self._live = self._files = StandingLabels.none(pipeline)
+        self._file_ids: frozenset[str] = frozenset()
+        self._file_normal = Batch.unset(pipeline)
+        self._trained_at = self._outdated_at = 0
+        self._previewed = len(sample.baseline.anchor) if sample.first else 0
+        self._retrials: list[list[str]] = []
+        self._splits = 0
+
+    def serve(self, model: Model | None, revision: int) -> None:
+        """Take a model that was trained at this revision of the labels as the current one."""
+        self.model, self._trained_at = model, revision
+
+    def observe(self, batch: Batch, now: float) -> int:
+        """Take connections up to the next refresh of the baseline, and return their number."""
+        taken = self.sample.observe(self.pipeline, batch, now)
+        if len(self._file_normal) and not self.pipeline.train.presume_normal:
+            self.sample.closed = []
+        return taken
+
+    def update(self, changes: LabelChanges, now: float) -> None:
+        learned, judged = changes.learned, (changes.verdicts != "") & (self.revision > 0)
+        judged &= ~np.isin(changes.waiting.sequence, self.waiting.sequence)
+        self.drift.observe_labels(changes.verdicts[judged], changes.waiting.examples.classes[judged])
+        self.waiting = self.waiting.updated(changes.ids, changes.waiting)
+        self._live = self._live.updated(changes.ids, learned.take(learned.examples.live))
+        # Rows from files are many and rarely change, so they are held apart.
+        if not learned.examples.live.all() or not self._file_ids.isdisjoint(changes.ids.tolist()):
+            self._files = self._files.updated(changes.ids, learned.take(~learned.examples.live))
+            self._file_ids, normal = (
+                frozenset(self._files.ids.tolist()),
+                np.flatnonzero(~self._files.examples.is_attack),
+            )
+            self._file_normal = self._files.examples.batch.take(normal[evenly(len(normal), SIZE)])
+        self.revision, self._outdated_at = changes.revision, changes.outdated
+        if len(changes.waiting):
+            self.schedule.labels_arrived(now)
+
+    @property
+    def refreshing(self) -> bool:
+        """Whether the next connections are due to be scored with a baseline that is not trained yet."""
+        return bool(self.sample.closed) and not self.schedule.failures
+
+    @property
+    def outdated(self) -> bool:
+        """Whether the model may have learned a label that has been withdrawn."""
+        return self._outdated_at > self._trained_at
+
+    def overrides(self) -> Overrides | None:
+        if self.model is None or not self.pipeline.retrain.corrections:
+            return None
+        labels = self._live.updated(self.waiting.ids, self.waiting).examples
+        ordinary = Batch.concatenate([self.sample.baseline.anchor.take(slice(SIZE)), self._file_normal])
+        recent = self.sample.recent().take(slice(SIZE // 2 if len(self.sample.baseline.anchor) else 0))
+        return fit_overrides(self.model, labels.take(labels.live), ordinary, recent, self.revision)
+
+    def next_job(self, number: int, now: float) -> Job | None:
+        """The retrain that is due. What needs no gate goes first, so that the gate judges the new labels alone."""
+        due = self.schedule.due(now)
+        if self.schedule.failures and not due:
+            return None
+        if due and self.sample.first and (self.model is None or self._previewed):
+            self._preview(now)
+        waiting, nothing = self.waiting, self.waiting.take(np.zeros(0, int))
+        if self.sample.closed:
+            return self._job(number, nothing, "The baseline was refreshed." if self.model else "The first model.")
+        if self.model is None:
+            has_normal = not all(each.examples.is_attack.all() for each in (waiting, self._live, self._files))
+            ready = due and (has_normal or len(self.sample.baseline.anchor))
+            return self._job(number, waiting if has_normal else nothing, "The first model.") if ready else None
+        if not (due or self._retrials):
+            return None
+        if waiting.released.any():
+            return self._job(number, waiting.take(waiting.released), "Not judged, because a user released its labels.")
+        if self.outdated:
+            return self._job(number, nothing, "Not judged, because labels were only withdrawn.")
+        while self._retrials:
+            if group := waiting.take(np.isin(waiting.batches, self._retrials.pop())):
+                return self._job(number, group)
+        self._splits = 0
+        return self._job(number, waiting) if len(waiting) >= self.pipeline.retrain.min_labels else None
+
+    def requested_job(self, number: int) -> Job:
+        """A retrain on every label, without the gate."""
+        reason = "Not judged, because a user asked for it." if self.model else "The first model."
+        return self._job(number, self.waiting, reason)
+
+    def finish(self, job: Job, outcome: Outcome, now: float) -> bool:
+        """Take a job's result. Returns whether its labels belong in quarantine."""
+        self.schedule.finished(now, on_labels=not job.periods)
+        if outcome.judgement.accepted:
+            self.sample.baseline = outcome.baseline
+            self.sample.closed = [each for each in self.sample.closed if all(each is not done for done in job.periods)]
+            self.serve(outcome.model, job.revision)
+            return False
+        if len(job.batches) == 1 or self._splits == MOST_SPLITS:
+            return True
+        self._splits, half = self._splits + 1, len(job.batches) // 2
+        self._retrials += [list(job.batches[half:]), list(job.batches[:half])]
+        return False
+
+    def _preview(self, now: float) -> None:
+        count = self.sample.count
+        if count >= max(2 * self._previewed, min(SMALLEST_BASELINE, self.pipeline.baseline.connections)):
+            self._previewed = count
+            self.sample.preview(now)
+
+    def _job(self, number: int, new: StandingLabels, ungated: str = "") -> Job:
+        files = self._files.updated(new.ids, new.take(~new.examples.live))
+        live = self._live.updated(new.ids, new.take(new.examples.live))
+        examples = Examples.concatenate([files.examples, live.examples])
+        return Job(
+            self.pipeline,
+            number,
+            self.model,
+            replace(examples, new=np.isin(np.append(files.sequence, live.sequence), new.sequence)),
+            self.sample.baseline,
+            tuple(self.sample.closed),
+            None if ungated else self.sample.recent(),
+            ungated,
+            self.revision,
+            tuple(new.sequence.tolist()),
+            tuple(dict.fromkeys(new.batches.tolist())),
+        )

@@ -1,0 +1,125 @@
+"""Cut the traffic into periods on the records' clock, and keep a sample of each.
+
+Where a period ends and which rows it keeps depend on the records alone, and not on how they come in batches.
+"""
+
+from dataclasses import dataclass, field
+from typing import Self
+
+import numpy as np
+
+from hullwatch.config.pipeline import Pipeline
+from hullwatch.data.arrays import Floats
+from hullwatch.data.batch import Batch
+from hullwatch.learning.baseline import SIZE, YOUTH_SECONDS, BaselineSample, Period
+from hullwatch.learning.sampling import lots, sampled
+
+LARGEST_FIRST = 20_000
+"""The most rows of a first baseline."""
+QUORUM = 32
+"""So many records must agree that a period is over, so that one wrong timestamp ends none."""
+MOST_CLOSED = 8
+"""Periods that may wait for a retrain. Beyond that the older ones are skipped."""
+
+
+@dataclass
+class TrafficSample:
+    baseline: BaselineSample
+    previous: Batch
+    """The rows of the last period."""
+    parts: list[Batch]
+    """Candidates for the open period's rows."""
+    closed: list[Period] = field(default_factory=list)
+    """The periods that the baseline has not taken in yet."""
+    first: bool = True
+    """Whether the open period is to start a new baseline."""
+    count: int = 0
+    seconds: float = 0.0
+    """How long the sensors had been watched when the open period began."""
+    began: float = np.nan
+    overdue: int = 0
+    """How many of its records lie beyond its end."""
+    latest: Floats = field(default_factory=lambda: np.zeros(0))
+    """The times of the last records."""
+    highest_lot: float = 1.0
+    """A row with a higher one cannot enter the open period's sample any more."""
+
+    @classmethod
+    def empty(cls, pipeline: Pipeline) -> Self:
+        return cls(BaselineSample.empty(pipeline), Batch.unset(pipeline), [])
+
+    def observe(self, pipeline: Pipeline, batch: Batch, now: float) -> int:
+        """Take rows up to the end of the open period, and return their number."""
+        times, settings = record_times(batch, now), pipeline.baseline
+        if np.isnan(self.began) and len(batch):
+            self.began = float(times[0])
+        counts = self.count + np.arange(1, len(batch) + 1)
+        length = min(settings.every, self.seconds) if self.seconds < YOUTH_SECONDS else settings.every
+        overdue = self.overdue + np.cumsum(np.abs(times - self.began) >= length)
+        over = counts >= settings.connections
+        if not self.first:
+            over = (counts >= settings.connections // 2) & (overdue >= QUORUM)
+        if taken := int(over.argmax()) + 1 if over.any() else len(batch):
+            self.add(batch.take(slice(taken)))
+            self.overdue, self.latest = int(overdue[taken - 1]), np.append(self.latest, times[:taken])[-QUORUM:]
+        if over.any():
+            self.close(now)
+        return taken
+
+    def add(self, batch: Batch) -> None:
+        """Add rows to the open period, whatever their number and their times."""
+        self.count += len(batch)
+        self.parts.append(batch.take(batch.reported.all(axis=1) & (lots(batch.ids) <= self.highest_lot)))
+        if len(self.parts) > 200 or sum(map(len, self.parts)) > 2 * self._size:
+            self.rows()
+
+    def rows(self) -> Batch:
+        """The open period's sample so far."""
+        self.parts = [rows := sampled(Batch.concatenate([self.previous.take(slice(0)), *self.parts]), self._size)]
+        if len(rows) == self._size:
+            self.highest_lot = float(lots(rows.ids[-1:])[0])
+        return rows
+
+    def recent(self) -> Batch:
+        """Traffic as it came, attacks included, for the gate to try candidates on."""
+        return sampled(Batch.concatenate([self.previous, self.rows()]), SIZE)
+
+    def preview(self, now: float) -> None:
+        """Offer the open period as a first baseline, and go on collecting it."""
+        rows = self.rows()
+        self.closed = [Period(rows, _seconds_watched(rows, now), first=True)] if len(rows) else []
+
+    def close(self, now: float) -> None:
+        ended = float(np.median(self.latest)) if len(self.latest) else np.nan
+        if self.first:
+            self.preview(now)
+            self.seconds = self.closed[0].seconds if self.closed else 0.0
+        else:
+            self.seconds += abs(ended - self.began)
+            waiting = [*self.closed, Period(self.rows(), self.seconds, first=False)]
+            self.closed = waiting[:1] + waiting[1:][1 - MOST_CLOSED :]
+        self.previous = sampled(self.rows(), SIZE)
+        self.restart(first=False)
+        self.began = ended
+
+    def restart(self, *, first: bool) -> None:
+        """Drop the open period."""
+        self.first, self.parts, self.count, self.overdue, self.highest_lot, self.began = first, [], 0, 0, 1.0, np.nan
+
+    @property
+    def _size(self) -> int:
+        return LARGEST_FIRST if self.first else SIZE
+
+
+def record_times(batch: Batch, now: float) -> Floats:
+    """When each record was written, as nearly as its format tells."""
+    flows = batch.flows
+    return np.asarray(flows.times(now) + np.nan_to_num(flows.delay))
+
+
+def _seconds_watched(rows: Batch, now: float) -> float:
+    """Without the outermost times, which may be wrong. A format without delays has no youth."""
+    if np.isnan(rows.flows.delay).all():
+        return YOUTH_SECONDS
+    early, late = np.quantile(record_times(rows, now), [0.01, 0.99], method="nearest")
+    return float(late - early)

@@ -1,0 +1,22 @@
+"""The part of a model that no label on running traffic changes."""
+
+from dataclasses import dataclass
+
+from hullwatch.model.encoder import Encoder
+from hullwatch.model.known_attacks import KnownAttacks
+from hullwatch.model.novelty import NoveltyModel
+
+
+@dataclass(frozen=True, eq=False)
+class ReferenceFit:
+    """Fitted on labelled files and on the baseline. A model carries it only so that a retrain need not fit it again."""
+
+    fingerprint: str
+    """Of the settings, the files' rows and the baseline's anchor, which decide all but the clusters."""
+    clusters_fingerprint: str
+    """Of the baseline's rolling part, which the clusters also cover."""
+    encoder: Encoder
+    parameters: dict[str, tuple[float, float]]
+    """C and γ for each view."""
+    novelty: NoveltyModel
+    attacks: KnownAttacks

@@ -1,0 +1,109 @@
+"""Bring what an earlier release stored up to the present format. A step that is interrupted can be run again."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import msgspec
+import numpy as np
+
+from hullwatch.config.pipeline import NORMAL, Pipeline
+from hullwatch.config.sections import Sensor
+from hullwatch.data.batch import Batch
+from hullwatch.learning.baseline import YOUTH_SECONDS, BaselineSample, Period
+from hullwatch.learning.traffic_sample import TrafficSample
+from hullwatch.store.database import AMONG, Database, among
+from hullwatch.store.label_log import LabelLog
+from hullwatch.store.packing import pack, unpack, unpack_batch
+from hullwatch.store.sample_store import SampleStore
+
+UPGRADED = "upgraded.from.format.1"
+"""The name in the stored settings until the folder has been opened with its pipeline."""
+
+
+def from_format_1(db: Database, recent_db: Database) -> None:
+    """Format 1 told learned labels from waiting ones by revisions, and kept single values in a table of marks."""
+    if not db.value("SELECT 1 FROM pragma_table_info('labels') WHERE name = 'revision'"):
+        return
+    marks = dict(db.execute("SELECT name, value FROM marks").fetchall())
+    _move_sample(db, recent_db, marks)
+    db.execute("CREATE TABLE IF NOT EXISTS label_revisions (latest INTEGER NOT NULL, outdated INTEGER NOT NULL)")
+    db.execute("CREATE TABLE IF NOT EXISTS settings (pipeline BLOB NOT NULL)")
+    latest, fact = marks.get("revision", 0) + 1, "json_extract(CAST(version AS TEXT), '$.{}')".format
+    with db.transaction():
+        for statement in f"""
+            ALTER TABLE models ADD status TEXT; ALTER TABLE models ADD created REAL;
+            UPDATE models SET status = {fact("status")}, created = {fact("created")};
+            CREATE TEMP TABLE lineage AS
+                SELECT number, {fact("revision")} AS upto FROM models WHERE status = 'accepted';
+            ALTER TABLE labels ADD model INTEGER; ALTER TABLE labels ADD released INTEGER NOT NULL DEFAULT 0;
+            UPDATE labels SET model = (SELECT min(number) FROM lineage WHERE upto >= revision) WHERE quarantine IS NULL;
+            INSERT INTO label_revisions SELECT {latest}, coalesce(max(revision), 0) FROM labels WHERE label IS NULL;
+            UPDATE labels SET released = 1
+                WHERE model IS NULL AND quarantine IS NULL AND revision <= {int(marks.get("vouched", 0))};
+            DROP INDEX labels_by_revision; ALTER TABLE labels RENAME revision TO matched;
+            UPDATE labels SET matched = matched IS NOT NULL;
+            ALTER TABLE records ADD destination_ip TEXT NOT NULL DEFAULT '';
+            ALTER TABLE records ADD destination_port REAL;
+            ALTER TABLE records ADD revision INTEGER NOT NULL DEFAULT {latest};
+            DELETE FROM marks WHERE name IN ('revision', 'vouched', 'classes', 'current', 'relearn', 'features')
+        """.split(";"):
+            db.execute(statement)
+        if "features" in marks:
+            layout = msgspec.json.decode(marks["features"], type=list[tuple[str, tuple[str, ...], tuple[str, ...]]])
+            sensors = {name: Sensor(numbers, categories) for name, numbers, categories in layout}
+            db.execute("INSERT INTO settings VALUES (?)", (msgspec.json.encode(Pipeline(UPGRADED, sensors)),))
+    recent_db.execute("DELETE FROM marks WHERE name IN ('sample', 'offered')")
+
+
+def correct_label_words(log: LabelLog, pipeline: Pipeline) -> None:
+    """Classes such as `false_positive` or `no_label` are none, unless the pipeline lists them."""
+    for name in log.classes():
+        if name != NORMAL and (not pipeline.is_label(name) or pipeline.class_of(name) == NORMAL):
+            change = f"UPDATE labels SET class = '{NORMAL}'" if pipeline.is_label(name) else "DELETE FROM labels"
+            with log.db.transaction():
+                log.touch(log.db.values(f"{change} WHERE class = ? RETURNING id", name), outdates=True)
+
+
+def add_numbers(db: Database, recent_db: Database, old: Pipeline, new: Pipeline) -> None:
+    """Give every stored connection the numbers that a pipeline has gained, unset."""
+    columns = [new.numbers.index(name) for name in old.numbers]
+
+    def widened(batch: Batch) -> Batch:
+        return replace(batch, numbers=_widened(batch.numbers, columns, len(new.numbers)))
+
+    samples = SampleStore(db)
+    with db.transaction():
+        for id_, cells in db.execute("SELECT id, numbers FROM records").fetchall():
+            numbers = _widened(np.frombuffer(cells, "<f8")[None], columns, len(new.numbers))
+            db.execute("UPDATE records SET numbers = ? WHERE id = ?", (numbers.astype("<f8").tobytes(), id_))
+        sample = samples.load(new)
+        baseline = replace(
+            sample.baseline, anchor=widened(sample.baseline.anchor), rolling=widened(sample.baseline.rolling)
+        )
+        closed = [replace(period, rows=widened(period.rows)) for period in sample.closed]
+        parts = list(map(widened, sample.parts))
+        samples.save(replace(sample, baseline=baseline, previous=widened(sample.previous), parts=parts, closed=closed))
+    for table in recent_db.values(f"SELECT name FROM sqlite_master WHERE name {AMONG}", among(["alerts", "others"])):
+        with recent_db.transaction():
+            for block in recent_db.values(f"SELECT block FROM {table}"):
+                scored = unpack(recent_db.value(f"SELECT data FROM {table} WHERE block = ?", block))
+                data = pack(replace(scored, batch=widened(scored.batch)))
+                recent_db.execute(f"UPDATE {table} SET data = ? WHERE block = ?", (data, block))
+
+
+def _widened(numbers: np.ndarray, columns: Sequence[int], width: int) -> np.ndarray:
+    if numbers.shape[1] == width:
+        return numbers
+    wide = np.full((len(numbers), width), np.nan)
+    wide[:, columns] = numbers
+    return wide
+
+
+def _move_sample(db: Database, recent_db: Database, marks: dict[str, int]) -> None:
+    """The sample that format 1 kept beside the recent connections becomes the baseline."""
+    samples = SampleStore(db)
+    if packed := recent_db.value("SELECT value FROM marks WHERE name = 'sample'"):
+        rows = unpack_batch(packed)
+        sample = TrafficSample(BaselineSample.begun(Period(rows, YOUTH_SECONDS, first=True)), rows, [])
+        sample.seconds, sample.first = YOUTH_SECONDS, bool(marks.get("relearn") or not marks.get("current"))
+        samples.save(sample)

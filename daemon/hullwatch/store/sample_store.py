@@ -1,0 +1,76 @@
+"""The learner's traffic sample on disk, and the request to learn the baseline anew."""
+
+import msgspec
+import numpy as np
+
+from hullwatch.config.pipeline import Pipeline
+from hullwatch.learning.baseline import BaselineSample, Period
+from hullwatch.learning.traffic_sample import TrafficSample
+from hullwatch.store.database import Database
+from hullwatch.store.packing import pack_batch, unpack_batch
+
+SCHEMA = """
+CREATE TABLE IF NOT EXISTS traffic_sample (data BLOB NOT NULL);
+CREATE TABLE IF NOT EXISTS relearn_requests (time REAL);
+"""
+COUNTERS = ("first", "count", "seconds", "began", "overdue")
+
+
+class PackedSample(msgspec.Struct):
+    anchor: bytes
+    rolling: bytes
+    baseline_seconds: float
+    previous: bytes
+    open: bytes
+    closed: list[tuple[bytes, float, bool]]
+    first: bool
+    count: int
+    seconds: float
+    began: float
+    overdue: int
+    latest: list[float]
+
+
+class SampleStore:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+        db.executescript(SCHEMA)
+
+    def load(self, pipeline: Pipeline) -> TrafficSample:
+        if (data := self._db.value("SELECT data FROM traffic_sample")) is None:
+            return TrafficSample.empty(pipeline)
+        packed = msgspec.msgpack.decode(data, type=PackedSample)
+        return TrafficSample(
+            BaselineSample(unpack_batch(packed.anchor), unpack_batch(packed.rolling), packed.baseline_seconds),
+            unpack_batch(packed.previous),
+            [unpack_batch(packed.open)],
+            [Period(unpack_batch(rows), seconds, first) for rows, seconds, first in packed.closed],
+            latest=np.array(packed.latest),
+            **{name: getattr(packed, name) for name in COUNTERS},
+        )
+
+    def save(self, sample: TrafficSample) -> None:
+        baseline = sample.baseline
+        packed = PackedSample(
+            anchor=pack_batch(baseline.anchor),
+            rolling=pack_batch(baseline.rolling),
+            baseline_seconds=baseline.seconds,
+            previous=pack_batch(sample.previous),
+            open=pack_batch(sample.rows()),
+            closed=[(pack_batch(period.rows), period.seconds, period.first) for period in sample.closed],
+            latest=sample.latest.tolist(),
+            **{name: getattr(sample, name) for name in COUNTERS},
+        )
+        self._db.execute("REPLACE INTO traffic_sample (rowid, data) VALUES (1, ?)", (msgspec.msgpack.encode(packed),))
+
+    def request_relearning(self, now: float) -> None:
+        self._db.execute("INSERT INTO relearn_requests VALUES (?)", (now,))
+
+    def relearn_if_requested(self, sample: TrafficSample) -> bool:
+        if not self._db.value("SELECT count(*) FROM relearn_requests"):
+            return False
+        with self._db.transaction():
+            self._db.execute("DELETE FROM relearn_requests")
+            sample.restart(first=True)
+            self.save(sample)
+        return True
