@@ -39,9 +39,8 @@ def test_null_retracts(tmp_path):
         (b"id,label\nC1,a\nC2,\n", "line 3: The row lacks"),
         (b"id,label\nC1,null\n", "line 2: The row lacks"),
         (b"id,label\nC1,N/A\n", "line 2: The row lacks"),
-        (b'[\n{"id": "C1", "label": "a"}]', "line 1: Not a JSON object"),
         (b"id,label\nC1,a,b\n", "line 2: The row has 3 cells"),
-        (b"id,label\nC1,\xe9\n", "line 2: not UTF-8"),
+        (b"id,label\nC1,\xe9\n", "line 2: label is not UTF-8"),
         (b"C1,scan\nC2,scan\n", "line 1: The header must name"),
     ],
 )

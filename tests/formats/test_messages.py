@@ -100,8 +100,15 @@ def test_the_key_is_the_id_only_of_a_single_record_without_one():
 
 
 def test_a_key_that_names_the_site_is_no_id():
-    decoded = decode(ZEEK, [line(CONN | {"uid": None})], "oslo", [b"oslo"])
+    decoded = decode(TOY, [wire(id=None, error_rate=0, peers=1)], "oslo", [b"oslo"])
     assert [reject.reason for reject in decoded.rejects] == ["no_id"]
+
+
+@pytest.mark.parametrize("uid", [None, "", "-"])
+def test_flows_without_ids_get_distinct_ones_that_are_the_same_on_every_reading(uid):
+    messages = [line(CONN | {"uid": uid, "id.orig_p": port}) for port in (1, 2, 1)]
+    first, second, again = decode(ZEEK, messages).batch.ids
+    assert first == again != second
 
 
 def test_replayed_messages_decode_to_what_the_file_holds(tmp_path):
@@ -143,9 +150,9 @@ def test_the_label_cannot_be_a_feature():
         decoder_for(load_pipeline("nsl-kdd", ["records.label=hot"]), "content")
 
 
-def test_decoding_json_loads_no_heavy_library():
+def test_decoding_loads_no_heavy_library():
     script = (
-        "import sys; from tests.formats.samples import *; assert len(decode(ZEEK, [line(CONN), b'junk']).batch) == 1;"
-        "print(*{'pyarrow', 'numba', 'sklearn'} & set(sys.modules))"
+        "import sys; from tests.formats.samples import *; assert len(decode(ZEEK, [line(CONN), b'junk', tsv(CONN)] * 50).batch) == 100;"
+        "print(*{'pandas', 'numba', 'sklearn'} & set(sys.modules))"
     )
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, check=True).stdout.strip() == b""

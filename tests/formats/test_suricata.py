@@ -68,7 +68,7 @@ def test_alerts_label_their_flows_by_the_map_but_reputation_rules_do_not(rule, c
     assert list(decoded.signatures) == [(ID, name) for name in classes]
 
 
-@pytest.mark.parametrize("change", [{"tcp": {"tcp_flags_ts": "zz"}}, {"flow": 3}, {"flow_id": [1]}, {"flow_id": None}])
+@pytest.mark.parametrize("change", [{"tcp": {"tcp_flags_ts": "zz"}}, {"flow": 3}, {"flow_id": [1]}])
 def test_a_broken_flow_is_rejected(change):
     decoded = decode(SURICATA, [line(FLOW | change), line(FLOW)])
     assert ([reject.place for reject in decoded.rejects], len(decoded.batch)) == ([0], 1)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from hullwatch.errors import HullwatchError
-from hullwatch.formats import lines
+from hullwatch.formats import sources
 from hullwatch.formats.file_reader import describe, read_files
 from hullwatch.formats.limits import MAX_COLUMNS, MAX_LINE
 from tests.formats.samples import TOY, read
@@ -93,7 +93,7 @@ def test_a_mark_for_nothing_is_no_label(saved, mark):
 
 def test_chunk_boundaries_change_nothing(saved, monkeypatch):
     for size in range(1, 130, 3):
-        monkeypatch.setattr(lines, "CHUNK", size)
+        monkeypatch.setattr(sources, "CHUNK", size)
         assert_clean(*read(TOY, saved(SAVED["line break in a cell"])))
 
 
@@ -168,8 +168,7 @@ def test_rows_of_different_files_never_share_an_id_even_if_both_count_their_rows
         ("1,2,3,4,5,6\n", "line 1: The line is no row of the pipeline's 7 columns"),
         ("Dear reader\nthis is prose\n", "The file lacks seconds"),
         ('{"ts": 1}\n', "line 1: The record lacks seconds"),
-        ('[\n{"seconds": 1}\n]', "no list around them"),
-        (CLEAN.encode("utf-16"), "not UTF-8"),
+        (CLEAN.encode("utf-16"), "UTF-16"),
         (gzip.compress(CLEAN.encode(), mtime=0)[:-12], "cut short"),
     ],
 )
@@ -178,10 +177,9 @@ def test_a_file_that_cannot_be_read_says_why(saved, content, words):
         read(TOY, saved(content))
 
 
-def test_a_missing_file_or_a_folder_is_named(tmp_path):
-    for path in (tmp_path / "gone", tmp_path):
-        with pytest.raises(HullwatchError, match=path.name):
-            read(TOY, path)
+def test_a_missing_file_is_named(tmp_path):
+    with pytest.raises(HullwatchError, match="gone"):
+        read(TOY, tmp_path / "gone")
 
 
 def test_describe_says_which_columns_are_read(saved):

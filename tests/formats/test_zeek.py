@@ -62,13 +62,13 @@ def test_tsv_and_json_give_the_same_features_for_a_whole_stream(unset):
 def test_other_logs_are_counted_and_passed_over():
     others = [line(DNS), line({"dns": DNS}), line({"message": line(DNS).decode()}), *zeek_header(DNS), tsv(DNS, DNS)]
     decoded = decode(ZEEK, [*others, tsv(CONN), tsv(DNS, DNS), line(CONN | {"uid": "C3"})])
-    assert (decoded.batch.ids.tolist(), decoded.passed_over, decoded.rejects) == (["C1", "C3"], 5, ())
+    assert (decoded.batch.ids.tolist(), decoded.others, decoded.rejects) == (["C1", "C3"], {"dns records": 5}, ())
 
 
 @pytest.mark.parametrize(
     "broken",
     [
-        line({name: value for name, value in CONN.items() if name != "conn_state"}),
+        line({name: value for name, value in CONN.items() if name != "id.resp_h"}),
         line({"ts": 1, "uid": "C9"}),
         line({"hello": "world"}),
         line({"message": "hello"}),

@@ -1,7 +1,8 @@
 """Read files for a command, and account for every row."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,7 +11,8 @@ from hullwatch.config.pipeline import Pipeline
 from hullwatch.errors import HullwatchError
 
 if TYPE_CHECKING:
-    from hullwatch.formats.decoded import Decoded, Reject
+    from hullwatch.formats.decoded import Decoded
+    from hullwatch.formats.messages import Messages
 
 MOST_SHOWN = 20
 
@@ -27,23 +29,55 @@ class Tally:
     records: int = 0
     rejects: int = 0
     passed_over: int = 0
+    names: int = 0
+    others: Counter[str] = field(default_factory=Counter)
+    rejected_labels: dict[str, str] = field(default_factory=dict)
+    """Each label of a rejected row, and the place of the first."""
+    labels: set[str] = field(default_factory=set)
 
-    def read(self, pipeline: Pipeline, files: Sequence[str]) -> Iterator[tuple[str, "Decoded"]]:
+    def read(
+        self, pipeline: Pipeline, files: Sequence[str], *, windows: bool = True
+    ) -> Iterator[tuple[str, "Decoded"]]:
         from hullwatch.formats.file_reader import read_files
 
-        for name, chunk in read_files(pipeline, files):
-            self.add(name, len(chunk.batch), chunk.rejects, chunk.passed_over)
+        for name, chunk in read_files(pipeline, files, windows=windows):
+            self.add(name, len(chunk.batch), chunk)
             yield name, chunk
+        self.require_records(files)
 
-    def add(self, file: str, records: int, rejects: Sequence["Reject"], passed_over: int) -> None:
-        for reject in rejects[: max(MOST_SHOWN - self.rejects, 0)]:
+    def read_to_learn(self, pipeline: Pipeline, files: Sequence[str]) -> Iterator[tuple[str, "Decoded"]]:
+        """Fails after the last record if a whole class was rejected, so that a model is not trained without it."""
+        yield from self.read(pipeline, files)
+        classes = set(map(pipeline.class_of, self.labels))
+        for label, place in self.rejected_labels.items():
+            if (name := pipeline.class_of(label)) and name not in classes:
+                raise HullwatchError(f"{place}: every row of the class {name} was rejected. Mend or remove those rows.")
+
+    def add(self, file: str, records: int, chunk: "Decoded | Messages") -> None:
+        for note in chunk.notes:
+            tell(note)
+        for reject in chunk.rejects[: max(MOST_SHOWN - self.rejects, 0)]:
             tell(f"{file}, line {reject.place}: {reject.detail}")
+        for reject in (each for each in chunk.rejects if each.label and len(self.rejected_labels) < 1000):
+            self.rejected_labels.setdefault(reject.label, f"{file}, line {reject.place}")
+        if len(self.labels) < 1000:
+            self.labels.update(chunk.labels.tolist())
         self.records += records
-        self.rejects += len(rejects)
-        self.passed_over += passed_over
+        self.rejects += len(chunk.rejects)
+        self.passed_over += chunk.passed_over
+        self.names += chunk.names
+        self.others = Counter(dict((self.others + chunk.others).most_common(100)))
+
+    def require_records(self, files: Sequence[str]) -> None:
+        if files and not self.records:
+            seen = ", ".join(f"{count:,} {kind}" for kind, count in self.others.most_common(5))
+            place = ", ".join(files[:2]) + f" and {len(files) - 2} more" * (len(files) > 2)
+            raise HullwatchError(f"{place}: no connection records.{f' Passed over {seen}.' * bool(seen)}")
 
     def __str__(self) -> str:
         parts = [f"Read {counted(self.records, 'record')}"]
+        if self.names:
+            parts.append(f"took names from {self.names:,} more")
         if self.rejects:
             parts.append(
                 f"rejected {self.rejects:,}{f' (the first {MOST_SHOWN} are above)' * (self.rejects > MOST_SHOWN)}"

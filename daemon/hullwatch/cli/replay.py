@@ -35,8 +35,9 @@ def replay(
 
     def chunks() -> Iterator[Messages]:
         for chunk in messages_from(pipeline, files):
-            tally.add(chunk.file, len(chunk.ids), chunk.rejects, chunk.passed_over)
+            tally.add(chunk.file, len(chunk.ids) - chunk.names, chunk)
             yield chunk
+        tally.require_records(files)
 
     with progress("Replaying") as show:
         labelled = send(

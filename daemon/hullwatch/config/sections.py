@@ -29,6 +29,8 @@ class Records(Struct, frozen=True, forbid_unknown_fields=True):
     columns: tuple[str, ...] = ()
     """The columns of a file that has no header."""
     label: str = "label"
+    envelope: str = ""
+    """The dotted path of the record, where a shipper's message holds two. A lone dot stands for the top."""
     aliases: dict[str, str] = {}
     """Other spellings of a column's name."""
     context: dict[Detail, str] = {}

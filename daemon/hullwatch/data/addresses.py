@@ -47,6 +47,10 @@ class Addresses:
         return np.asarray(self.high != NOT_IP)
 
     @property
+    def is_ipv4(self) -> Bools:
+        return np.asarray((self.high == 0) & (self.low >> np.uint64(32) == 0xFFFF))
+
+    @property
     def known(self) -> Bools:
         return self.is_ip | self.names.known
 
@@ -59,9 +63,8 @@ class Addresses:
     def within(self, network: str) -> Bools:
         block = ip_network(network, strict=False)
         (first_high, first_low), (last_high, last_low) = (_halves(_bytes(str(block[end]))) for end in (0, -1))
-        is_ipv4 = (self.high == 0) & (self.low >> np.uint64(32) == 0xFFFF)
         inside = (first_high <= self.high) & (self.high <= last_high) & (first_low <= self.low) & (self.low <= last_low)
-        return np.asarray(inside & self.is_ip & (is_ipv4 == (block.version == 4)))
+        return np.asarray(inside & self.is_ip & (self.is_ipv4 == (block.version == 4)))
 
     def packed(self) -> list[bytes]:
         """In network order: 4 or 16 bytes, or none where there is no address."""

@@ -23,13 +23,16 @@ class Batch:
     """A column for each sensor. The features of a sensor that did not report are unset."""
     flows: Flows
     """What verdicts carry and the SVMs never see."""
+    absent: Bools | None = None
+    """The features, numbers first, that are unset only because the input lacks their columns. It is not stored."""
 
     def __len__(self) -> int:
         return len(self.ids)
 
     def take(self, rows: Ints | Bools | slice) -> Self:
-        flows = self.flows.take(rows)
-        return type(self)(self.ids[rows], self.numbers[rows], self.categories[rows], self.reported[rows], flows)
+        features = self.numbers[rows], self.categories[rows], self.reported[rows]
+        absent = None if self.absent is None else self.absent[rows]
+        return type(self)(self.ids[rows], *features, self.flows.take(rows), absent)
 
     def with_flows(self, **columns: Any) -> Self:
         """The same connections with some flow columns replaced, given as `Flows.of` takes them."""
@@ -50,10 +53,16 @@ class Batch:
     def concatenate(cls, batches: Sequence[Self]) -> Self:
         if len(batches) == 1:
             return batches[0]
+        absent = None
+        if width := max(0 if batch.absent is None else batch.absent.shape[1] for batch in batches):
+            absent = np.concatenate(
+                [np.zeros((len(batch), width), bool) if batch.absent is None else batch.absent for batch in batches]
+            )
         return cls(
             np.concatenate([batch.ids for batch in batches]),
             np.concatenate([batch.numbers for batch in batches]),
             Categorical.concatenate([batch.categories for batch in batches]),
             np.concatenate([batch.reported for batch in batches]),
             Flows.concatenate([batch.flows for batch in batches]),
+            absent,
         )

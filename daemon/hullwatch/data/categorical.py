@@ -46,6 +46,11 @@ class Categorical:
         column = self.compact()
         return np.asarray(np.fromiter(map(function, column.values), dtype, len(column.values))[column.codes])
 
+    def map(self, function: Callable[[str], str]) -> Self:
+        """Each cell respelled, from one call for each distinct value."""
+        column = self.compact()
+        return self.of(list(map(function, column.values)))[column.codes]
+
     def text(self) -> Strings:
         return self.apply(str)
 
@@ -70,6 +75,14 @@ class Categorical:
     @classmethod
     def full(cls, shape: int | tuple[int, int], value: str = "") -> Self:
         return cls(np.full(shape, bool(value), np.int32), ("", value) if value else ("",))
+
+    @classmethod
+    def stack(cls, count: int, columns: Sequence[Self]) -> Self:
+        """Columns of `count` cells, side by side."""
+        if not columns:
+            return cls.full((count, 0))
+        values, codes = _unify(columns)
+        return cls(np.column_stack(codes), values)
 
     @classmethod
     def concatenate(cls, parts: Sequence[Self]) -> Self:

@@ -1,6 +1,7 @@
 """What a decoder makes of its input. Every line ends up as a row, a reject, or one that was passed over."""
 
-from dataclasses import dataclass
+from collections import Counter
+from dataclasses import dataclass, field
 from typing import Literal, get_args
 
 from hullwatch.data.arrays import Ints, Strings
@@ -19,6 +20,8 @@ class Reject:
     """The cause and the cure, without the place."""
     text: str
     """The record's start, for the rejects topic."""
+    label: str = ""
+    """The record's label, if that much could be read."""
 
 
 @dataclass(frozen=True)
@@ -30,8 +33,14 @@ class Decoded:
     """Each row's label as its file spells it, or the empty string."""
     rejects: tuple[Reject, ...] = ()
     passed_over: int = 0
-    """Records of other kinds, such as DNS logs among conn logs."""
+    """Titles, comments, and records of kinds that are not read."""
     signatures: tuple[tuple[str, str], ...] = ()
     """A connection's id and a class, for each alert that `records.signatures` maps."""
     headers: str = ""
     """A message that would tell a new decoder how the stream's next lines are laid out."""
+    others: Counter[str] = field(default_factory=Counter)
+    """The records that are no connections, by kind, such as "dns records". Some of them name destinations."""
+    names: int = 0
+    """How many of the others name destinations, and so were not passed over."""
+    notes: tuple[str, ...] = ()
+    """What the user should know about the input, such as its absent columns. A decoder gives each once."""

@@ -11,12 +11,22 @@ from typing import Literal
 from hullwatch.formats.decoded import Reason, Reject
 from hullwatch.formats.limits import MAX_TEXT
 
-Kind = Literal["number", "time", "date", "flag", "text", "name", "hex"]
-"""A `date` is a time that is unset when unreadable. A `name` is text, or a whole number that stands for it."""
+Kind = Literal["number", "count", "seconds", "time", "date", "flag", "text", "name", "id", "label", "list", "hex"]
+"""A `count` is a whole number, so a comma in it can only group thousands. A `date` is a time that is unset when
+unreadable. A `name`, an `id` and a `label` are text, or a whole number that stands for it. A `list` is comma-joined."""
+NUMERIC = frozenset({"number", "count", "seconds", "time", "date", "flag"})
 
-NO_NUMBER = ("", "-", "?", "(empty)", "na", "null")
+NO_NUMBER = ("", "-", "?", "(empty)", "na", "null", "<na>", "nat")
 NO_LABEL = frozenset({*NO_NUMBER, "n/a", "#n/a", "nan"})
-FLAGS = {"t": 1.0, "true": 1.0, "f": 0.0, "false": 0.0}
+FLAGS = dict.fromkeys(("t", "true", "yes", "1", "1.0"), 1.0) | dict.fromkeys(("f", "false", "no", "0", "0.0"), 0.0)
+THOUSANDS = re.compile(r"[1-9]\d{0,2}(?:,\d{3})+")
+HEXADECIMAL = re.compile(r"0x[0-9a-f]{1,13}")
+DURATIONS = (
+    re.compile(r"(?:(-?\d+) days?,? \+?)?(\d+):(\d\d):(\d\d(?:\.\d+)?)"),
+    re.compile(r"P(?:(-?\d+)D)?T(?:(\d+)H)?(?:(\d+)M)?(?:(\d+(?:\.\d+)?)S)?"),
+)
+"""Days, hours, minutes and seconds, as Python and pandas print them, and in ISO 8601."""
+KIBANA_TIME = "%b %d, %Y @ %H:%M:%S.%f"
 
 
 class Fault(Exception):
@@ -26,40 +36,48 @@ class Fault(Exception):
         super().__init__(detail)
         self.reason, self.detail = reason, detail
 
-    def reject(self, place: int, record: bytes) -> Reject:
-        return Reject(place, self.reason, self.detail, record[:1000].decode(errors="replace"))
+    def reject(self, place: int, record: bytes, label: str = "") -> Reject:
+        return Reject(place, self.reason, self.detail, record[:1000].decode(errors="replace"), label)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Field:
     name: str
     kind: Kind
     required: bool = False
     aliases: tuple[str, ...] = ()
+    longest: int = MAX_TEXT
 
     @property
-    def dtype(self) -> type:
-        return object if self.kind in ("text", "name", "hex") else float
+    def is_numeric(self) -> bool:
+        return self.kind in NUMERIC
 
     @property
     def unset(self) -> float | str:
-        return math.nan if self.dtype is float else ""
+        return math.nan if self.is_numeric else ""
 
     def read(self, value: object) -> float | str:
         """The value of a table's cell or of a JSON field.
 
         >>> Field("bytes", "number").read(" 12 "), Field("bytes", "number").read("Infinity")
         (12.0, nan)
+        >>> Field("port", "count").read("0x0303"), Field("duration", "seconds").read("0 days 00:01:01.5")
+        (771.0, 61.5)
         """
         if value is None:
             return self.unset
         read, expected = READERS[self.kind]
         try:
-            return read(value)
-        except _TooLong:
-            raise Fault("too_large", f"{self.name} is longer than the limit of {MAX_TEXT} bytes.") from None
+            result = read(value)
         except (ValueError, OverflowError):
             raise Fault("wrong_type", f"{self.name} is {_shown(value)}, not {expected}.") from None
+        if isinstance(result, str) and not (result.isascii() and len(result) <= self.longest):
+            if len(result.encode(errors="replace")) > self.longest:
+                raise Fault("too_large", f"{self.name} is longer than the limit of {self.longest:,} bytes.")
+            # A label keeps only its letters and digits, so a stray byte in it does no harm.
+            if "\N{REPLACEMENT CHARACTER}" in result and self.kind != "label":
+                raise Fault("malformed", f"{self.name} is not UTF-8 text. Save the input as UTF-8.")
+        return result
 
 
 def plain(name: str) -> str:
@@ -97,23 +115,37 @@ def lacking(missing: Sequence[str], whose: str) -> Fault:
     return Fault("missing_features", f"{whose} lacks {listed}. Is it for another pipeline?")
 
 
-class _TooLong(Exception):
-    pass
-
-
 def _number(value: object) -> float:
-    if isinstance(value, str) and value.strip().lower() in NO_NUMBER:
-        return math.nan
+    if isinstance(value, str):
+        if (text := value.strip().lower()) in NO_NUMBER:
+            return math.nan
+        if HEXADECIMAL.fullmatch(text):
+            return float(int(text, 16))
     if isinstance(value, bool) or not isinstance(value, int | float | str) or (type(value) is str and "_" in value):
         raise ValueError
     number = float(value)
     return number if math.isfinite(number) else math.nan
 
 
+def _count(value: object) -> float:
+    return _number(value.replace(",", "") if isinstance(value, str) and THOUSANDS.fullmatch(value) else value)
+
+
+def _seconds(value: object) -> float:
+    for pattern in DURATIONS if isinstance(value, str) else ():
+        if parts := pattern.fullmatch(str(value).strip()):
+            days, hours, minutes, seconds = map(float, parts.groups("0"))
+            return _number(round(((days * 24 + hours) * 60 + minutes) * 60 + seconds, 9))
+    return _number(value)
+
+
 def _time(value: object) -> float:
-    if not isinstance(value, str) or ":" not in value:
+    if not isinstance(value, str) or not (":" in value or value.count("-") == 2):
         return _number(value)
-    moment = datetime.fromisoformat(value.strip())
+    if "@" in (text := value.strip().removesuffix(" UTC")):
+        moment = datetime.strptime(text, KIBANA_TIME)
+    else:
+        moment = datetime.fromisoformat(text.replace("/", "-"))
     return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
 
 
@@ -125,7 +157,7 @@ def _date(value: object) -> float:
 
 
 def _flag(value: object) -> float:
-    if (word := str(value).strip().lower()) in NO_NUMBER:
+    if (word := str(value).strip().lower()) in (*NO_NUMBER, "nan"):
         return math.nan
     if word not in FLAGS:
         raise ValueError
@@ -135,21 +167,30 @@ def _flag(value: object) -> float:
 def _text(value: object) -> str:
     if not isinstance(value, str):
         raise ValueError
-    if len(value.encode()) > MAX_TEXT:
-        raise _TooLong
     return value
 
 
 def _name(value: object) -> str:
     if type(value) is float and value.is_integer() and abs(value) < 2**53:
         value = int(value)
-    return _text(str(value) if type(value) is int else value)
+    return str(value) if type(value) is int else _text(value)
+
+
+def _list(value: object) -> str:
+    """
+    >>> _list(["quic", "ssl"]), _list("['quic', 'ssl']"), _list("quic, ssl")
+    ('quic,ssl', 'quic,ssl', 'quic,ssl')
+    """
+    text = ",".join(map(_text, value)) if isinstance(value, list) else _name(value)
+    if text.startswith("[") and text.endswith("]"):
+        return ",".join(re.findall(r"""[^\s,'"]+""", text[1:-1]))
+    return text.replace(", ", ",")
 
 
 def _hex(value: object) -> str:
-    if not re.fullmatch(r"[0-9a-fA-F]{0,4}", text := _text(value)):
+    if not re.fullmatch(r"-|[0-9a-fA-F]{0,4}", text := _text(value)):
         raise ValueError
-    return text
+    return text.strip("-")
 
 
 def _shown(value: object) -> str:
@@ -158,12 +199,18 @@ def _shown(value: object) -> str:
     return f"{value!r:.60}"
 
 
+A_NUMBER = 'a number. Write 1234.5 for a value, and nothing or "-" for an unset one'
 READERS: dict[Kind, tuple[Callable[[object], float | str], str]] = {
-    "number": (_number, 'a number. Write 1234.5 for a value, and nothing or "-" for an unset one'),
-    "time": (_time, "a time. Write epoch seconds, epoch milliseconds or ISO 8601"),
+    "number": (_number, A_NUMBER),
+    "count": (_count, A_NUMBER),
+    "seconds": (_seconds, A_NUMBER),
+    "time": (_time, "a time. Write epoch time or ISO 8601"),
     "date": (_date, "a time"),
     "flag": (_flag, "T or F"),
     "text": (_text, "text. Put it in quotes"),
     "name": (_name, "text or a whole number"),
+    "id": (_name, "text or a whole number"),
+    "label": (_name, "text or a whole number"),
+    "list": (_list, "text or a list of texts"),
     "hex": (_hex, 'hexadecimal text, such as "1b"'),
 }

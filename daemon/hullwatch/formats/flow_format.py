@@ -1,69 +1,124 @@
-"""What Zeek's and Suricata's records share: features worked out from the fields, and traffic windows."""
+"""What the records of Zeek, Suricata and flow collectors share: features of the flow schema, windows and names."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable
-from typing import ClassVar
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import replace
+from hashlib import blake2b
+from typing import Any, ClassVar
 
 import numpy as np
 
 from hullwatch.config.pipeline import Pipeline
-from hullwatch.data.arrays import Bools, Floats, Strings
+from hullwatch.data.addresses import Addresses
+from hullwatch.data.arrays import Floats, Ids, id_column
 from hullwatch.data.batch import Batch
+from hullwatch.data.categorical import Categorical
+from hullwatch.data.flows import Flows
 from hullwatch.features import windows
-from hullwatch.formats.context import respelled
+from hullwatch.features.names import NameRecords, Names
 from hullwatch.formats.fields import Field, Kind
-from hullwatch.formats.rows import Columns
+from hullwatch.formats.flow_columns import flows_of
+from hullwatch.formats.logs import Log
+from hullwatch.formats.rows import Columns, Parsed, Rows
 from hullwatch.formats.tables.table import Table
 
 FIRST_EPHEMERAL_PORT = 32768
 SHARED = ("port", "upload_share", "sent_packet_size", "received_packet_size")
 
+FieldTable = Mapping[str, tuple[Any, ...]]
+"""Each field's kind, and then its other spellings, the most trusted first."""
+
 
 class FlowFormat(Table, ABC):
-    required: ClassVar[dict[str, Kind]]
-    optional: ClassVar[dict[str, Kind]]
+    required: ClassVar[FieldTable]
+    optional: ClassVar[FieldTable]
     derived: ClassVar[tuple[str, ...]]
     """The features that `features` adds to the fields."""
-    details_from: ClassVar[dict[str, str]]
-    """The field behind each column of the context."""
+    link: ClassVar[str]
+    """The field that a connection shares with the records that name its destination."""
     trailing = frozenset(windows.FEATURES)
 
     def __init__(self, pipeline: Pipeline, sensors: Collection[str]) -> None:
         super().__init__(pipeline, sensors)
-        self._windows = windows.Windows()
+        self._windows, self._names = windows.Windows(), Names()
 
     @abstractmethod
-    def features(self, columns: Columns, context: Columns) -> Columns: ...
+    def features(self, columns: Columns, flows: Flows) -> Columns: ...
 
     @abstractmethod
-    def refused(self, columns: Columns) -> Bools: ...
+    def name_records(self, log: Log, rows: Rows) -> NameRecords: ...
 
     def inputs(self) -> Iterable[Field]:
         """The format's own fields, and any other that the pipeline lists as a feature."""
-        yield from (self.field(name, kind, required=True) for name, kind in self.required.items())
-        yield from (self.field(name, kind) for name, kind in self.optional.items())
+        yield from (self.field(name, *rest, required=True) for name, rest in self.required.items())
+        yield from (self.field(name, *rest) for name, rest in self.optional.items())
         derived = {*self.derived, *SHARED, *self.trailing}
-        yield from (self.field(name, "number") for name in self.numbers if name not in derived)
-        yield from (self.field(name, "text") for name in self.categories if name not in derived)
+        kinds: list[tuple[list[str], Kind]] = [(self.numbers, "number"), (self.categories, "text")]
+        yield from (self.field(name, kind) for names, kind in kinds for name in names if name not in derived)
 
-    def details(self) -> dict[str, str]:
-        return self.details_from
+    def derived_ids(self, columns: Columns) -> Ids:
+        """A digest of the start and the endpoints, which is the same however the record arrives."""
+        flows = flows_of(len(columns[self.id]), self.details(columns))
+        numbers = (
+            np.nan_to_num([flows.start * 1e6, flows.source_port, flows.destination_port]).round().astype(np.uint64)
+        )
+        table = np.column_stack([*numbers, flows.source_ip.keys, flows.destination_ip.keys]).astype("<u8")
+        facts = zip(table.view("V40").ravel().tolist(), flows.transport.apply(str.encode).tolist(), strict=True)
+        return id_column([blake2b(row + transport, digest_size=10).hexdigest() for row, transport in facts])
 
-    def batch(self, columns: Columns) -> Batch:
-        context: Columns = self.context(columns) | {"refused": self.refused(columns)}
-        sent, received = context["source_bytes"], context["destination_bytes"]
+    def batch(self, rows: Rows) -> Batch:
+        flows = flows_of(len(rows), self.details(rows.columns))
+        if not self.sensors:
+            return self.assemble(rows, {}, flows)
+        sent, received = flows.source_bytes, flows.destination_bytes
         with np.errstate(all="ignore"):
-            shared = {"port": _port_names(context["destination_port"]), "upload_share": ratio(sent, sent + received)}
-            batch = self.assemble(columns | shared | self.features(columns, context), context)
-        batch.numbers[np.isinf(batch.numbers)] = np.nan
-        return batch
+            shared = {
+                "port": _port_names(flows.destination_port),
+                "upload_share": ratio(sent, sent + received),
+                "sent_packet_size": ratio(sent, flows.source_packets),
+                "received_packet_size": ratio(received, flows.destination_packets),
+            }
+            return self.assemble(rows, rows.columns | shared | self.features(rows.columns, flows), flows)
 
-    def in_traffic(self, batch: Batch, columns: Columns) -> Batch:
-        traffic = self._windows.add(batch.flows)
-        for column, name in enumerate(self.pipeline.numbers):
-            if name in traffic and name in self.numbers:
-                batch.numbers[:, column] = traffic[name]
-        return batch.with_flows(delay=traffic["delay"])
+    def in_traffic(self, batch: Batch, rows: Rows, parsed: Parsed) -> Batch:
+        records = [self.name_records(log, parsed.rows(log)) for log in self.name_logs if log in parsed.parts]
+        flows = self._names.add(records, batch.flows, rows.columns[self.link], rows.places)
+        if self.sensors:
+            traffic = self._windows.add(flows)
+            for column, name in enumerate(self.pipeline.numbers):
+                if name in traffic and name in self.numbers:
+                    known = True if batch.absent is None else ~batch.absent[:, column]
+                    np.copyto(batch.numbers[:, column], traffic[name], where=known)
+            flows = replace(flows, delay=traffic["delay"])
+        return replace(batch, flows=flows)
+
+
+def log_of(name: str, required: FieldTable, optional: FieldTable, **rest: Any) -> Log:
+    """A log that names destinations. Its first required field is its time."""
+    tables = (required, True), (optional, False)
+    fields = (
+        Field(field, kind, is_required, tuple(spellings), 1 << 16 if kind == "list" else 256)
+        for table, is_required in tables
+        for field, (kind, *spellings) in table.items()
+    )
+    return Log(name, tuple(fields), **rest)
+
+
+def needs_of(source_bytes: str, source_packets: str, destination_bytes: str, destination_packets: str) -> FieldTable:
+    """The fields behind the features that all flow formats have."""
+    return {
+        "upload_share": (source_bytes, destination_bytes),
+        "sent_packet_size": (source_bytes, source_packets),
+        "received_packet_size": (destination_bytes, destination_packets),
+        "same_size_rate": (source_bytes,),
+        "source_unanswered_rate": (destination_packets,),
+        "destination_unanswered_rate": (destination_packets,),
+    }
+
+
+def host_records(rows: Rows, times: Floats, link: str, names: Categorical) -> NameRecords:
+    """TLS or HTTP records, which name the server of their own connection."""
+    return NameRecords(rows.places, rows.columns[link], times, Addresses.full(len(rows)), names, None)
 
 
 def ratio(part: Floats, whole: Floats) -> Floats:
@@ -72,7 +127,10 @@ def ratio(part: Floats, whole: Floats) -> Floats:
     return np.where(np.isfinite(quotient), quotient, 0)
 
 
-def _port_names(ports: Floats) -> Strings:
+def _port_names(ports: Floats) -> Categorical:
     """A port names a service; its size means nothing."""
-    known = np.nan_to_num(ports, nan=-1).clip(max=FIRST_EPHEMERAL_PORT).astype(int)
-    return respelled(known, lambda port: {-1: "", FIRST_EPHEMERAL_PORT: "ephemeral"}.get(port, str(port)))
+    known, codes = np.unique(
+        np.nan_to_num(ports, nan=-1).clip(max=FIRST_EPHEMERAL_PORT).astype(int), return_inverse=True
+    )
+    names = {-1: "", FIRST_EPHEMERAL_PORT: "ephemeral"}
+    return Categorical.of([names.get(port, str(port)) for port in known.tolist()])[codes]

@@ -1,109 +1,247 @@
-"""JSON objects to rows: at full speed when they are spelled as the format is, and otherwise one by one."""
+"""JSON lines to rows. A record that is read by itself shows its shape, and Arrow reads all the lines of that shape."""
 
-import re
-from collections.abc import Callable, Sequence
-from functools import lru_cache
-from itertools import chain
-from typing import Annotated, Any
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
 
 import msgspec
 import numpy as np
-from msgspec.structs import astuple
+import pyarrow as pa
+from pyarrow import compute
+from pyarrow.json import ParseOptions, ReadOptions, read_json
 
-from hullwatch.data.arrays import Ints
-from hullwatch.formats.fields import Fault, Field, Kind, lacking, locate
-from hullwatch.formats.limits import MAX_NESTING, MAX_TEXT
-from hullwatch.formats.rows import Rows
+from hullwatch.data.arrays import Bools, Ints
+from hullwatch.formats.arrow_arrays import POOL, Array, is_set, take, to_mask, to_numpy, whole
+from hullwatch.formats.cells import Cells
+from hullwatch.formats.envelopes import Envelopes, Reading, flatten, parse
+from hullwatch.formats.fields import Fault, Field
+from hullwatch.formats.limits import MAX_TEXT
+from hullwatch.formats.lines import Lines
+from hullwatch.formats.logs import Log
+from hullwatch.formats.rows import Parsed, Rows
+from hullwatch.formats.tables.table import Table
 
-UNREADABLE = (msgspec.MsgspecError, UnicodeDecodeError, RecursionError)
-"""All that msgspec raises on bad bytes."""
+FEW = 24
+"""Fewer lines than this are quicker to read one by one."""
+SAMPLES = 8
+"""Lines from which shapes are learned in one call, and the most shapes that are kept."""
 
-ShortText = Annotated[str, msgspec.Meta(max_length=MAX_TEXT // 4)]
-"""Within the limit whatever its characters."""
-Hex = Annotated[str, msgspec.Meta(pattern=r"\A[0-9a-fA-F]{0,4}\Z")]
-TYPES: dict[Kind, Any] = {"flag": bool, "text": ShortText, "name": ShortText, "hex": Hex}
-CACHED_NAMES = 8192
-"""The most characters in a record's names for which their meaning is remembered."""
+Keys = tuple[str, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Shape:
+    """Where Arrow finds a log's fields, or else the one string that holds a record."""
+
+    log: Log | None
+    path: str
+    keys: dict[Field, list[Keys]]
+    schema: Any
+
+
+LINE = Field("line", "text", required=True)
 
 
 class JsonRecords:
-    def __init__(self, fields: Sequence[Field]) -> None:
-        self._fields = sorted(fields, key=lambda field: field.dtype is object)
-        self._numbers = sum(field.dtype is float for field in fields)
-        self._record = msgspec.defstruct(
-            "Record",
-            [_member(f"field{place}", field) for place, field in enumerate(self._fields)],
-            kw_only=True,
-            gc=False,
-        )
-        self.exact: Callable[[bytes], list[Any]] = msgspec.json.Decoder(self._record).decode_lines
-        """The records of a message, if each has the format's own names and types. Else one of `UNREADABLE`."""
-        self._plan = lru_cache(maxsize=256)(self._find_fields)
+    def __init__(self, format: Table) -> None:
+        self._format, self._envelopes = format, Envelopes(format)
+        self._shapes: list[Shape] = []
 
-    def loose(self, record: dict[str, Any]) -> Any:
-        """A record from an object in any spelling of its names and values."""
-        flat = flatten(record)
-        plan = self._plan if sum(map(len, flat)) <= CACHED_NAMES else self._find_fields
-        return self._record(**{member: field.read(flat[name]) for member, field, name in plan(tuple(flat))})
+    def read(self, lines: Lines, parsed: Parsed) -> list[Lines]:
+        """Returns the lines that were found inside these, and are still to be read."""
+        inner: list[Lines] = []
+        if len(lines) >= FEW:
+            known, self._shapes = self._shapes, []
+            for shape in known:
+                lines = self._read_shape(shape, lines, parsed, inner)
+            for sample in range(SAMPLES):
+                if len(lines) >= FEW and (shape := self._shape_of(lines[sample * len(lines) // SAMPLES])):
+                    lines = self._read_shape(shape, lines, parsed, inner)
+        return [*inner, self._read_each(lines, parsed)]
 
-    def rows(self, records: Sequence[Any], places: Ints) -> Rows:
-        shape = len(records), len(self._fields)
-        cells = np.fromiter(chain.from_iterable(map(astuple, records)), object, shape[0] * shape[1]).reshape(shape)
-        numbers, texts = cells[:, : self._numbers].astype(float), cells[:, self._numbers :].copy()
-        texts[np.equal(texts, np.array(None))] = ""
-        columns = zip(self._fields, chain(numbers.T, texts.T), strict=True)
-        return Rows({field.name: column for field, column in columns}, places)
+    def _read_each(self, lines: Lines, parsed: Parsed) -> Lines:
+        records: dict[tuple[Log, str], tuple[list[list[Any]], list[int]]] = defaultdict(lambda: ([], []))
+        inner, inner_places = [], []
+        for place, line in lines:
+            reading = None
+            try:
+                value = parse(line)
+                if type(value) is list and all(type(item) is dict for item in value):
+                    reading = Reading("", lines=tuple(map(msgspec.json.encode, value)))
+                    parsed.remarks += not value
+                elif isinstance(found := self._envelopes.open(flatten(value)), str):
+                    parsed.others[found] += 1
+                    continue
+                else:
+                    reading = found
+                inner += reading.lines
+                inner_places += [place] * len(reading.lines)
+                if reading.log and not reading.lines:
+                    cells = values_of(reading)
+                    records[reading.log, reading.path][0].append(cells)
+                    records[reading.log, reading.path][1].append(place)
+            except Fault as fault:
+                if reading and reading.log and reading.log is not self._format.log:
+                    parsed.others[reading.log.name] += 1
+                else:
+                    parsed.rejects.append(fault.reject(place, line, self._label(reading)))
+        for (log, path), (values, places) in records.items():
+            parsed.add(log, Rows.of(log, values, places), path)
+        return Lines.of(inner, inner_places)
 
-    def _find_fields(self, names: tuple[str, ...]) -> list[tuple[str, Field, str]]:
-        found = locate(self._fields, names)
-        if missing := [field.name for field in self._fields if field.required and field not in found]:
-            raise lacking(missing, "The record")
-        if twice := [field.name for field, places in found.items() if len(places) > 1]:
-            raise Fault("malformed", f"The record spells {twice[0]} in two ways. Keep one.")
-        members = zip(self._record.__struct_fields__, self._fields, strict=True)
-        return [(member, field, names[found[field][0]]) for member, field in members if field in found]
+    def _label(self, reading: Reading | None) -> str:
+        names = {field.name: name for field, name in reading.names} if reading else {}
+        label = reading.values.get(names.get(self._format.pipeline.records.label, "")) if reading else ""
+        return label if isinstance(label, str) else ""
+
+    def _shape_of(self, line: bytes) -> Shape | None:
+        try:
+            record = parse(line)
+            reading = self._envelopes.open(flatten(record))
+            if isinstance(reading, str) or reading.in_list:
+                return None
+            if reading.lines:
+                return _shape(None, record, {LINE: reading.path}, "")
+            values_of(reading)
+        except Fault:
+            return None
+        return _shape(reading.log, record, dict(reading.names), reading.path.strip("."))
+
+    def _read_shape(self, shape: Shape, lines: Lines, parsed: Parsed, inner: list[Lines]) -> Lines:
+        """Returns the lines of other shapes, and the faulty ones."""
+        if len(lines) < FEW:
+            return lines
+        done = np.zeros(len(lines), bool)
+        objects = np.flatnonzero((lines.first_bytes == ord("{")) & (lines.last_bytes == ord("}")))
+        for rows, table in _tables(lines, objects, shape.schema):
+            arrays = {field: _first_set(table, keys) for field, keys in shape.keys.items()}
+            fits = _fits(shape.log, arrays)
+            if shape.log is None:
+                fits &= to_mask(compute.match_substring_regex(arrays[LINE], r"^[^\n\r]*(\}|\t[^\n\r]*)\r?\n?$"))
+            if not fits.all():
+                rows, arrays = rows[fits], {field: take(cells, np.flatnonzero(fits)) for field, cells in arrays.items()}
+            if shape.log is None:
+                inner.append(Lines.of_strings(arrays[LINE], lines.places[rows]))
+            else:
+                cells = Cells(len(rows))
+                read = Rows(cells.columns(shape.log, {f: [array] for f, array in arrays.items()}), lines.places[rows])
+                sound = cells.sound() & shape.log.is_tagged(read.columns)
+                parsed.add(shape.log, read if sound.all() else read.take(sound), shape.path)
+                rows = rows[sound]
+            done[rows] = True
+        if done.any() and len(self._shapes) < SAMPLES:
+            self._shapes.append(shape)
+        return lines.take(~done)
 
 
-def parse(text: bytes) -> dict[str, Any]:
-    if not text.lstrip().startswith(b"{"):
-        raise Fault("malformed", "Not a JSON object. Write one object a line, with no list around them.")
+def values_of(reading: Reading) -> list[Any]:
+    """In the order of the log's fields."""
+    assert reading.log is not None
+    values = {field: field.read(reading.values[name]) for field, name in reading.names}
+    return [values.get(field, field.unset) for field in reading.log.fields]
+
+
+def _shape(log: Log | None, record: dict[str, Any], names: dict[Field, str], path: str) -> Shape | None:
+    """None for a record with unusual spellings, because those of the fields that it lacks cannot be guessed."""
+    keys: dict[Field, list[Keys]] = {}
+    tree: dict[str, Any] = {}
+    start, _ = _walk(record, path) if path else ((), None)
+    for field in log.fields if log else (LINE,):
+        spellings = [start + each for name in (field.name, *field.aliases) for each in _spellings(name)]
+        if any("[]" in key for spelling in spellings for key in spelling):
+            return None
+        if field in names:
+            found, value = _walk(record, names[field])
+            if not found or (log and found not in spellings):
+                return None
+            keys[field] = [found]
+        else:
+            keys[field], value = [each for each in dict.fromkeys(spellings) if _is_free(record, each)], None
+        keys[field] = [each for each in keys[field] if _plant(tree, each, _arrow_type(field, value))]
+        if field in names and not keys[field]:
+            return None
+    return Shape(log, path, {field: found for field, found in keys.items() if found}, pa.schema(_struct(tree)))
+
+
+def _spellings(name: str) -> list[Keys]:
+    return [(name,), (name.replace(".", "_"),), tuple(name.split("."))]
+
+
+def _walk(value: Any, name: str) -> tuple[Keys, Any]:
+    """The keys behind a dotted name, and its value."""
+    if name in value:
+        return (name,), value[name]
+    for key, inner in value.items():
+        if type(inner) is dict and name.startswith(f"{key}.") and (found := _walk(inner, name[len(key) + 1 :]))[0]:
+            return (key, *found[0]), found[1]
+    return (), None
+
+
+def _is_free(value: Any, keys: Keys) -> bool:
+    """Whether a field could be added there."""
+    return keys[0] not in value or (
+        len(keys) > 1 and type(value[keys[0]]) is dict and _is_free(value[keys[0]], keys[1:])
+    )
+
+
+def _plant(tree: dict[str, Any], keys: Keys, kind: Any) -> bool:
+    """Add a leaf, unless another one is in its way."""
+    for key in keys[:-1]:
+        if type(tree := tree.setdefault(key, {})) is not dict:
+            return False
+    return bool(tree.setdefault(keys[-1], kind) == kind)
+
+
+def _struct(tree: dict[str, Any]) -> Any:
+    return pa.struct([(key, _struct(kind) if type(kind) is dict else kind) for key, kind in tree.items()])
+
+
+def _arrow_type(field: Field, value: Any) -> Any:
+    if type(value) is list or (value is None and field.kind == "list" and field.longest > MAX_TEXT):
+        return pa.list_(pa.string())
+    if type(value) is bool or (value is None and field.kind == "flag"):
+        return pa.bool_()
+    if type(value) is str or (value is None and not field.is_numeric):
+        return pa.string()
+    return pa.float64() if field.is_numeric else pa.int64()
+
+
+def _tables(lines: Lines, rows: Ints, schema: Any) -> Iterator[tuple[Ints, Any]]:
+    """Arrow refuses all lines for one bad one, so they are halved until the parts can be read or are few."""
+    if len(rows) < FEW:
+        return
+    data = (lines if len(rows) == len(lines) else lines.take(rows)).data
     try:
-        record: dict[str, Any] = msgspec.json.decode(text)
-    except RecursionError:
-        raise _too_deep() from None
-    except msgspec.ValidationError:
-        raise Fault("wrong_type", "A number is out of range. Write null for an unset value.") from None
-    except UNREADABLE as error:
-        cause = "the text is not UTF-8" if isinstance(error, UnicodeError) else str(error).split(": ", 1)[-1]
-        raise Fault("malformed", f"Not JSON: {cause}. Write one JSON object a line.") from None
-    return record
+        reading = ReadOptions(use_threads=False, block_size=len(data) + 1)
+        parsing = ParseOptions(explicit_schema=schema, unexpected_field_behavior="ignore")
+        table = read_json(pa.BufferReader(data), reading, parsing, POOL)
+    except pa.ArrowInvalid:
+        table = None
+    if table is not None and table.num_rows == len(rows):
+        yield rows, table
+    elif len(rows) > 1:
+        for half in np.array_split(rows, 2):
+            yield from _tables(lines, half, schema)
 
 
-def flatten(record: dict[str, Any], depth: int = 1) -> dict[str, Any]:
-    """Give each nested value a dotted name as well.
-
-    >>> flatten({"id": {"orig_h": "::1"}})["id.orig_h"]
-    '::1'
-    """
-    if depth > MAX_NESTING:
-        raise _too_deep()
-    if dict not in map(type, record.values()):
-        return record
-    nested = [(name, flatten(value, depth + 1)) for name, value in record.items() if type(value) is dict]
-    return {
-        f"{name}.{key}": value
-        for name, inner in nested
-        for key, value in inner.items()
-        if len(name) + len(key) < MAX_TEXT
-    } | record
+def _first_set(table: Any, spellings: list[Keys]) -> Array:
+    columns = []
+    for first, *others in spellings:
+        cells = whole(table[first])
+        for key in others if cells.null_count < len(cells) else ():
+            cells = compute.struct_field(cells, [key])
+        columns.append(cells)
+    filled = [cells for cells in columns if cells.null_count < len(cells)]
+    return compute.coalesce(*filled) if len(filled) > 1 else (filled or [pa.nulls(table.num_rows, pa.string())])[0]
 
 
-def _too_deep() -> Fault:
-    return Fault("too_large", f"The record nests deeper than the limit of {MAX_NESTING} levels.")
-
-
-def _member(name: str, field: Field) -> tuple[str, Any, Any]:
-    default = msgspec.NODEFAULT if field.required else field.unset
-    # msgspec takes no name that needs escaping. Such a field is found the slow way.
-    key = name if re.search(r'["\\\x00-\x1f]', field.name) else field.name
-    return name, TYPES.get(field.kind, float) | None, msgspec.field(default=default, name=key)
+def _fits(log: Log | None, arrays: dict[Field, Array]) -> Bools:
+    """The rows with the log's required fields and a mark, and without the NaN that Arrow takes and JSON does not."""
+    fits = np.logical_and.reduce([is_set(cells) for field, cells in arrays.items() if field.required])
+    if log and log.marks:
+        fits &= np.logical_or.reduce([is_set(cells) for field, cells in arrays.items() if field.name in log.marks])
+    for cells in arrays.values():
+        if cells.type == pa.float64():
+            fits &= np.isfinite(to_numpy(cells, np.float64))
+    return np.asarray(fits)

@@ -6,9 +6,9 @@ from itertools import chain, dropwhile, filterfalse
 from typing import Any, TypeVar
 
 from hullwatch.errors import HullwatchError
+from hullwatch.formats.envelopes import parse
 from hullwatch.formats.fields import NO_LABEL, Fault, Field, locate
-from hullwatch.formats.json_records import parse
-from hullwatch.formats.lines import chunks, name_of
+from hullwatch.formats.sources import lines_in, name_of
 from hullwatch.formats.tables.layouts import widest
 
 ID = Field("id", "name", aliases=("event.id", "uid"))
@@ -20,7 +20,7 @@ Converted = TypeVar("Converted")
 
 def read_labels(path: str, convert: Callable[[dict[str, Any]], Converted]) -> Iterator[Converted]:
     """Each label as a label message, converted. The first line that is no label raises."""
-    lines = _Numbered(line for chunk in chunks(str(path)) for line in chunk.lines)
+    lines = _Numbered(line for _, line in lines_in(str(path)))
     try:
         filled = dropwhile(lambda line: _is_remark(line) and not _columns(widest(line.rstrip("\n"))[1]), lines)
         if (first := next(filled, None)) is not None:

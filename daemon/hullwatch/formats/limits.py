@@ -11,3 +11,10 @@ MAX_CELL_LINES = 100
 """Lines that the quoted cells of one row may span."""
 MAX_NESTING = 32
 """Levels of objects in a record whose field names have to be searched for."""
+MAX_ENVELOPES = 4
+"""Strings and lists around one record."""
+MAX_MEMBERS = 100_000
+"""Files in one archive."""
+MAX_EXPANSION = 500
+"""How many times its own size a file may unpack to, beyond `FREE_EXPANSION` bytes. Real logs reach about 20."""
+FREE_EXPANSION = 1 << 28

@@ -6,7 +6,8 @@ from hullwatch.config.pipeline import Pipeline
 from hullwatch.data.batch import Batch
 from hullwatch.features.bgp_ratios import Trailing, measured
 from hullwatch.formats.fields import Field
-from hullwatch.formats.rows import Columns
+from hullwatch.formats.flow_format import FlowFormat
+from hullwatch.formats.rows import Columns, Parsed, Rows
 from hullwatch.formats.suricata import Suricata
 from hullwatch.formats.tables.table import Table
 from hullwatch.formats.zeek import Zeek
@@ -21,18 +22,23 @@ class Bgp(Table):
         super().__init__(pipeline, sensors)
 
     def inputs(self) -> Iterable[Field]:
-        return (field for field in super().inputs() if field.name not in self.trailing)
+        yield from (field for field in super().inputs() if field.name not in self.trailing)
+        yield from (self.field(name, "date") for name in ("start", "end"))
 
-    def details(self) -> dict[str, str]:
-        return {"start": "start", "end": "end"}
+    def details(self, columns: Columns) -> Columns:
+        return {name: columns[name] for name in ("start", "end")}
 
-    def in_traffic(self, batch: Batch, columns: Columns) -> Batch:
+    def in_traffic(self, batch: Batch, rows: Rows, parsed: Parsed) -> Batch:
         return self._ratios.apply(batch)
 
 
 FORMATS: dict[str, type[Table]] = {"table": Table, "zeek": Zeek, "suricata": Suricata, "bgp": Bgp}
 
 
-def format_for(pipeline: Pipeline, sensors: Collection[str] = ()) -> Table:
-    """A reader of these sensors' features, or else of whole records. It holds one stream's traffic windows."""
-    return FORMATS[pipeline.records.format](pipeline, sensors or tuple(pipeline.sensors))
+def format_for(pipeline: Pipeline, sensors: Collection[str] = (), *, features: bool = True) -> Table:
+    """A reader of these sensors' features, or else of whole records. It holds one stream's traffic windows.
+
+    Without `features`, a format that can tell a connection without them gives batches that have none.
+    """
+    kind = FORMATS[pipeline.records.format]
+    return kind(pipeline, (sensors or tuple(pipeline.sensors)) if features or not issubclass(kind, FlowFormat) else ())

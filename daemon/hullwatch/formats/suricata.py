@@ -1,17 +1,25 @@
-"""Suricata's EVE log: its flow events, and the alerts that may label them."""
+"""Suricata's EVE log: its flow events, the events that name their destinations, and the alerts that may label them.
+
+The other spellings are Elastic's.
+"""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any, ClassVar
 
 import numpy as np
 
 from hullwatch.config.pipeline import Pipeline, normalize_label
-from hullwatch.data.arrays import Bools, Ints
-from hullwatch.formats.fields import Field, Kind
-from hullwatch.formats.flow_format import FlowFormat, ratio
-from hullwatch.formats.json_records import flatten
-from hullwatch.formats.rows import Aside, Columns
+from hullwatch.data.addresses import Addresses
+from hullwatch.data.arrays import Bools, Floats, Ids, Ints
+from hullwatch.data.categorical import Categorical
+from hullwatch.data.flows import Flows
+from hullwatch.features.names import NameRecords
+from hullwatch.formats.fields import Field
+from hullwatch.formats.flow_columns import epoch_seconds, transport_name
+from hullwatch.formats.flow_format import FieldTable, FlowFormat, host_records, log_of, needs_of
+from hullwatch.formats.logs import Log
+from hullwatch.formats.rows import Columns, Parsed, Rows
 
 SYN, RST = 0x02, 0x04
 TCP_FLAGS = {
@@ -25,79 +33,175 @@ REPUTATION = re.compile(
     re.IGNORECASE,
 )
 """The names of rules that match an address on a list. A model never sees addresses, so it cannot learn them."""
-FLOW_ID, START = Field("flow_id", "name"), Field("flow.start", "time")
+COUNTERS = ("flow.bytes_toserver", "flow.pkts_toserver", "flow.bytes_toclient", "flow.pkts_toclient")
+
+FLOW_ID = ("id", "suricata.eve.flow_id")
+EVENT_TYPE = ("text", "suricata.eve.event_type")
+SOURCE = ("text", "source.ip", "source.address")
+DESTINATION = ("text", "destination.ip", "destination.address")
+EVENT = {"timestamp": ("time",), "flow_id": FLOW_ID, "event_type": EVENT_TYPE}
+DNS = log_of(
+    "dns events",
+    EVENT | {"dns.rrname": ("list", "dns.queries[].rrname", "dns.question.name")},
+    {
+        "src_ip": SOURCE,
+        "dest_ip": DESTINATION,
+        "src_port": ("count", "source.port"),
+        "dns.rdata": ("list", "dns.answers[].rdata", "dns.resolved_ip"),
+        "dns.grouped.A": ("list",),
+        "dns.grouped.AAAA": ("list",),
+    },
+    tag=("event_type", "dns"),
+)
+TLS = log_of("tls events", EVENT | {"tls.sni": ("text", "tls.client.server_name")}, {}, tag=("event_type", "tls"))
+QUIC = log_of("quic events", EVENT | {"quic.sni": ("text",)}, {}, tag=("event_type", "quic"))
+HTTP = log_of("http events", EVENT | {"http.hostname": ("text", "url.domain")}, {}, tag=("event_type", "http"))
+ALERT = log_of(
+    "alert events",
+    {"flow.start": ("time", "event.start"), "flow_id": FLOW_ID, "event_type": EVENT_TYPE},
+    {
+        "alert.signature_id": ("name", "suricata.eve.alert.signature_id", "rule.id"),
+        "alert.category": ("list", "suricata.eve.alert.category", "rule.category"),
+        "alert.signature": ("list", "suricata.eve.alert.signature", "rule.name"),
+    },
+    tag=("event_type", "alert"),
+)
 
 
-class Suricata(FlowFormat):
-    required: ClassVar[dict[str, Kind]] = {
-        "src_ip": "text", "dest_ip": "text", "proto": "name", "flow.start": "time", "flow.end": "time",
-        "flow.pkts_toserver": "number", "flow.pkts_toclient": "number",
-        "flow.bytes_toserver": "number", "flow.bytes_toclient": "number",
-    }  # fmt: skip
-    optional: ClassVar[dict[str, Kind]] = {
-        "src_port": "number", "dest_port": "number", "icmp_type": "number", "icmp_code": "number", "app_proto": "text",
-        "flow.state": "text", "tcp.tcp_flags_ts": "hex", "tcp.tcp_flags_tc": "hex",
-    }  # fmt: skip
+class EveFormat(FlowFormat):
+    """A format whose stream may hold Suricata's other events."""
+
+    link = "flow_id"
+    name_logs = (DNS, TLS, QUIC, HTTP)
+    advice: ClassVar[Mapping[str, str]] = {}
+    """What to say of a kind of event that describes connections, and is not read."""
+
+    def other_kind(self, record: Mapping[str, Any]) -> str:
+        for name, kind in record.items():
+            if name.endswith("event_type") and isinstance(kind, str) and kind:
+                if self.log.tag and kind == self.log.tag[1]:
+                    return ""
+                path = name.removesuffix("event_type").removesuffix(".").replace("suricata.eve", "")
+                return f"{kind:.40} events{f' under {path!r:.60}' * bool(path)}{self.advice.get(kind, '')}"
+        return ""
+
+    def name_records(self, log: Log, rows: Rows) -> NameRecords:
+        columns, times = rows.columns, self.times(log, rows)
+        if log is not DNS:
+            return host_records(rows, times, "flow_id", columns[log.required[-1].name])
+        clients, is_reply = Addresses.of(columns["src_ip"]), columns["src_port"] == 53
+        clients[is_reply] = Addresses.of(columns["dest_ip"][is_reply])
+        answers = columns["dns.rdata"].text() + "," + columns["dns.grouped.A"].text()
+        answers = Categorical.of(answers + "," + columns["dns.grouped.AAAA"].text())
+        names = columns["dns.rrname"].map(lambda names: names.partition(",")[0])
+        return NameRecords(rows.places, columns["flow_id"], times, clients, names, answers)
+
+
+class Suricata(EveFormat):
+    required: ClassVar[FieldTable] = {
+        "src_ip": SOURCE,
+        "dest_ip": DESTINATION,
+        "proto": ("name", "network.transport"),
+        "flow.start": ("time", "event.start"),
+        "flow.end": ("time", "event.end"),
+        "flow.pkts_toserver": ("count", "source.packets"),
+        "flow.pkts_toclient": ("count", "destination.packets"),
+        "flow.bytes_toserver": ("count", "source.bytes"),
+        "flow.bytes_toclient": ("count", "destination.bytes"),
+    }
+    optional: ClassVar[FieldTable] = {
+        "event_type": EVENT_TYPE,
+        "flow_id": FLOW_ID,
+        "src_port": ("count", "source.port"),
+        "dest_port": ("count", "destination.port"),
+        "icmp_type": ("count", "suricata.eve.icmp_type"),
+        "icmp_code": ("count", "suricata.eve.icmp_code"),
+        "app_proto": ("text", "network.protocol"),
+        "flow.state": ("text", "suricata.eve.flow.state"),
+        "tcp.tcp_flags_ts": ("hex", "suricata.eve.tcp.tcp_flags_ts"),
+        "tcp.tcp_flags_tc": ("hex", "suricata.eve.tcp.tcp_flags_tc"),
+    }
     derived = ("duration", *TCP_FLAGS)
-    details_from: ClassVar[dict[str, str]] = {
-        "start": "flow.start", "end": "flow.end", "transport": "proto", "protocol": "app_proto",
-        "source_ip": "src_ip", "source_port": "src_port", "source_bytes": "flow.bytes_toserver",
-        "source_packets": "flow.pkts_toserver", "destination_ip": "dest_ip", "destination_port": "dest_port",
-        "destination_bytes": "flow.bytes_toclient", "destination_packets": "flow.pkts_toclient",
-        "icmp_type": "icmp_type", "icmp_code": "icmp_code",
-    }  # fmt: skip
+    needs: ClassVar[FieldTable] = {
+        **needs_of(*COUNTERS),
+        **{name: (field,) for name, (field, _) in TCP_FLAGS.items()},
+        **dict.fromkeys(("source_refused_rate", "destination_refused_rate"), ("tcp.tcp_flags_tc",)),
+        "port": ("dest_port",),
+    }
+    advice: ClassVar[Mapping[str, str]] = {"netflow": " (this pipeline needs flow events: use the netflow pipeline)"}
 
     def __init__(self, pipeline: Pipeline, sensors: Collection[str]) -> None:
         super().__init__(pipeline, sensors)
         self._classes = {normalize_label(rule): name for rule, name in pipeline.records.signatures.items()}
+        self.logs += (ALERT,) * bool(self._classes)
 
-    def unwrap(self, record: dict[str, Any], aside: Aside) -> dict[str, Any] | bytes | None:
-        kind = record.get("event_type")
-        if kind is None and isinstance(line := record.get("message"), str):
-            return line.encode()
-        if kind == "alert" and self._classes:
-            aside.signatures += self._signatures(flatten(record))
-        if isinstance(kind, str) and kind != "flow":
-            return None
-        flat = flatten(record)
-        return flat | {self.id: id} if (id := _flow_name(flat)) else flat
+    def main_log(self, fields: tuple[Field, ...]) -> Log:
+        return Log("flow events", fields, tag=("event_type", "flow"))
 
-    def _signatures(self, alert: dict[str, Any]) -> list[tuple[str, str]]:
+    def ids(self, columns: Columns) -> Ids:
+        names = _flow_names(columns["flow_id"], columns["flow.start"])
+        return np.where(names == "", super().ids(columns), names)
+
+    def signatures(self, parsed: Parsed) -> tuple[tuple[str, str], ...]:
         """A rule that is mapped by its own id is taken at the user's word, whatever its name."""
-        rule, category, name = (
-            str(alert.get(f"alert.{key}"))[:500] for key in ("signature_id", "category", "signature")
-        )
-        mapped = self._classes.get(rule) or (
-            None if REPUTATION.search(name) else self._classes.get(normalize_label(category))
-        )
-        flow = _flow_name(alert)
-        return [(flow, self.pipeline.class_of(mapped))] if mapped and flow else []
+        if ALERT not in parsed.parts:
+            return ()
+        alerts, found = parsed.rows(ALERT).columns, []
+        rules = (alerts[f"alert.{key}"].tolist() for key in ("signature_id", "category", "signature"))
+        flows = _flow_names(alerts["flow_id"], alerts["flow.start"]).tolist()
+        for flow, rule, category, name in zip(flows, *rules, strict=True):
+            by_category = None if REPUTATION.search(name) else self._classes.get(normalize_label(category))
+            if flow and (mapped := self._classes.get(rule) or by_category):
+                found.append((flow, self.pipeline.class_of(mapped)))
+        return tuple(found)
 
-    def features(self, columns: Columns, context: Columns) -> Columns:
-        context["protocol"] = np.where(context["protocol"] == "failed", "", context["protocol"])
-        bits = {field: _bits(columns[field]) for field in ("tcp.tcp_flags_ts", "tcp.tcp_flags_tc")}
-        return {name: (bits[field] & bit > 0).astype(float) for name, (field, bit) in TCP_FLAGS.items()} | {
-            "proto": context["transport"],
-            "app_proto": context["protocol"],
-            "duration": (context["end"] - context["start"]).clip(min=0).round(6),
-            "sent_packet_size": ratio(columns["flow.bytes_toserver"], columns["flow.pkts_toserver"]),
-            "received_packet_size": ratio(columns["flow.bytes_toclient"], columns["flow.pkts_toclient"]),
+    def details(self, columns: Columns) -> Columns:
+        return {
+            "start": columns["flow.start"],
+            "end": columns["flow.end"],
+            "transport": columns["proto"],
+            "protocol": columns["app_proto"].map(lambda name: "" if name.lower() == "failed" else name),
+            "source_ip": columns["src_ip"],
+            "source_port": columns["src_port"],
+            "source_bytes": columns["flow.bytes_toserver"],
+            "source_packets": columns["flow.pkts_toserver"],
+            "destination_ip": columns["dest_ip"],
+            "destination_port": columns["dest_port"],
+            "destination_bytes": columns["flow.bytes_toclient"],
+            "destination_packets": columns["flow.pkts_toclient"],
+            "icmp_type": columns["icmp_type"],
+            "icmp_code": columns["icmp_code"],
+            "refused": _bits(columns["tcp.tcp_flags_tc"]) & (SYN | RST) == RST,
         }
 
-    def refused(self, columns: Columns) -> Bools:
-        refused: Bools = _bits(columns["tcp.tcp_flags_tc"]) & (SYN | RST) == RST
-        return refused
+    def absent(self, rows: Rows) -> dict[str, Bools]:
+        """Suricata gives every flow a state, and every TCP flow its flags."""
+        columns = rows.columns
+        is_tcp = columns["proto"].map(transport_name).equals("tcp")
+        expected = {"flow.state": True, "tcp.tcp_flags_ts": is_tcp, "tcp.tcp_flags_tc": is_tcp}
+        return rows.absent | {name: ~columns[name].known & due for name, due in expected.items()}
+
+    def features(self, columns: Columns, flows: Flows) -> Columns:
+        bits = {field: _bits(columns[field]) for field in ("tcp.tcp_flags_ts", "tcp.tcp_flags_tc")}
+        return {name: bits[field] & bit > 0 for name, (field, bit) in TCP_FLAGS.items()} | {
+            "proto": columns["proto"].map(transport_name),
+            "app_proto": flows.protocol,
+            "duration": (flows.end - flows.start).round(6),
+        }
 
 
-def _flow_name(event: dict[str, Any]) -> str:
+def _flow_names(flow_ids: Ids, starts: Floats) -> Ids:
     """Suricata reuses a flow_id, so the flow's start in epoch microseconds goes with it.
 
-    >>> _flow_name({"flow_id": 7, "flow.start": "1970-01-01T02:00:01.5+0200"})
-    '7-1500000'
+    >>> _flow_names(np.array(["7", ""], "T"), np.array([1.5, 2.0])).tolist()
+    ['7-1500000', '']
     """
-    flow, start = FLOW_ID.read(event.get("flow_id")), float(START.read(event.get("flow.start")))
-    return f"{flow}-{start * 1e6:.0f}" if flow else ""
+    microseconds = (np.nan_to_num(epoch_seconds(starts)) * 1e6).round().astype(np.int64).astype(flow_ids.dtype)
+    names = np.strings.add(np.strings.add(flow_ids, "-"), microseconds)
+    return np.where((flow_ids == "") | (flow_ids == "-") | (np.strings.str_len(flow_ids) > 50), "", names).astype(
+        flow_ids.dtype
+    )
 
 
-def _bits(flags: Any) -> Ints:
-    return np.array([int(text, 16) if text else 0 for text in flags.tolist()], dtype=int)
+def _bits(flags: Categorical) -> Ints:
+    return flags.apply(lambda text: int(text or "0", 16), int)

@@ -1,17 +1,22 @@
-"""Zeek's conn log."""
+"""Zeek's conn log, and its dns, ssl and http logs for their names. The other spellings are Elastic's."""
 
-from collections.abc import Iterable
-from functools import lru_cache
+import re
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
 
+from hullwatch.data.addresses import Addresses
 from hullwatch.data.arrays import Bools, Strings
-from hullwatch.data.batch import Batch
-from hullwatch.formats.context import respelled
-from hullwatch.formats.fields import Kind, plain
-from hullwatch.formats.flow_format import FlowFormat, ratio
-from hullwatch.formats.rows import Aside, Columns
+from hullwatch.data.categorical import Categorical
+from hullwatch.data.flows import Flows
+from hullwatch.features.names import NameRecords
+from hullwatch.formats.fields import Field, plain
+from hullwatch.formats.flow_columns import transport_name
+from hullwatch.formats.flow_format import FieldTable, FlowFormat, host_records, log_of, needs_of
+from hullwatch.formats.logs import Log
+from hullwatch.formats.rows import Columns, Parsed, Rows, is_unset
 
 UNSET = ("-", "(empty)")
 REFUSED = {"REJ", "RSTOS0", "RSTRH"}
@@ -20,66 +25,172 @@ HISTORY = {
     "orig_reset": "R", "resp_reset": "r", "retransmitted": "Tt", "irregular": "CcIiQq",
 }  # fmt: skip
 """Features that say whether the history holds any of these letters."""
-ONLY_IN_CONN = {"connstate", "origpkts", "resppkts", "origipbytes", "respipbytes", "origbytes", "respbytes"}
+COUNTERS = ("orig_ip_bytes", "orig_pkts", "resp_ip_bytes", "resp_pkts")
+ONLY_IN_CONN = ("conn_state", "history", "orig_bytes", "resp_bytes", *COUNTERS)
 IN_MANY_LOGS = {"ts", "uid", "id", "idorigh", "idorigp", "idresph", "idrespp", "proto", "service", "duration"}
+ONGOING = re.compile(r"(?:open_conn|conn_long)(?![a-z])")
+"""In the name of a log that repeats a connection while it stays open."""
+
+UID = ("id", "zeek.session_id")
+CLIENT = ("text", "source.ip", "source.address")
+PROTO = r"tcp|udp|icmp|unknown_transport"
+DNS = log_of(
+    "dns records",
+    {"ts": ("time", "zeek.dns.ts", "@timestamp"), "uid": UID, "query": ("text", "zeek.dns.query", "dns.question.name")},
+    {"id.orig_h": CLIENT, "answers": ("list", "zeek.dns.answers")},
+    cells={"proto": PROTO, "AA": "[TF]", "rejected": "[TF]"},
+)
+SSL = log_of(
+    "ssl records",
+    {
+        "ts": ("time", "zeek.ssl.ts", "@timestamp"),
+        "uid": UID,
+        "server_name": ("text", "zeek.ssl.server.name", "tls.client.server_name"),
+    },
+    {},
+    cells={"id.resp_p": r"\d+", "version": r"-|\D.*|\d{1,2}", "resumed": "[TF]", "established": "[TF]"},
+)
+HTTP = log_of(
+    "http records",
+    {
+        "ts": ("time", "zeek.http.ts", "@timestamp"),
+        "uid": UID,
+        "trans_depth": ("count", "zeek.http.trans_depth"),
+        "host": ("text", "url.domain"),
+    },
+    {},
+    cells={"id.resp_p": r"\d+", "trans_depth": r"\d+", "request_body_len": r"\d+", "response_body_len": r"\d+"},
+)
 
 
 class Zeek(FlowFormat):
-    id = "uid"
-    delimited_messages = True
-    required: ClassVar[dict[str, Kind]] = {
-        "ts": "time", "id.orig_h": "text", "id.resp_h": "text", "id.resp_p": "number", "proto": "text",
-        "conn_state": "text",
-    }  # fmt: skip
-    optional: ClassVar[dict[str, Kind]] = {
-        "id.orig_p": "number", "service": "text", "duration": "number", "orig_bytes": "number", "resp_bytes": "number",
-        "local_orig": "flag", "local_resp": "flag", "missed_bytes": "number", "history": "text", "orig_pkts": "number",
-        "orig_ip_bytes": "number", "resp_pkts": "number", "resp_ip_bytes": "number", "detailed-label": "text",
-    }  # fmt: skip
+    id = link = "uid"
+    delimited_messages = r"\t|#separator|#011"
+    other_files = r"conn-summary|stderr|stdout"
+    name_logs = (DNS, SSL, HTTP)
+    required: ClassVar[FieldTable] = {
+        "id.orig_h": CLIENT,
+        "ts": ("time", "zeek.connection.ts", "event.start", "@timestamp"),
+        "id.resp_h": ("text", "destination.ip", "destination.address"),
+    }
+    optional: ClassVar[FieldTable] = {
+        "uid": UID,
+        "id.orig_p": ("count", "source.port", "zeek.connection.icmp.type"),
+        "id.resp_p": ("count", "destination.port", "zeek.connection.icmp.code"),
+        "proto": ("text", "network.transport"),
+        "service": ("list", "network.protocol"),
+        "duration": ("seconds", "temp.duration"),
+        "event.duration": ("count",),
+        "orig_bytes": ("count",),
+        "resp_bytes": ("count",),
+        "conn_state": ("text", "zeek.connection.state"),
+        "local_orig": ("flag", "zeek.connection.local_orig"),
+        "local_resp": ("flag", "zeek.connection.local_resp"),
+        "missed_bytes": ("count", "zeek.connection.missed_bytes"),
+        "history": ("text", "zeek.connection.history"),
+        "orig_pkts": ("count", "source.packets"),
+        "orig_ip_bytes": ("count", "source.bytes"),
+        "resp_pkts": ("count", "destination.packets"),
+        "resp_ip_bytes": ("count", "destination.bytes"),
+        "detailed-label": ("label",),
+        "_path": ("text",),
+    }
     derived = tuple(HISTORY)
-    details_from: ClassVar[dict[str, str]] = {
-        "start": "ts", "seconds": "duration", "transport": "proto", "protocol": "service",
-        "source_ip": "id.orig_h", "source_port": "id.orig_p", "source_bytes": "orig_ip_bytes",
-        "source_packets": "orig_pkts", "destination_ip": "id.resp_h", "destination_port": "id.resp_p",
-        "destination_bytes": "resp_ip_bytes", "destination_packets": "resp_pkts",
-        "source_local": "local_orig", "destination_local": "local_resp",
-    }  # fmt: skip
+    needs: ClassVar[FieldTable] = {
+        **needs_of(*COUNTERS),
+        **dict.fromkeys(HISTORY, ("history",)),
+        **dict.fromkeys(("source_refused_rate", "destination_refused_rate"), ("conn_state",)),
+        "port": ("id.resp_p",),
+    }
 
-    def unwrap(self, record: dict[str, Any], aside: Aside) -> dict[str, Any] | bytes | None:
-        """Open Vector's `message` and zeek-kafka's tag."""
-        if "ts" not in record and isinstance(line := record.get("message"), str):
-            return line.encode()
-        if len(record) == 1 and isinstance(inner := next(iter(record.values())), dict) and "ts" in inner:
-            return inner if "conn" in record else None
-        return None if "conn_state" not in record and self.is_other(record) else record
+    def main_log(self, fields: tuple[Field, ...]) -> Log:
+        cells = {"proto": PROTO, "conn_state": r"S[0-3FH]|SHR|REJ|RSTO|RSTR|RSTOS0|RSTRH|OTH|-", "id.resp_p": r"\d+"}
+        return Log("conn records", fields, ONLY_IN_CONN, cells=cells, source_field="_path")
 
-    def is_other(self, names: Iterable[str]) -> bool:
-        spelled = set(map(plain, names))
-        return "ts" in spelled and not spelled & ONLY_IN_CONN and not spelled <= IN_MANY_LOGS
+    def other_kind(self, record: Mapping[str, Any]) -> str:
+        """A record with a time and no field of the conn log's own, at the top or under some path."""
+        if isinstance(dataset := record.get("event.dataset"), str) and "conn" not in dataset:
+            return f"{dataset:.40} records"
+        for path in (name.removesuffix("ts") for name in record if name == "ts" or name.endswith(".ts")):
+            names = {plain(name.removeprefix(path)) for name in record if name.startswith(path)}
+            if names.isdisjoint(map(plain, ONLY_IN_CONN)) and not names <= IN_MANY_LOGS and "state" not in names:
+                kind = record.get(f"{path}_path") or path.rstrip(".").rpartition(".")[2]
+                return f"{kind!s:.40} records" if kind else "records of other logs"
+        return ""
 
     def labels(self, columns: Columns) -> Strings:
-        pairs = np.fromiter(zip(super().labels(columns), columns["detailed-label"], strict=True), object)
-        return respelled(pairs, lambda pair: attack_name(*pair))
+        if not (details := columns["detailed-label"]).known.any():
+            return Categorical.of(super().labels(columns)).apply(lambda label: attack_name(label, ""))
+        pairs = Categorical.of(super().labels(columns) + "\n" + details.text())
+        return pairs.apply(lambda pair: attack_name(*pair.partition("\n")[::2]))
 
-    def batch(self, columns: Columns) -> Batch:
-        tidied = {name: respelled(columns[name], _sorted_list) for name in ("service", "conn_state", "history")}
-        return super().batch(columns | tidied)
+    def connections(self, parsed: Parsed) -> Rows:
+        """Each report on a connection that is still open gets an id of its own, so that none hides the final one."""
+        rows = parsed.rows(self.log)
+        if (ongoing := self.are_ongoing(rows)).any():
+            ids, seconds = rows.columns["uid"].copy(), np.nan_to_num(self.details(rows.columns)["seconds"][ongoing])
+            ids[ongoing] += [f"-open-{each:.0f}" for each in seconds.clip(0, 1e11).tolist()]
+            return replace(rows, columns=rows.columns | {"uid": ids})
+        return rows
 
-    def features(self, columns: Columns, context: Columns) -> Columns:
-        packed = b"".join(map(_letters, columns["history"].tolist()))
-        letters = np.frombuffer(packed, bool).reshape(-1, len(HISTORY))
-        return dict(zip(HISTORY, letters.T, strict=True)) | {
-            "proto": context["transport"],
-            "sent_packet_size": ratio(columns["orig_ip_bytes"], columns["orig_pkts"]),
-            "received_packet_size": ratio(columns["resp_ip_bytes"], columns["resp_pkts"]),
+    def are_ongoing(self, rows: Rows) -> Bools:
+        return _ongoing(rows.columns)
+
+    def details(self, columns: Columns) -> Columns:
+        state = columns["conn_state"]
+        return {
+            "start": columns["ts"],
+            "seconds": _duration(columns),
+            "transport": columns["proto"],
+            "protocol": columns["service"].map(_sorted_list),
+            "source_ip": columns["id.orig_h"],
+            "source_port": columns["id.orig_p"],
+            "source_bytes": _either(columns["orig_ip_bytes"], columns["orig_bytes"]),
+            "source_packets": columns["orig_pkts"],
+            "source_local": columns["local_orig"],
+            "destination_ip": columns["id.resp_h"],
+            "destination_port": columns["id.resp_p"],
+            "destination_bytes": _either(columns["resp_ip_bytes"], columns["resp_bytes"]),
+            "destination_packets": _either(columns["resp_pkts"], np.where(state.equals("S0"), 0, np.nan)),
+            "destination_local": columns["local_resp"],
+            "refused": state.apply(REFUSED.__contains__, float),
+            "ongoing": np.where(_ongoing(columns), 1, np.nan),
         }
 
-    def refused(self, columns: Columns) -> Bools:
-        return np.array([state in REFUSED for state in columns["conn_state"].tolist()], dtype=bool)
+    def absent(self, rows: Rows) -> dict[str, Bools]:
+        """JSON leaves out unset fields too, so there a field is absent where Zeek would have set it."""
+        columns, duration = rows.columns, _duration(rows.columns)
+        state, proto = columns["conn_state"], columns["proto"]
+        is_timed = (duration > 0) | (state.equals("SF") & ~(columns["orig_pkts"] + columns["resp_pkts"] <= 2))
+        has_history = (proto.equals("tcp") | proto.equals("udp")) & ~state.equals("OTH")
+        expected = dict.fromkeys((*COUNTERS, "conn_state", "proto", "id.resp_p"), True)
+        expected |= {"orig_bytes": is_timed, "resp_bytes": is_timed, "history": has_history}
+        absent = {
+            name: rows.absent.get(name, False) | (is_unset(columns[name]) & due) for name, due in expected.items()
+        }
+        has_no_column = rows.absent.get("duration", False) & rows.absent.get("event.duration", False)
+        return rows.absent | absent | {"duration": has_no_column | (np.isnan(duration) & is_timed)}
+
+    def features(self, columns: Columns, flows: Flows) -> Columns:
+        history = columns["history"].compact()
+        letters = np.array([[not {*text}.isdisjoint(each) for text in history.values] for each in HISTORY.values()])
+        letters[:, np.isin(history.values, UNSET)] = False
+        return dict(zip(HISTORY, letters[:, history.codes], strict=True)) | {
+            "proto": columns["proto"].map(transport_name),
+            "duration": _duration(columns),
+            **{name: columns[name].map(_sorted_list) for name in ("service", "conn_state", "history")},
+        }
+
+    def name_records(self, log: Log, rows: Rows) -> NameRecords:
+        columns, times = rows.columns, self.times(log, rows)
+        if log is not DNS:
+            return host_records(rows, times, "uid", columns[log.required[-1].name])
+        clients = Addresses.of(columns["id.orig_h"])
+        return NameRecords(rows.places, columns["uid"], times, clients, columns["query"], columns["answers"])
 
 
 def attack_name(label: str, detail: str) -> str:
-    """Join IoT-23's two label columns, which copies of it split in different places.
+    """Join the two label columns of IoT-23 and its like, which copies of it split in different places.
 
     >>> attack_name("Malicious", "DDoS"), attack_name("Malicious   C&C", "FileDownload"), attack_name("Benign", "-")
     ('DDoS', 'C&C-FileDownload', 'Benign')
@@ -90,10 +201,17 @@ def attack_name(label: str, detail: str) -> str:
     return " ".join(word for word in label.split() if word not in UNSET)
 
 
+def _ongoing(columns: Columns) -> Bools:
+    return np.asarray(columns["_path"].apply(lambda path: bool(ONGOING.search(path)), bool))
+
+
+def _duration(columns: Columns) -> Any:
+    return _either(columns["duration"], columns["event.duration"] / 1e9)
+
+
+def _either(first: Any, second: Any) -> Any:
+    return np.where(np.isnan(first), second, first)
+
+
 def _sorted_list(text: str) -> str:
     return "" if text in UNSET else ",".join(sorted(text.split(",")))
-
-
-@lru_cache(maxsize=4096)
-def _letters(history: str) -> bytes:
-    return bytes(any(letter in history for letter in letters) for letters in HISTORY.values())

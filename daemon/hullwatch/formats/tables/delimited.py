@@ -1,46 +1,46 @@
-"""Delimited lines to rows. PyArrow parses them; a cell that it cannot convert is looked at by itself."""
+"""Delimited lines to rows. PyArrow parses them."""
 
 import re
 from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 from pyarrow import compute, csv
 
-from hullwatch.data.arrays import Bools, Ints
-from hullwatch.formats.fields import Fault, Field, locate
-from hullwatch.formats.limits import MAX_TEXT
-from hullwatch.formats.rows import Aside, Rows
-from hullwatch.formats.tables.layouts import WIDE_GAP, Layout
+from hullwatch.formats.arrow_arrays import POOL, Array, to_mask, whole
+from hullwatch.formats.cells import Cells
+from hullwatch.formats.fields import Fault, Field
+from hullwatch.formats.lines import Lines
+from hullwatch.formats.logs import Match
+from hullwatch.formats.rows import Parsed
+from hullwatch.formats.tables.columns import read_columns, wanted
+from hullwatch.formats.tables.layouts import WIDE_GAP, Layout, split
+from hullwatch.formats.tables.table import Table
 
-POOL = pa.system_memory_pool()
-"""Arrow's own allocator keeps what it frees."""
-PLAIN = rf"^[!#-&(-~]{{0,{MAX_TEXT}}}$"
-"""Text that needs no second look: short ASCII, with no space or quote."""
 GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 """A fraction to some people, and thousands to others."""
 
 
-def read_rows(
-    fields: Sequence[Field], layout: Layout, lines: Sequence[bytes], places: Sequence[int], aside: Aside
-) -> Rows:
+def read_rows(format: Table, matches: Sequence[Match], layout: Layout, lines: Lines, parsed: Parsed) -> None:
     """Read lines that each hold one row, with all of its quotes closed."""
-    found = locate(fields, layout.names)
-    table, faults = parse_cells(layout, lines, sorted({at for columns in found.values() for at in columns}))
-    numeric = (table[str(at)] for field, columns in found.items() if field.kind == "number" for at in columns)
-    cells = Cells(np.delete(np.arange(len(lines)), list(faults)), faults, layout, _decimal_marks(numeric, layout))
-    columns = {field.name: cells.column(field, [table[str(at)] for at in found.get(field, ())]) for field in fields}
-    empty = np.logical_and.reduce([_is_unset(columns[field.name]) for field in fields if field.required])
-    cells.refuse(empty, Fault("missing_features", "The row has no values. Fill it in or remove it."))
-    aside.rejects += [fault.reject(places[row], lines[row]) for row, fault in faults.items()]
-    rows = Rows(columns, np.array(places)[cells.rows])
-    return rows.take(~np.isin(cells.rows, list(faults))) if faults else rows
+    arrays, faults = parse_cells(layout, lines.data, wanted(matches))
+    if matches[0].log is format.log:
+        for row, fault in faults.items():
+            parsed.rejects.append(fault.reject(int(lines.places[row]), lines[row], _label(format, layout, lines[row])))
+    elif faults:
+        parsed.others[matches[0].log.name] += len(faults)
+    if not len(rows := np.delete(np.arange(len(lines)), list(faults))):
+        return
+    places = matches[0].places.items()
+    marks = _decimal_marks((arrays[at] for f, ats in places if f.is_numeric for at in ats if f.kind != "date"), layout)
+    cells = partial(Cells, len(rows), partial(_tidy, bool(layout.quote), marks), cast=len(marks) < 2)
+    read_columns(format, matches, arrays, lines.places[rows], cells, lambda row: lines[rows[row]], parsed, layout.path)
 
 
-def parse_cells(layout: Layout, lines: Sequence[bytes], wanted: Iterable[int]) -> tuple[Any, dict[int, Fault]]:
-    """An Arrow table of the wanted columns as text, and the fault of each line with too few or too many cells."""
+def parse_cells(layout: Layout, text: bytes, columns: Iterable[int]) -> tuple[dict[int, Array], dict[int, Fault]]:
+    """The columns as text, and the fault of each row with too few or too many cells. The text must be UTF-8."""
     faults = {}
 
     def misfit(row: Any) -> str:
@@ -48,11 +48,8 @@ def parse_cells(layout: Layout, lines: Sequence[bytes], wanted: Iterable[int]) -
         faults[row.number - 1] = Fault("malformed", cause)
         return "skip"
 
-    # The handler of misfits needs UTF-8. A replaced byte is refused later, if its column is read.
-    # The empty first line keeps Arrow from taking a row's first bytes for a BOM.
-    text = b"\n".join([b"", *lines, b""]).decode(errors="replace")
-    data = (text.replace(WIDE_GAP, layout.delimiter) if layout.wide_gaps else text).encode()
-    names, every = list(map(str, wanted)), list(map(str, range(len(layout.names))))
+    data = text.replace(WIDE_GAP.encode(), layout.delimiter.encode()) if layout.wide_gaps else text
+    names, every = list(map(str, columns)), list(map(str, range(len(layout.names))))
     reading = csv.ReadOptions(column_names=every, use_threads=False, block_size=len(data) + 1)
     parsing = csv.ParseOptions(
         delimiter=layout.delimiter,
@@ -61,78 +58,38 @@ def parse_cells(layout: Layout, lines: Sequence[bytes], wanted: Iterable[int]) -
         invalid_row_handler=misfit,
     )
     converting = csv.ConvertOptions(
+        check_utf8=False,
         include_columns=names,
         column_types=dict.fromkeys(names, pa.string()),
         null_values=["", *layout.unset],
         strings_can_be_null=True,
     )
-    return csv.read_csv(pa.BufferReader(data), reading, parsing, converting, POOL), faults
+    table = csv.read_csv(pa.BufferReader(data or b"\n"), reading, parsing, converting, POOL)
+    return {int(name): whole(table[name]) for name in names}, faults
 
 
-class Cells:
-    """Converts the columns of one table, and notes each row's first fault."""
-
-    def __init__(self, rows: Ints, faults: dict[int, Fault], layout: Layout, marks: str) -> None:
-        self.rows, self._faults, self._quoted, self._marks = rows, faults, bool(layout.quote), marks
-
-    def column(self, field: Field, copies: Sequence[Any]) -> NDArray[Any]:
-        """A column that the header repeats must repeat its values."""
-        if not copies:
-            return np.array([field.unset], field.dtype).repeat(len(self.rows))
-        first, *others = (self._convert(field, copy) for copy in copies)
-        for other in others:
-            fault = Fault("malformed", f"Two columns are named {field.name}, and they differ. Remove one.")
-            self.refuse((first != other) & ~(_is_unset(first) & _is_unset(other)), fault)
-        return first
-
-    def refuse(self, which: Bools, fault: Fault) -> None:
-        for row in self.rows[which].tolist():
-            self._faults.setdefault(row, fault)
-
-    def _convert(self, field: Field, cells: Any) -> NDArray[Any]:
-        if field.kind in ("number", "time") and len(self._marks) < 2:
-            try:
-                numbers = cells.cast(pa.float64()).to_numpy()
-                return np.where(np.isfinite(numbers), numbers, np.nan)
-            except pa.ArrowInvalid:
-                pass
-        encoded = cells.combine_chunks().dictionary_encode(null_encoding="encode")
-        codes: Ints = encoded.indices.to_numpy()
-        distinct = encoded.dictionary.fill_null("")
-        if field.kind in ("text", "name") and compute.all(compute.match_substring_regex(distinct, PLAIN)).as_py():
-            return np.array(distinct.to_numpy(zero_copy_only=False), object)[codes]
-        values, faults = [], {}
-        for code, cell in enumerate(distinct.to_pylist()):
-            try:
-                values.append(self._read(field, cell.strip()))
-            except Fault as fault:
-                values.append(field.unset)
-                faults[code] = fault.with_traceback(None)
-        for at in np.flatnonzero(np.isin(codes, list(faults))) if faults else ():
-            self._faults.setdefault(int(self.rows[at]), faults[codes[at]])
-        return np.array(values, field.dtype)[codes]
-
-    def _read(self, field: Field, text: str) -> float | str:
-        if self._quoted and len(text) > 1 and text[0] == text[-1] and text[0] in "\"'":
-            text = text[1:-1]
-        if "\N{REPLACEMENT CHARACTER}" in text:
-            raise Fault("malformed", f"{field.name} is not UTF-8 text. Save the input as UTF-8.")
-        if field.dtype is float and "," in self._marks:
-            if "." in self._marks and GROUPED.fullmatch(text):
-                cause = f"{field.name} is {text!r}, among numbers with both points and commas"
-                raise Fault("wrong_type", f"{cause}. Save the file without thousands separators.")
-            text = text.replace(",", ".") if text.count(",") + text.count(".") == 1 else text
-        return field.read(text)
+def _tidy(is_quoted: bool, marks: str, field: Field, cell: str) -> str:
+    text = cell.strip()
+    if is_quoted and len(text) > 1 and text[0] == text[-1] and text[0] in "\"'":
+        text = text[1:-1]
+    if not field.is_numeric or "," not in marks:
+        return text
+    if GROUPED.fullmatch(text) and ("." in marks or field.kind == "count"):
+        cause = f"{field.name} is {text!r}, among numbers with decimal commas"
+        raise Fault("wrong_type", f"{cause}. Save the file without thousands separators.")
+    return text.replace(",", ".") if text.count(",") + text.count(".") == 1 else text
 
 
-def _decimal_marks(columns: Iterable[Any], layout: Layout) -> str:
+def _decimal_marks(columns: Iterable[Array], layout: Layout) -> str:
     """Semicolons are what spreadsheets write where the comma marks a fraction. Elsewhere only the point does."""
     if layout.delimiter != ";":
         return "."
-    cells = pa.chunked_array([chunk for column in columns for chunk in column.chunks], pa.string())
-    return "".join(mark for mark in ".," if compute.any(compute.match_substring(cells, mark)).as_py())
+    cells = pa.concat_arrays([pa.nulls(0, pa.string()), *columns])
+    return "".join(mark for mark in ".," if to_mask(compute.match_substring(cells, mark)).any())
 
 
-def _is_unset(column: NDArray[Any]) -> Bools:
-    unset: Bools = (column == "") | (column == "-") if column.dtype == object else np.isnan(column)
-    return unset
+def _label(format: Table, layout: Layout, line: bytes) -> str:
+    """The label of a row that has too many cells, because a delimiter in its last one was not quoted."""
+    cells = split(line.decode(errors="replace"), layout.delimiter, layout.quote)[len(layout.names) - 1 :]
+    is_last = layout.names[-1].strip().lower() == format.pipeline.records.label.lower()
+    return layout.delimiter.join(cells) if is_last and cells and cells[0].strip()[:1].isalpha() else ""

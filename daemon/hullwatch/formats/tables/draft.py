@@ -7,7 +7,7 @@ import msgspec
 from hullwatch.config.pipeline import MAX_CLASSES, normalize_label
 from hullwatch.errors import HullwatchError
 from hullwatch.formats.fields import plain
-from hullwatch.formats.lines import name_of
+from hullwatch.formats.sources import name_of
 from hullwatch.formats.tables.survey import Column, survey
 
 LABEL_NAMES = {"label", "labels", "class", "target", "outcome", "verdict", "y"}

@@ -2,16 +2,25 @@
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache, partial
 
+import numpy as np
+
+from hullwatch.data.arrays import Bools
 from hullwatch.formats.fields import Fault, is_number, lacking, locate
 from hullwatch.formats.limits import MAX_COLUMNS, MAX_TITLES
-from hullwatch.formats.rows import Aside
-from hullwatch.formats.tables.layouts import BLANK, NO_HEADER, Declarations, Layout, widest
+from hullwatch.formats.lines import Lines
+from hullwatch.formats.logs import Match, find_logs
+from hullwatch.formats.rows import Parsed
+from hullwatch.formats.tables.columns import logs_in
+from hullwatch.formats.tables.layouts import BLANK, NO_HEADER, Declarations, Layout, split, widest
 from hullwatch.formats.tables.table import Table
 
-HAS_NUMBER = re.compile(rb"""[,;\t|] *["']?-?\d+(?:[.,;\t|"']|$)""")
+HAS_NUMBER = re.compile(rb"""[,;\t|] *["']?-?\d+(?:[.,;\t|"'\n]|$)""")
 """Tells most rows from a header at a glance."""
-TOTAL = re.compile(rb'"?(?:grand |sub)?totals?:?"?[,;\t|]', re.IGNORECASE)
+TOTAL = re.compile(rb'(?i)^"?(?:grand |sub)?totals?:?"?[,;\t|]')
+SUMMARY = (b"Summary", b"No matching flows")
+"""What nfdump prints in place of, or after, its rows."""
 MAX_LOGS = 64
 MAX_DECLARED = 3900
 """Characters. A Kafka broker takes 4,096 beside a committed offset."""
@@ -19,20 +28,45 @@ MAX_DECLARED = 3900
 
 class Headers:
     def __init__(self, format: Table, *, in_file: bool) -> None:
-        self._in_file = in_file
-        self._fields = [field for field in format.fields if field.name != format.pipeline.records.label]
+        self._format, self._log, self._in_file = format, format.log, in_file
         self._columns = format.pipeline.records.columns
-        self._required = [field for field in format.fields if field.required]
-        self.forget()
-
-    def forget(self) -> None:
+        self._logs_in = lru_cache(maxsize=4 * MAX_LOGS)(partial(logs_in, format))
+        self._patterns = lru_cache(maxsize=4 * MAX_LOGS)(self._patterns_of)
+        self._declarations = Declarations()
+        self._by_width: dict[int, list[Layout]] = {}
+        """A shipper may interleave several Zeek logs. The newest of each width comes first."""
+        self._summary_lines = 0
         self.layout: Layout | None = None
         self.titles = 0
-        self._declarations = Declarations()
-        self._by_width: dict[int, Layout] = {}
 
-    def layout_of(self, line: bytes, aside: Aside) -> Layout | None:
+    def logs_of(self, layout: Layout) -> list[Match] | str:
+        return self._logs_in(layout.names)
+
+    def is_alone(self) -> bool:
+        """Whether every row must have the current layout, whatever its width."""
+        return self._in_file and len(self._by_width) == 1
+
+    def has_rival(self) -> bool:
+        """Whether a row as wide as the current layout could have another."""
+        assert self.layout is not None
+        is_foreign = self.layout.is_zeeks and not self._is_own(self.layout) and not self._in_file
+        return len(self._by_width[self.layout.width]) > 1 or is_foreign or self._summary_lines > 0
+
+    def are_rows(self, lines: Lines, layout: Layout) -> Bools:
+        """The lines for which `layout_of` would give this layout, unless it has a rival."""
+        first = lines.first_bytes
+        if layout.is_zeeks:
+            rows = (first >= ord("0")) & (first <= ord("9"))
+        else:
+            rows = ~np.isin(first, list(b"#@%")) & lines.match(HAS_NUMBER.pattern.decode())
+            rows &= ~lines.match(TOTAL.pattern.decode())
+        return rows if self.is_alone() else rows & (lines.count(layout.delimiter) + 1 == layout.width)
+
+    def layout_of(self, line: bytes, parsed: Parsed) -> Layout | None:
         """None for a line that is no row."""
+        if self._in_file and self._is_summary(line):
+            parsed.remarks += 1
+            return None
         layout = self._known(line)
         if layout and line[:1] not in b"#@%" and HAS_NUMBER.search(line) and not TOTAL.match(line):
             return layout
@@ -43,62 +77,107 @@ class Headers:
         if len(cells) > MAX_COLUMNS:
             raise Fault("too_large", f"The line has more than the limit of {MAX_COLUMNS} columns.")
         if self._in_file and self._is_remark(text, cells):
-            aside.passed_over += 1
+            parsed.remarks += 1
             return None
         if TOTAL.match(line):
             raise Fault("malformed", "The row is a spreadsheet's total, not a record. Remove it.")
         return layout or self._declare(self._without_header(delimiter, cells))
 
-    def missing(self, names: Sequence[str]) -> list[str]:
-        found = locate(self._required, names)
-        return [field.name for field in self._required if field not in found]
-
     def declared(self) -> str:
-        """Zeek's headers in force, as many as fit: first the pipeline's own log, and the newest before the older."""
-        layouts, text = [each for each in self._by_width.values() if 0 < len(each.declaration) <= MAX_DECLARED], ""
-        for layout in sorted(layouts, key=lambda each: not self.missing(each.names))[::-1]:
+        """Zeek's headers in force, as many as fit: first the pipeline's own logs, and the newest before the older."""
+        layouts, text = [each for rivals in reversed(self._by_width.values()) for each in rivals], ""
+        for layout in sorted(layouts, key=self._rank):
             text += layout.declaration if len(text) + len(layout.declaration) <= MAX_DECLARED else ""
         return text
 
     def _known(self, line: bytes) -> Layout | None:
-        """A shipper may interleave several Zeek logs, whose rows then differ only in their widths."""
-        if not self.layout or (self._in_file and len(self._by_width) == 1):
+        """Rows of several logs are told apart by their widths, and then by their cells."""
+        if not self.layout:
+            return None
+        if self.is_alone() and not self.has_rival():
             return self.layout
-        width = 1 + line.count(self.layout.delimiter.encode())
-        return self._by_width.get(width, self.layout if self._in_file else None)
+        rivals = self._by_width.get(1 + line.count(self.layout.delimiter.encode()), [])
+        if not rivals or not rivals[0].is_zeeks:
+            return rivals[0] if rivals else self.layout if self._in_file else None
+        cells = split(line.decode(errors="replace"), rivals[0].delimiter, "")
+        if fitting := next((each for each in rivals if self._fits(each.names, cells)), None):
+            return fitting
+        if not any(map(self._is_own, rivals)) and self._fits(self._columns[: len(cells)], cells):
+            return None
+        return next((each for each in rivals if not self._patterns(each.names)), rivals[0])
+
+    def _fits(self, names: tuple[str, ...], cells: Sequence[str]) -> bool:
+        patterns = self._patterns(names)
+        return bool(patterns) and all(at < len(cells) and pattern.fullmatch(cells[at]) for at, pattern in patterns)
+
+    def _patterns_of(self, names: tuple[str, ...]) -> list[tuple[int, re.Pattern[str]]]:
+        match = next(iter(find_logs(self._format.logs, names)), None)
+        cells = match.log.cells if match else {}
+        return [(at, re.compile(cells[name])) for at, name in enumerate(names) if name in cells]
+
+    def _rank(self, layout: Layout) -> int:
+        try:
+            logs = self.logs_of(layout)
+        except Fault:
+            logs = ""
+        return len(self._format.logs) if isinstance(logs, str) else self._format.logs.index(logs[0].log)
+
+    def _is_own(self, layout: Layout) -> bool:
+        return self._rank(layout) == 0
 
     def _takes_header(self, text: str) -> bool:
-        if declared := self._declarations.read(text.strip()):
+        if declared := self._declarations.read(text.lstrip().rstrip(" ")):
             if isinstance(declared, Layout):
                 self._declare(declared)
             return True
         delimiter, cells = widest(text)
-        is_named = len(locate(self._required, cells)) >= len(self._required) / 2
-        if is_header := is_named and len(cells) <= MAX_COLUMNS and not text.startswith("%"):
+        if len(cells) > MAX_COLUMNS or text.startswith("%"):
+            return False
+        names = tuple(cell.strip() for cell in cells)
+        is_header = len(locate(self._log.required, names)) >= len(self._log.required) / 2
+        if is_header := is_header or bool(find_logs(self._format.logs, names)):
             self._by_width = {}
-            self._declare(Layout("a header", [cell.strip() for cell in cells], delimiter))
+            self._declare(Layout("a header", names, delimiter))
         return is_header
 
     def _declare(self, layout: Layout) -> Layout:
-        width = len(layout.names) - 2 * layout.wide_gaps
-        self.layout, self._by_width = layout, dict(list(self._by_width.items())[-MAX_LOGS:]) | {width: layout}
+        """A log's new header replaces its old one of the same width."""
+        is_read = self._rank(layout) < len(self._format.logs)
+        rivals = [
+            each
+            for each in self._by_width.pop(layout.width, [])[:MAX_LOGS]
+            if each.names != layout.names and not (is_read and self._rank(each) == self._rank(layout))
+        ]
+        self.layout = layout
+        self._by_width = dict(list(self._by_width.items())[-MAX_LOGS:]) | {layout.width: [layout, *rivals]}
         return layout
+
+    def _is_summary(self, line: bytes) -> bool:
+        """The heading, and then a row of names and a row of totals."""
+        is_summary = line in SUMMARY or (self._summary_lines > 0 and line.count(b",") == 5)
+        self._summary_lines = 2 if line in SUMMARY else self._summary_lines - 1 if is_summary else 0
+        return is_summary
 
     def _is_remark(self, text: str, cells: Sequence[str]) -> bool:
         """Whether a line is a title above the table, or a comment in it."""
-        is_short = sum(bool(cell.strip()) for cell in cells) < min(max(2, len(self._required) / 2), 6)
+        is_short = sum(bool(cell.strip()) for cell in cells) < min(max(2, len(self._log.fields) / 2 - 1), 6)
         if self.layout:
             return is_short and text.startswith("#")
         self.titles += 1
         return text.startswith(("#", "%")) or (is_short and self.titles <= MAX_TITLES)
 
     def _without_header(self, delimiter: str, cells: Sequence[str]) -> Layout:
-        """The pipeline's own columns, if the line has enough of them, no more, and text where they have text."""
-        names = [*self._columns[: len(cells)], *[""] * (len(cells) - len(self._columns))]
-        texts = [cells[at[0]] for field, at in locate(self._required, names).items() if field.kind == "text"]
-        has_more = any(cell.strip() for cell in cells[len(self._columns) :])
-        has_fewer = len(locate(self._fields, names)) < len(locate(self._fields, self._columns))
-        if has_more or has_fewer or self.missing(names) or (texts and all(map(is_number, texts))):
+        """The pipeline's own columns, if the line has enough of them and text where they have text.
+
+        It may have more only if its cells are recognisably the log's.
+        """
+        names = (*self._columns[: len(cells)], *[""] * (len(cells) - len(self._columns)))
+        fields = [field for field in self._log.fields if field.kind != "label"]
+        texts = [cells[at[0]] for field, at in locate(self._log.required, names).items() if field.kind == "text"]
+        has_more = any(cell.strip() for cell in cells[len(self._columns) :]) and not self._fits(names, cells)
+        has_fewer = len(locate(fields, names)) < len(locate(fields, self._columns))
+        layout = Layout(NO_HEADER, names, delimiter)
+        if has_more or has_fewer or not self._is_own(layout) or (texts and all(map(is_number, texts))):
             whose = f"The line is no row of the pipeline's {len(self._columns)} columns, and as a header it"
-            raise lacking(self.missing(cells), whose if self._columns else "The header")
-        return Layout(NO_HEADER, names, delimiter)
+            raise lacking(self._log.missing(cells), whose if self._columns else "The header")
+        return layout

@@ -2,7 +2,6 @@
 
 import csv
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 from hullwatch.formats.limits import MAX_COLUMNS
@@ -16,16 +15,27 @@ WIDE_GAP = "   "
 """Parts the last columns of IoT-23's labelled logs."""
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class Layout:
     origin: str
-    names: Sequence[str]
+    names: tuple[str, ...]
     delimiter: str
     quote: str = '"'
     unset: tuple[str, ...] = ()
     wide_gaps: bool = False
     declaration: str = ""
     """The lines of a Zeek header that give this layout again."""
+    path: str = ""
+    """What a Zeek header calls its log."""
+
+    @property
+    def width(self) -> int:
+        """The cells between a row's delimiters."""
+        return len(self.names) - 2 * self.wide_gaps
+
+    @property
+    def is_zeeks(self) -> bool:
+        return bool(self.declaration)
 
 
 def split(line: str, delimiter: str, quote: str = '"') -> list[str]:
@@ -80,6 +90,7 @@ class Declarations:
         unset = self._zeek.get("unset_field", "-"), self._zeek.get("empty_field", "(empty)")
         fields = self._zeek["fields"]
         names = split(fields.replace(WIDE_GAP, delimiter), delimiter, quote="")
-        needed = (name for name in ("separator", "unset_field", "empty_field", "fields") if name in self._zeek)
+        needed = (name for name in ("separator", "unset_field", "empty_field", "path", "fields") if name in self._zeek)
         declaration = "".join(f"#{name}\t{self._zeek[name]}\n" for name in needed)
-        return Layout("a Zeek header", names, delimiter, "", unset, WIDE_GAP in fields, declaration)
+        path = self._zeek.pop("path", "").strip()
+        return Layout("a Zeek header", tuple(names), delimiter, "", unset, WIDE_GAP in fields, declaration, path)

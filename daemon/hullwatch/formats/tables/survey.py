@@ -8,16 +8,16 @@ from functools import cached_property
 from itertools import islice, pairwise
 
 from hullwatch.errors import HullwatchError
+from hullwatch.formats.envelopes import flatten, parse
 from hullwatch.formats.fields import NO_NUMBER, Fault, is_number
-from hullwatch.formats.json_records import flatten, parse
 from hullwatch.formats.limits import MAX_COLUMNS, MAX_TEXT
-from hullwatch.formats.lines import chunks, name_of
+from hullwatch.formats.sources import lines_in, name_of
 from hullwatch.formats.tables.delimited import parse_cells
 from hullwatch.formats.tables.layouts import BLANK, NO_HEADER, Declarations, Layout, widest
 
-CHUNKS = 32
+SAMPLE_BYTES = 32 << 20
 ROWS = 50_000
-"""Taken evenly from the first `CHUNKS` megabytes."""
+"""Taken evenly from the first `SAMPLE_BYTES`."""
 NO_VALUE = {*NO_NUMBER, "nan", "inf", "-inf", "infinity", "-infinity", "n/a"}
 ADDRESS = re.compile(r"(\d{1,3}\.){3}\d{1,3}\b.*|([0-9a-f]{0,4}:){3,7}[0-9a-f.]{0,15}|[0-9a-f]*::[0-9a-f:]*", re.I)
 TIME = re.compile(r"\d{1,4}[-/.]\d\d?[-/.]\d{2,4}([ T].*)?|\d\d?:\d\d(:\d\d.*)?|1[2-9]\d{8}(\d{3})?(\.\d+)?")
@@ -71,7 +71,7 @@ class Column:
 
 def survey(path: str) -> tuple[list[Column], bool]:
     """The table's columns, and whether the file names them."""
-    lines = [line for chunk in islice(chunks(path), CHUNKS) for line in chunk.lines if not BLANK.fullmatch(line)]
+    lines = [line for _, line in lines_in(path, SAMPLE_BYTES) if not BLANK.fullmatch(line)]
     try:
         if lines and lines[0].lstrip().startswith(b"{"):
             return _json_columns(lines[:: 1 + len(lines) // ROWS]), True
@@ -79,10 +79,12 @@ def survey(path: str) -> tuple[list[Column], bool]:
     except Fault as fault:
         raise HullwatchError(f"{name_of(path)}: {fault.detail}") from None
     rows = [line for line in lines[first:] if line[:1] not in b"#%" and not (first and line == lines[first - 1])]
-    table, _ = parse_cells(layout, rows[:: 1 + len(rows) // ROWS], range(len(layout.names)))
-    if not table.num_rows:
+    arrays, _ = parse_cells(layout, b"\n".join([*rows[:: 1 + len(rows) // ROWS], b""]), range(len(layout.names)))
+    if not len(arrays[0]):
         raise HullwatchError(f"{name_of(path)}: the table has no rows. Give a file with labelled records.")
-    cells = ({pair["values"]: pair["counts"] for pair in column.value_counts().to_pylist()} for column in table.columns)
+    cells = (
+        {pair["values"]: pair["counts"] for pair in column.value_counts().to_pylist()} for column in arrays.values()
+    )
     return [_column(name, counts) for name, counts in zip(layout.names, cells, strict=True)], layout.origin != NO_HEADER
 
 
@@ -97,8 +99,8 @@ def _layout(lines: Sequence[bytes]) -> tuple[Layout, int]:
     for at, (delimiter, cells) in enumerate(splits):
         if shapes and (delimiter, len(cells)) == shapes.most_common(1)[0][0] and 2 * cells.count("") < len(cells):
             if sum(map(is_number, cells)) > len(cells) / 10:
-                return Layout(NO_HEADER, [f"column_{n + 1}" for n in range(len(cells))], delimiter), at
-            return Layout("a header", [cell.strip() for cell in cells], delimiter), at + 1
+                return Layout(NO_HEADER, tuple(f"column_{n + 1}" for n in range(len(cells))), delimiter), at
+            return Layout("a header", tuple(cell.strip() for cell in cells), delimiter), at + 1
     raise Fault("malformed", "Not a table. Part its columns by commas, semicolons, tabs or bars.")
 
 

@@ -1,93 +1,164 @@
 """The plainest format: a record's fields are its features. The other formats build on it."""
 
-from collections.abc import Collection, Iterable
-from typing import Any
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any, ClassVar
 
 import numpy as np
 
-from hullwatch.config.pipeline import Pipeline
-from hullwatch.data.arrays import Strings, id_column
+from hullwatch.config.pipeline import NORMAL, Pipeline
+from hullwatch.data.arrays import Bools, Floats, Ids, Strings, id_column
 from hullwatch.data.batch import Batch
 from hullwatch.data.categorical import Categorical
 from hullwatch.data.flows import Flows
 from hullwatch.errors import HullwatchError
-from hullwatch.formats.context import KINDS, context_of, respelled
 from hullwatch.formats.fields import NO_LABEL, Field, Kind, plain
-from hullwatch.formats.rows import Aside, Columns
+from hullwatch.formats.flow_columns import KINDS, flows_of, span_of
+from hullwatch.formats.logs import Log
+from hullwatch.formats.rows import Columns, Parsed, Rows
+
+BINARY_LABEL = "label"
+"""Beside a column of attack names that is blank for normal records, this one says which they are."""
 
 
 class Table:
     id = "id"
     """The field that names a connection."""
-    delimited_messages = False
-    """Whether a message may hold delimited lines instead of JSON."""
+    delimited_messages = ""
+    """If a message may hold delimited lines instead of JSON, a pattern that each of them has."""
+    other_files = ""
+    """A pattern for the names of files that lie among the logs and hold no records."""
     trailing: frozenset[str] = frozenset()
     """The features that depend on earlier connections."""
+    name_logs: tuple[Log, ...] = ()
+    """The logs that name destinations."""
+    needs: ClassVar[Mapping[str, tuple[str, ...]]] = {}
+    """The fields behind each feature that is not a field itself."""
 
     def __init__(self, pipeline: Pipeline, sensors: Collection[str]) -> None:
+        """A flow format may have no sensors, and then gives flows without features."""
         self.pipeline, self.sensors = pipeline, sensors
         features = [pipeline.sensors[name] for name in sensors]
         self.numbers = [name for sensor in features for name in sensor.numbers]
         self.categories = [name for sensor in features for name in sensor.categories]
         if misused := {self.id, pipeline.records.label} & {*self.numbers, *self.categories}:
             raise HullwatchError(f"{pipeline.name}: {min(misused)!r} cannot be a feature. Take it out of its sensor.")
-        self._places = (
-            [(pipeline.numbers.index(name), name) for name in self.numbers],
-            [(pipeline.categories.index(name), name) for name in self.categories],
-        )
-        self._details = self.details()
         fields: dict[str, Field] = {}
-        for field in (*self.inputs(), self.field(self.id, "name"), self.field(pipeline.records.label, "name")):
+        for field in (*self.inputs(), self.field(self.id, "id"), self.field(pipeline.records.label, "label")):
             fields.setdefault(field.name, field)
-        self.fields = tuple(fields.values())
+        if plain(pipeline.records.label) != BINARY_LABEL and BINARY_LABEL not in map(plain, fields):
+            fields[BINARY_LABEL] = Field(BINARY_LABEL, "label")
+        self.log = self.main_log(tuple(fields.values()))
+        self.logs = (self.log, *self.name_logs)
 
     def inputs(self) -> Iterable[Field]:
         yield from (self.field(name, "number", required=True) for name in self.numbers)
         yield from (self.field(name, "text", required=True) for name in self.categories)
-        yield from (self.field(name, KINDS[detail]) for detail, name in self._details.items())
+        yield from (self.field(name, KINDS[detail]) for detail, name in self._context().items())
 
-    def field(self, name: str, kind: Kind, *, required: bool = False) -> Field:
+    def field(self, name: str, kind: Kind, *spellings: str, required: bool = False) -> Field:
         aliases = (alias for alias, meant in self.pipeline.records.aliases.items() if plain(meant) == plain(name))
-        return Field(name, kind, required, tuple(aliases))
+        return Field(name, kind, required, (*aliases, *spellings))
 
-    def details(self) -> dict[str, str]:
-        """The context's columns, but for the features of sensors that report elsewhere."""
-        elsewhere = {*self.pipeline.numbers, *self.pipeline.categories} - {*self.numbers, *self.categories}
-        return {detail: name for detail, name in self.pipeline.records.context.items() if name not in elsewhere}
+    def main_log(self, fields: tuple[Field, ...]) -> Log:
+        return Log("records", fields)
 
-    def unwrap(self, record: dict[str, Any], aside: Aside) -> dict[str, Any] | bytes | None:
-        """The record inside a JSON object, or the line inside it, or None for a record of another kind."""
-        return record
+    def other_kind(self, record: Mapping[str, Any]) -> str:
+        """What a record with these dotted names is, if it is of another kind that may share the stream."""
+        return ""
 
-    def is_other(self, names: Iterable[str]) -> bool:
-        """Whether these are the fields of another kind of record, which shares the stream."""
-        return False
+    def ids(self, columns: Columns) -> Ids:
+        """A new array, which is empty where a record has no id."""
+        ids = columns[self.id].copy()
+        ids[(ids == "-") | (ids == "(empty)")] = ""
+        return ids  # type: ignore[no-any-return]
+
+    def derived_ids(self, columns: Columns) -> Ids:
+        """For records that have no id of their own, and none from their place."""
+        return id_column([""] * len(columns[self.id]))
 
     def labels(self, columns: Columns) -> Strings:
-        return respelled(columns[self.pipeline.records.label], lambda label: "" if label.lower() in NO_LABEL else label)
+        labels: Strings = columns[self.pipeline.records.label].apply(
+            lambda text: "" if text.lower() in NO_LABEL else text
+        )
+        if self.pipeline.records.label != BINARY_LABEL and BINARY_LABEL in self.log.by_name:
+            says_normal = columns[BINARY_LABEL].apply(lambda text: text.lower() in ("0", "benign", NORMAL), bool)
+            labels[says_normal & (labels == "")] = NORMAL
+        return labels
 
-    def batch(self, columns: Columns) -> Batch:
+    def signatures(self, parsed: Parsed) -> tuple[tuple[str, str], ...]:
+        """The labels that the sensor's own alerts give."""
+        return ()
+
+    def connections(self, parsed: Parsed) -> Rows:
+        """A row for each connection that is now whole. Call it once for all records, in their order."""
+        return parsed.rows(self.log)
+
+    def are_ongoing(self, rows: Rows) -> Bools:
+        """The records that report on a connection that is still open."""
+        return np.zeros(len(rows), bool)
+
+    def flush(self) -> Rows:
+        """The connections that `connections` holds back."""
+        return Rows.of(self.log)
+
+    def details(self, columns: Columns) -> Columns:
+        """What `flows_of` takes."""
+        return {detail: columns[name] for detail, name in self._context().items()}
+
+    def times(self, log: Log, rows: Rows) -> Floats:
+        """About when each record was written, if it tells."""
+        if log is not self.log:
+            return span_of({"start": rows.columns[log.required[0].name]})[0]
+        details = self.details(rows.columns)
+        return np.fmax(*span_of(details)) if "start" in details else np.full(len(rows), np.nan)
+
+    def absent(self, rows: Rows) -> dict[str, Bools]:
+        """For a field, the rows in which it is unknown and not merely unset."""
+        return rows.absent
+
+    def absent_fields(self, rows: Rows) -> list[str]:
+        """Those that features are made of."""
+        needed = {field for name in (*self.numbers, *self.categories) for field in self.needs.get(name, (name,))}
+        absent = self.absent(rows)
+        return [name for name in self.log.by_name if name in needed and name in absent and absent[name].any()]
+
+    def batch(self, rows: Rows) -> Batch:
         """The connections, each by itself."""
-        return self.assemble(columns, self.context(columns))
+        return self.assemble(rows, rows.columns, flows_of(len(rows), self.details(rows.columns)))
 
-    def context(self, columns: Columns) -> Columns:
-        return context_of({detail: columns[name] for detail, name in self._details.items()})
-
-    def in_traffic(self, batch: Batch, columns: Columns) -> Batch:
-        """The connections with the features that depend on earlier ones. Call it once for each, in order."""
+    def in_traffic(self, batch: Batch, rows: Rows, parsed: Parsed) -> Batch:
+        """The connections with what depends on earlier records. Call it once for each, in order."""
         return batch
 
-    def assemble(self, features: Columns, context: Columns) -> Batch:
+    def assemble(self, rows: Rows, features: Columns, flows: Flows) -> Batch:
         """A batch of the named columns. A feature that is not among them stays unset."""
-        pipeline, count = self.pipeline, len(features[self.id])
-        numbers = np.full((count, len(pipeline.numbers)), np.nan)
-        categories = np.empty((count, len(pipeline.categories)), dtype=object)
-        categories.fill("")
-        for matrix, places in zip((numbers, categories), self._places, strict=True):
-            for column, name in places:
-                if name in features:
-                    matrix[:, column] = features[name]
+        pipeline, count = self.pipeline, len(rows)
+        number_names, category_names = (pipeline.numbers, pipeline.categories) if self.sensors else ((), ())
+        numbers = np.full((count, len(number_names)), np.nan, order="F")
+        for column, name in enumerate(number_names):
+            if name in features and name in self.numbers:
+                numbers[:, column] = features[name]
+        numbers = np.ascontiguousarray(numbers)
+        given = [features[name] if name in self.categories else Categorical.full(count) for name in category_names]
+        categories = Categorical.stack(count, given)
+        if (absent := self._absent_features(rows)) is not None:
+            numbers[absent[:, : len(number_names)]] = np.nan
+            categories.codes[absent[:, len(number_names) :]] = 0
         reported = np.array([[name in self.sensors for name in pipeline.sensors]]).repeat(count, axis=0)
-        return Batch(
-            id_column(features[self.id]), numbers, Categorical.of(categories), reported, Flows.of(count, context)
-        )
+        return Batch(rows.columns[self.id], numbers, categories, reported, flows, absent)
+
+    def _absent_features(self, rows: Rows) -> Bools | None:
+        if not (fields := self.absent_fields(rows)):
+            return None
+        names, absent = self.pipeline.numbers + self.pipeline.categories, self.absent(rows)
+        features = np.zeros((len(rows), len(names)), bool)
+        for name in (*self.numbers, *self.categories):
+            for field in set(self.needs.get(name, (name,))).intersection(fields):
+                features[:, names.index(name)] |= absent[field]
+        return features
+
+    def _context(self) -> dict[str, str]:
+        """The field behind each detail, but for the features of sensors that report elsewhere."""
+        elsewhere = {*self.pipeline.numbers, *self.pipeline.categories} - {*self.numbers, *self.categories}
+        context = self.pipeline.records.context.items()
+        return {detail: name for detail, name in context if name not in elsewhere}

@@ -1,18 +1,20 @@
 """Sort the delimited lines of a stream into headers and rows, and read the rows."""
 
 import re
-from collections import defaultdict
 from collections.abc import Sequence
 from functools import cache
 
-from hullwatch.formats.fields import Fault, lacking
+import numpy as np
+
+from hullwatch.data.arrays import Bools, Ints
+from hullwatch.formats.fields import Fault
 from hullwatch.formats.limits import MAX_CELL_LINES
-from hullwatch.formats.rows import Aside, Rows
+from hullwatch.formats.lines import Lines
+from hullwatch.formats.rows import Parsed
+from hullwatch.formats.tables.delimited import read_rows
 from hullwatch.formats.tables.headers import Headers
 from hullwatch.formats.tables.layouts import Layout, split
 from hullwatch.formats.tables.table import Table
-
-ROW_NUMBER = re.compile(r"\d{1,9}(?:[.,]0+)?")
 
 
 class TextRecords:
@@ -20,47 +22,59 @@ class TextRecords:
         self._format = format
         self.headers = Headers(format, in_file=in_file)
 
-    def read(self, lines: Sequence[bytes], places: Sequence[int], aside: Aside) -> list[Rows]:
-        groups: dict[Layout, tuple[list[bytes], list[int]]] = defaultdict(lambda: ([], []))
+    def read(self, lines: Lines, parsed: Parsed) -> None:
+        numbers: dict[Layout, int] = {}
+        layouts, continues = np.full(len(lines), -1), np.zeros(len(lines), bool)
+        irregular: dict[tuple[Layout, bool], Ints] = {}
         at = 0
         while at < len(lines):
-            line, place, span = lines[at], places[at], 1
-            try:
-                if layout := self.headers.layout_of(line, aside):
-                    if layout.quote and ord(layout.quote) in line:
-                        span = _span(lines[at : at + MAX_CELL_LINES], layout)
-                        line = b"\n".join(lines[at : at + span])
-                    rows, row_places = groups[layout]
-                    rows.append(line)
-                    row_places.append(place)
-            except Fault as fault:
-                aside.rejects.append(fault.reject(place, line))
-            at += span
-        return list(filter(None, (self._read_group(layout, *group, aside) for layout, group in groups.items())))
+            layout, end = self.headers.layout, at
+            # Take at once the lines up to the next one that could be anything but a row of the same layout.
+            if layout and not self.headers.has_rival() and len(irregular) < 64:
+                if (key := (layout, self.headers.is_alone())) not in irregular:
+                    irregular[key] = np.flatnonzero(np.append(~self._are_plain_rows(lines, layout), True))
+                end = int(irregular[key][irregular[key].searchsorted(at)])
+            if end == at:
+                end += 1
+                try:
+                    layout = self.headers.layout_of(lines[at], parsed)
+                    if layout and layout.quote and not _closed_row(layout.delimiter, layout.quote).fullmatch(lines[at]):
+                        end = at + _span([lines[row] for row in range(at, len(lines))[:MAX_CELL_LINES]], layout)
+                        continues[at + 1 : end] = True
+                except Fault as fault:
+                    layout = None
+                    parsed.rejects.append(fault.reject(int(lines.places[at]), lines[at]))
+            if layout:
+                layouts[at:end] = numbers.setdefault(layout, len(numbers))
+            at = end
+        for layout, number in numbers.items():
+            group, starts = lines.take(layouts == number), ~continues[layouts == number]
+            self._read_group(
+                layout, Lines(group.data, group.offsets[np.append(starts, True)], group.places[starts]), parsed
+            )
 
-    def _read_group(self, layout: Layout, lines: list[bytes], places: list[int], aside: Aside) -> Rows | None:
-        from hullwatch.formats.tables.delimited import (
-            read_rows,  # A scorer that reads only JSON is spared PyArrow's memory.
-        )
+    def _are_plain_rows(self, lines: Lines, layout: Layout) -> Bools:
+        plain = self.headers.are_rows(lines, layout)
+        if layout.quote and layout.quote.encode() in lines.data:
+            pattern = _closed_row(layout.delimiter, layout.quote).pattern.decode()
+            plain &= lines.match(f"^(?:{pattern.replace('*+', '*').replace('++', '+')})\n$")
+        return plain
 
-        if self._format.is_other(layout.names):
-            aside.passed_over += len(lines)
-            return None
-        if missing := self.headers.missing(layout.names):
-            aside.rejects += map(lacking(missing, "The header").reject, places, lines)
-            return None
-        rows = read_rows(self._format.fields, layout, lines, places, aside)
-        # Every file counts its rows from the start again, so a row's number names no connection.
-        ids = rows.columns[self._format.id]
-        ids[[row for row, id in enumerate(ids.tolist()) if ROW_NUMBER.fullmatch(id)]] = ""
-        return rows
+    def _read_group(self, layout: Layout, lines: Lines, parsed: Parsed) -> None:
+        try:
+            logs = self.headers.logs_of(layout)
+        except Fault as fault:
+            parsed.rejects += (fault.reject(*line) for line in lines)
+            return
+        if isinstance(logs, str):
+            parsed.others[f"{layout.path:.40} records" if layout.path else logs] += len(lines)
+        else:
+            read_rows(self._format, logs, layout, lines, parsed)
 
 
 def _span(lines: Sequence[bytes], layout: Layout) -> int:
-    """How many of the lines the first row takes: more than one if a quoted cell holds a line break."""
+    """How many of the lines the first row takes, when one of its quoted cells holds a line break."""
     closed = _closed_row(layout.delimiter, layout.quote)
-    if closed.fullmatch(lines[0]):
-        return 1
     for count in range(2, len(lines) + 1):
         if ord(layout.quote) in lines[count - 1] and closed.fullmatch(row := b"\n".join(lines[:count])):
             if len(split(row.decode(errors="replace"), layout.delimiter, layout.quote)) == len(layout.names):
@@ -71,6 +85,7 @@ def _span(lines: Sequence[bytes], layout: Layout) -> int:
 
 @cache
 def _closed_row(delimiter: str, quote: str) -> re.Pattern[bytes]:
-    gap = re.escape(delimiter)
-    cell = f"(?:{quote}(?:[^{quote}]++|{quote}{quote})*+{quote}|(?!{quote}))[^{gap}\\n]*+"
+    """Without its possessive marks, the pattern is RE2's too."""
+    gap = f"\\x{ord(delimiter):02x}"
+    cell = f"(?:(?:{quote}(?:[^{quote}]++|{quote}{quote})*+{quote})?(?:[^{gap}{quote}\\n][^{gap}\\n]*+)?)"
     return re.compile(f"{cell}(?:{gap}{cell})*+".encode())

@@ -1,0 +1,41 @@
+"""Between Arrow and NumPy, by their buffers. PyArrow's own converters spend half a second importing pandas."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from hullwatch.data.arrays import Bools, Ints
+
+Array: TypeAlias = Any
+POOL = pa.system_memory_pool()
+"""Arrow's own allocator keeps what it frees."""
+
+
+def whole(column: Any) -> Array:
+    """A table's column in one piece."""
+    return column.chunk(0) if column.num_chunks == 1 else pa.concat_arrays([pa.nulls(0, column.type), *column.chunks])
+
+
+def to_numpy(array: Array, dtype: type, null: float = 0) -> NDArray[Any]:
+    """A column of numbers whose type is `dtype`, with `null` where it has none."""
+    values = np.frombuffer(array.buffers()[1] or b"", dtype, len(array) + array.offset)[array.offset :]
+    return np.where(is_set(array), values, null) if array.null_count else values
+
+
+def to_mask(flags: Array) -> Bools:
+    return _bits(flags, 1) & is_set(flags)
+
+
+def is_set(array: Array) -> Bools:
+    return _bits(array, 0) if 0 < array.null_count < len(array) else np.full(len(array), not array.null_count)
+
+
+def take(array: Array, rows: Ints) -> Array:
+    return array.take(pa.Array.from_buffers(pa.int64(), len(rows), [None, pa.py_buffer(rows.astype(np.int64))]))
+
+
+def _bits(array: Array, buffer: int) -> Bools:
+    bits = np.unpackbits(np.frombuffer(array.buffers()[buffer] or b"", np.uint8), bitorder="little")
+    return bits[array.offset : array.offset + len(array)].view(bool)

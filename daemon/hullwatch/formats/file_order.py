@@ -1,0 +1,238 @@
+"""Read many files as the one stream that their sensor would have sent.
+
+A look at its start tells whether a file holds connections, names or neither. Files that were found in folders are
+merged by time. The records that name destinations are put among the connections, just ahead of their own.
+"""
+
+import re
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import groupby
+from pathlib import PurePath
+
+import numpy as np
+
+from hullwatch.data.arrays import Floats
+from hullwatch.errors import HullwatchError
+from hullwatch.formats.decoded import Reject
+from hullwatch.formats.file_parser import FileParser
+from hullwatch.formats.rows import Parsed, Rows
+from hullwatch.formats.sources import LogFile
+from hullwatch.formats.tables.table import Table
+
+OVERLAP = 900.0
+"""Seconds by which one file may run ahead of another. Rotated logs overlap by less, so they stay in their order."""
+LEAD = 600.0
+"""Seconds by which names run ahead of connections. A sensor writes a record at most this late."""
+FAR = 7 * 86400.0
+"""A time this far beyond the median of its block is taken to be wrong."""
+MAX_OPEN = 32
+
+
+@dataclass(frozen=True)
+class Surveyed:
+    file: LogFile
+    first_time: float = np.inf
+
+
+@dataclass
+class Survey:
+    connections: list[Surveyed] = field(default_factory=list)
+    ongoing: list[Surveyed] = field(default_factory=list)
+    names: list[Surveyed] = field(default_factory=list)
+    others: dict[str, str] = field(default_factory=dict)
+    """For each file that is passed over, what it holds instead."""
+
+
+def in_order(format: Table, files: Sequence[LogFile]) -> Iterator[tuple[str, Parsed]]:
+    """Each block with its file's name."""
+    if len(files) == 1 and not files[0].is_found:
+        yield from ((files[0].name, parsed) for parsed in FileParser(format, files[0]).blocks())
+        return
+    survey = _survey(format, files)
+    if survey.others:
+        shown = ", ".join(f"{PurePath(name).name} ({kind})" for name, kind in list(survey.others.items())[:3])
+        note = (
+            f"Passed over {len(survey.others):,} other file{'s, such as' if len(survey.others) > 1 else ':'} {shown}."
+        )
+        yield next(iter(survey.others)), Parsed(np.zeros(0, int), notes=[note])
+    names, latest = Merge(format, survey.names), LatestReports(format)
+    for each in survey.ongoing:
+        yield from ((each.file.name, latest.keep(parsed)) for parsed in FileParser(format, each.file).blocks())
+    for are_found, group in groupby(survey.connections, lambda each: each.file.is_found):
+        for merged in [list(group)] if are_found else ([each] for each in group):
+            for name, parsed, clock in Merge(format, merged).until(np.inf):
+                latest.close(parsed)
+                yield from _with_names(format, name, parsed, clock, names)
+    yield from ((name, parsed) for name, parsed, _ in names.until(np.inf))
+    if unclosed := latest.unclosed():
+        yield survey.ongoing[-1].file.name, unclosed
+
+
+class Cursor:
+    """One file's blocks, to be taken up to a time."""
+
+    def __init__(self, format: Table, file: LogFile) -> None:
+        self.name, self._format, self._blocks = file.name, format, _blocks(format, file)
+        self.block: Parsed | None = None
+        self._clock: Floats = np.array([-np.inf])
+        self._advance()
+
+    @property
+    def time(self) -> float:
+        return float(self._clock[self._first])
+
+    def take(self, until: float) -> tuple[Parsed, Floats]:
+        """The lines up to that time, and the clock at each line of their block."""
+        assert self.block is not None
+        block, clock, first = self.block, self._clock, self._first
+        self._first = end = int(clock.searchsorted(until, "right"))
+        # The rejects and the counts go with a block's first part.
+        part = replace(block, parts={}) if first == 0 else Parsed(block.places)
+        for log in block.parts:
+            rows = block.rows(log)
+            part.add(log, rows.take(slice(*rows.places.searchsorted([first, end]))))
+        if end == len(clock):
+            self._advance()
+        return part, clock
+
+    def _advance(self) -> None:
+        self.block, self._first = next(self._blocks, None), 0
+        if self.block is not None:
+            times = _times(self._format, self.block)
+            known = times[np.isfinite(times)]
+            times[times > (np.median(known) + FAR if len(known) else np.inf)] = -np.inf
+            self._clock = np.maximum.accumulate(np.maximum(times, self._clock[-1]))
+
+
+class Merge:
+    """Files in the order of their times. Those that overlap, as two sensors' logs do, take turns."""
+
+    def __init__(self, format: Table, files: Iterable[Surveyed]) -> None:
+        self._format, self._waiting = format, deque(sorted(files, key=lambda each: each.first_time))
+        self._open: list[Cursor] = []
+
+    def until(self, time: float) -> Iterator[tuple[str, Parsed, Floats]]:
+        while True:
+            self._open = sorted((each for each in self._open if each.block is not None), key=lambda each: each.time)
+            next_file = self._waiting[0].first_time if self._waiting and len(self._open) < MAX_OPEN else np.inf
+            cursor = self._open[0] if self._open and self._open[0].time <= time else None
+            if cursor and cursor.time <= next_file + OVERLAP:
+                limit = min([next_file, *(each.time for each in self._open[1:2])]) + OVERLAP
+                yield cursor.name, *cursor.take(max(min(limit, time), cursor.time))
+            elif self._waiting and len(self._open) < MAX_OPEN and next_file <= time:
+                self._open.append(Cursor(self._format, self._waiting.popleft().file))
+            else:
+                return
+
+
+class LatestReports:
+    """The last report on each connection that the logs never show closed. The earlier ones are passed over."""
+
+    def __init__(self, format: Table) -> None:
+        self._format, self._rows, self._count = format, Rows.of(format.log), 0
+
+    def keep(self, parsed: Parsed) -> Parsed:
+        """Returns what is left of the block."""
+        format, rows = self._format, parsed.rows(self._format.log)
+        ongoing = format.are_ongoing(rows)
+        self._count += int(ongoing.sum())
+        reports = Rows.merge([self._rows, rows.take(ongoing).placed(parsed.places[rows.places[ongoing]])])
+        newest_first = (-format.times(format.log, reports)).argsort(kind="stable")
+        self._rows = reports.take(
+            newest_first[np.unique(reports.columns[format.id][newest_first], return_index=True)[1]]
+        )
+        parsed.parts.pop(format.log, None)
+        parsed.add(format.log, rows.take(~ongoing))
+        return parsed
+
+    def close(self, parsed: Parsed) -> None:
+        if self._rows:
+            closed = set(parsed.rows(self._format.log).columns[self._format.id].tolist())
+            self._rows = self._rows.take(np.array([id not in closed for id in self._rows.columns[self._format.id]]))
+
+    def unclosed(self) -> Parsed | None:
+        if not self._count:
+            return None
+        rows = self._rows.take(self._format.times(self._format.log, self._rows).argsort(kind="stable"))
+        parsed = Parsed(np.sort(rows.places))
+        parsed.add(self._format.log, rows.placed(np.arange(len(rows))))
+        parsed.others.update(["earlier reports on open connections"] * (self._count - len(rows)))
+        return parsed
+
+
+def _survey(format: Table, files: Sequence[LogFile]) -> Survey:
+    survey, unreadable = Survey(), []
+    for file in files:
+        if file.is_pipe:
+            survey.connections.append(Surveyed(file))
+            continue
+        try:
+            sample = FileParser(format, file).sample()
+        except HullwatchError as error:
+            unreadable.append((file, str(error).removeprefix(file.name).lstrip(":, ").partition(". ")[0].rstrip(".")))
+            continue
+        times = _times(format, sample)
+        surveyed = Surveyed(file, float(times[np.isfinite(times)].min(initial=np.inf)))
+        if rows := sample.rows(format.log):
+            (survey.ongoing if format.are_ongoing(rows).all() else survey.connections).append(surveyed)
+        elif len(sample.parts) == 1 and next(iter(sample.parts)) in format.name_logs and len(sample.others) <= 1:
+            survey.names.append(surveyed)
+        elif len(sample.others) == 1 and not sample.parts and format.other_files:
+            survey.others[file.name] = next(iter(sample.others))
+        else:
+            survey.connections.append(surveyed)  # A mixed stream may have its first connection further on.
+    # A file that is named like a log that is read, or by the user, was meant to be read: its fault is reported.
+    stems = {_stem(each.file) for each in survey.connections}
+    for file, cause in unreadable:
+        is_other = format.other_files and re.match(format.other_files, PurePath(file.name).name)
+        if is_other or (file.is_found and _stem(file) not in stems):
+            survey.others[file.name] = "no log" if is_other else cause
+        else:
+            survey.connections.append(Surveyed(file))
+    order = {file: place for place, file in enumerate(files)}
+    survey.connections.sort(key=lambda each: order[each.file])
+    return survey
+
+
+def _with_names(format: Table, name: str, parsed: Parsed, clock: Floats, names: Merge) -> Iterator[tuple[str, Parsed]]:
+    """The block with the names that are due."""
+    if not (rows := parsed.rows(format.log)):
+        yield name, parsed
+        return
+    for file, named, times in names.until(clock[rows.places[-1]] + LEAD):
+        if format.log in named.parts or named.rejects:
+            yield file, named
+            continue
+        parsed.others += named.others
+        parsed.remarks += named.remarks
+        for log in named.parts:
+            records = named.rows(log)
+            places = clock.searchsorted(times[records.places] - LEAD).clip(rows.places[0], rows.places[-1])
+            parsed.add(log, records.placed(places))
+    yield name, parsed
+
+
+def _blocks(format: Table, file: LogFile) -> Iterator[Parsed]:
+    """A file in a folder that cannot be read costs only itself."""
+    try:
+        yield from FileParser(format, file).blocks()
+    except HullwatchError as error:
+        if not file.is_found:
+            raise
+        line, detail = re.match(r"(?:, line (\d+))?: ?(.*)|", str(error).removeprefix(file.name)).groups()  # type: ignore[union-attr]
+        yield Parsed(np.array([int(line or 1)]), rejects=[Reject(0, "malformed", detail or str(error), "")])
+
+
+def _times(format: Table, parsed: Parsed) -> Floats:
+    """For each line of a block. Minus infinity where it tells none."""
+    times = np.full(max(len(parsed.places), 1), -np.inf)
+    for log in parsed.parts:
+        rows = parsed.rows(log)
+        times[rows.places] = np.nan_to_num(format.times(log, rows), nan=-np.inf)
+    return times
+
+
+def _stem(file: LogFile) -> str:
+    return re.split(r"[\d.]", PurePath(file.name).name)[0]

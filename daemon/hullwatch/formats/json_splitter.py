@@ -1,0 +1,54 @@
+"""JSON that is not one object a line, such as an array or what `jq` prints, cut into one object a line."""
+
+import json
+import re
+
+from hullwatch.formats.limits import MAX_LINE
+
+FOLDED = re.compile(rb"\s*+(?:\[\s*+(?:[{\]]|\Z)|\{[ \t\r]*+(?:\n|\Z))")
+"""How such JSON starts."""
+BETWEEN = re.compile(r"[\s,\[\]]*+")
+NEXT_OBJECT = re.compile(r"(?<=\}),\s*(?=\{)")
+
+
+class JsonSplitter:
+    r"""
+    >>> splitter = JsonSplitter()
+    >>> splitter.feed('[{"a": 1},\n{\n"b"'), splitter.feed(': 2}]', last=True)
+    ([(0, b'{"a": 1}')], [(-1, b'{ "b": 2}')])
+    """
+
+    def __init__(self) -> None:
+        self._rest, self._skips = "", False
+        self._scan = json.JSONDecoder(parse_float=len, parse_int=len).raw_decode
+
+    def feed(self, more: str, *, last: bool = False) -> list[tuple[int, bytes]]:
+        """The objects that are now complete, each with its line as counted from the start of `more`."""
+        text, line, at, objects = self._rest + more, -self._rest.count("\n"), 0, []
+        while (start := BETWEEN.match(text, at).end()) < len(text):  # type: ignore[union-attr]
+            is_whole = True
+            try:
+                end = self._scan(text, start)[1]
+            except (ValueError, RecursionError) as error:
+                fault = getattr(error, "pos", start)
+                is_cut = isinstance(error, ValueError) and text.find("\n", fault) < 0 and not last
+                if is_cut and len(text) - start <= MAX_LINE and not self._skips:
+                    break
+                end, is_whole = _resumption(text, start, fault), False
+            line += text.count("\n", at, start)
+            # What follows a piece past the limit is more of the same record, until an object can be read again.
+            if is_whole or not self._skips:
+                piece = text[start:end].replace("\n", " ").replace("\r", " ")
+                objects.append((line, piece.encode(errors="surrogateescape")))
+            self._skips = not is_whole and end == len(text)
+            line, at = line + text.count("\n", start, end), end
+        self._rest = text[start:]
+        return objects
+
+
+def _resumption(text: str, start: int, fault: int) -> int:
+    """Where the object after a broken one starts: at the same indentation, or else after the next `},`."""
+    before = text[max(start - 100, 0) : start].rpartition("\n")[2]
+    if not before.strip() and (found := text.find(f"\n{before}{{", start)) >= 0:
+        return found
+    return after.end() if (after := NEXT_OBJECT.search(text, max(fault, start + 1))) else len(text)
