@@ -20,7 +20,7 @@ def whole(column: Any) -> Array:
 
 def to_numpy(array: Array, dtype: type, null: float = 0) -> NDArray[Any]:
     """A column of numbers whose type is `dtype`, with `null` where it has none."""
-    values = np.frombuffer(array.buffers()[1] or b"", dtype, len(array) + array.offset)[array.offset :]
+    values: NDArray[Any] = np.frombuffer(array.buffers()[1] or b"", dtype, len(array) + array.offset)[array.offset :]
     return np.where(is_set(array), values, null) if array.null_count else values
 
 

@@ -121,7 +121,9 @@ def _simplified(field: Field, cells: Array) -> Array:
     if is_text or (not field.is_numeric and (pa.types.is_integer(cells.type) or pa.types.is_temporal(cells.type))):
         return cells.cast(pa.string())
     if field.kind == "list" and pa.types.is_list(cells.type) and cells.type.value_type == pa.string():
-        comma = pa.Array.from_buffers(pa.string(), 1, [None, pa.py_buffer(np.int32([0, 1])), pa.py_buffer(b",")])[0]
+        comma = pa.Array.from_buffers(
+            pa.string(), 1, [None, pa.py_buffer(np.arange(2, dtype="i4")), pa.py_buffer(b",")]
+        )[0]
         return cells if cells.values.null_count else compute.binary_join(cells, comma)
     return cells
 

@@ -137,7 +137,9 @@ def identify(
         )
         if max(map(len, given)) > MAX_TEXT // 4:
             fault = Fault("too_large", f"The message's key is longer than an id's limit of {MAX_TEXT} bytes.")
-            faults |= {row: fault for row, id in zip(unnamed, given, strict=True) if len(id.encode()) > MAX_TEXT}
+            faults |= {
+                row: fault for row, id in zip(unnamed.tolist(), given, strict=True) if len(id.encode()) > MAX_TEXT
+            }
         for row, fault in faults.items():
             parsed.rejects.append(fault.reject(line := int(rows.places[row]), text_at(line)))
         if faults:

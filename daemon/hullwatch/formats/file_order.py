@@ -77,6 +77,7 @@ class Cursor:
         self.name, self._format, self._blocks = file.name, format, _blocks(format, file)
         self.block: Parsed | None = None
         self._clock: Floats = np.array([-np.inf])
+        self._first = 0
         self._advance()
 
     @property
@@ -174,12 +175,13 @@ def _survey(format: Table, files: Sequence[LogFile]) -> Survey:
             unreadable.append((file, str(error).removeprefix(file.name).lstrip(":, ").partition(". ")[0].rstrip(".")))
             continue
         times = _times(format, sample)
-        surveyed = Surveyed(file, float(times[np.isfinite(times)].min(initial=np.inf)))
+        surveyed = Surveyed(file, float(min(times[np.isfinite(times)], default=-np.inf)))
+        kinds = {log.name for log in sample.parts} or set(sample.others)
         if rows := sample.rows(format.log):
             (survey.ongoing if format.are_ongoing(rows).all() else survey.connections).append(surveyed)
-        elif len(sample.parts) == 1 and next(iter(sample.parts)) in format.name_logs and len(sample.others) <= 1:
+        elif len(kinds) == 1 and kinds <= {log.name for log in format.name_logs}:
             survey.names.append(surveyed)
-        elif len(sample.others) == 1 and not sample.parts and format.other_files:
+        elif len(kinds) == 1 and not sample.parts and format.other_files:
             survey.others[file.name] = next(iter(sample.others))
         else:
             survey.connections.append(surveyed)  # A mixed stream may have its first connection further on.

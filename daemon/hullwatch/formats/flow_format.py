@@ -24,6 +24,8 @@ from hullwatch.formats.tables.table import Table
 
 FIRST_EPHEMERAL_PORT = 32768
 SHARED = ("port", "upload_share", "sent_packet_size", "received_packet_size")
+FROM_PROFILES = ("channel_period", "channel_regularity", "destination_rarity")
+"""Left unset, for the engine to fill."""
 
 FieldTable = Mapping[str, tuple[Any, ...]]
 """Each field's kind, and then its other spellings, the most trusted first."""
@@ -36,7 +38,7 @@ class FlowFormat(Table, ABC):
     """The features that `features` adds to the fields."""
     link: ClassVar[str]
     """The field that a connection shares with the records that name its destination."""
-    trailing = frozenset(windows.FEATURES)
+    trailing = frozenset({*windows.FEATURES, *FROM_PROFILES})
 
     def __init__(self, pipeline: Pipeline, sensors: Collection[str]) -> None:
         super().__init__(pipeline, sensors)

@@ -56,13 +56,14 @@ class JsonRecords:
             for shape in known:
                 lines = self._read_shape(shape, lines, parsed, inner)
             for sample in range(SAMPLES):
-                if len(lines) >= FEW and (shape := self._shape_of(lines[sample * len(lines) // SAMPLES])):
-                    lines = self._read_shape(shape, lines, parsed, inner)
+                if len(lines) >= FEW and (new := self._shape_of(lines[sample * len(lines) // SAMPLES])):
+                    lines = self._read_shape(new, lines, parsed, inner)
         return [*inner, self._read_each(lines, parsed)]
 
     def _read_each(self, lines: Lines, parsed: Parsed) -> Lines:
         records: dict[tuple[Log, str], tuple[list[list[Any]], list[int]]] = defaultdict(lambda: ([], []))
-        inner, inner_places = [], []
+        inner: list[bytes] = []
+        inner_places = []
         for place, line in lines:
             reading = None
             try:

@@ -88,11 +88,10 @@ class Lines:
         return np.frombuffer(self.data, np.uint8)[self.offsets[1:] - 2]
 
     def take(self, rows: Bools | Ints) -> Self:
-        if rows.dtype == bool:
-            if rows.all():
-                return self
-            rows = np.flatnonzero(rows)
-        return self.from_arrow(take(self._array, rows), self.places[rows]) if len(rows) else self.of([], [])
+        if rows.dtype == bool and rows.all():
+            return self
+        chosen = np.arange(len(self))[rows]
+        return self.from_arrow(take(self._array, chosen), self.places[chosen]) if len(chosen) else self.of([], [])
 
     def after(self, cuts: Ints) -> Self:
         """Each line without its first `cuts` bytes."""

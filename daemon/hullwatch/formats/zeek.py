@@ -161,7 +161,7 @@ class Zeek(FlowFormat):
         """JSON leaves out unset fields too, so there a field is absent where Zeek would have set it."""
         columns, duration = rows.columns, _duration(rows.columns)
         state, proto = columns["conn_state"], columns["proto"]
-        is_timed = (duration > 0) | (state.equals("SF") & ~(columns["orig_pkts"] + columns["resp_pkts"] <= 2))
+        is_timed = (duration > 0) | (state.equals("SF") & proto.equals("tcp"))
         has_history = (proto.equals("tcp") | proto.equals("udp")) & ~state.equals("OTH")
         expected = dict.fromkeys((*COUNTERS, "conn_state", "proto", "id.resp_p"), True)
         expected |= {"orig_bytes": is_timed, "resp_bytes": is_timed, "history": has_history}

@@ -73,10 +73,8 @@ def read_columns(
         absent = {field.name: np.ones(len(places), bool) for field in log.fields if field not in match.places}
         rows, kept = Rows(columns, places, absent), claimed & cells.sound()
         parsed.add(log, rows if kept.all() else rows.take(kept), source or match.path)
-    if kinds is not None:
-        parsed.others.update(
-            kinds[left].apply(lambda kind: format.other_kind({format.log.tag[0]: kind}) or "other records")
-        )  # type: ignore[index]
+    if kinds is not None and (tag := format.log.tag):
+        parsed.others.update(kinds[left].apply(lambda kind: format.other_kind({tag[0]: kind}) or "other records"))
     elif left.any():
         parsed.others["other records" if len(matches) > 1 else matches[0].log.name] += int(left.sum())
 

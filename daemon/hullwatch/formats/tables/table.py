@@ -11,7 +11,7 @@ from hullwatch.data.batch import Batch
 from hullwatch.data.categorical import Categorical
 from hullwatch.data.flows import Flows
 from hullwatch.errors import HullwatchError
-from hullwatch.formats.fields import NO_LABEL, Field, Kind, plain
+from hullwatch.formats.fields import Field, Kind, plain
 from hullwatch.formats.flow_columns import KINDS, flows_of, span_of
 from hullwatch.formats.logs import Log
 from hullwatch.formats.rows import Columns, Parsed, Rows
@@ -78,10 +78,10 @@ class Table:
 
     def labels(self, columns: Columns) -> Strings:
         labels: Strings = columns[self.pipeline.records.label].apply(
-            lambda text: "" if text.lower() in NO_LABEL else text
+            lambda text: text if self.pipeline.is_label(text) else ""
         )
         if self.pipeline.records.label != BINARY_LABEL and BINARY_LABEL in self.log.by_name:
-            says_normal = columns[BINARY_LABEL].apply(lambda text: text.lower() in ("0", "benign", NORMAL), bool)
+            says_normal = columns[BINARY_LABEL].apply(lambda text: self.pipeline.class_of(text) == NORMAL, bool)
             labels[says_normal & (labels == "")] = NORMAL
         return labels
 
