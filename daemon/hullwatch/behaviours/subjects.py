@@ -12,7 +12,7 @@ from hullwatch.data.categorical import Categorical
 from hullwatch.data.flows import Flows
 
 Keys: TypeAlias = NDArray[np.uint64]
-Subject: TypeAlias = Literal["target", "ports", "hosts", "logins", "zone", "name", "pair", "verdicts"]
+Subject: TypeAlias = Literal["listed", "target", "ports", "hosts", "logins", "zone", "name", "pair", "verdicts"]
 
 HEADER_BYTES = 52
 """IPv4 and TCP headers with the usual options."""
@@ -76,8 +76,7 @@ class Subjects:
         elif subject == "logins":
             taken, columns = taken & self.login, [self.source, self.port]
         elif subject == "zone":
-            taken = taken & self.odd_query
-            columns += [np.where(self.zones.known, self.zones.apply(text_key, np.uint64), self.destination)]
+            taken, columns = taken & self.odd_query, [self.source, self.zone_keys]
         elif subject == "name":
             taken, columns = taken & self.named, [self.source, self.names]
         elif subject == "pair":  # Outside, a controller may change its port. At home, each port is another service.
@@ -97,16 +96,22 @@ class Subjects:
 
     @cached_property
     def named(self) -> Bools:
-        return self.flows.domain.known & self.outbound
+        """An address in HTTP's Host header is no name."""
+        return np.asarray(self.flows.domain.apply(lambda name: name[-1:].isalpha(), bool) & self.outbound)
 
     @cached_property
     def names(self) -> Keys:
-        return self.flows.domain.apply(text_key, np.uint64)
+        return self.flows.domain.apply(text_key, np.uint64) * self.named
 
     @cached_property
     def zones(self) -> Categorical:
         query = self.flows.query.compact()
         return Categorical.of([zone_of(name) for name in query.values])[query.codes]
+
+    @cached_property
+    def zone_keys(self) -> Keys:
+        """Without the query, the resolver stands for its zone."""
+        return np.where(self.zones.known, self.zones.apply(text_key, np.uint64), self.destination)
 
     @cached_property
     def upload(self) -> Floats:

@@ -13,6 +13,7 @@ Kind: TypeAlias = Literal[
     "beacon", "persistent", "scan", "brute_force", "flood", "exfiltration", "tunnel", "listed", "learned", "anomaly"
 ]
 KINDS: tuple[Kind, ...] = get_args(Kind)
+CHANNELS: tuple[Subject, ...] = ("name", "pair")
 LOW, MEDIUM, HIGH, CRITICAL = 21, 47, 73, 99
 SEVERITIES = {"low": LOW, "medium": MEDIUM, "high": HIGH, "critical": CRITICAL}
 LEAST_RISK = {LOW: 0.0, MEDIUM: ALERT_RISK, HIGH: 73.0, CRITICAL: 90.0}
@@ -39,7 +40,7 @@ class Finding(Struct, kw_only=True, omit_defaults=True, gc=False):
     kind: Kind
     subject: Subject
     key: int = 0
-    """Its profile's key in `Subjects.of`, by which its connections from before `opened` are found."""
+    """Its profile's key in `Subjects.of`, if it has one, by which its connections from before `opened` are found."""
     site: str = ""
     direction: str = ""
     source: str = ""
@@ -58,8 +59,13 @@ class Finding(Struct, kw_only=True, omit_defaults=True, gc=False):
     received: int = 0
     evidence: float
     """The highest so far."""
+    kinds: dict[Kind, float] = {}
+    """The same for each kind of behaviour."""
+    groups: tuple[str, ...] = ()
+    """What later findings must share with it to join its incident."""
+    suppressed: bool = False
     peers: int = 0
-    """How many like it its incident held before it."""
+    """How many other peers of a bot its incident held before it."""
     measures: dict[str, float] = {}
     """What its behaviour measured, such as a beacon's `period` in seconds."""
     note: str = ""

@@ -1,0 +1,103 @@
+"""Beacons: a channel that checks in again and again after about the same time.
+
+A sequential test follows the gaps. A beacon puts nine in ten within about half of its period, whatever it adds as
+jitter, and random arrivals put four in ten there. The test's sum is held between zero and a ceiling (Page's CUSUM),
+so a sleep of hours costs one gap. Harmless software keeps time too, so passing the test only makes check-ins count.
+The evidence is in how many there are, for how long, and in what they are like.
+"""
+
+from dataclasses import dataclass
+from math import exp, log
+
+import numpy as np
+
+from hullwatch.behaviours.profiles import Records
+from hullwatch.behaviours.traffic import NO_EVIDENCE, Profiled, Traffic, log_ratio
+from hullwatch.data.arrays import Bools, Floats, Ints
+from hullwatch.svm.compiled import compiled
+
+HIT, MISS = log(0.9 / 0.4), log(0.1 / 0.6)
+SHORTEST, LONGEST = 0.48, 1.58
+"""The gaps that are hits, in periods."""
+PASSED, CEILING = 5.0, 10.0
+QUIET_SECONDS = (0.5, 20.0)
+"""A check-in is a connection after so long without one. The second scale is for those that come as a burst."""
+MEMORY_SECONDS = 3 * 86_400
+_FIELDS = 7
+PERIOD, TEST, CHECK_INS, SECONDS, JITTER, SIZES, SIZE = range(_FIELDS)
+BEACON = np.dtype([("last", "f8"), ("checked_in", "f8", 2), ("rhythms", "f4", (2, _FIELDS))])
+
+
+@dataclass(frozen=True)
+class Rhythm:
+    period: Floats
+    regularity: Floats
+    """From 0 to 1: how far the test has come."""
+    check_ins: Floats
+    """Those that kept the rhythm, with the old ones fading."""
+    seconds: Floats
+    jitter: Floats
+    """The mean distance of a gap from the period, in periods."""
+    same_size: Floats
+    """The share of check-ins that were about as large as the one before."""
+
+
+def rhythm_of(traffic: Traffic, channels: Profiled) -> Rhythm:
+    found = channels.run(_follow, "beacon", traffic.starts, traffic.sent + traffic.received, traffic.counted)
+    regularity = np.minimum(found[TEST] / PASSED, 1)
+    return Rhythm(found[PERIOD], regularity, found[CHECK_INS], found[SECONDS], found[JITTER], found[SIZES])
+
+
+def beacon_evidence(rhythm: Rhythm) -> Floats:
+    """Before what is known of the destination. A timer with no jitter that fires every few minutes is most software."""
+    many = 1.2 * log_ratio(rhythm.check_ins, 150) + np.minimum(log_ratio(rhythm.check_ins, 12), 0) * 3
+    lasting = 3 * np.minimum(log_ratio(rhythm.seconds, 5400), 0)
+    timer = np.interp(rhythm.period, (45, 240), (0, -1.5))
+    jitter = np.interp(rhythm.jitter, (0.015, 0.05), (0, 1))
+    sizes = np.interp(rhythm.same_size, (0.3, 0.8), (-1.5, 0.3))
+    return np.asarray(np.maximum(many + lasting + jitter * 0.7 + (1 - jitter) * timer + sizes, NO_EVIDENCE))
+
+
+@compiled
+def _follow(profiles: Records, slots: Ints, fresh: Bools, times: Floats, sizes: Floats, counted: Bools) -> Floats:
+    """After each connection, the state of the scale that has the more check-ins."""
+    found = np.empty((_FIELDS, len(slots)))
+    for i, slot in enumerate(slots):
+        if fresh[i]:
+            profiles[slot] = profiles[0]
+        profile = profiles[slot]
+        rhythms, checked_in = profile["rhythms"], profile["checked_in"]
+        if counted[i]:
+            for scale, quiet in enumerate(QUIET_SECONDS):
+                if not profile["last"]:
+                    checked_in[scale] = times[i]
+                elif abs(times[i] - profile["last"]) >= quiet:
+                    _check_in(rhythms[scale], abs(times[i] - checked_in[scale]), sizes[i], quiet)
+                    checked_in[scale] = times[i]
+            profile["last"] = times[i]
+        best = int(rhythms[1, CHECK_INS] > rhythms[0, CHECK_INS])
+        for name in range(_FIELDS):
+            found[name, i] = rhythms[best, name]
+    return found
+
+
+@compiled
+def _check_in(rhythm: Floats, gap: float, size: float, quiet: float) -> None:
+    period = rhythm[PERIOD]
+    # Near the quiet time, the gaps of any dense traffic would look alike.
+    if SHORTEST * period <= gap <= LONGEST * period and period >= 3 * quiet:
+        step = max(1 / (2 + rhythm[TEST] + rhythm[CHECK_INS]), 1 / 64)
+        rhythm[PERIOD] += step * (gap - period)
+        rhythm[JITTER] += step * (abs(gap / period - 1) - rhythm[JITTER])
+        rhythm[SIZES] += step * ((abs(size - rhythm[SIZE]) <= 0.15 * size + 100) - rhythm[SIZES])
+        passed, rhythm[TEST] = rhythm[TEST] >= PASSED, min(rhythm[TEST] + HIT, CEILING)
+        if rhythm[TEST] >= PASSED:
+            gained = 1 if passed or rhythm[CHECK_INS] else PASSED / HIT
+            rhythm[CHECK_INS] = rhythm[CHECK_INS] * exp(-gap / MEMORY_SECONDS) + gained
+            rhythm[SECONDS] += gap * gained
+    else:
+        rhythm[TEST] = max(rhythm[TEST] + MISS, 0)
+        if rhythm[TEST] == 0:
+            rhythm[PERIOD] = gap
+            rhythm[CHECK_INS] *= 0.97
+    rhythm[SIZE] = size

@@ -1,0 +1,57 @@
+"""Password guessing and spraying: many short sessions of one size with a service that asks for a login."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from hullwatch.behaviours.fading import FADING
+from hullwatch.behaviours.prevalence import DESTINATION, count_users
+from hullwatch.behaviours.profiles import ProfileTable, Records
+from hullwatch.behaviours.totals import TOTALS
+from hullwatch.behaviours.traffic import BACKGROUND, Evidence, Traffic, log_ratio
+from hullwatch.data.arrays import Bools, Floats, Ints
+from hullwatch.svm.compiled import compiled
+
+PAR_GUESSES, GUESS_SECONDS = 25, 1800
+"""A check every two minutes, as by a monitor, stays below this."""
+PAR_HOSTS, SPRAY_SECONDS = 12, 86_400
+OTHER_SERVICES = 0.1
+"""What an attempt counts for on file, mail, directory and database services, whose clients make short sessions too."""
+LAST_SIZE = np.dtype([("size", "f8")])
+
+
+class Logins:
+    def __init__(self) -> None:
+        self.tables = {
+            "logins": ProfileTable(1 << 16, {"totals": TOTALS, "guesses": FADING, "spray": FADING, "size": LAST_SIZE}),
+            "login contacts": ProfileTable(1 << 18, {}),
+            "login services": ProfileTable(1 << 16, {"users": DESTINATION}),
+        }
+
+    def observe(self, traffic: Traffic) -> Iterator[Evidence]:
+        logins = traffic.profile(self.tables["logins"], "logins")
+        rows, taken = logins.at.rows, logins.taken
+        service = traffic.destination, traffic.port
+        first = traffic.locate(self.tables["login contacts"], taken, traffic.source, *service).fresh
+        at = traffic.locate(services := self.tables["login services"], taken, *service)
+        home = traffic.from_home[rows]
+        users = count_users(services["users"], at.slots, at.fresh, traffic.source[rows], first & home, traffic.hours[rows])
+        alike = logins.run(_like_the_last, "size", traffic.sent + traffic.received) * traffic.counted[rows]
+        remote = traffic.remote_login[rows]
+        # Where many home hosts make such sessions, they are how the service is used.
+        usual = np.where(remote, 1, OTHER_SERVICES / np.sqrt(users[0]))
+        guesses = logins.fading("guesses", traffic.starts, alike * usual, GUESS_SECONDS)
+        hosts = logins.fading("spray", traffic.starts, alike * first * np.where(remote, 1, 0.6 / users[0]), SPRAY_SECONDS)
+        size = np.maximum(log_ratio(guesses, PAR_GUESSES), log_ratio(hosts, PAR_HOSTS))
+        evidence = np.where(size < 0, 4 * size, np.where(home, 2 * size + 1, np.minimum(size / 4, BACKGROUND)))
+        yield Evidence(logins, {"brute_force": evidence}, {"hosts": hosts})
+
+
+@compiled
+def _like_the_last(profiles: Records, slots: Ints, fresh: Bools, sizes: Floats) -> Floats:
+    """Failed logins to one kind of server are all about as large."""
+    alike = np.empty(len(slots))
+    for i, slot in enumerate(slots):
+        alike[i] = 1.0 if fresh[i] or abs(sizes[i] - profiles[slot]["size"]) <= 0.25 * sizes[i] else 0.25
+        profiles[slot]["size"] = sizes[i]
+    return alike

@@ -1,0 +1,112 @@
+"""Channels: a source with a destination's name, or else with its address. Beacons, persistence and uploads show there."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from hullwatch.behaviours.beacon import BEACON, Rhythm, beacon_evidence, rhythm_of
+from hullwatch.behaviours.exfiltration import exfiltration_evidence
+from hullwatch.behaviours.fading import FADING, fading_sums
+from hullwatch.behaviours.persistent import PERSISTENT, persistent_evidence, presence_of
+from hullwatch.behaviours.prevalence import DESTINATION, count_users, prevalence_evidence
+from hullwatch.behaviours.profiles import ProfileTable, Slots
+from hullwatch.behaviours.subjects import Keys, mix
+from hullwatch.behaviours.totals import TOTALS
+from hullwatch.behaviours.traffic import NO_EVIDENCE, OUTSIDER, Evidence, Profiled, Traffic
+from hullwatch.data.arrays import Floats, Ints
+
+FEATURES = ("channel_period", "channel_regularity", "destination_rarity")
+"""What the SVMs see of a channel. Each settles within a dozen connections, so that a label fits a young channel too."""
+NAMED, NAMELESS, ODD_PORT = -1.0, 0.7, 0.5
+INTERNAL, KNOCKING, TIME_SERVICE, RESOLVER = -4.5, -4.0, -8.0, -4.0
+USUAL_PORTS = (0, 53, 80, 443)
+PARTS = {"totals": TOTALS, "beacon": BEACON, "persistent": PERSISTENT, "upload": FADING}
+
+
+class Channels:
+    def __init__(self) -> None:
+        self.tables = {
+            "pair": ProfileTable(700_000, PARTS),
+            "name": ProfileTable(400_000, PARTS),
+            "destinations": ProfileTable(1 << 20, {"users": DESTINATION}),
+            "home hosts": ProfileTable(1 << 17, {}),
+            "sites": ProfileTable(1 << 10, {"hosts": FADING, "named": FADING}),
+        }
+
+    def observe(self, traffic: Traffic, features: Floats) -> Iterator[Evidence]:
+        """Fills `features`, which has a row for each of `FEATURES`."""
+        pairs, names = (traffic.profile(self.tables[each], each) for each in ("pair", "name"))  # type: ignore[arg-type]
+        hosts, context = self._context(traffic)
+        by_address, by_name = rhythm_of(traffic, pairs), rhythm_of(traffic, names)
+        users, seen = self._users(traffic, pairs, mix(traffic.destination, traffic.port * traffic.internal))
+        name_users, name_seen = self._users(traffic, names, traffic.names)
+
+        # An intruder can claim a popular name, but then has the address behind it to himself.
+        named = np.searchsorted(pairs.at.rows, names.at.rows)
+        one_address = by_address.check_ins[named] >= 0.9 * by_name.check_ins.clip(min=1)
+        name_users = np.where(one_address, np.minimum(name_users, users[named]), name_users)
+        for channels, rhythm, sharing in ((pairs, by_address, users), (names, by_name, name_users)):
+            period = np.where(rhythm.regularity >= 0.5, rhythm.period, 0)
+            features[:, channels.at.rows] = period, rhythm.regularity, 1 / sharing
+
+        yield _evidence(traffic, names, by_name, context, hosts, name_users, name_seen)
+        # A named connection speaks against its address only while the name is new, as names made at random always are.
+        context[names.at.rows[~names.at.fresh]] = NO_EVIDENCE
+        yield _evidence(traffic, pairs, by_address, context, hosts, users, seen)
+
+    def _users(self, traffic: Traffic, channels: Profiled, destinations: Keys) -> Floats:
+        table, rows = self.tables["destinations"], channels.at.rows
+        at = traffic.locate(table, channels.taken, destinations)
+        new = channels.at.fresh & traffic.from_home[rows]
+        return count_users(table["users"], at.slots, at.fresh, traffic.source[rows], new, traffic.hours[rows])
+
+    def _context(self, traffic: Traffic) -> tuple[Floats, Floats]:
+        """For each connection: how many hosts its site has, and the evidence in its direction, name and port."""
+        outbound = traffic.outbound & traffic.unicast
+        new_host = traffic.locate(self.tables["home hosts"], outbound, traffic.source).fresh
+        sites = traffic.locate(self.tables["sites"], outbound, traffic.sites)
+        hosts, has_names = np.ones(len(outbound)), np.zeros(len(outbound), bool)
+        hosts[sites.rows] = self._sum(sites, "hosts", new_host * 1.0)
+        # The lack of a name says something only where a quarter of the web's connections have one.
+        web = np.isin(traffic.port[sites.rows], (80, 443))
+        has_names[sites.rows] = self._sum(sites, "named", (traffic.named[sites.rows] - 0.25) * web) > 0
+
+        naming = np.where(traffic.named, NAMED, NAMELESS * (has_names & ~traffic.dns & ~traffic.icmp))
+        outward = naming + ODD_PORT * ~np.isin(traffic.port, USUAL_PORTS)
+        context = np.select([outbound, traffic.internal], [outward, INTERNAL], OUTSIDER + KNOCKING * traffic.empty)
+        ntp = (traffic.port == 123) & ~traffic.tcp & (traffic.sent <= 120 * traffic.packets)
+        return hosts, context + TIME_SERVICE * ntp
+
+    def _sum(self, at: Slots, part: str, terms: Floats) -> Floats:
+        times = np.zeros(len(at.rows))
+        return fading_sums(self.tables["sites"][part], at.slots, at.fresh, times, terms, 1.0, -100.0)
+
+
+def _evidence(
+    traffic: Traffic, channels: Profiled, rhythm: Rhythm, context: Floats, hosts: Floats, users: Floats, seen: Floats
+) -> Evidence:
+    rows: Ints = channels.at.rows
+    hosts, presence = hosts[rows], presence_of(traffic, channels)
+    rarity = prevalence_evidence(users, hosts, seen)
+    context = context[rows] + np.where(traffic.outbound[rows], rarity, np.minimum(rarity, 0))
+    uploads, uploaded = exfiltration_evidence(traffic, channels)
+    kinds = {
+        # People upload to many rare places, so here rarity counts for less.
+        "exfiltration": uploads + context - 0.7 * np.maximum(rarity, 0),
+        "beacon": beacon_evidence(rhythm) + context,
+        "persistent": persistent_evidence(presence) + context - 0.5 * np.maximum(rarity, 0) + RESOLVER * traffic.dns[rows],
+    }
+    measures = {
+        "users": users,
+        "hosts": hosts,
+        "first_seen": seen,
+        "period": rhythm.period,
+        "jitter": rhythm.jitter,
+        "same_size": rhythm.same_size,
+        "check_ins": rhythm.check_ins,
+        "present": presence.seconds,
+        "longest": presence.longest,
+        "unanswered": presence.unanswered,
+        "uploaded": uploaded,
+    }
+    return Evidence(channels, kinds, measures)

@@ -1,0 +1,110 @@
+"""What every profile keeps beside its behaviour's own state: its extent, its sums, and its highest evidence."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from hullwatch.behaviours.profiles import Records
+from hullwatch.behaviours.subjects import Keys, Subject
+from hullwatch.behaviours.traffic import Evidence, Traffic
+from hullwatch.data.arrays import Bools, Floats, Ints, Strings
+from hullwatch.svm.compiled import compiled
+
+OPENS = -2.0
+"""The evidence at which a profile becomes a finding, of low severity."""
+SOURCES, DESTINATIONS, PORTS, TRANSPORTS, NAMES = 1, 2, 4, 8, 16
+TOTALS = np.dtype(
+    [
+        *((name, "f8") for name in ("born", "start", "end", "sent", "received")),
+        ("connections", "i8"),
+        ("source", "u4"),
+        ("destination", "u4"),
+        ("name", "u4"),
+        ("peak", "f4"),
+        ("port", "u2"),
+        ("tcp", "?"),
+        ("several", "u1"),  # Bits that say what its connections have more than one of.
+    ],
+    align=True,
+)
+
+
+@dataclass(frozen=True)
+class Claims:
+    """The connections that one behaviour's findings took. Each array has a value for each, as of its arrival."""
+
+    subject: Subject
+    rows: Ints
+    keys: Keys
+    totals: Records
+    kinds: dict[str, Floats]
+    measures: dict[str, Floats]
+    notes: Strings | None
+
+
+def claim(traffic: Traffic, evidence: Evidence, idle: float) -> Claims:
+    """Update the totals, and take the connections of open findings. After `idle` seconds a profile starts anew."""
+    profiled = evidence.profiled
+    at = profiled.at
+    strongest = np.maximum.reduce(list(evidence.kinds.values()))
+    totals = np.empty(len(at.rows), TOTALS)
+    columns = traffic.starts, traffic.ends, traffic.sent, traffic.received, traffic.counted, traffic.port, traffic.tcp
+    ends = traffic.source, traffic.destination, traffic.names
+    places = _add(profiled.table["totals"], at.slots, at.fresh, at.rows, *columns, *ends, strongest, idle, totals)
+    free = traffic.unclaimed[at.rows[places]]
+    totals, places = totals[: len(places)][free], places[free]
+    rows = at.rows[places]
+    traffic.unclaimed[rows] = False
+    kinds, measures = ({name: part[name][places] for name in part} for part in (evidence.kinds, evidence.measures))
+    notes = None if evidence.notes is None else evidence.notes[places]
+    return Claims(profiled.subject, rows, profiled.keys[rows], totals, kinds, measures, notes)
+
+
+@compiled
+def _add(
+    profiles: Records,
+    slots: Ints,
+    fresh: Bools,
+    rows: Ints,
+    starts: Floats,
+    ends: Floats,
+    sent: Floats,
+    received: Floats,
+    counted: Bools,
+    ports: Ints,
+    tcp: Bools,
+    sources: Keys,
+    destinations: Keys,
+    names: Keys,
+    evidence: Floats,
+    idle: float,
+    out: Records,
+) -> Ints:
+    """Returns the places of the connections whose profile is open, and copies their totals to `out`."""
+    places, found = np.empty(len(rows), np.int64), 0
+    for i, row in enumerate(rows):
+        source, destination, name = np.uint32(sources[row]), np.uint32(destinations[row]), np.uint32(names[row])
+        totals = profiles[slots[i]]
+        if fresh[i] or starts[row] - totals["end"] > idle:
+            profiles[slots[i]] = profiles[0]
+            totals["born"] = totals["start"] = totals["end"] = starts[row]
+            totals["source"], totals["destination"], totals["peak"] = source, destination, evidence[i]
+            totals["port"], totals["tcp"] = ports[row], tcp[row]
+        totals["start"], totals["end"] = min(totals["start"], starts[row]), max(totals["end"], ends[row])
+        if counted[row]:
+            totals["connections"] += 1
+            totals["sent"] += sent[row]
+            totals["received"] += received[row]
+        totals["name"] = totals["name"] or name
+        totals["several"] |= (
+            SOURCES * (totals["source"] != source)
+            + DESTINATIONS * (totals["destination"] != destination)
+            + PORTS * (totals["port"] != ports[row])
+            + TRANSPORTS * (totals["tcp"] != tcp[row])
+            + NAMES * (name != 0 and totals["name"] != name)
+        )
+        totals["peak"] = max(totals["peak"], evidence[i])
+        if totals["peak"] >= OPENS:
+            out[found], places[found] = totals, i
+            found += 1
+    return places[:found]

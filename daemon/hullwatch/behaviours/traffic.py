@@ -1,0 +1,78 @@
+"""A batch as the behaviours take it, and what each gives back."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hullwatch.behaviours.fading import fading_sums
+from hullwatch.behaviours.profiles import ProfileTable, Slots
+from hullwatch.behaviours.subjects import Keys, Subject, Subjects, mix
+from hullwatch.data.arrays import Bools, Floats, Strings
+from hullwatch.data.flows import Flows
+
+NO_EVIDENCE = -20.0
+OUTSIDER = -2.0
+"""Added where the source is not a home host: every public address is scanned and tried all day."""
+BACKGROUND = 0.3
+"""The most that such scanning and guessing comes to, so that it never buries what a home host does."""
+
+
+class Traffic(Subjects):
+    def __init__(self, flows: Flows, starts: Floats, ends: Floats, hours: Floats, sites: Keys) -> None:
+        super().__init__(flows)
+        self.starts, self.ends, self.hours, self.sites = starts, ends, hours, sites
+        self.counted = np.ones(len(flows), bool)
+        """False for a repeated record, and for one of a connection that is still open."""
+        self.unclaimed = np.ones(len(flows), bool)
+        """False once a connection is part of some behaviour. Later ones do not see it."""
+
+    def locate(self, table: ProfileTable, taken: Bools, *columns: NDArray[Any]) -> Slots:
+        """The profiles with these columns as their key. Sites may use the same addresses, so each has its own."""
+        return table.locate(mix(self.sites, *columns), self.hours, taken)
+
+    def profile(self, table: ProfileTable, subject: Subject) -> "Profiled":
+        own, keys = self.of(subject)
+        own = own & self.unclaimed
+        return Profiled(subject, table, keys, self.locate(table, own, keys))
+
+
+@dataclass(frozen=True)
+class Profiled:
+    subject: Subject
+    table: ProfileTable
+    keys: Keys
+    at: Slots
+
+    @property
+    def taken(self) -> Bools:
+        taken = np.zeros(len(self.keys), bool)
+        taken[self.at.rows] = True
+        return taken
+
+    def run(self, loop: Callable[..., Any], part: str, *columns: NDArray[Any]) -> Any:
+        """Run a behaviour's loop over its part of the profiles, and these columns of their connections."""
+        return loop(self.table[part], self.at.slots, self.at.fresh, *(column[self.at.rows] for column in columns))
+
+    def fading(self, part: str, times: Floats, terms: Floats, seconds: float, least: float = 0.0) -> Floats:
+        """The profiles' fading sums. `terms` has one for each profiled connection."""
+        at = self.at
+        return fading_sums(self.table[part], at.slots, at.fresh, times[at.rows], terms, float(seconds), least)
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """Each array has a value for each profiled connection, as things stood when it arrived."""
+
+    profiled: Profiled
+    kinds: Mapping[str, Floats]
+    """The evidence for each kind of behaviour. Where several have enough, the first names the finding."""
+    measures: Mapping[str, Floats] = field(default_factory=dict)
+    notes: Strings | None = None
+
+
+def log_ratio(value: Floats, par: float) -> Floats:
+    """The logarithm of a quantity over the value at which it starts to count against a host."""
+    return np.asarray(np.log(np.maximum(value / par, 1e-9)))
