@@ -20,3 +20,34 @@ def feature(value: float | str, longest: int, unset: str) -> str:
     if value != value:
         return unset
     return f"{value:,.0f}" if 100 <= abs(value) < 1e15 else f"{value + 0:.3g}"
+
+
+def duration(seconds: float, *, short: bool = False) -> str:
+    """
+    >>> duration(5.5, short=True), duration(300, short=True), duration(86_390), duration(0.2), duration(3600 * 72)
+    ('5.5 s', '5 min', '24 hours', 'under a second', '3 days')
+    """
+    if seconds < 1:
+        return "under a second"
+    unit, brief, size = next(unit for unit, below in _UNITS if seconds < below)
+    number = f"{seconds / size:,.{1 if seconds < 10 * size else 0}f}".removesuffix(".0")
+    return f"{number} {brief}" if short else f"{number} {unit}{'' if number == '1' else 's'}"
+
+
+_UNITS = (
+    (("second", "s", 1), 120),
+    (("minute", "min", 60), 7200),
+    (("hour", "h", 3600), 2 * 86_400),
+    (("day", "days", 86_400), float("inf")),
+)
+
+
+def byte_size(count: float) -> str:
+    """
+    >>> byte_size(512), byte_size(28_400_000), byte_size(1.5e9)
+    ('512 bytes', '28 MB', '1.5 GB')
+    """
+    for unit, size in (("TB", 1e12), ("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
+        if count >= size:
+            return f"{count / size:,.{1 if count < 10 * size else 0}f} {unit}"
+    return f"{count:.0f} bytes"

@@ -23,8 +23,8 @@ PASSED, CEILING = 5.0, 10.0
 QUIET_SECONDS = (0.5, 20.0)
 """A check-in is a connection after so long without one. The second scale is for those that come as a burst."""
 MEMORY_SECONDS = 3 * 86_400
-_FIELDS = 7
-PERIOD, TEST, CHECK_INS, SECONDS, JITTER, SIZES, SIZE = range(_FIELDS)
+_FIELDS = 9
+PERIOD, TEST, CHECK_INS, SECONDS, JITTER, EXACT, SIZES, SIZE, GAP = range(_FIELDS)
 BEACON = np.dtype([("last", "f8"), ("checked_in", "f8", 2), ("rhythms", "f4", (2, _FIELDS))])
 
 
@@ -38,6 +38,8 @@ class Rhythm:
     seconds: Floats
     jitter: Floats
     """The mean distance of a gap from the period, in periods."""
+    exact: Floats
+    """The share of gaps that were as long as the one before, to a percent."""
     same_size: Floats
     """The share of check-ins that were about as large as the one before."""
 
@@ -45,7 +47,7 @@ class Rhythm:
 def rhythm_of(traffic: Traffic, channels: Profiled) -> Rhythm:
     found = channels.run(_follow, "beacon", traffic.starts, traffic.sent + traffic.received, traffic.counted)
     regularity = np.minimum(found[TEST] / PASSED, 1)
-    return Rhythm(found[PERIOD], regularity, found[CHECK_INS], found[SECONDS], found[JITTER], found[SIZES])
+    return Rhythm(found[PERIOD], regularity, found[CHECK_INS], found[SECONDS], *found[JITTER : SIZES + 1])
 
 
 def beacon_evidence(rhythm: Rhythm) -> Floats:
@@ -53,7 +55,7 @@ def beacon_evidence(rhythm: Rhythm) -> Floats:
     many = 1.2 * log_ratio(rhythm.check_ins, 150) + np.minimum(log_ratio(rhythm.check_ins, 12), 0) * 3
     lasting = 3 * np.minimum(log_ratio(rhythm.seconds, 5400), 0)
     timer = np.interp(rhythm.period, (45, 240), (0, -1.5))
-    jitter = np.interp(rhythm.jitter, (0.015, 0.05), (0, 1))
+    jitter = np.interp(rhythm.exact, (0.25, 0.5), (1, 0))
     sizes = np.interp(rhythm.same_size, (0.3, 0.8), (-1.5, 0.3))
     return np.asarray(np.maximum(many + lasting + jitter * 0.7 + (1 - jitter) * timer + sizes, NO_EVIDENCE))
 
@@ -89,6 +91,7 @@ def _check_in(rhythm: Floats, gap: float, size: float, quiet: float) -> None:
         step = max(1 / (2 + rhythm[TEST] + rhythm[CHECK_INS]), 1 / 64)
         rhythm[PERIOD] += step * (gap - period)
         rhythm[JITTER] += step * (abs(gap / period - 1) - rhythm[JITTER])
+        rhythm[EXACT] += step * ((abs(gap / rhythm[GAP] - 1) <= 0.01) - rhythm[EXACT])
         rhythm[SIZES] += step * ((abs(size - rhythm[SIZE]) <= 0.15 * size + 100) - rhythm[SIZES])
         passed, rhythm[TEST] = rhythm[TEST] >= PASSED, min(rhythm[TEST] + HIT, CEILING)
         if rhythm[TEST] >= PASSED:
@@ -100,4 +103,4 @@ def _check_in(rhythm: Floats, gap: float, size: float, quiet: float) -> None:
         if rhythm[TEST] == 0:
             rhythm[PERIOD] = gap
             rhythm[CHECK_INS] *= 0.97
-    rhythm[SIZE] = size
+    rhythm[SIZE], rhythm[GAP] = size, gap

@@ -90,11 +90,13 @@ def _evidence(
     rarity = prevalence_evidence(users, hosts, seen)
     context = context[rows] + np.where(traffic.outbound[rows], rarity, np.minimum(rarity, 0))
     uploads, uploaded = exfiltration_evidence(traffic, channels)
+    # A resolver echoes every timer on its host, among much else. A beacon on its port is most of what it gets.
+    resolver, check_in_share = RESOLVER * traffic.dns[rows], rhythm.check_ins / presence.attempts.clip(min=1)
     kinds = {
         # People upload to many rare places, so here rarity counts for less.
         "exfiltration": uploads + context - 0.7 * np.maximum(rarity, 0),
-        "beacon": beacon_evidence(rhythm) + context,
-        "persistent": persistent_evidence(presence) + context - 0.5 * np.maximum(rarity, 0) + RESOLVER * traffic.dns[rows],
+        "beacon": beacon_evidence(rhythm) + context + resolver * np.interp(check_in_share, (0.25, 0.5), (1, 0)),
+        "persistent": persistent_evidence(presence) + context - 0.5 * np.maximum(rarity, 0) + resolver,
     }
     measures = {
         "users": users,
@@ -102,6 +104,7 @@ def _evidence(
         "first_seen": seen,
         "period": rhythm.period,
         "jitter": rhythm.jitter,
+        "exact": rhythm.exact,
         "same_size": rhythm.same_size,
         "check_ins": rhythm.check_ins,
         "present": presence.seconds,

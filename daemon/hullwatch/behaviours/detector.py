@@ -57,8 +57,10 @@ class Detector:
         traffic.counted = ~repeated & (flows.ongoing != 1)
         features, claims = np.full((len(FEATURES), len(flows)), np.nan), []
         if flows.direction.known.any():
+            traffic.unclaimed &= ~repeated  # It could be taken for the start of an episode.
             for behaviour in self._episodes:
                 claims += [claim(traffic, evidence, EPISODE_SECONDS) for evidence in behaviour.observe(traffic)]
+            traffic.unclaimed |= repeated
             claims += [claim(traffic, evidence, inf) for evidence in self._channels.observe(traffic, features)]
         return Observation(traffic, repeated * 1.0, claims, dict(zip(FEATURES, features, strict=True)))
 

@@ -34,5 +34,7 @@ class Floods:
         usual = earlier * BURST_SECONDS / (hours * 3600).clip(BURST_SECONDS, USUAL_SECONDS)
         size = np.where(empty, log_ratio(burst, PAR_EMPTY), log_ratio(burst - SURGE * usual, PAR_COMPLETED))
         evidence = np.where(size < 0, 6 * size, 2 * size)
-        evidence[~empty & (hours < KNOWN_HOURS)] = NO_EVIDENCE
-        yield Evidence(targets, {"flood": evidence}, {"empty": empty.astype(float)})
+        unknown = ~empty & (hours < KNOWN_HOURS)
+        evidence[unknown] = NO_EVIDENCE
+        calm = np.where(empty, burst < np.minimum(3 * usual, PAR_EMPTY / 10) + 1.5, (burst < 3 * usual + 1.5) | unknown)
+        yield Evidence(targets, {"flood": evidence}, calm=calm)

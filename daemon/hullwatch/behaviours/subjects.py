@@ -18,6 +18,8 @@ HEADER_BYTES = 52
 """IPv4 and TCP headers with the usual options."""
 LARGEST_SYN = 84
 ECHO_REQUESTS = (8, 13, 17, 128)
+ICMP_NOTICES = (3, 4, 5, 11, 12), (1, 2, 3, 4, 133, 134, 135, 136, 137)
+"""The types of errors and of neighbour discovery, for IPv4 and for IPv6. A flow has the type as its source port."""
 REMOTE_LOGINS = (21, 22, 23, 2222, 2323, 3389, 5900, 5985, 5986)
 OTHER_LOGINS = (88, 110, 143, 389, 445, 465, 587, 636, 993, 995, 1433, 1521, 3306, 5432)
 LARGE_DNS_PACKET = 130
@@ -62,9 +64,15 @@ class Subjects:
         self.port = np.where(self.icmp, 0, _count(flows.destination_port)).astype(np.int32)
         self.outbound, self.internal = flows.direction.equals("outbound"), flows.direction.equals("internal")
         self.from_home = self.outbound | self.internal
+        self._known: dict[Subject, tuple[Bools, Keys]] = {}
 
     def of(self, subject: Subject) -> tuple[Bools, Keys]:
         """The connections that such a profile takes, and the key of each one's profile."""
+        if subject not in self._known:
+            self._known[subject] = self._of(subject)
+        return self._known[subject]
+
+    def _of(self, subject: Subject) -> tuple[Bools, Keys]:
         taken = self.unicast
         columns: list[NDArray[Any]] = [self.source]
         if subject == "target":
@@ -87,12 +95,16 @@ class Subjects:
 
     @cached_property
     def unicast(self) -> Bools:
-        """Multicast and broadcast are not destinations. Without a netmask, a datagram to x.x.x.255 is a broadcast."""
+        """Connections that one host chose to make to another: no multicast, no broadcast and no ICMP error.
+
+        With no netmask to go by, an unanswered datagram to x.x.x.255 at home is a broadcast.
+        """
         source, to = self.flows.source_ip, self.flows.destination_ip
         last_byte = (to.high == 0) & (to.low & np.uint64(255) == 255)
         broadcast = last_byte & ~self.tcp & ~self.outbound & (self.received == 0)
         group = to.within("224.0.0.0/3") | to.within("ff00::/8")
-        return np.asarray(source.known & to.known & ~group & ~broadcast)
+        notices = np.where(to.high == 0, *(np.isin(self.flows.source_port, types) for types in ICMP_NOTICES))
+        return np.asarray(source.known & to.known & ~group & ~broadcast & ~(self.icmp & notices))
 
     @cached_property
     def named(self) -> Bools:
@@ -135,7 +147,7 @@ class Subjects:
 
     @cached_property
     def probe(self) -> Bools:
-        """A short, empty attempt. A late reply from a server's port is none, nor is an ICMP error."""
+        """A short, empty attempt. A late reply from a server's port is none."""
         flows = self.flows
         reply = (flows.source_port < 1024) & (self.port >= 32768)
         asks = np.where(self.icmp, np.isin(flows.source_port, ECHO_REQUESTS), ~reply)

@@ -50,7 +50,8 @@ def claim(traffic: Traffic, evidence: Evidence, idle: float) -> Claims:
     totals = np.empty(len(at.rows), TOTALS)
     columns = traffic.starts, traffic.ends, traffic.sent, traffic.received, traffic.counted, traffic.port, traffic.tcp
     ends = traffic.source, traffic.destination, traffic.names
-    places = _add(profiled.table["totals"], at.slots, at.fresh, at.rows, *columns, *ends, strongest, idle, totals)
+    calm = np.zeros(len(at.rows), bool) if evidence.calm is None else evidence.calm
+    places = _add(profiled.table["totals"], at.slots, at.fresh, at.rows, *columns, *ends, strongest, calm, idle, totals)
     free = traffic.unclaimed[at.rows[places]]
     totals, places = totals[: len(places)][free], places[free]
     rows = at.rows[places]
@@ -77,6 +78,7 @@ def _add(
     destinations: Keys,
     names: Keys,
     evidence: Floats,
+    calm: Bools,
     idle: float,
     out: Records,
 ) -> Ints:
@@ -85,7 +87,7 @@ def _add(
     for i, row in enumerate(rows):
         source, destination, name = np.uint32(sources[row]), np.uint32(destinations[row]), np.uint32(names[row])
         totals = profiles[slots[i]]
-        if fresh[i] or starts[row] - totals["end"] > idle:
+        if fresh[i] or calm[i] or starts[row] - totals["end"] > idle:
             profiles[slots[i]] = profiles[0]
             totals["born"] = totals["start"] = totals["end"] = starts[row]
             totals["source"], totals["destination"], totals["peak"] = source, destination, evidence[i]

@@ -71,6 +71,8 @@ class Evidence:
     """The evidence for each kind of behaviour. Where several have enough, the first names the finding."""
     measures: Mapping[str, Floats] = field(default_factory=dict)
     notes: Strings | None = None
+    calm: Bools | None = None
+    """Where nothing is going on, so that what comes next is another episode."""
 
 
 def log_ratio(value: Floats, par: float) -> Floats:

@@ -11,9 +11,9 @@ from hullwatch.incidents.incident import CHANNELS, Finding, Kind
 
 def finding_keys(traffic: Traffic, claims: Claims) -> Keys:
     """A channel is the same finding for ever. Anything else is a new one after each long pause."""
-    days = claims.totals["born"] // 86_400 * (claims.subject not in CHANNELS)
-    subject = np.full(len(days), text_key(claims.subject), np.uint64)
-    return mix(subject, traffic.sites[claims.rows], claims.keys, days)
+    born = claims.totals["born"] * (claims.subject not in CHANNELS)
+    subject = np.full(len(born), text_key(claims.subject), np.uint64)
+    return mix(subject, traffic.sites[claims.rows], claims.keys, born)
 
 
 def findings_at(traffic: Traffic, claims: Claims, places: Ints, ids: list[str], *, by_site: bool) -> list[Finding]:

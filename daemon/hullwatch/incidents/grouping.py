@@ -10,7 +10,6 @@ from hullwatch.incidents.incident import CHANNELS, Finding
 DAY = 86_400
 PAUSE_SECONDS, LONGEST_SECONDS = 2 * DAY, 7 * DAY
 """A scan or the like is another incident after so long a pause, and at the latest after so long."""
-JITTERED = 0.05
 PERIOD_TOLERANCE = 0.12
 PEER = 1.5
 """The evidence in each factor of e in the number of a bot's peers."""
@@ -54,6 +53,10 @@ def peer_evidence(finding: Finding) -> float:
     return PEER * log(1 + finding.peers)
 
 
+def is_jittered(finding: Finding) -> bool:
+    return finding.measures["exact"] < 0.35
+
+
 def _groups_of(finding: Finding) -> tuple[tuple[str, ...], tuple[str, ...]]:
     """The groups that a finding would join, and those in which later ones can find it."""
     if finding.subject in CHANNELS:
@@ -68,7 +71,7 @@ def _groups_of(finding: Finding) -> tuple[tuple[str, ...], tuple[str, ...]]:
     shared: tuple[object, ...] = {
         "scan": (source if home else "",),
         "brute_force": (source,) if home else ("", finding.port),
-        "flood": (source if home else destination,),
+        "flood": (destination,),
         "listed": (source, finding.note) if home else ("",),
         "tunnel": (source, finding.domain),
     }.get(kind, (finding.id,))
@@ -84,7 +87,7 @@ def _channel(finding: Finding, subject: str) -> str:
 def _like(finding: Finding) -> str:
     high = finding.direction == "outbound" and not finding.domain and (finding.port is None or finding.port > 1024)
     service = "high ports" if high else f"{zone_of(finding.domain)}:{finding.port}"
-    jittered = finding.measures["jitter"] > JITTERED and not high
+    jittered = is_jittered(finding) and not high
     return "|".join(map(str, (finding.site, "like", finding.source, finding.direction, jittered, service)))
 
 

@@ -11,15 +11,15 @@ from hullwatch.data.scored_batch import ScoredBatch
 from hullwatch.incidents.incident import Finding
 
 
-def members(id_: str, findings: Sequence[Finding], scored: ScoredBatch) -> Bools:
-    flows = scored.batch.flows
-    earlier = profiled(findings, flows, scored.times) & ~flows.finding.known
-    return np.asarray(((scored.incidents == id_) | earlier) & (flows.repeated != 1))
+def members(id_: str, findings: Sequence[Finding], scored: ScoredBatch, subjects: Subjects) -> Bools:
+    """`subjects` are those of the scored connections."""
+    earlier = profiled(findings, subjects, scored.times) & ~subjects.flows.finding.known
+    return np.asarray(((scored.incidents == id_) | earlier) & (subjects.flows.repeated != 1))
 
 
-def profiled(findings: Sequence[Finding], flows: Flows, times: Floats) -> Bools:
+def profiled(findings: Sequence[Finding], subjects: Subjects, times: Floats) -> Bools:
     """The connections that the profiles of these findings took, from each one's start to its end."""
-    found, subjects = np.zeros(len(flows), bool), Subjects(flows)
+    found, flows = np.zeros(len(times), bool), subjects.flows
     for subject, site in {(finding.subject, finding.site) for finding in findings}:
         own = [finding for finding in findings if (finding.subject, finding.site) == (subject, site)]
         taken, keys = subjects.of(subject)

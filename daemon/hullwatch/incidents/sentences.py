@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from hullwatch.behaviours.prevalence import SETTLED_HOURS
 from hullwatch.config.pipeline import UNKNOWN
-from hullwatch.incidents.grouping import JITTERED
+from hullwatch.incidents.grouping import is_jittered
 from hullwatch.incidents.incident import CHANNELS, Finding, Incident
 from hullwatch.text import byte_size, duration, printable
 
@@ -23,7 +23,7 @@ def _message(incident: Incident, findings: Sequence[Finding]) -> str:
     span, connections = duration(incident.end - incident.start), _many(incident.connections, "connection")
     match incident.kind:
         case "beacon":
-            every = f"{'about ' * (top.measures['jitter'] > 2 * JITTERED)}every {duration(top.measures['period'], short=True)}"
+            every = f"{'about ' * (top.measures['jitter'] > 0.1)}every {duration(top.measures['period'], short=True)}"
             return f"{who} contacted {whom} {every} for {span} ({connections}){_sharing(incident, findings)}"
         case "persistent" if top.measures["longest"] > 0.8 * top.measures["present"] and incident.connections < 50:
             return f"{who} stayed connected to {whom} for {duration(top.measures['longest'])}{_sharing(incident, findings)}"
@@ -132,7 +132,7 @@ def _behaviour_on_channel(incident: Incident, top: Finding) -> Iterator[tuple[bo
     if measures["check_ins"] >= 12:
         period, jitter = duration(measures["period"], short=True), measures["jitter"]
         yield True, f"It keeps a rhythm: the gaps are {period}, give or take {jitter:.0%}."
-        if jitter > JITTERED:
+        if is_jittered(top):
             yield True, "The gaps vary as if jitter were added, which malware does to hide."
         elif measures["period"] > 120:
             yield False, "It runs like clockwork, as most update checks and heartbeats do."

@@ -58,8 +58,14 @@ class Tracker:
             risks[rows] = self._risks_so_far(found[rows], evidence[rows], traffic.ends[rows], by_model)
         return found, risks
 
+    def incident_of(self, finding: str) -> str:
+        return self.findings[finding].incident if finding in self.findings else ""
+
+    def findings_of(self, incident: str) -> list[Finding]:
+        return [self.findings[id_] for id_ in self._members.get(incident, ())]
+
     def suppress(self, id_: str, suppressed: bool) -> None:
-        if (finding := self.findings[id_]).suppressed != suppressed:
+        if (finding := self.findings.get(id_)) and finding.suppressed != suppressed:
             finding.suppressed, self._changed[id_] = suppressed, None
 
     def keep_classes(self, classes: Collection[str]) -> None:
@@ -77,8 +83,8 @@ class Tracker:
             changed.setdefault(self.findings[id_].incident, []).append(self.findings[id_])
         self._changed, updates = {}, []
         for id_, findings in changed.items():
-            members = self._members[id_] = self._members.pop(id_)
-            incident = summarise(id_, [self.findings[each] for each in members], self._raised.get(id_))
+            self._members[id_] = self._members.pop(id_)
+            incident = summarise(id_, self.findings_of(id_), self._raised.get(id_))
             updates.append(IncidentUpdate(incident, findings))
         if len(self.findings) > MAX_FINDINGS:
             self._evict()

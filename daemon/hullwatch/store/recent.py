@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
+from hullwatch.behaviours.subjects import Subjects
 from hullwatch.data.arrays import Bools, Ids, Strings
 from hullwatch.data.categorical import Categorical
 from hullwatch.data.scored_batch import ScoredBatch
@@ -92,7 +93,7 @@ class RecentConnections:
         for store in (self.others, self.alerts):
             query = "SELECT block FROM incident_block WHERE incident = ? AND store = ?"
             for number in sorted({*self._db.values(query, id_, store.name), *store.overlapping(since, until)}):
-                if (block := store.read(number)) and (rows := members(id_, findings, block)).any():
+                if (block := store.read(number)) and (rows := members(id_, findings, block, Subjects(block.batch.flows))).any():
                     yield block.take(rows)
 
     def _early(self, incidents: Strings) -> Bools:
