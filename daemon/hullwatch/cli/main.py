@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from hullwatch.cli import classify, console, demo, evaluate, labels, models, pipelines, queue, replay, run, train
+from hullwatch.cli import classify, console, demo, evaluate, hunt, labels, models, pipelines, queue, replay, run, train
 from hullwatch.cli import labelling as label
 from hullwatch.cli.terminal import start_logging
 from hullwatch.errors import HullwatchError, explained
@@ -14,6 +14,7 @@ from hullwatch.text import printable
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
 for command in (
+    hunt.hunt,
     demo.demo,
     run.run,
     train.train,
@@ -48,6 +49,7 @@ def hullwatch(
 
     \b
     Examples:
+      hullwatch hunt zeek /opt/zeek/logs/2027-01-01
       hullwatch demo
       hullwatch run zeek --follow conn.log
       hullwatch run zeek --brokers localhost:9092 --topic zeek

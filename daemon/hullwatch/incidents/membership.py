@@ -5,16 +5,16 @@ from collections.abc import Sequence
 import numpy as np
 
 from hullwatch.behaviours.subjects import Subjects
-from hullwatch.data.arrays import Bools, Floats
+from hullwatch.data.arrays import Bools, Floats, Strings
 from hullwatch.data.flows import Flows
 from hullwatch.data.scored_batch import ScoredBatch
 from hullwatch.incidents.incident import Finding
 
 
-def members(id_: str, findings: Sequence[Finding], scored: ScoredBatch, subjects: Subjects) -> Bools:
-    """`subjects` are those of the scored connections."""
-    earlier = profiled(findings, subjects, scored.times) & ~subjects.flows.finding.known
-    return np.asarray(((scored.incidents == id_) | earlier) & (subjects.flows.repeated != 1))
+def members(id_: str, findings: Sequence[Finding], subjects: Subjects, times: Floats, incidents: Strings) -> Bools:
+    """`incidents` are those that the connections were given when they arrived."""
+    earlier = profiled(findings, subjects, times) & ~subjects.flows.finding.known
+    return np.asarray(((incidents == id_) | earlier) & (subjects.flows.repeated != 1))
 
 
 def profiled(findings: Sequence[Finding], subjects: Subjects, times: Floats) -> Bools:

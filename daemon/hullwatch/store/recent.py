@@ -56,6 +56,7 @@ class RecentConnections:
         with self._db.transaction():
             self._store(self.alerts, (alerts.take(early), True), (alerts.take(~early), False))
             self._store(self.others, (scored.take(~scored.alerts), False))
+            self._incidents.index(scored)
             self._trim(megabytes << 20)
 
     def find(self, ids: Iterable[str]) -> Iterator[ScoredBatch]:
@@ -93,7 +94,8 @@ class RecentConnections:
         for store in (self.others, self.alerts):
             query = "SELECT block FROM incident_block WHERE incident = ? AND store = ?"
             for number in sorted({*self._db.values(query, id_, store.name), *store.overlapping(since, until)}):
-                if (block := store.read(number)) and (rows := members(id_, findings, block, Subjects(block.batch.flows))).any():
+                block = store.read(number)
+                if block and (rows := members(id_, findings, Subjects(block.batch.flows), block.times, block.incidents)).any():
                     yield block.take(rows)
 
     def _early(self, incidents: Strings) -> Bools:

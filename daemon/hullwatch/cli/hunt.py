@@ -1,0 +1,100 @@
+"""`hullwatch hunt`."""
+
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from tempfile import TemporaryFile
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer import Argument, Option
+
+from hullwatch.cli.options import Json, PipelineName, Settings, opened, pipeline_of
+from hullwatch.cli.reading import Tally, require
+from hullwatch.cli.terminal import clock, counted, print_table, progress, tell
+from hullwatch.errors import HullwatchError, explained
+
+if TYPE_CHECKING:
+    from hullwatch.data.batch import Batch
+    from hullwatch.formats.decoded import Decoded
+    from hullwatch.incidents.incident import Incident
+    from hullwatch.offline.hunting import Hunt
+
+
+def hunt(
+    name: PipelineName,
+    paths: Annotated[list[str], Argument(metavar="PATH...", help="Logs, or folders of them; - is standard input.")],
+    as_json: Json = False,
+    everything: Annotated[bool, Option("--all", help="Add the low and the dismissed ones.")] = False,
+    report: Annotated[Path | None, Option(metavar="FILE", help="Write an HTML page with a timeline for each.")] = None,
+    folder: Annotated[
+        Path | None, Option("--state", metavar="DIR", help="Use this folder's model, and keep the incidents there.")
+    ] = None,
+    settings: Settings = None,
+) -> None:
+    """Rank the incidents in logs that you already have.
+
+    It needs no model and no labels. Without --state it leaves nothing behind. If a row cannot be read the others
+    still count, and the exit status is 1.
+
+    \b
+    Examples:
+      hullwatch hunt zeek /opt/zeek/logs/2027-01-01
+      hullwatch hunt zeek conn.log --set 'network.home=["192.0.2.0/24"]' --report hunt.html
+    """
+    pipeline, tally = pipeline_of(name, settings), Tally()
+    require(paths)
+    if report and not report.parent.is_dir():
+        raise HullwatchError(f"--report {report}: there is no folder {report.parent}.")
+    from hullwatch.incidents.incident import LOW
+    from hullwatch.offline.hunting import Hunt
+    from hullwatch.output.incident_documents import incident_document
+
+    with ExitStack() as stack:
+        state = stack.enter_context(opened(folder, pipeline, create=True)) if folder else None
+        if state:
+            state.lock()
+        search = Hunt(pipeline, state, stack.enter_context(TemporaryFile()) if report else None)
+        with progress("Reading") as show:
+            search.read(_shown(tally.read(pipeline, paths, windows=state is not None), tally, show))
+        found = search.incidents()
+        shown = found if everything else [each for each in found if each.severity > LOW and not each.dismissed_by]
+        summary = " ".join(_summary(search, tally, len(shown), len(found) - len(shown)))
+        if report:
+            _write_report(report, search, shown, summary)
+    if as_json:
+        sys.stdout.buffer.writelines(incident_document(pipeline, incident) + b"\n" for incident in shown)
+    elif shown:
+        rows = [(i.severity_name, int(i.risk), i.kind, clock(i.start)[:-3], i.id, i.message) for i in shown]
+        print_table(("Severity", "Risk", "Kind", "Start (UTC)", "Id", "What was seen"), rows)
+    sys.stdout.flush()
+    tell(summary)
+    raise typer.Exit(int(tally.rejects > 0))
+
+
+def _shown(chunks: Iterator[tuple[str, "Decoded"]], tally: Tally, show: Callable[..., None]) -> Iterator["Batch"]:
+    for file, chunk in chunks:
+        show(description=f"Read {tally.records:,} connections, now in {Path(file).name}")
+        yield chunk.batch
+
+
+def _summary(search: "Hunt", tally: Tally, shown: int, hidden: int) -> Iterator[str]:
+    yield str(tally)
+    if search.addressed:
+        yield f"They span {clock(search.start)[:-3]} to {clock(search.end)[:-3]} UTC."
+    yield f"Found {counted(shown, 'incident')}" + f"; --all adds {hidden:,} of low severity or dismissed" * (hidden > 0) + "."
+    if search.connections and not search.addressed and search.engine.model is None:
+        yield "These records have no addresses, so only a model can judge them. Train one, and give its --state."
+    elif search.at_home < search.addressed / 2:
+        yield (
+            f"In {1 - search.at_home / search.addressed:.0%} of the connections neither end is at home."
+            """ Name your addresses: --set 'network.home=["192.0.2.0/24"]'."""
+        )
+
+
+def _write_report(path: Path, search: "Hunt", incidents: Sequence["Incident"], summary: str) -> None:
+    from hullwatch.offline.hunt_report import MOST_DETAILED, hunt_report
+
+    with explained(path):
+        path.write_text(hunt_report(incidents, search.activities(incidents[:MOST_DETAILED]), summary), "utf-8")

@@ -1,0 +1,107 @@
+"""The engine on stored records, for the incidents in them."""
+
+import pickle
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from typing import IO, TYPE_CHECKING
+
+import numpy as np
+
+from hullwatch.behaviours.subjects import Subjects
+from hullwatch.config.pipeline import Pipeline
+from hullwatch.data.batch import Batch
+from hullwatch.data.flows import Flows
+from hullwatch.data.scored_batch import ScoredBatch
+from hullwatch.engine import Engine
+from hullwatch.incidents.activity import Activity
+from hullwatch.incidents.incident import Finding, Incident, IncidentUpdate
+from hullwatch.data.arrays import Floats, Strings
+from hullwatch.behaviours.clock import PLAUSIBLE_SECONDS
+from hullwatch.incidents.membership import members
+from hullwatch.store.threat_list_files import ThreatListFiles
+
+if TYPE_CHECKING:
+    from hullwatch.store.state import State
+
+UPDATE_ROWS = 500_000
+"""The engine forgets old incidents only once it has handed them over, which it is asked to do this often."""
+MOST_PLOTTED = 100_000
+
+
+class Hunt:
+    def __init__(self, pipeline: Pipeline, state: "State | None" = None, spool: IO[bytes] | None = None) -> None:
+        """With a state, it goes on from that folder's profiles and model. `spool` keeps connections for `activities`."""
+        self.engine, self._state, self._spool = Engine(pipeline), state, spool
+        if state:
+            state.restore(self.engine)
+            if state.models.current_number():
+                self.engine.swap(state.models.load(pipeline))
+        if lists := ThreatListFiles(pipeline.network.threat_lists).changed():
+            self.engine.detector.listed.lists = lists
+        self._incidents: dict[str, Incident] = {}
+        self._findings: dict[str, dict[str, Finding]] = {}
+        self.connections = self.addressed = self.at_home = 0
+        self.start, self.end = np.inf, -np.inf
+
+    def read(self, batches: Iterable[Batch]) -> None:
+        for batch in filter(len, batches):
+            scored = self.engine.process(batch, time.time())
+            self._count(scored)
+            if self._spool:
+                pickle.dump((scored.batch.flows, scored.times, scored.incidents), self._spool, pickle.HIGHEST_PROTOCOL)
+            if self._state:
+                self._store(self._state, scored)
+            elif self.connections % UPDATE_ROWS < len(batch):
+                self._collect()
+        self._collect()
+
+    def incidents(self) -> list[Incident]:
+        """The worst first. With a state, those of earlier runs too, where they overlap these records."""
+        if self._state:
+            from hullwatch.store.incident_store import IncidentFilter
+
+            return self._state.incidents.find(IncidentFilter(since=self.start, until=self.end))
+        return sorted(self._incidents.values(), key=lambda incident: (-incident.risk, incident.id))
+
+    def activities(self, incidents: Sequence[Incident]) -> list[Activity]:
+        parts: list[list[tuple[Flows, Floats]]] = [[(Flows.of(0), np.zeros(0))] for _ in incidents]
+        for flows, times, ids in self._spooled():
+            subjects = Subjects(flows)
+            for incident, found in zip(incidents, parts, strict=True):
+                if sum(len(each) for _, each in found) < MOST_PLOTTED and (times <= incident.end).any():
+                    findings = list(self._findings.get(incident.id, {}).values())
+                    if (rows := members(incident.id, findings, subjects, times, ids)).any():
+                        found.append((flows.take(rows), times[rows]))
+        return [
+            Activity.of(Flows.concatenate([f for f, _ in found]), np.concatenate([t for _, t in found]), i.start, i.end)
+            for i, found in zip(incidents, parts, strict=True)
+        ]
+
+    def _count(self, scored: ScoredBatch) -> None:
+        direction = scored.batch.flows.direction
+        self.connections += len(scored)
+        self.addressed += int(direction.known.sum())
+        self.at_home += int((direction.known & ~direction.equals("external")).sum())
+        plausible = scored.times[np.abs(scored.times - np.sort(scored.times)[len(scored) // 2]) < PLAUSIBLE_SECONDS]
+        self.start, self.end = min(self.start, float(plausible.min())), max(self.end, float(plausible.max()))
+
+    def _store(self, state: "State", scored: ScoredBatch) -> None:
+        with state.recent_db.transaction():
+            state.incidents.save(self._collect())
+            state.profiles.save(self.engine.detector)
+            new = scored.take(scored.batch.flows.repeated != 1)
+            state.recent.add(new, self.engine.pipeline.store.megabytes)
+
+    def _collect(self) -> list[IncidentUpdate]:
+        for update in (updates := self.engine.updates()):
+            self._incidents[update.incident.id] = update.incident
+            if self._spool:
+                self._findings.setdefault(update.incident.id, {}).update((each.id, each) for each in update.findings)
+        return updates
+
+    def _spooled(self) -> Iterator[tuple[Flows, Floats, Strings]]:
+        if self._spool:
+            size = self._spool.tell()
+            self._spool.seek(0)
+            while self._spool.tell() < size:
+                yield pickle.load(self._spool)
