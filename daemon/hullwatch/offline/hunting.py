@@ -3,7 +3,7 @@
 import pickle
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from typing import IO, TYPE_CHECKING
+from typing import IO
 
 import numpy as np
 
@@ -19,9 +19,9 @@ from hullwatch.data.arrays import Floats, Strings
 from hullwatch.behaviours.clock import PLAUSIBLE_SECONDS
 from hullwatch.incidents.membership import members
 from hullwatch.store.threat_list_files import ThreatListFiles
-
-if TYPE_CHECKING:
-    from hullwatch.store.state import State
+from hullwatch.store.state import State
+from hullwatch.store.engine_store import EngineStore
+from hullwatch.store.incident_store import IncidentFilter
 
 UPDATE_ROWS = 500_000
 """The engine forgets old incidents only once it has handed them over, which it is asked to do this often."""
@@ -29,11 +29,12 @@ MOST_PLOTTED = 100_000
 
 
 class Hunt:
-    def __init__(self, pipeline: Pipeline, state: "State | None" = None, spool: IO[bytes] | None = None) -> None:
+    def __init__(self, pipeline: Pipeline, state: State | None = None, spool: IO[bytes] | None = None) -> None:
         """With a state, it goes on from that folder's profiles and model. `spool` keeps connections for `activities`."""
         self.engine, self._state, self._spool = Engine(pipeline), state, spool
         if state:
-            state.restore(self.engine)
+            self._stored = EngineStore(state)
+            self._stored.load(self.engine)
             if state.models.current_number():
                 self.engine.swap(state.models.load(pipeline))
         if lists := ThreatListFiles(pipeline.network.threat_lists).changed():
@@ -58,8 +59,6 @@ class Hunt:
     def incidents(self) -> list[Incident]:
         """The worst first. With a state, those of earlier runs too, where they overlap these records."""
         if self._state:
-            from hullwatch.store.incident_store import IncidentFilter
-
             return self._state.incidents.find(IncidentFilter(since=self.start, until=self.end))
         return sorted(self._incidents.values(), key=lambda incident: (-incident.risk, incident.id))
 
@@ -85,10 +84,9 @@ class Hunt:
         plausible = scored.times[np.abs(scored.times - np.sort(scored.times)[len(scored) // 2]) < PLAUSIBLE_SECONDS]
         self.start, self.end = min(self.start, float(plausible.min())), max(self.end, float(plausible.max()))
 
-    def _store(self, state: "State", scored: ScoredBatch) -> None:
+    def _store(self, state: State, scored: ScoredBatch) -> None:
         with state.recent_db.transaction():
-            state.incidents.save(self._collect())
-            state.profiles.save(self.engine.detector)
+            self._stored.save(self.engine, self._collect())
             new = scored.take(scored.batch.flows.repeated != 1)
             state.recent.add(new, self.engine.pipeline.store.megabytes)
 

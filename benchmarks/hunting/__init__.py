@@ -1,0 +1,1 @@
+"""Finding intrusions with no labels: `python -m benchmarks.hunting [PART...]`."""

@@ -1,0 +1,26 @@
+"""What an engine knows, in the state folder. Its profiles and its incidents are saved together or not at all."""
+
+from collections.abc import Sequence
+
+from hullwatch.engine import Engine
+from hullwatch.incidents.incident import IncidentUpdate
+from hullwatch.incidents.tracker import MAX_FINDINGS
+from hullwatch.store.profile_store import ProfileStore
+from hullwatch.store.state import State
+
+
+class EngineStore:
+    def __init__(self, state: State) -> None:
+        self._db, self._incidents, self._profiles = state.recent_db, state.incidents, ProfileStore(state.recent_db)
+
+    def load(self, engine: Engine) -> None:
+        """Into a new engine."""
+        self._profiles.load(engine.detector)
+        engine.tracker.restore(self._incidents.latest(MAX_FINDINGS))
+        engine.dismissals = self._incidents.dismissals()
+
+    def save(self, engine: Engine, updates: Sequence[IncidentUpdate]) -> None:
+        """`updates` are all that the engine has given since the last save."""
+        with self._db.transaction():
+            self._profiles.save(engine.detector)
+            self._incidents.save(updates)
