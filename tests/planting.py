@@ -77,7 +77,9 @@ def upload(source, destination, megabytes, pieces, *, start=0.0, length=3 * HOUR
 def tunnel(source, resolver, zone, count, gap, *, start=0.0, name="tunnel"):
     """With no zone, it is as a conn log alone shows it."""
     random = np.random.default_rng(0)
-    names = {"query": [f"{random.bytes(30).hex()}.{random.bytes(20).hex()}.{zone}" for _ in range(count)]} if zone else {}
+    names = (
+        {"query": [f"{random.bytes(30).hex()}.{random.bytes(20).hex()}.{zone}" for _ in range(count)]} if zone else {}
+    )
     times = start + np.cumsum(random.exponential(gap, count))
     packets = {"source_packets": 1, "destination_packets": 1}
     return connections(name, times, source, resolver, 53, 170, 260, 0.05, transport="udp", **packets, **names)
@@ -85,7 +87,9 @@ def tunnel(source, resolver, zone, count, gap, *, start=0.0, name="tunnel"):
 
 def flood(destination, sources, seconds, *, start=0.0, name="flood"):
     """From so many addresses of the range kept for benchmarks' IPv6 traffic."""
-    addresses = Addresses(np.full(sources, 0x2001_0002 << 32, np.uint64), np.arange(sources, dtype=np.uint64), Categorical.full(sources))
+    addresses = Addresses(
+        np.full(sources, 0x2001_0002 << 32, np.uint64), np.arange(sources, dtype=np.uint64), Categorical.full(sources)
+    )
     return connections(name, start + np.linspace(0, seconds, sources), addresses, destination, 80, 60, 0, 0)
 
 

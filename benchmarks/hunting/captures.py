@@ -39,7 +39,9 @@ MALICIOUS = (
     Capture("ctu-botnet-4", (), (("10.0.2.19", ""),)),
     Capture("nmap", (), (("172.16.1.11", ""),)),
     Capture(
-        "zeek/iot23-34-1.conn.log.labeled.gz", (), (("192.168.1.195", "185.244.25.235"), ("192.168.1.195", "123.59.209.185"))
+        "zeek/iot23-34-1.conn.log.labeled.gz",
+        (),
+        (("192.168.1.195", "185.244.25.235"), ("192.168.1.195", "123.59.209.185")),
     ),
     Capture("vps", ("64.225.56.201",), (("73.54.23.243", "64.225.56.201"),)),
 )
@@ -83,8 +85,14 @@ def malicious():
                 found = place and incidents[place - 1]
                 outcome = [found.kind, duration(found.raised - found.start)] if found else ["", ""]
                 places = f"{place or '-'} of {len(incidents)}", f"{peers_place or '-'} of {len(beacons)}"
-                rows.append([capture.name, "folder" if names else "conn", capture.held_out, places[0], *outcome, places[1]])
-    table(["Capture", "Read", "Held out", "Rank", "Kind", "Raised after", "RITA's rank"], rows)
+                rows.append(
+                    [capture.name, "folder" if names else "conn", capture.held_out, places[0], *outcome, places[1]]
+                )
+    table(
+        "Captures with a known intruder",
+        ["Capture", "Read", "Held out", "Rank", "Kind", "Raised after", "RITA's rank"],
+        rows,
+    )
 
 
 def benign():
@@ -97,5 +105,11 @@ def benign():
             own = sum(incident.direction in ("outbound", "internal") for incident in incidents)
             peers = sum(not home or source in home for _, source, _ in peer(capture.pipeline(), batch))
             read = "folder" if names else "conn"
-            rows.append([capture.name, read, capture.held_out, f"{own / days:.2f}", len(incidents) - own, f"{peers / days:.1f}"])
-    table(["Capture", "Read", "Held out", "From the home host, a day", "From outside", "RITA, a day"], rows)
+            rows.append(
+                [capture.name, read, capture.held_out, f"{own / days:.2f}", len(incidents) - own, f"{peers / days:.1f}"]
+            )
+    table(
+        "Incidents in benign captures",
+        ["Capture", "Read", "Held out", "From the home host, a day", "From outside", "RITA, a day"],
+        rows,
+    )

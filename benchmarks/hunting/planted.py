@@ -46,7 +46,9 @@ def others(seed, names):
     servers = [f"10.9.0.{n}" for n in range(1, 61)]
     return {
         "Exfiltration, 100 MB in 3 hours": planting.upload("10.0.0.11", "203.0.113.20", 100, 40, start=9 * HOUR),
-        "Tunnel, 2,000 queries": planting.tunnel("10.1.0.12", "10.9.0.53", "example.net" * names, 2000, 10, start=6 * HOUR),
+        "Tunnel, 2,000 queries": planting.tunnel(
+            "10.1.0.12", "10.9.0.53", "example.net" * names, 2000, 10, start=6 * HOUR
+        ),
         "Scan, a host every 5 minutes": planting.scan("10.2.0.13", servers, [445], 300, start=3 * HOUR),
         "Spraying, a login every 2 minutes": planting.logins("10.3.0.14", servers[:30], 2, 120, start=12 * HOUR),
     }
@@ -62,10 +64,13 @@ def planted(seeds=(1, 2, 3)):
                 batch = planting.merged(*background, *intrusions.values())
                 incidents, peers = hunted(ZEEK, batch), [each[1:] for each in peer(ZEEK, batch)]
                 for title, intrusion in intrusions.items():
-                    source, destinations = intrusion.flows.source_ip.tolist()[0], set(intrusion.flows.destination_ip.tolist())
+                    source, destinations = (
+                        intrusion.flows.source_ip.tolist()[0],
+                        set(intrusion.flows.destination_ip.tolist()),
+                    )
                     wanted = source, destinations.pop() if len(destinations) == 1 else ""
                     cells = rows.setdefault((title, "folder" if names else "conn"), ([], []))
                     cells[0].append(f"{rank(ends_of(incidents), *wanted) or '-'} of {len(incidents)}")
                     cells[1].append(f"{rank(peers, *wanted) or '-'} of {len(peers)}" if plant is beacons else "")
     cells = [[*key, ", ".join(ours), ", ".join(filter(None, peers))] for key, (ours, peers) in rows.items()]
-    table(["Planted", "Read", "Rank, for each seed", "RITA's rank"], cells)
+    table("A day of 40 hosts", ["Planted", "Read", "Rank, for each seed", "RITA's rank"], cells)

@@ -42,7 +42,9 @@ def _run(count, days, flooding):
 
 def _flood(sources, start):
     for first in range(0, sources, PIECE):
-        batch = planting.flood("10.1.0.1", PIECE, HOUR / 100, start=start + first / PIECE * HOUR / 100, name=f"flood{first}")
+        batch = planting.flood(
+            "10.1.0.1", PIECE, HOUR / 100, start=start + first / PIECE * HOUR / 100, name=f"flood{first}"
+        )
         batch.flows.source_ip.low[:] += np.uint64(first)
         yield batch
 
@@ -50,4 +52,8 @@ def _flood(sources, start):
 def scale(runs=((10_000_000, 7, 0), (1_500_000, 1, 1_000_000))):
     with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as processes:
         rows = [processes.submit(_run, *run).result() for run in runs]
-    table(["Connections", "Days", "The beacon's rank", "Floods' sizes", "Peak MB", "Connections a CPU second"], rows)
+    table(
+        "5,000 hosts",
+        ["Connections", "Days", "The beacon's rank", "Floods' sizes", "Peak MB", "Connections a CPU second"],
+        rows,
+    )

@@ -42,11 +42,13 @@ class Engine:
         self.tracker.keep_classes(model.classes)
 
     def observe(self, batch: Batch, now: float = 0.0) -> Batch:
-        """Fill in the profiles' features, and the last columns of `Flows`. `now` stands in where a record has no time."""
+        """Fill in the profiles' features, and the last columns of `Flows`. `now` is for records with no time."""
         seen = self.detector.observe(batch.ids, batch.flows, now)
         findings, risks = self.tracker.add(seen.traffic, seen.claims)
         kinds = Categorical.of([id_ and self.tracker.findings[id_].kind for id_ in findings.values])[findings.codes]
-        flows = replace(seen.traffic.flows, repeated=seen.repeated, behaviour=kinds, finding=findings, risk=risks)
+        flows = replace(
+            seen.traffic.flows, repeated=seen.traffic.repeated * 1.0, behaviour=kinds, finding=findings, risk=risks
+        )
         numbers = batch.numbers.copy()
         for column, name in enumerate(self.pipeline.numbers[: numbers.shape[1]]):
             if name in seen.features:

@@ -23,8 +23,8 @@ PASSED, CEILING = 5.0, 10.0
 QUIET_SECONDS = (0.5, 20.0)
 """A check-in is a connection after so long without one. The second scale is for those that come as a burst."""
 MEMORY_SECONDS = 3 * 86_400
-_FIELDS = 9
-PERIOD, TEST, CHECK_INS, SECONDS, JITTER, EXACT, SIZES, SIZE, GAP = range(_FIELDS)
+_FIELDS = 10
+PERIOD, TEST, CHECK_INS, SECONDS, JITTER, EXACT, SIZES, ALL, SIZE, GAP = range(_FIELDS)
 BEACON = np.dtype([("last", "f8"), ("checked_in", "f8", 2), ("rhythms", "f4", (2, _FIELDS))])
 
 
@@ -42,22 +42,25 @@ class Rhythm:
     """The share of gaps that were as long as the one before, to a percent."""
     same_size: Floats
     """The share of check-ins that were about as large as the one before."""
+    all_check_ins: Floats
 
 
 def rhythm_of(traffic: Traffic, channels: Profiled) -> Rhythm:
     found = channels.run(_follow, "beacon", traffic.starts, traffic.sent + traffic.received, traffic.counted)
     regularity = np.minimum(found[TEST] / PASSED, 1)
-    return Rhythm(found[PERIOD], regularity, found[CHECK_INS], found[SECONDS], *found[JITTER : SIZES + 1])
+    return Rhythm(found[PERIOD], regularity, found[CHECK_INS], found[SECONDS], *found[JITTER : ALL + 1])
 
 
 def beacon_evidence(rhythm: Rhythm) -> Floats:
     """Before what is known of the destination. A timer with no jitter that fires every few minutes is most software."""
     many = 1.2 * log_ratio(rhythm.check_ins, 150) + np.minimum(log_ratio(rhythm.check_ins, 12), 0) * 3
     lasting = 3 * np.minimum(log_ratio(rhythm.seconds, 5400), 0)
+    # Among thousands of random gaps, some runs pass the test.
+    chance = 3 * np.minimum(log_ratio(rhythm.check_ins / rhythm.all_check_ins.clip(min=1), 0.5), 0)
     timer = np.interp(rhythm.period, (45, 240), (0, -1.5))
     jitter = np.interp(rhythm.exact, (0.25, 0.5), (1, 0))
     sizes = np.interp(rhythm.same_size, (0.3, 0.8), (-1.5, 0.3))
-    return np.asarray(np.maximum(many + lasting + jitter * 0.7 + (1 - jitter) * timer + sizes, NO_EVIDENCE))
+    return np.asarray(np.maximum(many + lasting + chance + jitter * 0.7 + (1 - jitter) * timer + sizes, NO_EVIDENCE))
 
 
 @compiled
@@ -85,7 +88,9 @@ def _follow(profiles: Records, slots: Ints, fresh: Bools, times: Floats, sizes: 
 
 @compiled
 def _check_in(rhythm: Floats, gap: float, size: float, quiet: float) -> None:
-    period = rhythm[PERIOD]
+    period, fading = rhythm[PERIOD], exp(-gap / MEMORY_SECONDS)
+    rhythm[ALL] = rhythm[ALL] * fading + 1
+    rhythm[CHECK_INS] *= fading
     # Near the quiet time, the gaps of any dense traffic would look alike.
     if SHORTEST * period <= gap <= LONGEST * period and period >= 3 * quiet:
         step = max(1 / (2 + rhythm[TEST] + rhythm[CHECK_INS]), 1 / 64)
@@ -96,11 +101,10 @@ def _check_in(rhythm: Floats, gap: float, size: float, quiet: float) -> None:
         passed, rhythm[TEST] = rhythm[TEST] >= PASSED, min(rhythm[TEST] + HIT, CEILING)
         if rhythm[TEST] >= PASSED:
             gained = 1 if passed or rhythm[CHECK_INS] else PASSED / HIT
-            rhythm[CHECK_INS] = rhythm[CHECK_INS] * exp(-gap / MEMORY_SECONDS) + gained
+            rhythm[CHECK_INS] += gained
             rhythm[SECONDS] += gap * gained
     else:
         rhythm[TEST] = max(rhythm[TEST] + MISS, 0)
         if rhythm[TEST] == 0:
             rhythm[PERIOD] = gap
-            rhythm[CHECK_INS] *= 0.97
     rhythm[SIZE], rhythm[GAP] = size, gap

@@ -35,13 +35,17 @@ class Logins:
         first = traffic.locate(self.tables["login contacts"], taken, traffic.source, *service).fresh
         at = traffic.locate(services := self.tables["login services"], taken, *service)
         home = traffic.from_home[rows]
-        users = count_users(services["users"], at.slots, at.fresh, traffic.source[rows], first & home, traffic.hours[rows])
+        users = count_users(
+            services["users"], at.slots, at.fresh, traffic.source[rows], first & home, traffic.hours[rows]
+        )
         alike = logins.run(_like_the_last, "size", traffic.sent + traffic.received) * traffic.counted[rows]
         remote = traffic.remote_login[rows]
         # Where many home hosts make such sessions, they are how the service is used.
         usual = np.where(remote, 1, OTHER_SERVICES / np.sqrt(users[0]))
         guesses = logins.fading("guesses", traffic.starts, alike * usual, GUESS_SECONDS)
-        hosts = logins.fading("spray", traffic.starts, alike * first * np.where(remote, 1, 0.6 / users[0]), SPRAY_SECONDS)
+        hosts = logins.fading(
+            "spray", traffic.starts, alike * first * np.where(remote, 1, 0.6 / users[0]), SPRAY_SECONDS
+        )
         size = np.maximum(log_ratio(guesses, PAR_GUESSES), log_ratio(hosts, PAR_HOSTS))
         evidence = np.where(size < 0, 4 * size, np.where(home, 2 * size + 1, np.minimum(size / 4, BACKGROUND)))
         yield Evidence(logins, {"brute_force": evidence}, {"hosts": hosts})

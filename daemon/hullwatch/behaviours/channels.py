@@ -1,4 +1,4 @@
-"""Channels: a source with a destination's name, or else with its address. Beacons, persistence and uploads show there."""
+"""Channels: a source with a destination's name, or else its address. Beacons, persistence and uploads show there."""
 
 from collections.abc import Iterator
 
@@ -35,7 +35,7 @@ class Channels:
 
     def observe(self, traffic: Traffic, features: Floats) -> Iterator[Evidence]:
         """Fills `features`, which has a row for each of `FEATURES`."""
-        pairs, names = (traffic.profile(self.tables[each], each) for each in ("pair", "name"))  # type: ignore[arg-type]
+        pairs, names = (traffic.profile(self.tables[each], each) for each in ("pair", "name"))
         hosts, context = self._context(traffic)
         by_address, by_name = rhythm_of(traffic, pairs), rhythm_of(traffic, names)
         users, seen = self._users(traffic, pairs, mix(traffic.destination, traffic.port * traffic.internal))

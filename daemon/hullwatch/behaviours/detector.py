@@ -32,7 +32,6 @@ ID_CHARACTERS = 256
 @dataclass(frozen=True)
 class Observation:
     traffic: Traffic
-    repeated: Floats
     claims: list[Claims]
     features: dict[str, Floats]
 
@@ -54,15 +53,13 @@ class Detector:
         # An id need not be unique across files, so the start and the ends must match too.
         record = _id_keys(ids), np.nan_to_num(flows.start).view(np.uint64), traffic.source, traffic.destination
         repeated = ~traffic.locate(self.tables["records"], traffic.unclaimed, *record).fresh & (flows.direction.known)
-        traffic.counted = ~repeated & (flows.ongoing != 1)
+        traffic.repeated = repeated
         features, claims = np.full((len(FEATURES), len(flows)), np.nan), []
         if flows.direction.known.any():
-            traffic.unclaimed &= ~repeated  # It could be taken for the start of an episode.
             for behaviour in self._episodes:
                 claims += [claim(traffic, evidence, EPISODE_SECONDS) for evidence in behaviour.observe(traffic)]
-            traffic.unclaimed |= repeated
             claims += [claim(traffic, evidence, inf) for evidence in self._channels.observe(traffic, features)]
-        return Observation(traffic, repeated * 1.0, claims, dict(zip(FEATURES, features, strict=True)))
+        return Observation(traffic, claims, dict(zip(FEATURES, features, strict=True)))
 
     def gather(self, flows: Flows, classes: Categorical, confidence: Floats, now: float) -> tuple[Traffic, Claims]:
         """Take connections that `observe` has seen, and that the model then flagged."""
@@ -70,7 +67,7 @@ class Detector:
         stray = np.abs(np.fmax(flows.end, starts) - latest) > PLAUSIBLE_SECONDS
         starts, ends = np.where(stray, latest, starts), np.where(stray, latest, np.fmax(flows.end, starts))
         traffic = Traffic(flows, starts, ends, np.full(len(flows), hours), self._sites(flows))
-        traffic.counted = (flows.repeated != 1) & (flows.ongoing != 1)
+        traffic.repeated = flows.repeated == 1
         return traffic, claim(traffic, self._alerts.observe(traffic, classes, confidence), EPISODE_SECONDS)
 
     def _sites(self, flows: Flows) -> Keys:

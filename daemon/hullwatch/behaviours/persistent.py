@@ -40,7 +40,9 @@ def persistent_evidence(presence: Presence) -> Floats:
 
 
 @compiled
-def _follow(profiles: Records, slots: Ints, fresh: Bools, starts: Floats, ends: Floats, failed: Bools, counted: Bools) -> Floats:
+def _follow(
+    profiles: Records, slots: Ints, fresh: Bools, starts: Floats, ends: Floats, failed: Bools, counted: Bools
+) -> Floats:
     found = np.empty((4, len(slots)))
     for i, slot in enumerate(slots):
         if fresh[i]:

@@ -14,7 +14,9 @@ SETTLED_HOURS = 24.0
 
 def prevalence_evidence(users: Floats, hosts: Floats, first_seen: Floats) -> Floats:
     """That one host alone uses a destination says more, the more hosts there are. A few may share an intruder."""
-    return np.asarray(0.9 * np.log(hosts.clip(2, 40) / 2) + shared_evidence(users, hosts) + 0.5 * (first_seen > SETTLED_HOURS))
+    return np.asarray(
+        0.9 * np.log(hosts.clip(2, 40) / 2) + shared_evidence(users, hosts) + 0.5 * (first_seen > SETTLED_HOURS)
+    )
 
 
 def shared_evidence(users: Floats, hosts: Floats | float = 1.0) -> Floats:

@@ -113,7 +113,7 @@ class Subjects:
 
     @cached_property
     def names(self) -> Keys:
-        return self.flows.domain.apply(text_key, np.uint64) * self.named
+        return np.asarray(self.flows.domain.apply(text_key, np.uint64) * self.named)
 
     @cached_property
     def zones(self) -> Categorical:

@@ -6,13 +6,13 @@ from ipaddress import ip_network
 
 import numpy as np
 
-from hullwatch.behaviours.subjects import Keys, mix, text_key
-from hullwatch.behaviours.traffic import Evidence, Profiled, Traffic
 from hullwatch.behaviours.profiles import ProfileTable
+from hullwatch.behaviours.subjects import Keys, mix, text_key
 from hullwatch.behaviours.totals import TOTALS
-from hullwatch.data.categorical import Categorical
+from hullwatch.behaviours.traffic import Evidence, Profiled, Traffic
 from hullwatch.data.addresses import Addresses
-from hullwatch.data.arrays import Bools, Floats, Strings
+from hullwatch.data.arrays import Strings
+from hullwatch.data.categorical import Categorical
 from hullwatch.text import printable
 
 NAME = re.compile(r"(?:[a-z0-9_](?:[a-z0-9_-]{0,62})\.)+[a-z][a-z0-9-]{1,62}")

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from hullwatch.behaviours.clock import PLAUSIBLE_SECONDS
 from hullwatch.behaviours.profiles import Records
 from hullwatch.behaviours.subjects import Keys, Subject
 from hullwatch.behaviours.traffic import Evidence, Traffic
@@ -48,8 +49,8 @@ def claim(traffic: Traffic, evidence: Evidence, idle: float) -> Claims:
     at = profiled.at
     strongest = np.maximum.reduce(list(evidence.kinds.values()))
     totals = np.empty(len(at.rows), TOTALS)
-    columns = traffic.starts, traffic.ends, traffic.sent, traffic.received, traffic.counted, traffic.port, traffic.tcp
-    ends = traffic.source, traffic.destination, traffic.names
+    columns = traffic.starts, traffic.ends, traffic.sent, traffic.received, traffic.counted, traffic.repeated
+    ends = traffic.port, traffic.tcp, traffic.source, traffic.destination, traffic.names
     calm = np.zeros(len(at.rows), bool) if evidence.calm is None else evidence.calm
     places = _add(profiled.table["totals"], at.slots, at.fresh, at.rows, *columns, *ends, strongest, calm, idle, totals)
     free = traffic.unclaimed[at.rows[places]]
@@ -72,6 +73,7 @@ def _add(
     sent: Floats,
     received: Floats,
     counted: Bools,
+    repeated: Bools,
     ports: Ints,
     tcp: Bools,
     sources: Keys,
@@ -87,7 +89,14 @@ def _add(
     for i, row in enumerate(rows):
         source, destination, name = np.uint32(sources[row]), np.uint32(destinations[row]), np.uint32(names[row])
         totals = profiles[slots[i]]
-        if fresh[i] or calm[i] or starts[row] - totals["end"] > idle:
+        if repeated[row] and not fresh[i]:
+            if totals["peak"] >= OPENS and totals["start"] <= starts[row]:
+                out[found], places[found] = totals, i
+                found += 1
+            continue
+        # The clock has nothing to hold its very first records against.
+        misdated = totals["connections"] <= 2 and abs(ends[row] - totals["end"]) > PLAUSIBLE_SECONDS
+        if fresh[i] or calm[i] or misdated or starts[row] - totals["end"] > idle:
             profiles[slots[i]] = profiles[0]
             totals["born"] = totals["start"] = totals["end"] = starts[row]
             totals["source"], totals["destination"], totals["peak"] = source, destination, evidence[i]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -24,10 +25,14 @@ class Traffic(Subjects):
     def __init__(self, flows: Flows, starts: Floats, ends: Floats, hours: Floats, sites: Keys) -> None:
         super().__init__(flows)
         self.starts, self.ends, self.hours, self.sites = starts, ends, hours, sites
-        self.counted = np.ones(len(flows), bool)
-        """False for a repeated record, and for one of a connection that is still open."""
+        self.repeated = np.zeros(len(flows), bool)
         self.unclaimed = np.ones(len(flows), bool)
         """False once a connection is part of some behaviour. Later ones do not see it."""
+
+    @cached_property
+    def counted(self) -> Bools:
+        """False for a repeated record, and for one of a connection that is still open."""
+        return np.asarray(~self.repeated & (self.flows.ongoing != 1))
 
     def locate(self, table: ProfileTable, taken: Bools, *columns: NDArray[Any]) -> Slots:
         """The profiles with these columns as their key. Sites may use the same addresses, so each has its own."""

@@ -36,7 +36,9 @@ class Tunnels:
         carried = zones.fading("carried", traffic.starts, count * traffic.payload[rows], MEMORY_SECONDS)
         # Security and content services put hashes in names too, but for many hosts.
         at = traffic.locate(table := self.tables["zone users"], taken, traffic.zone_keys)
-        users, _ = count_users(table["users"], at.slots, at.fresh, traffic.source[rows], zones.at.fresh, traffic.hours[rows])
+        users, _ = count_users(
+            table["users"], at.slots, at.fresh, traffic.source[rows], zones.at.fresh, traffic.hours[rows]
+        )
         shared = shared_evidence(users) * named
         size = np.where(named, log_ratio(carried, PAR_CHARACTERS), log_ratio(carried, PAR_BYTES))
         evidence = np.where(size < 0, 4 * size, 2 * size) + shared

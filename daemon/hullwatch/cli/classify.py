@@ -30,14 +30,16 @@ def classify(name: PipelineName, files: Files, folder: StateFolder = None, setti
     from hullwatch.engine import Engine
     from hullwatch.output.verdict_documents import documents
     from hullwatch.service.tuning import tune_for_scoring
+    from hullwatch.store.threat_list_files import ThreatListFiles
     from hullwatch.transport.file.file_transport import FileSink
 
     with opened(folder, pipeline) as state:
         model = state.models.load(pipeline)
     engine = Engine(pipeline, model)
+    ThreatListFiles(pipeline.network.threat_lists).refresh(engine.detector)
     tune_for_scoring()
     with progress("Classifying", hidden=sys.stdout.isatty()) as show:
-        batches = (chunk.batch for _, chunk in tally.read(pipeline, files) if chunk.batch)
+        batches = (engine.observe(chunk.batch, time.time()) for _, chunk in tally.read(pipeline, files) if chunk.batch)
         for batch, verdicts in one_ahead(model.classify, batches):
             decided = engine.process(batch, time.time(), verdicts)
             FileSink(sys.stdout.buffer).publish((), documents(pipeline, model, decided))

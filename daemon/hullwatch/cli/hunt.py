@@ -57,7 +57,7 @@ def hunt(
             state.lock()
         search = Hunt(pipeline, state, stack.enter_context(TemporaryFile()) if report else None)
         with progress("Reading") as show:
-            search.read(_shown(tally.read(pipeline, paths, windows=state is not None), tally, show))
+            search.read(_shown(tally.read(pipeline, paths), tally, show))
         found = search.incidents()
         shown = found if everything else [each for each in found if each.severity > LOW and not each.dismissed_by]
         summary = " ".join(_summary(search, tally, len(shown), len(found) - len(shown)))
@@ -83,7 +83,11 @@ def _summary(search: "Hunt", tally: Tally, shown: int, hidden: int) -> Iterator[
     yield str(tally)
     if search.addressed:
         yield f"They span {clock(search.start)[:-3]} to {clock(search.end)[:-3]} UTC."
-    yield f"Found {counted(shown, 'incident')}" + f"; --all adds {hidden:,} of low severity or dismissed" * (hidden > 0) + "."
+    yield (
+        f"Found {counted(shown, 'incident')}"
+        + f"; --all adds {hidden:,} of low severity or dismissed" * (hidden > 0)
+        + "."
+    )
     if search.connections and not search.addressed and search.engine.model is None:
         yield "These records have no addresses, so only a model can judge them. Train one, and give its --state."
     elif search.at_home < search.addressed / 2:

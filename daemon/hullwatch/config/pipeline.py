@@ -9,6 +9,7 @@ from unicodedata import normalize
 
 from msgspec import Struct
 
+from hullwatch.config.network import NetworkSettings
 from hullwatch.config.sections import (
     Baseline,
     Fusion,
@@ -62,6 +63,7 @@ class Pipeline(Struct, frozen=True, forbid_unknown_fields=True, dict=True):
     records: Records = Records()
     sites: dict[str, str] = {}
     classes: dict[str, tuple[str, ...]] = {}
+    network: NetworkSettings = NetworkSettings()
     train: Train = Train()
     fusion: Fusion = Fusion()
     novelty: Novelty = Novelty()

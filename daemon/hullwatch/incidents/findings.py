@@ -22,8 +22,10 @@ def findings_at(traffic: Traffic, claims: Claims, places: Ints, ids: list[str], 
     sources, destinations = flows.source_ip[rows].tolist(), flows.destination_ip[rows].tolist()
     several, directions = totals["several"].tolist(), flows.direction[rows].tolist()
     sites, transports = flows.site[rows].tolist(), flows.transport[rows].tolist()
-    domains = traffic.zones[rows].text() if claims.subject == "zone" else flows.domain[rows].text() * traffic.named[rows]
-    ports = np.where(np.isnan(flows.destination_port[rows]) | traffic.icmp[rows], None, traffic.port[rows]).tolist()
+    domains = (
+        traffic.zones[rows].text() if claims.subject == "zone" else flows.domain[rows].text() * traffic.named[rows]
+    )
+    ports = np.where(np.isnan(flows.destination_port[rows]) | traffic.icmp[rows], -1, traffic.port[rows]).tolist()
     sums = totals[["start", "end", "connections", "sent", "received", "peak"]].tolist()
     kinds, measures = ({name: part[name][places].tolist() for name in part} for part in (claims.kinds, claims.measures))
     keys, opened = claims.keys[places].tolist(), traffic.starts[rows].tolist()
@@ -41,7 +43,7 @@ def findings_at(traffic: Traffic, claims: Claims, places: Ints, ids: list[str], 
             source="" if several[i] & SOURCES else sources[i],
             destination="" if several[i] & DESTINATIONS else destinations[i],
             domain=domains[i] if one_name else "",
-            port=None if several[i] & PORTS else ports[i],
+            port=None if several[i] & PORTS or ports[i] < 0 else ports[i],
             transport="" if several[i] & TRANSPORTS else transports[i],
             addresses=(sources[i], destinations[i]),
             start=start,

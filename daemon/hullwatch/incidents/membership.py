@@ -6,8 +6,6 @@ import numpy as np
 
 from hullwatch.behaviours.subjects import Subjects
 from hullwatch.data.arrays import Bools, Floats, Strings
-from hullwatch.data.flows import Flows
-from hullwatch.data.scored_batch import ScoredBatch
 from hullwatch.incidents.incident import Finding
 
 

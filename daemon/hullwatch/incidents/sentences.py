@@ -11,7 +11,11 @@ from hullwatch.text import byte_size, duration, printable
 
 def describe(incident: Incident, findings: Sequence[Finding]) -> None:
     """`findings` has the strongest first."""
-    known = f"; the model knows it as {incident.class_}" if incident.class_ != UNKNOWN and incident.kind != "learned" else ""
+    known = (
+        f"; the model knows it as {incident.class_}"
+        if incident.class_ != UNKNOWN and incident.kind != "learned"
+        else ""
+    )
     incident.message = printable(_message(incident, findings) + known + ".")
     remarks = list(_remarks(incident, findings))
     incident.reasons = tuple(printable(text) for suspicious, text in remarks if suspicious)
@@ -23,10 +27,12 @@ def _message(incident: Incident, findings: Sequence[Finding]) -> str:
     span, connections = duration(incident.end - incident.start), _many(incident.connections, "connection")
     match incident.kind:
         case "beacon":
-            every = f"{'about ' * (top.measures['jitter'] > 0.1)}every {duration(top.measures['period'], short=True)}"
+            about = "about " * (top.measures["jitter"] > 0.1)
+            every = f"{about}every {duration(top.measures['period'], short=True)}"
             return f"{who} contacted {whom} {every} for {span} ({connections}){_sharing(incident, findings)}"
         case "persistent" if top.measures["longest"] > 0.8 * top.measures["present"] and incident.connections < 50:
-            return f"{who} stayed connected to {whom} for {duration(top.measures['longest'])}{_sharing(incident, findings)}"
+            longest = duration(top.measures["longest"])
+            return f"{who} stayed connected to {whom} for {longest}{_sharing(incident, findings)}"
         case "persistent":
             failed = f", {top.measures['unanswered']:.0%} unanswered" * (top.measures["unanswered"] > 0.2)
             return f"{who} kept calling {whom} for {span} ({connections}{failed}){_sharing(incident, findings)}"
@@ -63,7 +69,9 @@ def _source(incident: Incident, findings: Sequence[Finding]) -> str:
 
 def _destination(incident: Incident, findings: Sequence[Finding]) -> str:
     if host := incident.domain if incident.kind != "tunnel" and incident.domain else incident.destination:
-        return host if incident.port is None else f"[{host}]:{incident.port}" if ":" in host else f"{host}:{incident.port}"
+        return (
+            host if incident.port is None else f"[{host}]:{incident.port}" if ":" in host else f"{host}:{incident.port}"
+        )
     names = {finding.domain or finding.destination for finding in findings}
     hosts = "several hosts" if "" in names or len(names) == 1 else _many(len(names), "host")
     return hosts if incident.port is None else f"port {incident.port} of {hosts}"
@@ -71,7 +79,8 @@ def _destination(incident: Incident, findings: Sequence[Finding]) -> str:
 
 def _scanned(incident: Incident, findings: Sequence[Finding]) -> str:
     ports, hosts = (
-        max((f.measures["tried"] for f in findings if f.subject == subject), default=0) for subject in ("ports", "hosts")
+        max((f.measures["tried"] for f in findings if f.subject == subject), default=0)
+        for subject in ("ports", "hosts")
     )
     if not incident.source:
         return incident.destination or "home hosts"
@@ -79,7 +88,13 @@ def _scanned(incident: Incident, findings: Sequence[Finding]) -> str:
         targets = incident.destination or _many(len({finding.destination for finding in findings}), "host")
         return f"about {_many(round(ports), 'port')} of {targets}"
     lines = {finding.port for finding in findings if finding.subject == "hosts"}
-    on = "by ping" if lines == {None} else f"on port {min(filter(None, lines), default=0)}" if len(lines) == 1 else f"on {len(lines)} ports"
+    on = (
+        "by ping"
+        if lines == {None}
+        else f"on port {min(filter(None, lines), default=0)}"
+        if len(lines) == 1
+        else f"on {len(lines)} ports"
+    )
     return f"about {_many(round(hosts), 'host')} {on}" + f", and up to {ports:,.0f} ports of one" * (ports > 0)
 
 
@@ -113,13 +128,19 @@ GENERAL = {
         "The sessions were short and of one size, as failed logins are.",
         "Connection records do not say whether a login failed. A script with a stale password looks the same.",
     ),
-    "flood": ("One service got far more traffic in seconds than is usual.", "A load test or a retry storm looks the same."),
+    "flood": (
+        "One service got far more traffic in seconds than is usual.",
+        "A load test or a retry storm looks the same.",
+    ),
     "tunnel": (
         "The queries are long enough, and many enough, to carry data.",
         "Some security products look up hashes through DNS.",
     ),
     "listed": ("It matches {note}.", "Entries go stale, and one address may serve many customers."),
-    "learned": ("The model finds it like connections that were labelled {note}.", "It is only as right as those labels."),
+    "learned": (
+        "The model finds it like connections that were labelled {note}.",
+        "It is only as right as those labels.",
+    ),
     "anomaly": ("The model has seen no normal traffic like it.", "New software and rare tasks are unusual too."),
 }
 
@@ -151,7 +172,10 @@ def _destination_of_channel(incident: Incident, findings: Sequence[Finding]) -> 
     top = findings[0]
     users, hosts = int(top.measures["users"]), int(top.measures["hosts"])
     if any(finding.peers for finding in findings):
-        yield True, f"It keeps the same schedule with {len(findings):,} peers on high ports, as a peer-to-peer bot does."
+        yield (
+            True,
+            f"It keeps the same schedule with {len(findings):,} peers on high ports, as a peer-to-peer bot does.",
+        )
     if top.direction == "internal":
         yield False, "Both ends are at home, where monitors and agents poll all day."
     elif top.direction != "outbound":
@@ -163,9 +187,15 @@ def _destination_of_channel(incident: Incident, findings: Sequence[Finding]) -> 
     else:
         yield False, "Too few hosts are watched to tell whether the destination is rare."
     if top.direction == "outbound":
-        yield not top.domain, f"The destination is named {top.domain}." if top.domain else "No name is known for the destination."
+        yield (
+            not top.domain,
+            f"The destination is named {top.domain}." if top.domain else "No name is known for the destination.",
+        )
         if top.measures["first_seen"] > SETTLED_HOURS:
-            yield True, f"No home host used it in the first {duration(top.measures['first_seen'] * 3600)} of the records."
+            yield (
+                True,
+                f"No home host used it in the first {duration(top.measures['first_seen'] * 3600)} of the records.",
+            )
 
 
 def _many(count: int, noun: str) -> str:

@@ -125,10 +125,13 @@ class Tracker:
             np.maximum.at(peak := np.full(len(touched.ids), -np.inf), touched.codes, evidence)
             peaks[kind] = peak.tolist()
         latest = findings_at(traffic, touched.claims, touched.last, touched.ids, by_site=self._by_site)
+        repeated = traffic.repeated[touched.claims.rows[touched.last]].tolist()
         for code, finding in enumerate(latest):
-            own = {kind: peaks[kind][code] for kind in finding.kinds}
-            self.findings[finding.id], self._changed[finding.id] = renew(self.findings[finding.id], finding, own), None
-        return latest
+            self._changed[finding.id] = None
+            if not repeated[code]:
+                own = {kind: peaks[kind][code] for kind in finding.kinds}
+                self.findings[finding.id] = renew(self.findings[finding.id], finding, own)
+        return [self.findings[id_] for id_ in touched.ids]
 
     def _risks_so_far(self, findings: Categorical, evidence: Floats, times: Floats, by_model: bool) -> Floats:
         """A running maximum for each incident, in tenths. Each incident is lifted above the last, so one pass does."""
@@ -161,6 +164,6 @@ class Tracker:
 
 def _touched(traffic: Traffic, claims: Claims) -> _Touched:
     keys, first, codes = np.unique(finding_keys(traffic, claims), return_index=True, return_inverse=True)
-    last = np.zeros(len(keys), int)
-    np.maximum.at(last, codes, np.arange(len(codes)))
+    last, new = first.copy(), np.flatnonzero(~traffic.repeated[claims.rows])
+    np.maximum.at(last, codes[new], new)
     return _Touched(claims, [f"{key:016x}" for key in keys.tolist()], first, last, codes)

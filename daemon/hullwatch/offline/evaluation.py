@@ -9,6 +9,7 @@ from hullwatch.config.pipeline import MAX_CLASSES, NORMAL, Pipeline, normalize_l
 from hullwatch.data.arrays import Strings, strings
 from hullwatch.data.batch import Batch
 from hullwatch.data.verdicts import Verdicts
+from hullwatch.engine import Engine
 from hullwatch.errors import HullwatchError
 from hullwatch.model.model import Model
 from hullwatch.offline.scores import Evaluation
@@ -17,7 +18,7 @@ from hullwatch.store.state import State
 
 def evaluate(pipeline: Pipeline, model: Model, batch: Batch, labels: Strings, seen: set[str]) -> Evaluation:
     """`seen` holds the spellings of the labels that the model was trained on."""
-    return _scored(pipeline, model.classify(batch), labels, seen)
+    return _scored(pipeline, model.classify(Engine(pipeline).observe(batch)), labels, seen)
 
 
 def evaluate_stream(

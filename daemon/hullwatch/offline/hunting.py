@@ -7,21 +7,21 @@ from typing import IO
 
 import numpy as np
 
+from hullwatch.behaviours.clock import PLAUSIBLE_SECONDS
 from hullwatch.behaviours.subjects import Subjects
 from hullwatch.config.pipeline import Pipeline
+from hullwatch.data.arrays import Floats, Strings
 from hullwatch.data.batch import Batch
 from hullwatch.data.flows import Flows
 from hullwatch.data.scored_batch import ScoredBatch
 from hullwatch.engine import Engine
 from hullwatch.incidents.activity import Activity
 from hullwatch.incidents.incident import Finding, Incident, IncidentUpdate
-from hullwatch.data.arrays import Floats, Strings
-from hullwatch.behaviours.clock import PLAUSIBLE_SECONDS
 from hullwatch.incidents.membership import members
-from hullwatch.store.threat_list_files import ThreatListFiles
-from hullwatch.store.state import State
 from hullwatch.store.engine_store import EngineStore
 from hullwatch.store.incident_store import IncidentFilter
+from hullwatch.store.state import State
+from hullwatch.store.threat_list_files import ThreatListFiles
 
 UPDATE_ROWS = 500_000
 """The engine forgets old incidents only once it has handed them over, which it is asked to do this often."""
@@ -30,15 +30,14 @@ MOST_PLOTTED = 100_000
 
 class Hunt:
     def __init__(self, pipeline: Pipeline, state: State | None = None, spool: IO[bytes] | None = None) -> None:
-        """With a state, it goes on from that folder's profiles and model. `spool` keeps connections for `activities`."""
+        """With a state, it goes on from its profiles and model. `spool` keeps connections for `activities`."""
         self.engine, self._state, self._spool = Engine(pipeline), state, spool
         if state:
             self._stored = EngineStore(state)
             self._stored.load(self.engine)
             if state.models.current_number():
                 self.engine.swap(state.models.load(pipeline))
-        if lists := ThreatListFiles(pipeline.network.threat_lists).changed():
-            self.engine.detector.listed.lists = lists
+        ThreatListFiles(pipeline.network.threat_lists).refresh(self.engine.detector)
         self._incidents: dict[str, Incident] = {}
         self._findings: dict[str, dict[str, Finding]] = {}
         self.connections = self.addressed = self.at_home = 0

@@ -22,6 +22,7 @@ class SimulatedDaemon:
     def score(self, batch: Batch) -> ScoredBatch:
         """As the daemon scores a backlog: it waits for the first model, and at each refresh of the baseline."""
         parts: list[ScoredBatch] = []
+        batch = self.engine.observe(batch, self.now)
         while not parts or len(batch):
             count = self.learner.observe(batch, self.now)
             if self.engine.model is None:

@@ -41,7 +41,8 @@ def replay(
         for first in range(0, len(batch), every):
             last = min(first + every, len(batch))
             window, count = batch.take(slice(first, last)), round(fraction * last) - round(fraction * first)
-            verdicts.append(daemon.score(window).verdicts)
+            window = (scored := daemon.score(window)).batch
+            verdicts.append(scored.verdicts)
             progress(last)
             if last == len(batch) or not count:
                 continue

@@ -3,7 +3,6 @@
 import time
 from collections.abc import Iterable
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
@@ -15,8 +14,8 @@ from hullwatch.engine import Engine
 from hullwatch.errors import HullwatchError
 from hullwatch.formats.decoded import Decoded
 from hullwatch.model.model import Model
+from hullwatch.offline.hunting import Hunt
 from hullwatch.offline.label_queue import LabelQueue
-from hullwatch.output.verdict_documents import documents
 from hullwatch.store.label_retention import evict
 from hullwatch.store.state import State
 
@@ -32,7 +31,9 @@ def store_files(pipeline: Pipeline, state: State, chunks: Iterable[tuple[str, De
         unmatched = {id_ for _, id_ in labels.unmatched()}
         if found := list(state.recent.find(unmatched)):
             labels.attach(pipeline, Batch.concatenate([each.batch for each in found]))
-        for name, chunk in chunks:
+        engine = Engine(pipeline)
+        for name, read in chunks:
+            chunk = replace(read, batch=engine.observe(read.batch, time.time()))
             rows, ids = np.flatnonzero(chunk.labels != ""), chunk.batch.ids
             check_names(name, chunk)
             signed = [Label(id_, class_, source=SIGNATURE, batch=batch) for id_, class_ in chunk.signatures]
@@ -89,12 +90,8 @@ def check_names(file: str, chunk: Decoded) -> None:
 
 def remember_files(pipeline: Pipeline, state: State, model: Model, chunks: Iterable[tuple[str, Decoded]]) -> None:
     """Decide the records that have no label, so that they can be reviewed and labelled like a daemon's."""
-    queue, engine = LabelQueue(pipeline, state), Engine(pipeline, model)
-    for _, chunk in chunks:
-        if batch := chunk.batch.take((chunk.labels == "") & ~state.recent.holds(chunk.batch.ids)):
-            decided = engine.process(batch, time.time())
-            state.recent.add(decided, pipeline.store.megabytes)
-            if decided.alerts.any():
-                state.review.add(decided.take(decided.alerts), partial(documents, pipeline, model))
+    unlabelled = (chunk.batch.take((chunk.labels == "") & ~state.recent.holds(chunk.batch.ids)) for _, chunk in chunks)
+    Hunt(pipeline, state).read(unlabelled)
+    queue = LabelQueue(pipeline, state)
     queue.offer(state.sample.load(pipeline).previous)
     queue.renew(model)

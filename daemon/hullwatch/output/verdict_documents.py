@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 from msgspec import json
 
-from hullwatch.config.pipeline import Pipeline
+from hullwatch.config.pipeline import UNKNOWN, Pipeline
 from hullwatch.data.addresses import Addresses
 from hullwatch.data.arrays import Floats, Strings
 from hullwatch.data.batch import Batch
 from hullwatch.data.flows import Flows
 from hullwatch.data.scored_batch import ScoredBatch
 from hullwatch.data.verdicts import Verdicts
+from hullwatch.incidents.incident import LEAST_RISK
 from hullwatch.model.explanations import reasons
 from hullwatch.model.model import Model
 from hullwatch.output.community_id import community_id
@@ -88,14 +89,27 @@ def _endpoints(addresses: Addresses, *counts: Floats) -> Iterable[Endpoint]:
     return map(Endpoint, _or_none(ips), _or_none(addresses.names.text()), *map(_integers, counts))
 
 
-def _add_alerts(found: list[Verdict], model: Model, alerts: ScoredBatch) -> None:
-    levels = np.digitize(alerts.verdicts.confidence, (0.6, 0.9)).tolist()
-    explained = reasons(model, alerts.batch, alerts.verdicts)
-    for document, incident, level, reason in zip(found, alerts.incidents, levels, explained, strict=True):
+def _add_alerts(found: list[Verdict], model: Model, flagged: ScoredBatch) -> None:
+    """A connection of a low incident is no alert. A silenced one is, with the severity of its verdict alone."""
+    silenced, behaviours = flagged.suppressed, flagged.batch.flows.behaviour
+    by_confidence = np.take(SEVERITIES, np.digitize(flagged.verdicts.confidence, (0.6, 0.9)))
+    by_risk = np.take(list(LEAST_RISK), np.digitize(flagged.risks, list(LEAST_RISK.values())) - 1)
+    explained = behaviours.apply(lambda kind: f"Part of an incident of the kind {kind}.")
+    if (by_model := ~behaviours.known | (flagged.verdicts.classes != UNKNOWN)).any():
+        explained[by_model] = reasons(model, flagged.batch.take(by_model), flagged.verdicts.take(by_model))
+    columns = (
+        flagged.incidents,
+        flagged.alerts | silenced,
+        silenced,
+        np.where(silenced, by_confidence, by_risk),
+        explained,
+    )
+    rows = zip(found, *(column.tolist() for column in columns), strict=True)
+    for document, incident, alert, is_silenced, severity, reason in rows:
         own, event = document.hullwatch, document.event
-        event.kind, event.severity, event.reason = "alert", SEVERITIES[level], reason
+        event.kind, event.severity, event.reason = "alert" if alert else "event", severity, reason
         document.rule = {"name": own.class_, "version": str(own.model)}
-        own.incident, own.suppressed = incident or None, not incident
+        own.incident, own.suppressed = incident or None, is_silenced
 
 
 def _timestamps(seconds: Floats) -> list[str]:

@@ -14,14 +14,14 @@ from msgspec.structs import replace
 
 from hullwatch.behaviours.subjects import Subjects, mix
 from hullwatch.data.addresses import IPV4_PREFIX
-from hullwatch.data.categorical import Categorical
-from hullwatch.data.scored_batch import ALERT_RISK, ScoredBatch
 from hullwatch.data.arrays import Bools, Floats
+from hullwatch.data.categorical import Categorical
 from hullwatch.data.flows import Flows
-from hullwatch.incidents.grouping import peer_evidence
-from hullwatch.incidents.membership import profiled
+from hullwatch.data.scored_batch import ALERT_RISK, ScoredBatch
 from hullwatch.incidents.dismissal import Dismissal, covering
+from hullwatch.incidents.grouping import peer_evidence
 from hullwatch.incidents.incident import LEAST_RISK, LOW, MEDIUM, Finding, Incident, IncidentUpdate, severity_of
+from hullwatch.incidents.membership import profiled
 from hullwatch.store.database import AMONG, Database, among
 
 MAX_INCIDENTS = 100_000
@@ -169,9 +169,10 @@ class IncidentStore:
 
     def suspect(self, flows: Flows, times: Floats) -> Bools:
         """The connections of behaviours that reached medium severity, then or later. No label changes this."""
-        query = f"SELECT incident, finding.data FROM finding JOIN incident ON incident = incident.id WHERE risk >= {ALERT_RISK}"
+        query = f"""SELECT incident, finding.data FROM finding JOIN incident ON incident = incident.id
+            WHERE risk >= {ALERT_RISK} ORDER BY incident"""
         findings = []
-        for _, rows in groupby(self._db.execute(f"{query} ORDER BY incident"), lambda row: row[0]):
+        for _, rows in groupby(self._db.execute(query), lambda row: row[0]):
             own = [finding for finding in (_FINDING.decode(data) for _, data in rows) if finding.key]
             findings += own * any(finding.evidence + peer_evidence(finding) >= 0 for finding in own)
         return np.asarray(profiled(findings, Subjects(flows), times) | (flows.risk >= ALERT_RISK))

@@ -95,7 +95,12 @@ class RecentConnections:
             query = "SELECT block FROM incident_block WHERE incident = ? AND store = ?"
             for number in sorted({*self._db.values(query, id_, store.name), *store.overlapping(since, until)}):
                 block = store.read(number)
-                if block and (rows := members(id_, findings, Subjects(block.batch.flows), block.times, block.incidents)).any():
+                if (
+                    block
+                    and (
+                        rows := members(id_, findings, Subjects(block.batch.flows), block.times, block.incidents)
+                    ).any()
+                ):
                     yield block.take(rows)
 
     def _early(self, incidents: Strings) -> Bools:

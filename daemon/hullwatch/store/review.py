@@ -11,10 +11,10 @@ import numpy as np
 
 from hullwatch.data.arrays import Strings
 from hullwatch.data.scored_batch import ScoredBatch
-from hullwatch.incidents.grouping import WINDOW
 from hullwatch.store.database import AMONG, Database, among
 from hullwatch.store.recent import WEEK
 
+WINDOW = 3600
 MAX_INCIDENTS = 100_000
 SCHEMA = """
 CREATE TABLE IF NOT EXISTS incidents (

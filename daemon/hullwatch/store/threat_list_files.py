@@ -4,6 +4,7 @@ import logging
 from collections.abc import Sequence
 from pathlib import Path
 
+from hullwatch.behaviours.detector import Detector
 from hullwatch.behaviours.threat_lists import ThreatLists
 from hullwatch.errors import HullwatchError
 
@@ -20,16 +21,16 @@ class ThreatListFiles:
         self._stamps: dict[Path, object] = {}
         self._texts: dict[Path, str] = {}
 
-    def changed(self) -> ThreatLists | None:
-        """All the lists, if one has changed since the last call. One that cannot be read stays as it was."""
+    def refresh(self, detector: Detector) -> None:
+        """Give the detector the lists, if one has changed. One that cannot be read stays as it was."""
         if not sum(map(self._read, self._paths)):
-            return None
+            return
         lists = ThreatLists((path.name, text) for path, text in self._texts.items())
         for fault in lists.faults[:MOST_FAULTS_SHOWN]:
             log.warning("%s", fault)
         if (more := len(lists.faults) - MOST_FAULTS_SHOWN) > 0:
             log.warning("%d more lines of the threat lists cannot be read.", more)
-        return lists
+        detector.listed.lists = lists
 
     def _read(self, path: Path) -> bool:
         try:
