@@ -40,6 +40,7 @@ def test_an_alert_carries_its_connection_in_ecs_fields(tmp_path):
         "id.resp_h": "66.35.250.204",
         "id.resp_p": 80,
         "proto": "tcp",
+        "local_orig": True,
         "service": "irc",
         "duration": 90000.25,
         "conn_state": "RSTRH",
@@ -71,4 +72,4 @@ def test_an_alert_carries_its_connection_in_ecs_fields(tmp_path):
         True,
         {"name": "unknown", "version": "1"},
     )
-    assert "sensor" in event["reason"]
+    assert "exfiltration" in event["reason"]

@@ -11,9 +11,8 @@ from hullwatch.data.arrays import strings
 from hullwatch.data.batch import Batch
 from hullwatch.data.verdicts import Verdicts
 from hullwatch.engine import Engine
-from hullwatch.service import label_intake as teaching
-from hullwatch.store import block_store as shelf
-from hullwatch.store import recent
+from hullwatch.service import label_selection
+from hullwatch.store import block_store, recent
 from hullwatch.store.packing import pack, unpack
 from hullwatch.store.recent import Selection
 from hullwatch.store.state import State
@@ -38,7 +37,7 @@ def decided(ids, class_="normal"):
 
 @pytest.fixture
 def state(tmp_path, monkeypatch):
-    monkeypatch.setattr(shelf, "INDEX_ROWS", 3000)
+    monkeypatch.setattr(block_store, "INDEX_ROWS", 3000)
     with State(tmp_path, PIPELINE, create=True) as opened:
         yield opened
 
@@ -79,9 +78,9 @@ def test_alerts_go_after_a_week(state, monkeypatch):
 
 
 def test_a_large_selection_is_thinned_evenly(state, monkeypatch):
-    monkeypatch.setattr(teaching, "MOST_SELECTED", 1000)
+    monkeypatch.setattr(label_selection, "MOST_SELECTED", 1000)
     state.recent.add(decided(range(10_000)), 100)
-    found, total = teaching.select(state, Selection(source="10.0.1.0/24", since=2000))
+    found, total = label_selection.select(state, Selection(source="10.0.1.0/24", since=2000))
     assert total == 4000
     assert found.times.tolist() == list(range(2001, 10_000, 8))
 

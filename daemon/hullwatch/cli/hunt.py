@@ -57,7 +57,7 @@ def hunt(
             state.lock()
         search = Hunt(pipeline, state, stack.enter_context(TemporaryFile()) if report else None)
         with progress("Reading") as show:
-            search.read(_shown(tally.read(pipeline, paths), tally, show))
+            search.read(_shown(tally.read(pipeline, paths, windows=state is not None), tally, show))
         found = search.incidents()
         shown = found if everything else [each for each in found if each.severity > LOW and not each.dismissed_by]
         summary = " ".join(_summary(search, tally, len(shown), len(found) - len(shown)))

@@ -38,7 +38,7 @@ def incident_document(pipeline: Pipeline, incident: Incident) -> bytes:
         "related": {"ip": [address for address in incident.related if _is_ip(address)] or None},
         "hullwatch": {
             "kind": incident.kind,
-            "class": incident.class_,
+            "class": incident.decision or incident.class_,
             "connections": incident.connections,
             "raised": None if incident.raised is None else _timestamp(incident.raised),
             "doubts": incident.doubts or None,
