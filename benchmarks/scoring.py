@@ -23,11 +23,11 @@ REPEATS = 5
 def same_svms(fit, X, codes):
     """`SVC` trained on an SVM's support vectors is that SVM, and takes a moment instead of a minute."""
     merged = merge(X, codes, np.ones(len(X)))
-    support = merged[np.isin(merged.keys, fit.state_["support"])]
-    for target in support.targets:
-        weights = np.column_stack(support.sides(target)[::-1])
+    support = np.isin(merged.keys, fit.state_["support"])
+    for target in merged.targets:
+        weights = np.column_stack(merged.sides(target)[::-1]) * support[:, None]
         rows, y = np.nonzero(weights)
-        yield SVC(C=C, gamma=GAMMA).fit(support.rows[rows], y, weights[rows, y])
+        yield SVC(C=C, gamma=GAMMA).fit(merged.rows[rows], y, weights[rows, y])
 
 
 def rate(scorers, views, repeats):

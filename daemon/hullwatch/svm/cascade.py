@@ -13,7 +13,7 @@ from hullwatch.data.arrays import Floats, Ints
 from hullwatch.svm.kernels.expansion import Expansion
 from hullwatch.svm.kernels.kernel import Kernel
 from hullwatch.svm.machines import Machines
-from hullwatch.svm.one_vs_rest import OneVsRestSVC, require_positive
+from hullwatch.svm.one_vs_rest import ClassWeight, SupportVectorSVC, require_positive
 from hullwatch.svm.solver import kkt
 from hullwatch.svm.solver.decomposition import solve
 from hullwatch.svm.solver.merging import Merged
@@ -24,7 +24,7 @@ SLACK = 0.02
 """Rows this far outside the margin are fed back too, since the next solution often needs them."""
 
 
-class CascadeSVC(OneVsRestSVC):
+class CascadeSVC(SupportVectorSVC):
     """One-vs-rest SVMs, each trained as a cascade over `n_parts` random parts of the rows.
 
     Passes repeat until every row meets the KKT conditions, so the result is that of `SVC`. With `epsilon` they also
@@ -45,6 +45,7 @@ class CascadeSVC(OneVsRestSVC):
         gamma: float | str = "scale",
         degree: int = 3,
         coef0: float = 0.0,
+        class_weight: ClassWeight = None,
         n_parts: int = 8,
         epsilon: int | None = None,
         max_passes: int = 30,
@@ -57,6 +58,7 @@ class CascadeSVC(OneVsRestSVC):
         self.gamma = gamma
         self.degree = degree
         self.coef0 = coef0
+        self.class_weight = class_weight
         self.n_parts = n_parts
         self.epsilon = epsilon
         self.max_passes = max_passes
@@ -76,7 +78,7 @@ class CascadeSVC(OneVsRestSVC):
             cascades = (Cascade(kernel, merged.rows, self.C * p, self.C * n, self.tol, parallel) for p, n in sides)
             results = [cascade.run(parts, self.max_passes, self.epsilon) for cascade in cascades]
         coefficients, intercepts, certified, self.n_passes_ = (np.array(part) for part in zip(*results, strict=True))
-        return Machines.from_rows(kernel, merged.rows, coefficients.T, intercepts), bool(certified.all())
+        return self._machines(merged, kernel, coefficients.T, intercepts), bool(certified.all())
 
 
 class Node(NamedTuple):

@@ -7,14 +7,14 @@ from sklearn.svm import SVC
 from hullwatch.data.arrays import Floats
 from hullwatch.svm.kernels.kernel import Kernel
 from hullwatch.svm.machines import Machines
-from hullwatch.svm.one_vs_rest import OneVsRestSVC
+from hullwatch.svm.one_vs_rest import ClassWeight, SupportVectorSVC
 from hullwatch.svm.solver.merging import Merged
 
 MAX_PRECOMPUTED_ROWS = 12_000
 """`SVC` has no chi2 kernel, and takes it as a whole matrix: a gigabyte at this size."""
 
 
-class FullSVC(OneVsRestSVC):
+class FullSVC(SupportVectorSVC):
     """One-vs-rest `SVC`, with equal rows merged into weights and a bound on each solve."""
 
     def __init__(
@@ -25,6 +25,7 @@ class FullSVC(OneVsRestSVC):
         gamma: float | str = "scale",
         degree: int = 3,
         coef0: float = 0.0,
+        class_weight: ClassWeight = None,
         tol: float = 1e-3,
         max_iter: int = 10_000_000,
         n_jobs: int | None = None,
@@ -34,6 +35,7 @@ class FullSVC(OneVsRestSVC):
         self.gamma = gamma
         self.degree = degree
         self.coef0 = coef0
+        self.class_weight = class_weight
         self.tol = tol
         self.max_iter = max_iter
         self.n_jobs = n_jobs
@@ -47,7 +49,7 @@ class FullSVC(OneVsRestSVC):
         solves = (delayed(self._solve)(kernel, merged.rows, *merged.sides(target)) for target in merged.targets)
         coefficients, intercepts, steps = zip(*Parallel(self.n_jobs, prefer="threads")(solves), strict=True)
         self.n_iter_ = np.array(steps)
-        machines = Machines.from_rows(kernel, merged.rows, np.column_stack(coefficients), np.array(intercepts))
+        machines = self._machines(merged, kernel, np.column_stack(coefficients), np.array(intercepts))
         return machines, max(steps) < self.max_iter
 
     def _solve(self, kernel: Kernel, X: Floats, positive: Floats, negative: Floats) -> tuple[Floats, float, int]:

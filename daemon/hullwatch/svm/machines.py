@@ -10,7 +10,7 @@ from hullwatch.svm.kernels.expansion import Expansion
 from hullwatch.svm.kernels.kernel import Array, Kernel
 
 COMPILED_VECTORS = 1000
-"""From this many support vectors on, Numba's exponential saves a microsecond a row, which repays loading it.
+"""From this many support vectors on, the compiled routines save a microsecond a row, which repays loading Numba.
 
 The model alone decides, so every process rounds its scores alike.
 """

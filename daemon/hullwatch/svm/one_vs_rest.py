@@ -1,32 +1,38 @@
 """What the batch estimators share: checked input, merged rows, the kernel, and prediction from `machines_`."""
 
 import warnings
+from collections.abc import Mapping
+from dataclasses import replace
 from numbers import Real
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from hullwatch.data.arrays import Floats
 from hullwatch.svm.kernels.kernel import Kernel, mahalanobis_metric, origin_among
+from hullwatch.svm.machines import Machines
 from hullwatch.svm.solver.merging import Merged, merge
 
 MAX_REACH = 1e11
 """Rounding in float64 then moves a kernel value by about 10⁻⁵."""
+ClassWeight: TypeAlias = Mapping[Any, float] | str | None
 
 
 class OneVsRestSVC(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
-    """A subclass stores its parameters and gives `_train`, which returns machines and whether they are certified."""
+    """A subclass stores its parameters and gives `_train`, which returns the SVMs and whether they are certified."""
 
     C: float
     kernel: str
     gamma: float | str
     degree: int
     coef0: float
+    class_weight: ClassWeight
 
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         merged = self._merge(X, y, sample_weight)
@@ -49,12 +55,21 @@ class OneVsRestSVC(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         rows, labels = validate_data(self, X, y, dtype=[np.float64, np.float32], order="C")
         check_classification_targets(labels)
         weights = _checked_weights(sample_weight, len(rows))
-        if not weights.all():
-            rows, labels, weights = rows[weights > 0], labels[weights > 0], weights[weights > 0]
+        used = np.flatnonzero(weights)
+        if len(used) < len(rows):
+            rows, labels, weights = rows[used], labels[used], weights[used]
         self.classes_, codes = np.unique(labels, return_inverse=True)
         if len(self.classes_) < 2:
             raise ValueError(f"y has one class only, {self.classes_[0]}. An SVM needs rows of at least two.")
-        return merge(rows, codes, weights)
+        self.class_weight_ = self._class_weights(labels)
+        merged = merge(rows, codes, weights)
+        return replace(merged, sources=used[merged.sources], class_weights=self.class_weight_)
+
+    def _class_weights(self, labels: NDArray[Any]) -> Floats:
+        weights: Floats = compute_class_weight(self.class_weight, classes=self.classes_, y=labels)
+        for label, weight in zip(self.classes_.tolist(), weights.tolist(), strict=True):
+            require_positive(f"class_weight[{label!r}]", weight)
+        return weights
 
     def _kernel(self, merged: Merged) -> Kernel:
         """The kernel as `SVC` reads its parameters, counting a row as often as its weight says."""
@@ -76,6 +91,7 @@ class OneVsRestSVC(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def _adopt(self, machines: Any, certified: bool) -> Self:
         self.machines_, self.certified_ = machines, certified
+        self.intercept_ = machines.intercepts[len(self.classes_) == 2 :]
         if not certified:
             message = (
                 f"{type(self).__name__} stopped before the optimum. Scale X, lower C, or raise the solver's bound."
@@ -86,6 +102,31 @@ class OneVsRestSVC(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def _scores(self, X: ArrayLike) -> Floats:
         check_is_fitted(self, "machines_")
         return np.asarray(self.machines_.exact_scores(validate_data(self, X, dtype=np.float64, reset=False)))
+
+
+class SupportVectorSVC(OneVsRestSVC):
+    """An estimator whose support vectors are rows of X. It describes them in `SVC`'s attributes."""
+
+    @property
+    def coef_(self) -> Floats:
+        """Each SVM's weight for each feature."""
+        if self.kernel != "linear":
+            raise AttributeError("coef_ exists only for the linear kernel.")
+        check_is_fitted(self, "machines_")
+        return np.asarray(self.dual_coef_ @ self.support_vectors_)
+
+    def _machines(self, merged: Merged, kernel: Kernel, coefficients: Floats, intercepts: Floats) -> Machines:
+        """The SVMs with these coefficients, a column for each. It sets `support_` and its kin, by class as in `SVC`."""
+        machines = Machines.from_rows(kernel, merged.rows, coefficients, intercepts)
+        support = np.flatnonzero(coefficients.any(axis=1))
+        # Of equal rows with contradictory labels, one of the class that the coefficients favour stands for all.
+        classes = np.where(merged.weights[support] > 0, machines.coefficients, -np.inf).argmax(axis=1)
+        sources = merged.sources[support, classes]
+        order = np.lexsort([sources, classes])
+        self.support_, self.support_vectors_ = sources[order], machines.vectors[order]
+        self.dual_coef_ = coefficients[support[order]].T
+        self.n_support_ = np.bincount(classes, minlength=len(self.classes_))
+        return machines
 
 
 def require_positive(name: str, value: object) -> None:

@@ -13,12 +13,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hullwatch.data.arrays import Bools, Floats, Ints
-from hullwatch.svm.kernels.expansion import gram
+from hullwatch.svm.kernels.expansion import Expansion, gram
 from hullwatch.svm.kernels.kernel import Kernel, mahalanobis_metric, origin_among
 from hullwatch.svm.machines import Machines
 from hullwatch.svm.solver.decomposition import MAX_GRAM_ROWS, solve_gram
 from hullwatch.svm.solver.merging import Merged, merge
-from hullwatch.svm.solver.repair import Problem, Svm, machines_of, repair
+from hullwatch.svm.solver.repair import BinarySVM, Problem, parameters, repair
 from hullwatch.svm.solver.threads import thread_pool
 
 CS = (0.125, 0.5, 2.0, 8.0, 32.0, 128.0, 512.0)
@@ -137,10 +137,7 @@ def try_out(
     def follow(gamma: float, Cs: list[float]) -> dict[Setting, Outcome]:
         own = replace(kernel, gamma=gamma)
         path = _path_on_gram(own, training, Cs) if small else _path_by_repair(own, training, Cs, pool)
-        return {
-            (C, gamma): Outcome(m.scores(X).argmax(axis=1) == codes, len(m.vectors))
-            for C, m in zip(Cs, path, strict=True)
-        }
+        return {(C, gamma): Outcome(_predicted(m, X) == codes, len(m.vectors)) for C, m in zip(Cs, path, strict=True)}
 
     small = len(training) <= MAX_GRAM_ROWS
     paths = {gamma: sorted(C for C, g in settings if g == gamma) for _, gamma in settings}
@@ -167,13 +164,19 @@ def _path_by_repair(kernel: Kernel, merged: Merged, Cs: list[float], pool: Execu
     coefficients, path = np.zeros((len(merged.targets), len(merged))), []
     for C in Cs:
         problem = Problem(merged, kernel, C, TOL, _bound(merged))
-        svms = [Svm(problem, target, start) for target, start in zip(merged.targets, coefficients, strict=True)]
+        svms = [BinarySVM(problem, target, start) for target, start in zip(merged.targets, coefficients, strict=True)]
         for svm in svms:
             svm.begin(first, rough=True)
         repair(problem, svms, pool)
         coefficients[:] = [svm.coefficients for svm in svms]
-        path.append(machines_of(problem, svms))
+        path.append(Machines.from_rows(kernel, merged.rows, *parameters(svms)))
     return path
+
+
+def _predicted(machines: Machines, X: Floats) -> Ints:
+    """By the compiled routines, which `Machines.scores` would pass over for a model this small."""
+    sums = Expansion(machines.kernel, machines.vectors, machines.coefficients, np.float32)(X)
+    return np.asarray((sums + machines.intercepts).argmax(axis=1))
 
 
 def _bound(merged: Merged) -> int:

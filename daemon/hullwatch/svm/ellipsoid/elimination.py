@@ -1,4 +1,7 @@
-"""Which rows an SVM is likely to need: the stay probability (Gutta 2011, §4.2.2)."""
+"""The stages before the SVM: cluster each class, enclose each cluster, and keep the rows likely to be support vectors.
+
+Rows are ranked by their stay probability (Gutta 2011, §4.2.2).
+"""
 
 from collections.abc import Sequence
 from concurrent.futures import Executor
@@ -17,6 +20,8 @@ CERTAIN = 17.0
 """The log-odds from which the stay probability is "equal to 1": it is so in single precision."""
 FIRST_ROWS = 600
 """How many rows of each side repair starts from."""
+RANKED_ROWS = 2000
+"""With repair, only a sample this large of each class is ranked. Ranking all rows gives no better start."""
 Groups = dict[tuple[int, int], Ints]
 """Rows by class and cluster."""
 
@@ -67,43 +72,48 @@ def likeliest_to_stay(clusters: Sequence[EnclosedCluster], odds: Sequence[Floats
 
 
 @dataclass(frozen=True, eq=False)
-class Cover:
+class ClassEllipsoids:
     """A class's ellipsoids, and how many distinct rows it had when they were fitted."""
 
     size: int
     ellipsoids: list[Ellipsoid]
 
 
-def group(merged: Merged, covers: dict[int, Cover], clustering: str, seed: int) -> Groups:
-    """Cluster each class, once for all SVMs. The rows of a class that has a cover join its nearest ellipsoid."""
+def cluster_classes(
+    merged: Merged, known: dict[int, ClassEllipsoids], clustering: str, seed: int, limit: int | None
+) -> Groups:
+    """Cluster up to `limit` rows of each class, once for all SVMs. Rows of a `known` class join its ellipsoids."""
     groups: Groups = {}
     for owner in np.unique(merged.owners).tolist():
-        rows = np.flatnonzero(merged.owners == owner)
-        if owner in covers:
-            labels = pairwise_distances_argmin(merged.rows[rows], [each.centre for each in covers[owner].ellipsoids])
+        rows = np.flatnonzero(merged.owners == owner)[:limit]  # Merged rows are in random order.
+        if owner in known:
+            labels = pairwise_distances_argmin(merged.rows[rows], [each.centre for each in known[owner].ellipsoids])
         else:
             labels = CLUSTERINGS[clustering](merged.rows[rows], np.random.default_rng(seed))
         groups |= {(owner, label): rows[labels == label] for label in np.unique(labels).tolist()}
     return groups
 
 
-def surround(
-    merged: Merged, groups: Groups, covers: dict[int, Cover], solver: str, pool: Executor
+def enclose_clusters(
+    merged: Merged, groups: Groups, known: dict[int, ClassEllipsoids], solver: str, pool: Executor
 ) -> list[EnclosedCluster]:
     def cluster(key: tuple[int, int]) -> EnclosedCluster:
         (owner, label), rows = key, groups[key]
-        ellipsoid = covers[owner].ellipsoids[label] if owner in covers else enclose(merged.rows[rows], solver)
+        ellipsoid = known[owner].ellipsoids[label] if owner in known else enclose(merged.rows[rows], solver)
         return EnclosedCluster(owner, rows, ellipsoid)
 
     return list(pool.map(cluster, groups))
 
 
-def covers_of(clusters: list[EnclosedCluster]) -> dict[int, Cover]:
-    owned = {cluster.owner: [other for other in clusters if other.owner == cluster.owner] for cluster in clusters}
-    return {owner: Cover(sum(len(c.rows) for c in own), [c.ellipsoid for c in own]) for owner, own in owned.items()}
+def ellipsoids_by_class(merged: Merged, clusters: list[EnclosedCluster]) -> dict[int, ClassEllipsoids]:
+    return {
+        owner: ClassEllipsoids(size, [cluster.ellipsoid for cluster in clusters if cluster.owner == owner])
+        for owner, size in enumerate(np.bincount(merged.owners).tolist())
+        if size
+    }
 
 
-def staying(
+def rows_to_keep(
     merged: Merged, clusters: list[EnclosedCluster], targets: list[int], pool: Executor, *, certain: bool
 ) -> list[Ints]:
     """For each target's SVM, the rows that are certain to stay, or else a few of the likeliest."""

@@ -15,26 +15,27 @@ from sklearn.utils.metaestimators import available_if
 from hullwatch.data.arrays import Floats, Ints
 from hullwatch.svm.ellipsoid import elimination
 from hullwatch.svm.ellipsoid import probabilities as calibration
-from hullwatch.svm.ellipsoid.elimination import Cover
+from hullwatch.svm.ellipsoid.elimination import ClassEllipsoids
 from hullwatch.svm.ellipsoid.enclosing import SOLVERS
 from hullwatch.svm.ellipsoid.mixture import CLUSTERINGS
-from hullwatch.svm.ellipsoid.warm_start import Start, State, remember
+from hullwatch.svm.ellipsoid.warm_start import State, WarmStart, to_state
 from hullwatch.svm.kernels.devices import namespace
-from hullwatch.svm.one_vs_rest import OneVsRestSVC, require_positive
+from hullwatch.svm.one_vs_rest import ClassWeight, SupportVectorSVC, require_positive
 from hullwatch.svm.solver.decomposition import MAX_ITER, TOL
+from hullwatch.svm.solver.kernel_cache import MAX_CACHED_ROWS, KernelCache
 from hullwatch.svm.solver.merging import Merged
-from hullwatch.svm.solver.repair import Problem, Svm, machines_of, repair
+from hullwatch.svm.solver.repair import BinarySVM, Problem, parameters, repair
 from hullwatch.svm.solver.threads import thread_pool
 
 STAGES = ("merge", "cluster", "ellipsoids", "eliminate", "svm")
 
 
-class EllipsoidSVC(OneVsRestSVC):
+class EllipsoidSVC(SupportVectorSVC):
     """One-vs-rest SVMs, equal to `SVC`'s on all rows, trained on the few that matter.
 
     Parameters
     ----------
-    C, kernel, gamma, degree, coef0, tol : as in `SVC`. The kernel may also be "chi2" or "mahalanobis".
+    C, kernel, gamma, degree, coef0, class_weight, tol : as in `SVC`. The kernel may also be "chi2" or "mahalanobis".
     max_iter : the bound on each SVM's solver steps. A fit that reaches it warns and is not `certified_`.
     clustering : "variational", or the thesis's "gibbs" sampler.
     ellipsoid_solver : "fast", or the thesis's convex program through "cvxpy".
@@ -47,6 +48,7 @@ class EllipsoidSVC(OneVsRestSVC):
     Attributes
     ----------
     machines_ : the SVMs.
+    support_, support_vectors_, n_support_, dual_coef_, intercept_ : as in `SVC`, with a row for each SVM.
     certified_ : whether every row meets the KKT conditions within `tol`.
     sigmoids_ : Platt's A and B for each class.
     n_kept_ : the distinct rows that some SVM's last solve saw.
@@ -68,6 +70,7 @@ class EllipsoidSVC(OneVsRestSVC):
         gamma: float | str = "scale",
         degree: int = 3,
         coef0: float = 0.0,
+        class_weight: ClassWeight = None,
         tol: float = TOL,
         max_iter: int = MAX_ITER,
         clustering: str = "variational",
@@ -83,6 +86,7 @@ class EllipsoidSVC(OneVsRestSVC):
         self.gamma = gamma
         self.degree = degree
         self.coef0 = coef0
+        self.class_weight = class_weight
         self.tol = tol
         self.max_iter = max_iter
         self.clustering = clustering
@@ -103,10 +107,12 @@ class EllipsoidSVC(OneVsRestSVC):
             with timed(self.timings_, "merge"):
                 merged = self._merge(X, y, sample_weight)
                 problem = Problem(merged, self._kernel(merged), self.C, self.tol, self.max_iter, self.device)
-            svms, covers = self._begin(problem, Start(start, problem) if start and self.repair else None, pool)
+            if self.repair and self.calibration != "eliminated" and len(merged) <= MAX_CACHED_ROWS:
+                problem = replace(problem, cache=KernelCache(problem.kernel, merged.rows))
+            svms, ellipsoids = self._begin(problem, WarmStart(start, problem) if start and self.repair else None, pool)
             with timed(self.timings_, "svm"):
                 scores = repair(problem, svms, pool, scans=None if self.repair else 1)
-            machines = replace(machines_of(problem, svms), device=self.device)
+            machines = replace(self._machines(merged, problem.kernel, *parameters(svms)), device=self.device)
             if self.calibration:
                 with timed(self.timings_, "calibrate"):
                     self.sigmoids_ = (
@@ -114,7 +120,7 @@ class EllipsoidSVC(OneVsRestSVC):
                         if self.calibration == "held_out"
                         else calibration.eliminated_sigmoids(problem, svms, machines)
                     )
-        self.state_ = remember(problem, svms, scores, covers)
+        self.state_ = to_state(problem, svms, scores, ellipsoids)
         self.n_kept_ = len(np.unique(np.concatenate([svm.kept for svm in svms])))
         self.n_iter_ = np.array([self.max_iter - svm.iterations_left for svm in svms])
         self._adopt(machines, all(svm.certified if self.repair else svm.solved for svm in svms))
@@ -139,29 +145,36 @@ class EllipsoidSVC(OneVsRestSVC):
             if getattr(self, name) not in choices:
                 raise ValueError(f"{name} is {getattr(self, name)!r}. Choose one of {', '.join(map(repr, choices))}.")
 
-    def _begin(self, problem: Problem, start: Start | None, pool: Executor) -> tuple[list[Svm], dict[int, Cover]]:
+    def _begin(
+        self, problem: Problem, start: WarmStart | None, pool: Executor
+    ) -> tuple[list[BinarySVM], dict[int, ClassEllipsoids]]:
         """An SVM that has been trained before goes on from there. The others begin with the best-ranked rows."""
-        targets, svms, covers = problem.merged.targets, {}, {}
+        targets, svms, ellipsoids = problem.merged.targets, {}, {}
         if start:
             with timed(self.timings_, "eliminate"):
                 svms = {target: svm for target, svm in zip(targets, pool.map(start.svm, targets), strict=True) if svm}
-                covers = start.covers()
+                ellipsoids = start.ellipsoids()
+        if problem.cache:  # Clustering so few rows would take longer than solving on all of them.
+            return [svms.get(target) or BinarySVM(problem, target) for target in targets], ellipsoids
         if cold := [target for target in targets if target not in svms]:
-            for target, rows in zip(cold, self._first_rows(problem.merged, cold, covers, pool), strict=True):
-                svms[target] = Svm(problem, target)
+            for target, rows in zip(cold, self._first_rows(problem.merged, cold, ellipsoids, pool), strict=True):
+                svms[target] = BinarySVM(problem, target)
                 svms[target].begin(rows, rough=self.repair)
-        return [svms[target] for target in targets], covers
+        return [svms[target] for target in targets], ellipsoids
 
-    def _first_rows(self, merged: Merged, targets: list[int], covers: dict[int, Cover], pool: Executor) -> list[Ints]:
-        """The rows that stay for each target's SVM. `covers` gains the classes that it lacks."""
+    def _first_rows(
+        self, merged: Merged, targets: list[int], ellipsoids: dict[int, ClassEllipsoids], pool: Executor
+    ) -> list[Ints]:
+        """The rows that stay for each target's SVM. `ellipsoids` gains the classes that it lacks."""
         seed = check_random_state(self.random_state).randint(2**31)
+        limit = elimination.RANKED_ROWS if self.repair else None
         with timed(self.timings_, "cluster"):
-            groups = elimination.group(merged, covers, self.clustering, seed)
+            groups = elimination.cluster_classes(merged, ellipsoids, self.clustering, seed, limit)
         with timed(self.timings_, "ellipsoids"):
-            clusters = elimination.surround(merged, groups, covers, self.ellipsoid_solver, pool)
-            covers |= {owner: cover for owner, cover in elimination.covers_of(clusters).items() if owner not in covers}
+            clusters = elimination.enclose_clusters(merged, groups, ellipsoids, self.ellipsoid_solver, pool)
+            ellipsoids |= elimination.ellipsoids_by_class(merged, clusters) | ellipsoids
         with timed(self.timings_, "eliminate"):
-            return elimination.staying(merged, clusters, targets, pool, certain=not self.repair)
+            return elimination.rows_to_keep(merged, clusters, targets, pool, certain=not self.repair)
 
 
 @contextmanager

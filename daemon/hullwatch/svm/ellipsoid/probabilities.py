@@ -1,5 +1,6 @@
 """Scores that Platt's sigmoid can be fitted on, and probabilities from it."""
 
+import math
 from concurrent.futures import Executor
 from dataclasses import replace
 
@@ -8,30 +9,31 @@ import numpy as np
 from hullwatch.data.arrays import Floats
 from hullwatch.svm.machines import Machines
 from hullwatch.svm.platt import fit_sigmoid, fit_sigmoids, log_odds
-from hullwatch.svm.solver.repair import Problem, Svm, machines_of, repair
+from hullwatch.svm.solver.repair import BinarySVM, Problem, repair
 
 FOLDS = 5
-ENOUGH_ROWS = 2000
-"""From this many distinct rows on, one fold is evidence enough."""
+ENOUGH_ROWS = 400
+"""Folds are taken until they have held about this many distinct rows out."""
 
 
-def held_out_sigmoids(problem: Problem, svms: list[Svm], scores: Floats, pool: Executor) -> Floats:
+def held_out_sigmoids(problem: Problem, svms: list[BinarySVM], scores: Floats, pool: Executor) -> Floats:
     """Take a fold out, retrain from the full solution, and score the fold."""
     merged, held_scores, held_weights = problem.merged, [], []
-    for fold in range(FOLDS if len(merged) < ENOUGH_ROWS else 1):
+    for fold in range(min(FOLDS, math.ceil(FOLDS * ENOUGH_ROWS / len(merged)))):
         held = _fold(merged.weights, fold)
         rest = replace(problem, merged=replace(merged, weights=merged.weights - held), tol=max(problem.tol, 0.01))
-        refits = [Svm(rest, target, svm.coefficients) for target, svm in zip(merged.targets, svms, strict=True)]
-        for refit, hints in zip(refits, scores, strict=True):
-            refit.watch(hints)
-        repair(rest, refits, pool)
+        refits = [BinarySVM(rest, target, svm.coefficients) for target, svm in zip(merged.targets, svms, strict=True)]
+        if not problem.cache:
+            for refit, hints in zip(refits, scores, strict=True):
+                refit.watch(hints)
         rows = held.any(axis=1)
-        held_scores.append(machines_of(rest, refits).exact_scores(merged.rows[rows]))
+        own = repair(rest, refits, pool).T[rows]
+        held_scores.append(own if len(svms) > 1 else np.hstack([-own, own]))
         held_weights.append(held[rows])
     return fit_sigmoids(np.vstack(held_scores), np.vstack(held_weights))
 
 
-def eliminated_sigmoids(problem: Problem, svms: list[Svm], machines: Machines) -> Floats:
+def eliminated_sigmoids(problem: Problem, svms: list[BinarySVM], machines: Machines) -> Floats:
     """As the thesis does (§6.3), on the rows that each SVM was not trained on. They are the easy ones."""
     merged = problem.merged
     unused = np.ones(merged.weights.shape)

@@ -5,23 +5,23 @@ from typing import TypeAlias
 import numpy as np
 
 from hullwatch.data.arrays import Floats, Ints
-from hullwatch.svm.ellipsoid.elimination import Cover
+from hullwatch.svm.ellipsoid.elimination import ClassEllipsoids
 from hullwatch.svm.ellipsoid.enclosing import Ellipsoid
 from hullwatch.svm.kernels.kernel import Array
-from hullwatch.svm.solver.repair import WATCHED_ROWS, Problem, Svm
+from hullwatch.svm.solver.repair import WATCHED_ROWS, BinarySVM, Problem
 
 State: TypeAlias = dict[str, Array]
-DISTURBED = 0.25
+MAX_CHANGE = 0.25
 """A class whose number of distinct rows has changed by this share needs new clusters, and likewise a changed γ."""
 FEW_NEW_ROWS = 100
 """More are likely to move the SVM beyond the rows that it watches, so its first solve is rough."""
 
 
-def remember(problem: Problem, svms: list[Svm], scores: Floats, covers: dict[int, Cover]) -> State:
+def to_state(problem: Problem, svms: list[BinarySVM], scores: Floats, by_class: dict[int, ClassEllipsoids]) -> State:
     merged = problem.merged
     coefficients = np.array([svm.coefficients for svm in svms])
     support = np.flatnonzero(coefficients.any(axis=0))
-    owned = [(owner, cover.size, ellipsoid) for owner, cover in covers.items() for ellipsoid in cover.ellipsoids]
+    owned = [(owner, own.size, ellipsoid) for owner, own in by_class.items() for ellipsoid in own.ellipsoids]
     return {
         "kernel": np.array(problem.kernel.name),
         "gamma": np.array(problem.kernel.gamma),
@@ -36,7 +36,7 @@ def remember(problem: Problem, svms: list[Svm], scores: Floats, covers: dict[int
     }
 
 
-class Start:
+class WarmStart:
     """An earlier fit's state, matched to the present rows by their keys and to the present classes by their rows."""
 
     def __init__(self, state: State, problem: Problem) -> None:
@@ -51,23 +51,23 @@ class Start:
             if shared[now, then] and shared[:, then].argmax() == now
         }
 
-    def svm(self, target: int) -> Svm | None:
+    def svm(self, target: int) -> BinarySVM | None:
         """The class's last SVM, keeping the new rows and those that were near its margin."""
         state, problem = self._state, self._problem
-        alike = state["kernel"] == problem.kernel.name and abs(state["gamma"] / problem.kernel.gamma - 1) < DISTURBED
+        alike = state["kernel"] == problem.kernel.name and abs(state["gamma"] / problem.kernel.gamma - 1) < MAX_CHANGE
         if target not in self._former or not alike:
             return None
         former = self._former[target]
         row, sign = (former, 1.0) if len(state["scores"]) > 1 else (0, 2.0 * former - 1)
         support, coefficients = _find(state["support"], problem.merged.keys), np.zeros(len(problem.merged))
         coefficients[support[support >= 0]] = sign * state["coefficients"][row, support >= 0]
-        svm, new = Svm(problem, target, coefficients), self._places < 0
+        svm, new = BinarySVM(problem, target, coefficients), self._places < 0
         svm.watch(np.where(new, np.nan, sign * state["scores"][row].astype(float)[self._places]))
         svm.keep(np.flatnonzero(new)[:WATCHED_ROWS])
         svm.rough = svm.rough or bool(new.sum() > FEW_NEW_ROWS)
         return svm
 
-    def covers(self) -> dict[int, Cover]:
+    def ellipsoids(self) -> dict[int, ClassEllipsoids]:
         """The ellipsoids of the classes that are about as they were."""
         state, merged = self._state, self._problem.merged
         appended = merged.rows.shape[1] - len(state["axes"])
@@ -75,13 +75,13 @@ class Start:
             return {}
         owners, sizes, ranks = state["clusters"].T
         axes = np.split(np.pad(state["axes"], ((0, appended), (0, 0))), ranks.cumsum()[:-1], axis=1)
-        covers = {}
+        by_class = {}
         for owner, former in self._former.items():
             own = np.flatnonzero(owners == former)
-            if len(own) and abs((merged.owners == owner).sum() / sizes[own[0]] - 1) < DISTURBED:
+            if len(own) and abs((merged.owners == owner).sum() / sizes[own[0]] - 1) < MAX_CHANGE:
                 ellipsoids = [Ellipsoid(np.pad(state["centres"][c], (0, appended)), axes[c]) for c in own]
-                covers[owner] = Cover(sizes[own[0]], ellipsoids)
-        return covers
+                by_class[owner] = ClassEllipsoids(sizes[own[0]], ellipsoids)
+        return by_class
 
 
 def _shortened(keys: Ints) -> Ints:

@@ -1,11 +1,21 @@
 """Where kernel blocks are computed."""
 
-from typing import Any, cast
+import operator
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from hullwatch.data.arrays import Floats
-from hullwatch.svm.kernels.kernel import Array, Exponential, numpy_exp
+from hullwatch.svm.kernels.kernel import Array, Exponential, Matmul, numpy_exp
+
+
+class Backend(NamedTuple):
+    """An array library, and the routines to use with it."""
+
+    xp: Any
+    exp: Exponential
+    matmul: Matmul
+    """Coefficients times a kernel block."""
 
 
 def namespace(device: str) -> Any:
@@ -23,15 +33,16 @@ def namespace(device: str) -> Any:
     return cupy
 
 
-def exponential(device: str, *, compiled: bool) -> Exponential:
-    """The device's eˣ. On the CPU the compiled one is faster, but loading Numba takes half a second and 100 MB."""
+def backend(device: str, *, compiled: bool) -> Backend:
+    """On the CPU the compiled routines are twice as fast, but loading Numba takes half a second and 100 MB."""
+    xp = namespace(device)
     if device != "cpu":
-        return cast(Exponential, namespace(device).exp)
+        return Backend(xp, xp.exp, operator.matmul)
     if not compiled:
-        return numpy_exp
-    from hullwatch.svm.kernels.exponential import compiled_exp
+        return Backend(xp, numpy_exp, operator.matmul)
+    from hullwatch.svm.kernels.loops import compiled_exp, sparse_matmul
 
-    return compiled_exp
+    return Backend(xp, compiled_exp, sparse_matmul)
 
 
 def to_host(array: Array) -> Floats:

@@ -1,6 +1,7 @@
 """The kernels, written once for training and scoring, on the CPU or a GPU."""
 
 import math
+import operator
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -14,6 +15,7 @@ from hullwatch.data.arrays import Floats, Ints
 Array: TypeAlias = Any
 """An array of NumPy or CuPy."""
 Exponential: TypeAlias = Callable[[Array], Array]
+Matmul: TypeAlias = Callable[[Array, Array], Array]
 NAMES = ("rbf", "linear", "poly", "chi2", "mahalanobis")
 
 
@@ -88,21 +90,27 @@ class Kernel:
             return b
         return np.concatenate([2 * b[:-2], -b[-1:], -b[-2:-1]])
 
+    def diagonal(self, X: Floats) -> Floats:
+        """k(x, x) for each row."""
+        if self.name not in ("linear", "poly"):
+            return np.ones(len(X))
+        return np.asarray(self.block(X[:, None, :], X[:, :, None]).ravel())
+
     def reach(self, X: Floats) -> Floats:
         """γ‖x − origin‖² for a Gaussian: the size of the terms that cancel in its exponent."""
         return np.asarray(self.left(X)[:, -2])
 
-    def block(self, left: Array, right: Array, exp: Exponential = numpy_exp) -> Array:
+    def block(self, left: Array, right: Array, exp: Exponential = numpy_exp, matmul: Matmul = operator.matmul) -> Array:
         """The kernel values. It uses only operators and `exp`, so the arrays may be on any device."""
         match self.name:
             case "linear":
-                return left @ right
+                return matmul(left, right)
             case "poly":
-                base = self.gamma * (left @ right) + self.coef0
+                base = self.gamma * matmul(left, right) + self.coef0
                 return math.prod([base] * self.degree, start=base**0)
             case "chi2":
                 return exp(-self.gamma * _chi2_distances(left, right))
-        return exp(left @ right)
+        return exp(matmul(left, right))
 
     @cached_property
     def _root(self) -> Floats:

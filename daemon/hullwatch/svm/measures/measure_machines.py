@@ -35,7 +35,7 @@ class MeasureMachines:
             rows = X[first : first + BLOCK_ROWS].astype(float)
             block = self.measures.against(self.kernel, rows)
             if self.outer_gamma:
-                block = second_level(block, self.kernel(rows, rows).diagonal(), self.norms, self.outer_gamma)
+                block = second_level(block, self.kernel.diagonal(rows), self.norms, self.outer_gamma)
             scores[first : first + BLOCK_ROWS] = block @ self.coefficients + self.intercepts
         return scores
 

@@ -11,7 +11,7 @@ from hullwatch.data.arrays import Floats
 from hullwatch.svm.kernels.kernel import Kernel
 from hullwatch.svm.measures.embeddings import Empiricals, Gaussians
 from hullwatch.svm.measures.measure_machines import MeasureMachines, second_level
-from hullwatch.svm.one_vs_rest import OneVsRestSVC, require_positive
+from hullwatch.svm.one_vs_rest import ClassWeight, OneVsRestSVC, require_positive
 from hullwatch.svm.solver.decomposition import solve_gram
 from hullwatch.svm.solver.merging import Merged
 
@@ -41,6 +41,7 @@ class MeasureSVC(OneVsRestSVC):
         gamma: float | str = "scale",
         degree: int = 3,
         coef0: float = 0.0,
+        class_weight: ClassWeight = None,
         n_measures: int = 64,
         embedding: str = "auto",
         outer_gamma: float | None = None,
@@ -51,6 +52,7 @@ class MeasureSVC(OneVsRestSVC):
         self.gamma = gamma
         self.degree = degree
         self.coef0 = coef0
+        self.class_weight = class_weight
         self.n_measures = n_measures
         self.embedding = embedding
         self.outer_gamma = outer_gamma
@@ -62,7 +64,7 @@ class MeasureSVC(OneVsRestSVC):
         classes = [list(_clusters(merged.rows, weights, self.n_measures, rng)) for weights in merged.weights.T]
         clusters = [cluster for own in classes for cluster in own]
         codes = np.repeat(np.arange(len(classes)), [len(own) for own in classes])
-        caps = self.C * np.array([weights.sum() for _, weights in clusters])
+        caps = self.C * merged.class_weights[codes] * np.array([weights.sum() for _, weights in clusters])
 
         closed = self.embedding != "empirical" and Gaussians.suit(kernel)
         measures = Gaussians.of(clusters) if closed else Empiricals.of(clusters, rng)

@@ -4,12 +4,14 @@ A row's `positive` and `negative` are C times its weight on each side; contradic
 """
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
 from hullwatch.data.arrays import Floats, Ints
 from hullwatch.svm.kernels.expansion import Expansion, Strip, gram, strips
 from hullwatch.svm.kernels.kernel import Kernel
+from hullwatch.svm.kernels.loops import sparse_matmul
 from hullwatch.svm.solver import kkt, smo
 
 TOL = 1e-3
@@ -19,8 +21,6 @@ FEW_ROWS = 384
 MAX_GRAM_ROWS = 2000
 SHRINK = 6
 """A working set is this many times smaller than the rows around it, if the free support vectors fit."""
-ROUGH = 0.2
-"""A tolerance this loose needs no float64."""
 SINGLE_REACH = 500
 """Within this `Kernel.reach`, float32 gives kernel values to about three digits or better."""
 SINGLE_STEPS = 100
@@ -34,9 +34,16 @@ class Solution:
     coefficients: Floats
     """yα for each row, so that f(x) = Σ coefficient · k(row, x) + intercept."""
     intercept: float
+    sums: Floats
+    """Kβ: each row's decision value without the intercept."""
     certified: bool
     """Whether every row given meets the KKT conditions within the tolerance."""
     iterations: int
+
+    @classmethod
+    def of(cls, sums: Floats, beta: Floats, positive: Floats, negative: Floats, tol: float, iterations: int) -> Self:
+        least, greatest = kkt.intercept_range(sums, beta, positive, negative)
+        return cls(beta, kkt.intercept(least, greatest), sums, bool(least.max() - greatest.min() <= tol), iterations)
 
 
 def solve(
@@ -46,22 +53,28 @@ def solve(
     negative: Floats,
     start: Floats | None = None,
     *,
+    rough: bool = False,
+    sums: Floats | None = None,
     tol: float = TOL,
     max_iter: int = MAX_ITER,
 ) -> Solution:
-    """Solve by working sets, so that memory is linear in the rows. `start` need not be feasible.
+    """Solve by working sets, so that memory is linear in the rows.
+
+    A `rough` solve may stay in float32. `start` need not be feasible, unless `sums` gives its Kβ.
 
     >>> solution = solve(Kernel("linear", 1), np.array([[0.0], [2.0]]), np.array([0.0, 9.0]), np.array([9.0, 0.0]))
     >>> solution.coefficients, solution.intercept
     (array([-0.5,  0.5]), -1.0)
     """
     beta = np.zeros(len(X)) if start is None else kkt.feasible(start, positive, negative)
-    dual = _Dual(kernel, X, np.zeros(len(X)), beta, positive, negative)
+    dual = _Dual(kernel, X, np.zeros(len(X)) if sums is None else sums.copy(), beta, positive, negative)
     coarse = np.float32 if kernel.gaussian and kernel.reach(X).max() < SINGLE_REACH else np.float64
-    fine = coarse if tol >= ROUGH else np.float64
-    dual.add(np.flatnonzero(beta), beta[beta != 0], fine)
-    iterations = dual.descend(tol, max_iter, fine, coarse)
-    return _solution(dual.sums, beta, positive, negative, tol, iterations)
+    fine = coarse if rough else np.float64
+    if sums is None and beta.any():
+        dual.add(np.flatnonzero(beta), beta[beta != 0], fine)
+    allowed = min(max_iter, SINGLE_STEPS * len(X)) if fine is np.float32 else max_iter
+    iterations = dual.descend(tol, allowed, fine, coarse)
+    return Solution.of(dual.sums, beta, positive, negative, tol, iterations)
 
 
 def solve_gram(
@@ -76,13 +89,9 @@ def solve_gram(
     """Solve with the whole kernel matrix at hand."""
     gram = np.ascontiguousarray(gram, float)
     beta = np.zeros(len(gram)) if start is None else kkt.feasible(start, positive, negative)
-    iterations = smo.optimise(gram, gram @ beta, beta, positive, negative, AIM * tol, max_iter)
-    return _solution(gram @ beta, beta, positive, negative, tol, iterations)
-
-
-def _solution(sums: Floats, beta: Floats, positive: Floats, negative: Floats, tol: float, iterations: int) -> Solution:
-    least, greatest = kkt.intercept_range(sums, beta, positive, negative)
-    return Solution(beta, kkt.intercept(least, greatest), bool(least.max() - greatest.min() <= tol), iterations)
+    sums = sparse_matmul(beta[None], gram)[0]
+    iterations = smo.optimise(gram, sums, beta, positive, negative, AIM * tol, max_iter)
+    return Solution.of(sums, beta, positive, negative, tol, iterations)
 
 
 @dataclass(eq=False)
@@ -138,5 +147,7 @@ def _working_set(least: Floats, greatest: Floats) -> Ints:
     size = max(len(least) // SHRINK, min(int(1.1 * free.sum()) + FEW_ROWS, MAX_GRAM_ROWS - FEW_ROWS))
     if free.sum() + FEW_ROWS <= size:
         urge[free] = np.inf
-    most = (np.argpartition(-urge, size)[:size], np.argpartition(-least, 32)[:32], np.argpartition(greatest, 32)[:32])
-    return np.unique(np.concatenate(most))
+    chosen = np.zeros(len(least), bool)
+    for ranking, count in ((-urge, size), (-least, 32), (greatest, 32)):
+        chosen[np.argpartition(ranking, count)[:count]] = True
+    return np.flatnonzero(chosen)

@@ -28,6 +28,12 @@ def intercept_range(sums: Floats, beta: Floats, positive: Floats, negative: Floa
     return least, greatest
 
 
+def slack(scores: Floats, beta: Floats, positive: Floats, negative: Floats) -> Floats:
+    """How far each row's score may move before its coefficient has to: y·f − 1 for a row that is no support vector."""
+    least, greatest = intercept_range(scores, beta, positive, negative)
+    return np.minimum(-least, greatest)
+
+
 def intercept(least: Floats, greatest: Floats) -> float:
     """The middle of what the rows allow. If all are on one side, the edge."""
     edges = np.array([least.max(), greatest.min()])

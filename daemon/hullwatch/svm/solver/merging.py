@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hullwatch.data.arrays import Bools, Floats, Ints
+from hullwatch.data.arrays import Floats, Ints
 from hullwatch.svm.compiled import compiled
 
 
@@ -20,12 +20,13 @@ class Merged:
     """A column for each class. A row with contradictory labels has weight in several."""
     keys: NDArray[np.uint64]
     """A hash of each row that appended zeros do not change."""
+    sources: Ints
+    """For each row and each class in which it has weight, the first such row of the input."""
+    class_weights: Floats
+    """A factor on each class's C."""
 
     def __len__(self) -> int:
         return len(self.rows)
-
-    def __getitem__(self, which: Ints | Bools | slice) -> "Merged":
-        return Merged(self.rows[which], self.weights[which], self.keys[which])
 
     @cached_property
     def owners(self) -> Ints:
@@ -39,8 +40,9 @@ class Merged:
         return range(classes == 2, classes)
 
     def sides(self, target: int) -> tuple[Floats, Floats]:
-        """Each row's weight in one class, and in the rest."""
-        return self.weights[:, target].copy(), self.weights @ (np.arange(self.weights.shape[1]) != target)
+        """Each row's weight in one class, and in the rest, with the class weights."""
+        own = np.arange(len(self.class_weights)) == target
+        return self.weights @ (self.class_weights * own), self.weights @ (self.class_weights * ~own)
 
 
 def merge(X: Floats, codes: Ints, weights: Floats) -> Merged:
@@ -50,22 +52,25 @@ def merge(X: Floats, codes: Ints, weights: Floats) -> Merged:
     array([[1., 2.]])
     """
     X = np.ascontiguousarray(X)
-    keys, twins = np.zeros(len(X), np.uint64), np.empty(len(X), np.int64)
-    _find_twins(X, keys, twins, np.full(2 * len(X) + 1, -1, np.int64))
-    distinct = np.flatnonzero(twins == np.arange(len(X)))
+    keys, firsts = np.zeros(len(X), np.uint64), np.empty(len(X), np.int64)
+    _find_duplicates(X, keys, firsts, np.full(2 * len(X) + 1, -1, np.int64))
+    distinct = np.flatnonzero(firsts == np.arange(len(X)))
     distinct = distinct[np.argsort(keys[distinct])]
     places = np.empty(len(X), np.intp)
     places[distinct] = np.arange(len(distinct))
     classes = int(codes.max()) + 1
-    sums = np.bincount(places[twins] * classes + codes, weights, len(distinct) * classes).astype(float, copy=False)
+    cells = places[firsts] * classes + codes
+    sums = np.bincount(cells, weights, len(distinct) * classes).astype(float, copy=False)
+    sources = np.full(len(sums), len(X) - 1)
+    np.minimum.at(sources, cells, np.arange(len(X)))
     rows = np.empty((len(distinct), X.shape[1]))
     for first in range(0, len(rows), 1024):  # In pieces, to spare a whole copy in X's own precision.
         rows[first : first + 1024] = X.take(distinct[first : first + 1024], axis=0)
-    return Merged(rows, sums.reshape(-1, classes), keys[distinct])
+    return Merged(rows, sums.reshape(-1, classes), keys[distinct], sources.reshape(-1, classes), np.ones(classes))
 
 
 @compiled
-def _find_twins(X: Any, keys: Any, twins: Any, table: Any) -> None:
+def _find_duplicates(X: Any, keys: Any, firsts: Any, table: Any) -> None:
     """Fill in each row's key and the first row equal to it, by open addressing."""
     for row in range(len(X)):
         for column in range(X.shape[1]):
@@ -77,7 +82,7 @@ def _find_twins(X: Any, keys: Any, twins: Any, table: Any) -> None:
             slot = (slot + 1) % len(table)
         if table[slot] < 0:
             table[slot] = row
-        twins[row] = table[slot]
+        firsts[row] = table[slot]
 
 
 @compiled

@@ -10,15 +10,19 @@ import numpy as np
 
 from hullwatch.data.arrays import Floats, Ints
 from hullwatch.svm.kernels.kernel import Kernel
-from hullwatch.svm.machines import Machines
 from hullwatch.svm.solver import kkt
-from hullwatch.svm.solver.decomposition import MAX_ITER, ROUGH, TOL, solve
+from hullwatch.svm.solver.decomposition import MAX_ITER, TOL, Solution, solve
+from hullwatch.svm.solver.kernel_cache import KernelCache
 from hullwatch.svm.solver.margin_scan import MarginScan
 from hullwatch.svm.solver.merging import Merged
 
 WATCHED_ROWS = 3000
 """How many more rows the solver gets after a scan, plus half as many as there are support vectors."""
 MAX_SCANS = 100
+ROUGH = 0.2
+"""The tolerance of a solve while many rows are still inside the margin."""
+NEAR = 0.05
+"""The tolerance of the float32 solve before an exact one, and the slack below which a row joins that."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,9 +35,11 @@ class Problem:
     tol: float = TOL
     max_iter: int = MAX_ITER
     device: str = "cpu"
+    cache: KernelCache | None = None
+    """For few rows. The SVMs try it first, and most then need no scan."""
 
 
-class Svm:
+class BinarySVM:
     """One class against the rest, on its way to the optimum."""
 
     def __init__(self, problem: Problem, target: int, coefficients: Floats | None = None) -> None:
@@ -43,28 +49,61 @@ class Svm:
         self.intercept = 0.0
         self.kept: Ints = np.arange(0)
         """The rows that the solver sees."""
+        self.checked: Ints = np.arange(0)
+        """Those of them that it solves on in float64. They only grow, so that repair cannot go in circles."""
         self.rough = False
         """Whether so many rows are inside the margin that a rough solve will do for now."""
         self.solved = False
-        """Whether the kept rows meet the KKT conditions."""
+        """Whether the checked rows meet the KKT conditions."""
         self.certified = False
         """Whether all rows do."""
         self.iterations_left = problem.max_iter
 
-    def solve(self) -> None:
-        rows, problem = self.kept, self._problem
-        tol = max(problem.tol, ROUGH) if self.rough else problem.tol
-        bounds, start = (self.positive[rows], self.negative[rows]), self.coefficients[rows]
-        X = problem.merged.rows[rows]
-        solution = solve(problem.kernel, X, *bounds, start, tol=tol, max_iter=self.iterations_left)
+    @property
+    def settled(self) -> bool:
+        return self.certified or self.iterations_left <= 0
+
+    def solve(self, sums: Floats | None = None) -> None:
+        """Solve on the kept rows. `sums` is the last scan's Kβ, which is accurate enough to start a float32 solve."""
+        self.solved = False
+        if self.rough:
+            self._solve(self.kept, ROUGH, rough=True, sums=sums)
+        else:
+            self.checked = self.kept if sums is None else self._near_margin(sums)
+            self.solved = self._solve(self.checked, self._problem.tol).certified
+
+    def solve_cached(self, cache: KernelCache) -> Floats:
+        """Solve on all rows at once, as far as the cache will, and return their scores."""
+        rows = np.arange(len(self.coefficients))
+        solution = cache.solve(self.positive, self.negative, self.coefficients, self._problem.tol, self.iterations_left)
+        self._adopt(rows, solution)
+        self.kept, self.certified, self.rough = rows, solution.certified, False
+        return solution.sums + solution.intercept
+
+    def _near_margin(self, sums: Floats) -> Ints:
+        """Float64 costs three times as much. Solve in float32 first, and choose the rows that still matter."""
+        chosen = self.slack(sums + self.intercept) < 0
+        solution = self._solve(self.kept, NEAR, rough=True, sums=sums)
+        bounds = self.positive[self.kept], self.negative[self.kept]
+        chosen[self.kept] |= kkt.slack(solution.sums + solution.intercept, solution.coefficients, *bounds) < NEAR
+        chosen[self.checked] = True
+        return self.kept.compress((chosen | (self.coefficients != 0))[self.kept])
+
+    def _solve(self, rows: Ints, tol: float, *, rough: bool = False, sums: Floats | None = None) -> Solution:
+        problem, known = self._problem, None if sums is None else sums[rows]
+        arrays = problem.merged.rows[rows], self.positive[rows], self.negative[rows], self.coefficients[rows]
+        tol = max(tol, problem.tol)
+        solution = solve(problem.kernel, *arrays, rough=rough, sums=known, tol=tol, max_iter=self.iterations_left)
+        self._adopt(rows, solution)
+        return solution
+
+    def _adopt(self, rows: Ints, solution: Solution) -> None:
         self.coefficients[rows], self.intercept = solution.coefficients, solution.intercept
-        self.solved = solution.certified and not self.rough
         self.iterations_left -= solution.iterations
 
     def slack(self, scores: Floats) -> Floats:
         """How far each row's score may move before its coefficient has to: y·f − 1 for an eliminated row."""
-        least, greatest = kkt.intercept_range(scores, self.coefficients, self.positive, self.negative)
-        return np.minimum(-least, greatest)
+        return kkt.slack(scores, self.coefficients, self.positive, self.negative)
 
     def keep(self, rows: Ints) -> None:
         """Give the solver these rows too. It always has the support vectors."""
@@ -88,28 +127,35 @@ class Svm:
         self.keep(np.argpartition(slack, count)[:count] if count < len(slack) else np.arange(len(slack)))
 
 
-def repair(problem: Problem, svms: list[Svm], pool: Executor, scans: int | None = None) -> Floats:
+def repair(problem: Problem, svms: list[BinarySVM], pool: Executor, scans: int | None = None) -> Floats:
     """Take each SVM from its kept rows to the optimum. Returns all rows' approximate scores, a row for each SVM."""
+    known: list[Floats | None] = [None] * len(svms)
+    if cache := problem.cache:
+        scores = np.array(list(pool.map(lambda svm: svm.solve_cached(cache), svms)))
+        if all(svm.settled for svm in svms):
+            return scores
+        known[:] = (own - svm.intercept for own, svm in zip(scores, svms, strict=True))
     margins = MarginScan(problem.kernel, problem.merged.rows, len(svms), problem.device, pool)
-    unsettled = list(range(len(svms)))
+    unsettled = [k for k, svm in enumerate(svms) if not svm.settled]
     for scans_left in reversed(range(scans or MAX_SCANS)):
         unsettled.sort(key=lambda k: -np.count_nonzero(svms[k].coefficients))
-        list(pool.map(lambda k: svms[k].solve(), unsettled))
+        list(pool.map(lambda k: svms[k].solve(known[k]), unsettled))
         margins.update(np.array([svm.coefficients for svm in svms]))
+        known[:] = margins.sums
         list(pool.map(lambda k: _check(svms[k], margins, k, problem.tol), unsettled))
-        unsettled = [k for k in unsettled if not svms[k].certified and svms[k].iterations_left > 0]
+        unsettled = [k for k in unsettled if not svms[k].settled]
         if not (unsettled and scans_left):
             break
         list(pool.map(lambda k: svms[k].watch(margins.sums[k] + svms[k].intercept), unsettled))
     return np.array([sums + svm.intercept for sums, svm in zip(margins.sums, svms, strict=True)])
 
 
-def _check(svm: Svm, margins: MarginScan, k: int, tol: float) -> None:
-    """Certify the SVM if no eliminated row is inside the margin. The solver has checked the kept rows in float64."""
+def _check(svm: BinarySVM, margins: MarginScan, k: int, tol: float) -> None:
+    """Certify the SVM if no eliminated row is inside the margin. The solver vouches for the checked rows."""
 
     def room() -> Floats:
         slack = svm.slack(margins.sums[k] + svm.intercept) + tol / 2
-        slack[svm.kept] = np.inf
+        slack[svm.checked] = np.inf
         return slack
 
     if svm.solved and not (room() < -margins.errors[k]).any():
@@ -117,6 +163,6 @@ def _check(svm: Svm, margins: MarginScan, k: int, tol: float) -> None:
         svm.certified = bool((room() >= margins.errors[k]).all())
 
 
-def machines_of(problem: Problem, svms: list[Svm]) -> Machines:
-    coefficients, intercepts = np.array([svm.coefficients for svm in svms]), np.array([svm.intercept for svm in svms])
-    return Machines.from_rows(problem.kernel, problem.merged.rows, coefficients.T, intercepts)
+def parameters(svms: list[BinarySVM]) -> tuple[Floats, Floats]:
+    """The coefficients, with a column for each SVM, and the intercepts."""
+    return np.array([svm.coefficients for svm in svms]).T, np.array([svm.intercept for svm in svms])

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from hullwatch.data.arrays import Floats
 from hullwatch.svm.compiled import compiled
 from hullwatch.svm.solver.kkt import optimal_scores
 
@@ -18,24 +19,36 @@ INDEX_BITS = (1 << 16) - 1
 _NONE = np.iinfo(np.int64).min
 
 
-@compiled
-def optimise(gram: Any, sums: Any, beta: Any, positive: Any, negative: Any, tol: float, max_iter: int) -> int:
-    """Improve `beta` and `sums` = Kβ in place, by second-order choice of pairs (Fan, Chen and Lin 2005).
+def optimise(
+    gram: Floats, sums: Floats, beta: Floats, positive: Floats, negative: Floats, tol: float, max_iter: int
+) -> int:
+    """Improve `beta` and `sums` = Kβ in place, and return the number of steps taken."""
+    whole = gram, gram.diagonal().copy(), np.ones(len(gram), bool)
+    return optimise_cached(*whole, sums, beta, positive, negative, tol, max_iter)[0]
 
-    Returns the number of steps taken.
+
+@compiled
+def optimise_cached(
+    gram: Any, diagonal: Any, filled: Any, sums: Any, beta: Any, positive: Any, negative: Any, tol: float, max_iter: int
+) -> tuple[int, int]:
+    """SMO with second-order choice of pairs (Fan, Chen and Lin 2005), until it needs a row that is not `filled`.
+
+    Returns the number of steps taken, and that row or −1.
     """
-    n = len(beta)
-    diagonal, least, greatest = np.empty(n, gram.dtype), np.empty(n), np.empty(n)
-    for t in range(n):
-        diagonal[t] = gram[t, t]
+    least, greatest = np.empty(len(beta)), np.empty(len(beta))
+    for t in range(len(beta)):
         least[t], greatest[t] = optimal_scores(beta[t], positive[t], negative[t])
     i, j, step = 0, 0, 0.0
     for iteration in range(max_iter + 1):
         i = _advance(sums, step, gram[i], gram[j], least)
+        if not filled[i]:
+            return iteration, i
         pull = least[i] - sums[i]
         j, widest = _partner(pull, sums, greatest, diagonal[i], diagonal, gram[i])
         if widest <= tol or iteration == max_iter:
-            return iteration
+            return iteration, -1
+        if not filled[j]:
+            return iteration, j
         top = positive[i] - negative[i] if least[i] > 0 else positive[i]
         bottom = positive[j] - negative[j] if greatest[j] < 0 else -negative[j]
         step = (pull + sums[j] - greatest[j]) / max((gram[i, i] - gram[i, j]) + (gram[j, j] - gram[i, j]), FLAT)
@@ -44,7 +57,7 @@ def optimise(gram: Any, sums: Any, beta: Any, positive: Any, negative: Any, tol:
         beta[j] = bottom if step == beta[j] - bottom else beta[j] - step
         least[i], greatest[i] = optimal_scores(beta[i], positive[i], negative[i])
         least[j], greatest[j] = optimal_scores(beta[j], positive[j], negative[j])
-    return max_iter
+    return max_iter, -1
 
 
 @compiled

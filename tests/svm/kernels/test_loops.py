@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from hullwatch.svm.kernels.exponential import compiled_exp
 from hullwatch.svm.kernels.kernel import lowest_exponent
+from hullwatch.svm.kernels.loops import compiled_exp
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

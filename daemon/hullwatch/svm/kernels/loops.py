@@ -1,4 +1,4 @@
-"""eˣ for x ≤ 0, in place. Without AVX-512, NumPy's takes four times as long, and is most of a kernel block's time."""
+"""The two passes over a kernel block that Numba does faster than NumPy: the exponential and the weighted sum."""
 
 import math
 from collections.abc import Callable
@@ -41,6 +41,20 @@ _BY_SIZE = {4: _compile(np.float32, np.int32, 7), 8: _compile(np.float64, np.int
 
 
 def compiled_exp(exponents: Floats) -> Floats:
+    """eˣ for x ≤ 0, in place. Without AVX-512, NumPy's takes four times as long."""
     values = exponents.ravel()
     _BY_SIZE[values.itemsize](values)
     return values.reshape(exponents.shape)
+
+
+@compiled
+def sparse_matmul(a: Any, b: Any) -> Any:
+    """a @ b for a short `a` that is mostly zero, as one-vs-rest coefficients and one-hot rows are."""
+    product = np.zeros((len(a), b.shape[1]), b.dtype)
+    for inner in range(len(b)):
+        for row in range(len(a)):
+            factor = a[row, inner]
+            if factor:
+                for t in range(b.shape[1]):
+                    product[row, t] += factor * b[inner, t]
+    return product

@@ -1,0 +1,57 @@
+"""SMO on all of a few thousand rows, with each kernel row computed once for all SVMs and only if one needs it."""
+
+import numpy as np
+
+from hullwatch.data.arrays import Floats, Ints
+from hullwatch.svm.kernels.kernel import Kernel
+from hullwatch.svm.kernels.loops import compiled_exp, sparse_matmul
+from hullwatch.svm.solver import kkt, smo
+from hullwatch.svm.solver.decomposition import AIM, Solution
+
+MAX_CACHED_ROWS = 5000
+"""If every row were needed, the matrix would take 200 MB, as `SVC`'s cache does."""
+FILL_VALUES = 50_000
+"""How many kernel values a miss computes. One product for several rows costs little more than for one."""
+WORK = 20_000_000
+"""Steps times rows, about 20 ms. A longer solve is better left to working sets, whose steps are cheaper."""
+
+
+class KernelCache:
+    """Threads may share it: a row's values do not depend on which of them computes it, or with which other rows."""
+
+    def __init__(self, kernel: Kernel, X: Floats) -> None:
+        self._kernel, self._left, self._right = (
+            kernel,
+            np.ascontiguousarray(kernel.left(X)),
+            np.ascontiguousarray(kernel.right(X)),
+        )
+        self._diagonal = kernel.diagonal(X)
+        self._matrix = np.zeros((len(X), len(X)))  # The system gives it memory only where it is written.
+        self._filled = np.zeros(len(X), bool)
+
+    def solve(self, positive: Floats, negative: Floats, start: Floats, tol: float, max_iter: int) -> Solution:
+        """Like `decomposition.solve`, but it gives up after a bounded amount of `WORK`."""
+        beta = kkt.feasible(start, positive, negative)
+        self._fill(np.flatnonzero(beta))
+        dual = sparse_matmul(beta[None], self._matrix)[0], beta, positive, negative
+        steps, allowed = 0, min(max_iter, WORK // len(beta))
+        while True:
+            taken, missing = smo.optimise_cached(
+                self._matrix, self._diagonal, self._filled, *dual, AIM * tol, allowed - steps
+            )
+            steps += taken
+            if missing < 0:
+                return Solution.of(*dual, tol, steps)
+            self._fill(self._likeliest(missing, *kkt.intercept_range(*dual)))
+
+    def _likeliest(self, missing: int, least: Floats, greatest: Floats) -> Ints:
+        """The missing row, and the others that violate the KKT conditions most."""
+        middle = kkt.intercept(least, greatest)
+        violation = np.where(self._filled, -np.inf, np.maximum(least - middle, middle - greatest))
+        violation[missing], count = np.inf, min(FILL_VALUES // len(least), len(least))
+        return np.argpartition(violation, -count)[-count:]
+
+    def _fill(self, rows: Ints) -> None:
+        rows = rows[~self._filled[rows]]
+        self._matrix[rows] = self._kernel.block(self._left[rows], self._right, compiled_exp, sparse_matmul)
+        self._filled[rows] = True
