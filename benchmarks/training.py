@@ -1,6 +1,8 @@
-"""Training KDDTrain+'s 15 SVMs: against the peers, without the ellipsoid ranking, and by size.
+"""Training speed: against the peers, on small and large data, without the ellipsoid ranking, and by size.
 
-python -m benchmarks.training [svc] [intelex] [ranking] [scaling]
+python -m benchmarks.training [svc] [small] [large] [ranking] [scaling] [intelex]
+
+Without arguments it runs the first four.
 """
 
 import re
@@ -8,28 +10,38 @@ import sys
 import time
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
-from functools import partial
+from functools import cache, partial
 from multiprocessing import get_context
 from pathlib import Path
 from statistics import median
 
 import numpy as np
+from sklearn.svm import SVC
 
+from benchmarks import DATA
 from benchmarks.encoded import GAMMA, KDD99, TEST, TRAIN, C, encoded
+from benchmarks.papers.data import read
 from benchmarks.peers import run_intelex, run_svc
 from hullwatch import EllipsoidSVC
+from hullwatch.config.loading import load_pipeline
+from hullwatch.model.encoder import Encoder
 from hullwatch.svm.ellipsoid.elimination import FIRST_ROWS
 from hullwatch.svm.kernels.expansion import Expansion
 from hullwatch.svm.kernels.kernel import Kernel
 
 NEW_LABELS = 1000
 SEEDS = 3
+SETS = {"cicids2017": "cicids2017/improved/*.gz", "unsw-nb15": "unsw-nb15/*.gz"}
+ALL_FEATURES_GAMMA = 0.5
+SMALL_ROWS = (200, 1000, 5000)
+LARGE_ROWS = 40_000
+"""`SVC` takes minutes on all 82,332 rows of UNSW-NB15."""
 
 
 class RandomStartSVC(EllipsoidSVC):
     """The same repair loop, started from as many random rows of either side."""
 
-    def _first_rows(self, merged, targets, covers, pool):
+    def _first_rows(self, merged, targets, ellipsoids, pool):
         rng = np.random.default_rng(self.random_state)
         sides = ([np.flatnonzero(side) for side in merged.sides(target)] for target in targets)
         return [np.concatenate([rng.permutation(rows)[:FIRST_ROWS] for rows in both]) for both in sides]
@@ -45,6 +57,11 @@ def train(data, weights=None, previous=None, svc=EllipsoidSVC, **options):
         for name, X in data.sensors.items()
     }
     return time.perf_counter() - began, fits
+
+
+def warm_up(data):
+    """Numba compiles on first use. This many rows take both the cached and the scanning path."""
+    train(data[:: len(data.codes) // 8000])
 
 
 def decisions(fits, test):
@@ -98,6 +115,48 @@ def beside(name, run_peer, data, test):
     table(list(stages), [[f"{seconds:.2f} s" for seconds in stages.values()]])
 
 
+@cache
+def shuffled(name):
+    """All features of a data set in Hullwatch's encoding, and its classes."""
+    pipeline = load_pipeline(name)
+    examples, _ = read(pipeline, *sorted(DATA.glob(SETS[name])))
+    features = tuple(range(len(pipeline.numbers + pipeline.categories)))
+    X = Encoder.fit(pipeline.sensors, examples.batch, features)(examples.batch)
+    order = np.random.default_rng(0).permutation(len(X))
+    return X[order], np.unique(examples.classes, return_inverse=True)[1][order]
+
+
+def beside_plain_svc(problems, repeats):
+    """Against `SVC().fit(X, y)` as users call it: one-vs-one, on one core. Each time is the least of the repeats."""
+
+    def seconds(estimator, X, y):
+        began = time.perf_counter()
+        estimator.fit(X, y)
+        return time.perf_counter() - began
+
+    rows = []
+    for name, X, y, gamma in problems:
+        estimators = (
+            SVC(C=C, gamma=gamma),
+            EllipsoidSVC(C=C, gamma=gamma, calibration=None),
+            EllipsoidSVC(C=C, gamma=gamma),
+        )
+        peer, *ours = (min(seconds(estimator, X, y) for _ in range(repeats)) for estimator in estimators)
+        times = (f"{1000 * own:,.0f} ({peer / own:.1f}×)" for own in ours)
+        rows.append([name, f"{len(X):,}", len(set(y)), f"{1000 * peer:,.0f}", *times])
+    table(["Data", "Rows", "Classes", "`SVC`, ms", "`EllipsoidSVC`, ms", "With probabilities, ms"], rows)
+
+
+def small(data, _):
+    sets = [(f"KDDTrain+, {name}", data.sensors[name], data.codes, GAMMA) for name in ("basic", "traffic")]
+    sets += [(name, *shuffled(name), ALL_FEATURES_GAMMA) for name in SETS]
+    beside_plain_svc([(name, X[:rows], y[:rows], gamma) for name, X, y, gamma in sets for rows in SMALL_ROWS], 3)
+
+
+def large(*_):
+    beside_plain_svc([(name, *(each[:LARGE_ROWS] for each in shuffled(name)), ALL_FEATURES_GAMMA) for name in SETS], 1)
+
+
 def ranking(data, test):
     starts = {"Ellipsoid ranking, then repair": EllipsoidSVC, "Random rows, then repair": RandomStartSVC}
     by_seed = [[train(data, svc=svc, random_state=seed) for svc in starts.values()] for seed in range(SEEDS)]
@@ -127,7 +186,7 @@ def scaling(*_):
 
 def _scaling_row(path, rows):
     data = encoded(path, rows=rows)
-    train(data[:: len(data.codes) // 300])
+    warm_up(data)
     seconds, fits = train(data)
     vectors = sum(len(fit.machines_.vectors) for fit in fits.values())
     # getrusage would start from the parent's peak.
@@ -138,16 +197,18 @@ def _scaling_row(path, rows):
 def main():
     parts = {
         "svc": partial(beside, "`SVC`", run_svc),
-        "intelex": partial(beside, "scikit-learn-intelex", run_intelex),
+        "small": small,
+        "large": large,
         "ranking": ranking,
         "scaling": scaling,
+        "intelex": partial(beside, "scikit-learn-intelex", run_intelex),
     }
     if not set(sys.argv[1:]) <= set(parts):
         sys.exit(__doc__)
     data = encoded(TRAIN)
     test = encoded(TEST, data.encoding)
-    train(data[:: len(data.codes) // 300])  # Numba compiles on first use.
-    for name in sys.argv[1:] or parts:
+    warm_up(data)
+    for name in sys.argv[1:] or list(parts)[:4]:
         parts[name](data, test)
 
 
