@@ -17,7 +17,7 @@ def exfiltration_evidence(traffic: Traffic, channels: Profiled) -> tuple[Floats,
     rows, flows = channels.at.rows, traffic.flows
     download = (traffic.received[rows] - HEADER_BYTES * np.fmax(flows.destination_packets[rows], 0)).clip(min=0)
     surplus = traffic.upload[rows] - RECEIVED_WEIGHT * download
-    total = channels.fading("upload", traffic.ends, surplus * traffic.counted[rows], MEMORY_SECONDS, least=-PAR_BYTES)
+    total = channels.fading("upload", traffic.ends, surplus * traffic.counted[rows], MEMORY_SECONDS, least=-np.inf)
     # An upload that is still going on is judged by its totals so far, which its last record will bring again.
     total = total + surplus * (flows.ongoing[rows] == 1)
     size = log_ratio(total, PAR_BYTES)

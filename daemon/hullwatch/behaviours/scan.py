@@ -55,6 +55,6 @@ class Scans:
 
 
 def _evidence(walk: Floats) -> Floats:
-    """It rises steeply to par, and slowly after."""
+    """It rises steeply until a little past par, and slowly after."""
     size = log_ratio(walk, 1)
-    return np.where(size < 0, 4 * size, 1.5 * size)
+    return np.minimum(4 * size, 1.5 * size + 1.5)

@@ -73,6 +73,8 @@ def _destination(incident: Incident, findings: Sequence[Finding]) -> str:
             host if incident.port is None else f"[{host}]:{incident.port}" if ":" in host else f"{host}:{incident.port}"
         )
     names = {finding.domain or finding.destination for finding in findings}
+    if "" in names and (sprayed := round(findings[0].measures.get("hosts", 0))) > 2 and incident.kind == "brute_force":
+        return f"port {findings[0].port} of about {sprayed:,} hosts"
     hosts = "several hosts" if "" in names or len(names) == 1 else _many(len(names), "host")
     return hosts if incident.port is None else f"port {incident.port} of {hosts}"
 
