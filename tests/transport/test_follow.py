@@ -9,7 +9,7 @@ from hullwatch.errors import HullwatchError
 from hullwatch.store import journal
 from hullwatch.store.database import Database
 from hullwatch.transport.file import follow
-from hullwatch.transport.file.file_transport import FileSource
+from hullwatch.transport.file.source import FileSource
 from hullwatch.transport.interfaces import Age
 
 
@@ -68,7 +68,7 @@ def test_a_restart_resumes_after_the_last_commit(log, source, rotation):
     first = source()
     append(log, b"one\n")
     read(first)
-    first.mark(None)()
+    first.save(None)
     append(log, b"two\n")
     read(first)
     if rotation == "rename":
@@ -78,7 +78,7 @@ def test_a_restart_resumes_after_the_last_commit(log, source, rotation):
         log.write_bytes(b"")
     append(log, b"three\n")
     assert read(source()) == [b"two", b"three"]
-    assert read(source(), Age.DECIDED) == [b"one"]
+    assert read(source(), Age.SCORED) == [b"one"]
 
 
 def test_the_past_is_bounded_but_keeps_its_headers(log, source, monkeypatch):
@@ -87,8 +87,8 @@ def test_the_past_is_bounded_but_keeps_its_headers(log, source, monkeypatch):
     for line in (b"title", b"#fields a", b"1", b"2", b"3", b"4"):
         append(log, line + b"\n")
         read(following)
-        following.mark(None)()
-    assert read(source(), Age.DECIDED) == [b"title", b"#fields a", b"3", b"4"]
+        following.save(None)
+    assert read(source(), Age.SCORED) == [b"title", b"#fields a", b"3", b"4"]
 
 
 def test_from_now_decides_only_what_is_written_later(log, source):
@@ -124,7 +124,7 @@ def test_two_rotations_during_a_stop_skip_no_file(log, source):
     first = source()
     append(log, b"one\n")
     read(first)
-    first.mark(None)()
+    first.save(None)
     for number, line in ((2, b"two\n"), (1, b"three\n")):
         append(log, line)
         os.utime(log.rename(f"{log}.{number}"), (0, 100 - number))

@@ -10,66 +10,73 @@ from hypothesis import strategies as st
 from hullwatch.config.pipeline import Pipeline
 from hullwatch.config.sections import Records, Sensor
 from hullwatch.data.batch import Batch
-from hullwatch.transport import offsets as progress
+from hullwatch.store.positions import Offsets
+from hullwatch.transport import offsets
 from hullwatch.transport.interfaces import Age, Partition
-from hullwatch.transport.join import Join
-from hullwatch.transport.offsets import Offsets, Progress
+from hullwatch.transport.join import SensorJoin
+from hullwatch.transport.offsets import OffsetTracker
 
 SENSORS = ("a", "b", "c")
 PIPELINE = Pipeline("test", {name: Sensor((name,)) for name in SENSORS}, Records(joined=True))
-PARTS = [Partition(name, 0) for name in SENSORS]
-A, B, C = PARTS
+PARTITIONS = [Partition(name, 0) for name in SENSORS]
+A, B, C = PARTITIONS
 LATER = PIPELINE.join.wait + 1
 
 
-def records(part, numbers, sent=0.0):
-    batch, sensor = Batch.unset(PIPELINE, [str(number) for number in numbers]), SENSORS.index(part.stream)
+def records(partition, numbers, sent=0.0):
+    batch, sensor = Batch.unset(PIPELINE, [str(number) for number in numbers]), SENSORS.index(partition.stream)
     batch.numbers[:, sensor], batch.reported[:, sensor] = 10 * np.array(numbers) + sensor, True
     batch.flows.sent[:] = sent
     return batch
 
 
 class Run:
-    """Reads three logs the way a scorer does, and keeps only its bookmarks through a crash."""
+    """Reads three logs the way a scorer does, and keeps only its checkpoint through a crash."""
 
     def __init__(self, logs):
-        self.logs, self.verdicts = dict(zip(PARTS, logs, strict=True)), defaultdict(list)
-        self.bookmarks = dict.fromkeys(PARTS, Offsets(0, 0, 0))
+        self.logs, self.verdicts = dict(zip(PARTITIONS, logs, strict=True)), defaultdict(list)
+        self.checkpoint = dict.fromkeys(PARTITIONS, Offsets(0, 0, 0))
         self.crash()
 
     def crash(self):
-        self.progress, self.join = Progress(self.bookmarks), Join(PIPELINE, PARTS)
+        self.tracker, self.join = OffsetTracker(self.checkpoint), SensorJoin(PIPELINE, PARTITIONS)
 
     def commit(self):
-        self.bookmarks = self.progress.bookmarks(self.join.oldest_turn()) or self.bookmarks
+        self.checkpoint = self.tracker.end_epoch(self.join.oldest_epoch())
 
-    def read(self, part, count):
-        start = self.progress.positions[part]
-        offsets = range(start, min(start + count, len(self.logs[part])))
-        self.progress.positions[part] = offsets.stop
-        self.progress.count(part, len(offsets))
-        for age, rows in self.progress.ages(part, offsets):
-            batch = records(part, [self.logs[part][offset] for offset in offsets[rows]])
-            self.decide(self.join.add(part, batch, age, self.progress.turn, 0.0))
+    def read(self, partition, count):
+        start = self.tracker.positions[partition]
+        end = self.tracker.start[partition].seen if self.tracker.rereading else len(self.logs[partition])
+        read = np.arange(start, min(start + count, end))
+        self.tracker.positions[partition] += len(read)
+        self.tracker.count(partition.stream, len(read))
+        for age, rows in self.tracker.ages(partition, read):
+            batch = records(partition, [self.logs[partition][offset] for offset in read[rows]])
+            self.collect(self.join.add(partition, batch, age, self.tracker.epoch, 0.0))
 
     def expire(self):
-        drained = {part.stream: LATER for part in PARTS if self.progress.positions[part] == len(self.logs[part])}
-        self.decide(self.join.expire(drained, LATER))
+        drained = {
+            partition.stream: LATER
+            for partition in PARTITIONS
+            if self.tracker.positions[partition] == len(self.logs[partition])
+        }
+        self.collect(self.join.expire(drained, LATER))
 
-    def decide(self, batch):
+    def collect(self, batch):
         for id_, numbers, reported in zip(batch.ids, batch.numbers, batch.reported, strict=True):
             assert (numbers[reported] == (10 * int(id_) + np.arange(3))[reported]).all()
             assert np.isnan(numbers[~reported]).all()
             self.verdicts[int(id_)].append({sensor for sensor, there in zip(SENSORS, reported, strict=True) if there})
 
     def play(self, steps):
-        for step, *arguments in [*steps, *(("read", part, 1000) for part in PARTS), ("expire",)]:
+        for step, *arguments in [*steps, *(("read", partition, 1000) for partition in PARTITIONS * 2), ("expire",)]:
             getattr(self, step)(*arguments)
         return self.verdicts
 
     def senders(self):
         return {
-            id_: {part.stream for part in PARTS if id_ in self.logs[part]} for id_ in set().union(*self.logs.values())
+            id_: {each.stream for each in PARTITIONS if id_ in self.logs[each]}
+            for id_ in set().union(*self.logs.values())
         }
 
 
@@ -77,7 +84,7 @@ def logs(unique):
     return st.tuples(*[st.lists(st.integers(0, 7), max_size=10, unique=unique)] * 3)
 
 
-READ = st.tuples(st.just("read"), st.sampled_from(PARTS), st.integers(1, 3))
+READ = st.tuples(st.just("read"), st.sampled_from(PARTITIONS), st.integers(1, 3))
 CALM = st.one_of(READ, READ, st.just(("commit",)), st.just(("expire",)))
 
 
@@ -94,7 +101,7 @@ def test_restart_never_repeats_a_verdict_from_fewer_sensors(data, duplicates):
     steps = data.draw(st.lists(st.one_of(CALM, st.just(("commit",)), st.just(("crash",))), min_size=20, max_size=60))
     with pytest.MonkeyPatch.context() as patch:
         # Without duplicates the rule must hold by itself, with no help from the margin that is read again anyway.
-        patch.setattr(progress, "MEMORY", 100 if duplicates else 0)
+        patch.setattr(offsets, "REREAD", 100 if duplicates else 0)
         verdicts = run.play(steps)
     assert {id_: set(map(frozenset, each)) for id_, each in verdicts.items()} == {
         id_: {frozenset(senders)} for id_, senders in run.senders().items()
@@ -108,33 +115,33 @@ def test_a_clean_restart_repeats_no_verdict_even_while_a_connection_waits():
 
 
 def test_the_clock_alone_decides_nothing_while_a_sensor_has_a_backlog():
-    join = Join(PIPELINE, PARTS)
+    join = SensorJoin(PIPELINE, PARTITIONS)
     join.add(A, records(A, [1]), Age.NEW, 0, 0.0)
     assert not join.expire({"a": 999, "b": 999, "c": 1}, 999)
     assert join.expire({"a": 999, "b": 999, "c": LATER}, 999).ids.tolist() == ["1"]
 
 
 def test_a_sensor_that_runs_ahead_is_paused_until_the_others_follow():
-    join = Join(PIPELINE, PARTS, limit=5)
+    join = SensorJoin(PIPELINE, PARTITIONS, limit=5)
     join.add(A, records(A, range(6)), Age.NEW, 0, 0.0)
     assert join.ahead() == [A]
-    for part in (B, C):
-        join.add(part, records(part, range(3)), Age.NEW, 0, 0.0)
+    for partition in (B, C):
+        join.add(partition, records(partition, range(3)), Age.NEW, 0, 0.0)
     assert join.ahead() == []
 
 
 def test_a_lost_record_does_not_hold_up_a_long_backlog():
-    join = Join(PIPELINE, PARTS, limit=5)
+    join = SensorJoin(PIPELINE, PARTITIONS, limit=5)
     join.add(A, records(A, [0]), Age.NEW, 0, 0.0)
-    for part in PARTS:
-        join.add(part, records(part, range(1, 9)), Age.NEW, 0, 0.0)
+    for partition in PARTITIONS:
+        join.add(partition, records(partition, range(1, 9)), Age.NEW, 0, 0.0)
     assert join.expire({}, LATER).ids.tolist() == ["0"]
 
 
 def test_backlogs_of_different_connections_do_not_wait_for_each_other_for_ever():
-    join = Join(PIPELINE, PARTS, limit=5)
-    for part in (B, C):
-        join.add(part, records(part, range(10, 15), sent=2.0), Age.NEW, 0, 0.0)
+    join = SensorJoin(PIPELINE, PARTITIONS, limit=5)
+    for partition in (B, C):
+        join.add(partition, records(partition, range(10, 15), sent=2.0), Age.NEW, 0, 0.0)
     join.add(A, records(A, range(5), sent=1.0), Age.NEW, 0, 0.0)
     expired = set(join.expire({}, LATER).ids)
     assert expired

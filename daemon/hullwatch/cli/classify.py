@@ -31,7 +31,7 @@ def classify(name: PipelineName, files: Files, folder: StateFolder = None, setti
     from hullwatch.output.verdict_documents import documents
     from hullwatch.service.tuning import tune_for_scoring
     from hullwatch.store.threat_list_files import ThreatListFiles
-    from hullwatch.transport.file.file_transport import FileSink
+    from hullwatch.transport.file.sink import write_lines
 
     with opened(folder, pipeline) as state:
         model = state.models.load(pipeline)
@@ -42,7 +42,7 @@ def classify(name: PipelineName, files: Files, folder: StateFolder = None, setti
         batches = (engine.observe(chunk.batch, time.time()) for _, chunk in tally.read(pipeline, files) if chunk.batch)
         for batch, verdicts in one_ahead(model.classify, batches):
             decided = engine.process(batch, time.time(), verdicts)
-            FileSink(sys.stdout.buffer).publish((), documents(pipeline, model, decided))
+            write_lines(sys.stdout.buffer, documents(pipeline, model, decided))
             alerts += int(decided.alerts.sum())
             show(description=f"Classified {tally.records:,}")
     tell(f"{tally} Raised {counted(alerts, 'alert')}.")

@@ -23,7 +23,9 @@ from hullwatch.cli.options import (
 )
 from hullwatch.cli.reading import require
 from hullwatch.cli.terminal import LogFormat, start_logging
+from hullwatch.config.pipeline import Pipeline
 from hullwatch.errors import HullwatchError
+from hullwatch.store.daemon_status import Role
 
 log = logging.getLogger(__name__)
 
@@ -51,9 +53,9 @@ def run(
     topics: Topics = None,
     folder: StateFolder = None,
     role: Annotated[
-        Literal["all", "scorer", "trainer", "sensor", "fusion"],
+        Role,
         Option(envvar="HULLWATCH_ROLE", help="A part of the work. `sensor` is followed by the sensor's name."),
-    ] = "all",
+    ] = Role.ALL,
     start: Annotated[
         Literal["oldest", "now"], Option("--from", envvar="HULLWATCH_FROM", help="Where to start, the first time.")
     ] = "oldest",
@@ -81,27 +83,28 @@ def run(
     pipeline, existing = with_topics(pipeline_of(name, settings), topics)
     if not (follow or brokers) or (follow and brokers and brokers != os.environ.get("HULLWATCH_BROKERS")):
         raise HullwatchError("Give one source: --brokers HOSTS, or --follow FILE.")
-    if follow and (role != "all" or topics):
+    if follow and (role is not Role.ALL or topics):
         raise HullwatchError("--role and --topic need Kafka. With --follow, one process does all.")
     require(files := [*follow, *more] if follow else [])
-    place = address(listen) if listen else None
+    paths, place = list(map(Path, files)), address(listen) if listen else None
+    sensor, from_now = "" if follow else " ".join(more), start == "now"
+    _check_role(pipeline, role, sensor)
     from hullwatch.service import roles
+    from hullwatch.service.edge import builder as edge
     from hullwatch.service.health import serve
     from hullwatch.service.tuning import tune_for_scoring
 
-    part = roles.Role(role, "" if follow else " ".join(more))
-    part.check(pipeline)
     try:
         with opened(folder, pipeline, create=True) as state:
             state.lock()
-            if follow:
-                started = roles.on_files(
-                    pipeline, state, list(map(Path, files)), sys.stdout.buffer, from_now=start == "now"
-                )
+            if follow or not brokers:
+                started = roles.on_files(pipeline, state, paths, sys.stdout.fileno(), from_now=from_now)
+            elif role is Role.SENSOR:
+                started = edge.sensor_daemon(pipeline, state, brokers, sensor, existing=existing, from_now=from_now)
+            elif role is Role.FUSION:
+                started = edge.fusion_daemon(pipeline, state, brokers, from_now=from_now)
             else:
-                started = roles.on_kafka(
-                    pipeline, state, brokers or "", part, existing=existing, from_now=start == "now"
-                )
+                started = roles.on_kafka(pipeline, state, brokers, role, existing=existing, from_now=from_now)
             with started as daemon, serve(daemon.health, place):
                 tune_for_scoring()
                 daemon.run(stopping)
@@ -109,3 +112,16 @@ def run(
         log.error("%s", error)
         raise Exit(1) from None
     log.info("Stopped.")
+
+
+def _check_role(pipeline: Pipeline, role: Role, sensor: str) -> None:
+    if role in (Role.SENSOR, Role.FUSION) and not pipeline.records.joined:
+        raise HullwatchError(
+            f"--role {role}: the sensors of {pipeline.name} share one record. Use --role scorer at each site."
+        )
+    if role is Role.SENSOR and sensor not in pipeline.sensors:
+        raise HullwatchError(f"--role sensor NAME: name one of {', '.join(pipeline.sensors)}.")
+    if role is not Role.SENSOR and sensor:
+        raise HullwatchError(
+            f"Unexpected argument {sensor!r}. Only --role sensor takes a name, and files go with --follow."
+        )

@@ -5,6 +5,7 @@ from ipaddress import ip_network
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct, field
+from msgspec.structs import asdict
 
 Detail = Literal[
     "source_ip", "source_port", "source_bytes", "source_packets",
@@ -79,10 +80,38 @@ Count = Annotated[int, Meta(ge=1)]
 class Topics(Struct, frozen=True, forbid_unknown_fields=True):
     labels: str = ""
     verdicts: str = ""
+    incidents: str = ""
     rejects: str = ""
     models: str = ""
     connections: str = ""
     evidence: str = ""
+
+
+class KafkaClient(Struct, frozen=True, forbid_unknown_fields=True):
+    """Passed to kafka-python. Settings on which a promise rests, such as `acks` and auto-commit, are not among them."""
+
+    compression_type: Literal["none", "gzip", "snappy", "lz4", "zstd"] | None = None
+    enable_idempotence: bool | None = None
+    linger_ms: Annotated[int, Meta(ge=0)] | None = None
+    batch_size: Count | None = None
+    max_request_size: Count | None = None
+    max_in_flight_requests_per_connection: Count | None = None
+    fetch_max_bytes: Count | None = None
+    max_partition_fetch_bytes: Count | None = None
+    client_rack: str | None = None
+    session_timeout_ms: Count | None = None
+    heartbeat_interval_ms: Count | None = None
+    request_timeout_ms: Count | None = None
+    metadata_max_age_ms: Count | None = None
+    connections_max_idle_ms: Count | None = None
+
+    def options(self) -> dict[str, object]:
+        options = {name: value for name, value in asdict(self).items() if value is not None}
+        if self.compression_type == "none":
+            options["compression_type"] = None
+        if self.enable_idempotence is False:  # Or a retry could be overtaken, and reorder a model's chunks.
+            options.setdefault("max_in_flight_requests_per_connection", 1)
+        return options
 
 
 class Kafka(Struct, frozen=True, forbid_unknown_fields=True):
@@ -92,9 +121,14 @@ class Kafka(Struct, frozen=True, forbid_unknown_fields=True):
     ca_file: str | None = None
     cert_file: str | None = None
     key_file: str | None = None
-    mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] = "SCRAM-SHA-512"
+    mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER"] = "SCRAM-SHA-512"
     username: str | None = None
     password_file: str | None = None
+    token_url: Annotated[str, Meta(pattern=r"^(https://|http://(localhost|127\.0\.0\.1)(:\d+)?/)")] | None = None
+    """The client's secret is sent there, so plain HTTP is for this machine only."""
+    scope: str | None = None
+    extensions: dict[str, str] = {}
+    client: KafkaClient = KafkaClient()
 
 
 class Join(Struct, frozen=True, forbid_unknown_fields=True):

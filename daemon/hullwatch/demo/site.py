@@ -22,6 +22,7 @@ from hullwatch.transport.kafka.cluster import Cluster
 from hullwatch.transport.kafka.producer import Producer
 from hullwatch.transport.kafka.tail import KafkaTail
 from hullwatch.transport.kafka.topics import stream_topics, topics_for
+from hullwatch.transport.kafka.watch import TopicWatch
 
 SETTINGS = ("output.publish=all", "retrain.every=3", "baseline.connections=4000")
 
@@ -95,9 +96,10 @@ def _through_files(records: Path, verdicts: Path, stack: ExitStack) -> Ends:
 
 
 def _through_kafka(pipeline: Pipeline, cluster: Cluster, stack: ExitStack) -> Ends:
-    cluster.ensure(stream_topics(pipeline, ()) | topics_for(pipeline, ["verdicts"]))
+    topics = stream_topics(pipeline, ()) | topics_for(pipeline, ["verdicts"])
+    watch = stack.enter_context(closing(TopicWatch(cluster, topics)))
     producer, (topic,) = stack.enter_context(closing(Producer(cluster))), pipeline.streams.values()
-    tail = stack.enter_context(closing(KafkaTail(cluster, {"verdicts": pipeline.topic("verdicts")}, lambda part: None)))
+    tail = stack.enter_context(closing(KafkaTail(watch, {"verdicts": pipeline.topic("verdicts")}, lambda *_: 0)))
 
     def send(lines: Sequence[bytes]) -> None:
         producer.send(topic, [None] * len(lines), lines)

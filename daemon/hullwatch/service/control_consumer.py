@@ -1,7 +1,7 @@
 """The topics beside the sensors': labels for everyone, models for scorers, and connections for the trainer."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Sequence
 
 from hullwatch.config.pipeline import Pipeline
 from hullwatch.data.label import Label, labels_in
@@ -10,13 +10,14 @@ from hullwatch.model.model_file import load
 from hullwatch.model.overrides import Overrides
 from hullwatch.service.forwarding import receive
 from hullwatch.service.label_matcher import LabelMatcher, TrainerClient, store_labels
-from hullwatch.service.metrics import BAD_LABEL, BAD_PARCEL, Metrics
+from hullwatch.service.metrics import BAD_FORWARD, BAD_LABEL, Metrics
 from hullwatch.service.serving import Serving
+from hullwatch.store.positions import Offsets, TopicPositions
 from hullwatch.store.state import State
 from hullwatch.transport.interfaces import Delivery, Partition, Sink
-from hullwatch.transport.kafka.chunking import Assembly
-from hullwatch.transport.kafka.cluster import Cluster
+from hullwatch.transport.kafka.chunking import Reassembler
 from hullwatch.transport.kafka.tail import KafkaTail
+from hullwatch.transport.kafka.watch import TopicWatch
 
 log = logging.getLogger(__name__)
 
@@ -26,50 +27,49 @@ class ControlConsumer:
         self,
         pipeline: Pipeline,
         state: State,
-        cluster: Cluster,
-        topic_ids: Mapping[str, str],
+        watch: TopicWatch,
+        purposes: Collection[str],
         serving: Serving,
-        archive: LabelMatcher,
-        outbox: TrainerClient,
+        matcher: LabelMatcher,
+        trainer: TrainerClient,
         sink: Sink,
         metrics: Metrics,
     ) -> None:
-        """Reads the topics whose purposes `topic_ids` has: some of labels, models and connections."""
-        self._pipeline, self._state, self._ids, self._serving = pipeline, state, topic_ids, serving
-        self._archive, self._outbox, self._sink, self._metrics = archive, outbox, sink, metrics
-        self._trains = "connections" in topic_ids
-        self._assembly, self._parcels = Assembly(), dict[str, bytes]()
-        self._models_read, self._served = 0, b""
+        """Reads the topics of some of the purposes labels, models and connections."""
+        self._pipeline, self._state, self._serving = pipeline, state, serving
+        self._matcher, self._trainer, self._sink, self._metrics = matcher, trainer, sink, metrics
+        self._trains = "connections" in purposes
+        self._databases = {"labels": state.db, "connections": state.recent_db}
+        """Where each topic's messages take effect. Its offsets are stored there, in the same transaction."""
+        self._positions = {purpose: TopicPositions(db) for purpose, db in self._databases.items()}
+        self._reassembler, self._payloads, self._served = Reassembler(), dict[str, bytes](), b""
         self.labels_until = 0.0
         """When the last label so far was sent."""
-        self.tail = KafkaTail(cluster, {purpose: pipeline.topic(purpose) for purpose in topic_ids}, self._offset)
-        self.starting = "models" in topic_ids
+        self.tail = KafkaTail(watch, {purpose: pipeline.topic(purpose) for purpose in purposes}, self._offset)
+        self.starting = "models" in purposes
         """Whether the current model may still lie ahead in its topic."""
 
     def step(self, timeout: float) -> bool:
+        """Returns whether more may be waiting."""
         deliveries = self.tail.poll(timeout)
         for delivery in deliveries:
-            if delivery.part.stream == "models":
-                self._take_pieces(delivery)
+            if (purpose := delivery.stream) == "models":
+                self._take_chunks(delivery)
                 continue
-            if delivery.part.stream == "connections":
-                self._take_connections(delivery)
-            # The offset is stored with the labels, in one transaction. No crash can lose one or count it twice.
-            with self._state.db.transaction():
-                if delivery.part.stream == "labels":
-                    self._take_labels(delivery)
-                self._state.db.set_mark(self._mark(delivery.part), delivery.offsets[-1] + 1)
+            with self._databases[purpose].transaction():
+                (self._take_labels if purpose == "labels" else self._take_connections)(delivery)
+                topic_id, offsets = self.tail.topic_id(purpose), Offsets.at(int(delivery.offsets[-1]) + 1)
+                self._positions[purpose].put(delivery.origin, topic_id, delivery.partition.number, offsets)
         self.starting = self.starting and not self.tail.has_read("models")
-        if self._parcels and not self.starting:
-            self._open_parcels()
+        if self._payloads and not self.starting:
+            self._serve_payloads()
         return bool(deliveries)
 
-    def _mark(self, part: Partition) -> str:
-        """By the topic's id, since offsets mean nothing in another topic of the same name."""
-        return f"offset {self._pipeline.topic(part.stream)} {self._ids[part.stream]} {part.number}"
-
-    def _offset(self, part: Partition) -> int | None:
-        return self._models_read if part.stream == "models" else self._state.db.mark(self._mark(part))
+    def _offset(self, partition: Partition, topic_id: str) -> int:
+        purpose, number = partition
+        positions = self._positions.get(purpose)
+        stored = positions.get(self._pipeline.topic(purpose), topic_id, number) if positions else None
+        return stored.resume if stored else 0
 
     def _take_labels(self, delivery: Delivery) -> None:
         labels: list[Label] = []
@@ -85,7 +85,7 @@ class ControlConsumer:
                 else:
                     faults.append((place, label))
         refused = store_labels(self._state, self._pipeline, labels)
-        self.labels_until = delivery.sent[-1]
+        self.labels_until = float(delivery.sent[-1])
         # Every scorer sees the same faults. The trainer alone reports them.
         if (faults := faults + [(places[index], why) for index, why in refused.items()]) and self._trains:
             self._reject(delivery, BAD_LABEL, faults)
@@ -93,27 +93,26 @@ class ControlConsumer:
     def _take_connections(self, delivery: Delivery) -> None:
         for place, (key, value) in enumerate(zip(delivery.keys, delivery.values, strict=True)):
             try:
-                receive(self._pipeline, key, value, self._archive, self._outbox)
+                receive(self._pipeline, key, value, self._matcher, self._trainer)
             except HullwatchError as error:
-                self._reject(delivery, BAD_PARCEL, [(place, str(error))])
+                self._reject(delivery, BAD_FORWARD, [(place, str(error))])
 
-    def _take_pieces(self, delivery: Delivery) -> None:
+    def _take_chunks(self, delivery: Delivery) -> None:
         for key, value in zip(delivery.keys, delivery.values, strict=True):
             try:
-                if parcel := self._assembly.add(key, value):
-                    self._parcels[parcel[0]] = parcel[1]
+                if payload := self._reassembler.add(key, value):
+                    self._payloads[payload[0]] = payload[1]
             except ValueError as error:
                 self._damaged(error)
-        self._models_read = delivery.offsets[-1] + 1
 
-    def _open_parcels(self) -> None:
-        parcels, self._parcels = self._parcels, {}
+    def _serve_payloads(self) -> None:
+        payloads, self._payloads = self._payloads, {}
         try:
-            if (data := parcels.get("model", self._served)) != self._served:
+            if (data := payloads.get("model", self._served)) != self._served:
                 self._serving.swap(load(data, self._pipeline).with_settings(self._pipeline))
                 self._served = data
-            if "corrections" in parcels and self._pipeline.retrain.corrections:
-                self._serving.engine.overrides = Overrides.load(parcels["corrections"])
+            if "corrections" in payloads and self._pipeline.retrain.corrections:
+                self._serving.engine.overrides = Overrides.load(payloads["corrections"])
         except HullwatchError as error:
             self._damaged(error)
 

@@ -1,116 +1,173 @@
-"""The daemon's loop. Which parts it has depends on its role."""
+"""The daemon's loop, and its checkpoint. Which parts it has depends on its role."""
 
 import logging
-from dataclasses import dataclass
+import time
+from contextlib import closing, suppress
+from dataclasses import dataclass, field
 from threading import Event
+from typing import TYPE_CHECKING
 
+from hullwatch.errors import HullwatchError, explained
 from hullwatch.service.control_consumer import ControlConsumer
 from hullwatch.service.forwarding import Forwarder
-from hullwatch.service.health import Health
+from hullwatch.service.health import Health, Trouble
 from hullwatch.service.label_matcher import LabelMatcher
 from hullwatch.service.pace import Every
 from hullwatch.service.scorer import Scorer
 from hullwatch.service.serving import Serving
-from hullwatch.service.trainer import Trainer
 from hullwatch.service.tuning import Sweeper
+from hullwatch.store.daemon_status import DaemonStatus, Role, StatusWriter
 from hullwatch.store.label_log import MAX_UNMATCHED
+from hullwatch.store.state import State
 from hullwatch.transport.interfaces import Sink
+from hullwatch.transport.kafka.group import TrainerLock
+from hullwatch.transport.kafka.model_topic import ModelPublisher
+from hullwatch.transport.kafka.watch import TopicWatch
+
+if TYPE_CHECKING:
+    from hullwatch.service.trainer import Trainer
 
 POLL_SECONDS = 0.3
 CHORE_SECONDS = 0.1
 CHECKPOINT_SECONDS = 1.0
+STATUS_SECONDS = 1.0
 MOST_IN_FLIGHT = 50_000
-LAST_CHANCES = 5
+STOP_SECONDS = 5
+"""How long a daemon that is told to stop waits for a sink that takes nothing."""
 
 log = logging.getLogger(__name__)
 
 
+class UndeliveredError(Exception):
+    """The daemon must stop before its sink has delivered everything."""
+
+
 @dataclass(frozen=True)
+class KafkaParts:
+    """What a daemon has on Kafka, and not on followed files."""
+
+    watch: TopicWatch
+    control: ControlConsumer
+    forwarder: Forwarder | None = None
+    models: ModelPublisher | None = None
+    trainer_lock: TrainerLock | None = None
+
+
+@dataclass
 class Daemon:
+    role: Role
+    state: State
     serving: Serving
-    archive: LabelMatcher
+    matcher: LabelMatcher
     sink: Sink
     health: Health
     scorer: Scorer | None
-    trainer: Trainer | None
-    link: ControlConsumer | None
-    forwarder: Forwarder | None
+    trainer: "Trainer | None"
+    kafka: KafkaParts | None = None
+    _started: float = field(default_factory=time.time, init=False)
+    _status_due: Every = field(default_factory=lambda: Every(STATUS_SECONDS), init=False)
+    _status: StatusWriter = field(init=False)
 
     def run(self, stopping: Event) -> None:
+        with closing(StatusWriter(self.state.path)) as self._status:
+            try:
+                with explained(self.state.path):
+                    self._loop(stopping)
+            except UndeliveredError:
+                log.warning("Stopping with verdicts undelivered. Their records will be read again.")
+            except HullwatchError as error:
+                with suppress(OSError):  # The error may be that the disk is full.
+                    self._write_status(str(error))
+                raise
+            self._write_status(None)
+
+    def _loop(self, stopping: Event) -> None:
         chores, checkpoints, busy = Every(CHORE_SECONDS), Every(CHECKPOINT_SECONDS), False
         sweeper = Sweeper()
+        self._report(Trouble("starting"))
         while not stopping.is_set():
             sweeper.step()
-            scorer = None if self.link and self.link.starting else self.scorer
+            scorer = None if self.kafka and self.kafka.control.starting else self.scorer
             if scorer:
                 scorer.step(0.01 if busy else POLL_SECONDS)
             if busy or not scorer or chores.due():
                 busy = self._chores(0 if scorer or busy else POLL_SECONDS)
                 self._report(self._trouble())
-            if checkpoints.due() or self.sink.backlog() > MOST_IN_FLIGHT:
+            if not (scorer and scorer.holds_back) and (checkpoints.due() or self.sink.backlog() > MOST_IN_FLIGHT):
                 self._checkpoint(stopping)
-        self.health.beat("stopping")
-        if self.scorer:
-            self.scorer.finish(at_once=True)
+        self.health.beat(Trouble("stopping"))
         self._checkpoint(stopping)
 
     def _chores(self, timeout: float) -> bool:
         """All but scoring. Returns whether more may be waiting."""
         busy = False
-        if self.link:
-            self.link.tail.pause("labels", self._labels_run_ahead(self.link))
-            busy = self.link.step(timeout)
-        busy |= self.archive.step()
+        if kafka := self.kafka:
+            kafka.control.tail.pause("labels", self._labels_run_ahead(kafka.control))
+            busy = kafka.control.step(timeout)
+            if kafka.trainer_lock and kafka.models:
+                kafka.trainer_lock.check()
+                kafka.models.step()
+        busy |= self.matcher.step()
         if self.trainer:
             self.trainer.step()
         return busy
 
     def _checkpoint(self, stopping: Event) -> None:
-        """This order is what makes a crash at any point harmless.
+        """This order makes every record take effect exactly once, wherever a crash comes.
 
-        1. Verdicts are delivered, so a connection that is remembered has had its verdict.
-        2. Connections are remembered, so a label can find every connection that will not be read again.
-        3. Offsets are committed.
+        1. Verdicts and incidents are delivered. After a crash they may be published again, but never not at all.
+        2. One transaction stores the connections, the engine's state and the input positions. A restart resumes there.
+        3. The positions are committed to the consumer group, for a scorer that takes over and for lag monitors.
         """
-        if not self._delivered(stopping):
-            return
-        if self.forwarder:
-            self.forwarder.checkpoint()
         if self.scorer:
-            self.scorer.remember()
-            if self._delivered(stopping):  # Remembering forwards alerts to a trainer elsewhere.
-                self.scorer.commit()
+            self.scorer.flush()
+        self._await_delivery(stopping)
+        if self.kafka and self.kafka.forwarder:
+            self.kafka.forwarder.checkpoint()
+        if self.scorer and not self.scorer.holds_back:
+            with self.state.recent_db.transaction():
+                self.scorer.save()
+                self._await_delivery(stopping)  # Saving forwards alerts to a trainer elsewhere.
+            self.scorer.intake.source.commit()
 
-    def _delivered(self, stopping: Event) -> bool:
-        """While the broker is away this waits, so that lag grows in Kafka and memory does not."""
-        chances = LAST_CHANCES
+    def _await_delivery(self, stopping: Event) -> None:
+        """While the sink takes nothing this waits, so that lag grows at the source and memory does not."""
+        backlog, stalled_seconds, stopping_seconds = self.sink.backlog(), 0, 0
         while not self.sink.delivered(1.0):
-            self._report("Kafka does not acknowledge verdicts")
-            if (chances := chances - stopping.is_set()) == 0:
-                log.warning("Stopping with verdicts undelivered. Their records will be read again.")
-                return False
-        return True
+            before, backlog = backlog, self.sink.backlog()
+            stalled_seconds = stalled_seconds + 1 if backlog == before else 0
+            stopping_seconds += stopping.is_set()
+            if min(stalled_seconds, stopping_seconds) >= STOP_SECONDS:
+                raise UndeliveredError
+            self._report(Trouble(self.sink.stall, is_fault=True) if stalled_seconds > 1 else self._trouble())
 
-    def _labels_run_ahead(self, link: ControlConsumer) -> bool:
+    def _labels_run_ahead(self, control: ControlConsumer) -> bool:
         """In a backlog, labels must not get so far ahead of their records that they are given up."""
         return (
             self.scorer is not None
-            and len(self.archive.unmatched) > MAX_UNMATCHED // 2
+            and len(self.matcher.unmatched) > MAX_UNMATCHED // 2
             and any(self.scorer.intake.source.lag.values())
-            and link.labels_until > self.scorer.read_until + 1
+            and control.labels_until > self.scorer.read_until + 1
         )
 
-    def _trouble(self) -> str | None:
+    def _trouble(self) -> Trouble | None:
+        if fault := (self.kafka and self.kafka.watch.trouble()) or (self.scorer and self.scorer.inputs.trouble()):
+            return Trouble(fault, is_fault=True)
         if self.scorer is None:
-            return self.link.tail.trouble() if self.link else None
+            return None
         if self.serving.model is None:
-            return (self.trainer and self.trainer.learning()) or "waiting for the trainer's first model"
-        return self.scorer.intake.source.trouble()
+            return Trouble((self.trainer and self.trainer.learning()) or "waiting for the trainer's first model")
+        waiting = self.scorer.intake.source.trouble() or self.scorer.inputs.first_read()
+        return Trouble(waiting) if waiting else None
 
-    def _report(self, trouble: str | None) -> None:
-        before = self.health.unready()
-        if trouble != before and "Kafka" in (trouble or ""):
-            log.warning("%s. Waiting for it.", trouble)
-        elif before and not trouble:
-            log.info("Ready.")
+    def _report(self, trouble: Trouble | None) -> None:
         self.health.beat(trouble)
+        if self._status_due.due():
+            if self.scorer:
+                self.scorer.inputs.measure()
+            self._write_status(trouble.text if trouble else None)
+
+    def _write_status(self, trouble: str | None) -> None:
+        brokers, model = self.kafka.watch.cluster.brokers if self.kafka else None, self.serving.model
+        inputs, version = self.scorer.inputs.status() if self.scorer else (), model.version if model else None
+        self._status.write(DaemonStatus(self.role, brokers, self._started, time.time(), inputs, version, trouble))

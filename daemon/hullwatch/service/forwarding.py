@@ -1,6 +1,7 @@
 """Connections on their way from a scorer to a trainer in another process: both ends."""
 
 from collections.abc import Iterator, Sequence
+from enum import Enum
 
 from hullwatch.config.pipeline import Pipeline
 from hullwatch.data.batch import Batch
@@ -16,6 +17,15 @@ from hullwatch.transport.kafka.producer import Producer
 MESSAGE_BYTES = 1 << 19
 
 
+class Forwarded(bytes, Enum):
+    """What a message on the connections topic holds, as its key says."""
+
+    LABELLED = b"labelled"
+    ALERTS = b"alerts"
+    UNSCORED = b"undecided"
+    SAMPLE = b"sample"
+
+
 class Forwarder:
     refreshing = False
 
@@ -23,22 +33,22 @@ class Forwarder:
         self._pipeline, self._producer, self._labels, self._samples = pipeline, producer, labels, samples
         self._forwarded: list[str] = []
 
-    def labelled(self, decided: ScoredBatch) -> None:
-        self._send(b"labelled", decided)
-        self._forwarded += decided.batch.ids.tolist()
+    def labelled(self, scored: ScoredBatch) -> None:
+        self._send(Forwarded.LABELLED, scored)
+        self._forwarded += scored.batch.ids.tolist()
 
-    def alerts(self, decided: ScoredBatch) -> None:
-        self._send(b"alerts", decided)
+    def alerts(self, scored: ScoredBatch) -> None:
+        self._send(Forwarded.ALERTS, scored)
 
     def observe(self, batch: Batch, *, has_model: bool) -> int:
         """The trainer gets every connection for its first model, and afterwards a sample."""
         if self._samples and not has_model:
-            self._send(b"undecided", batch)
+            self._send(Forwarded.UNSCORED, batch)
         return len(batch)
 
-    def sample(self, decided: ScoredBatch) -> None:
+    def sample(self, scored: ScoredBatch) -> None:
         if self._samples:
-            self._send(b"sample", decided)
+            self._send(Forwarded.SAMPLE, scored)
 
     def signatures(self, labels: Sequence[Label]) -> None:
         send_labels(self._pipeline, self._producer, labels)
@@ -49,9 +59,9 @@ class Forwarder:
             self._labels.drop_unmatched(self._forwarded)
             self._forwarded = []
 
-    def _send(self, kind: bytes, rows: Batch | ScoredBatch) -> None:
+    def _send(self, kind: Forwarded, rows: Batch | ScoredBatch) -> None:
         messages = list(_packed(rows))
-        self._producer.send(self._pipeline.topic("connections"), [kind] * len(messages), messages)
+        self._producer.send(self._pipeline.topic("connections"), [kind.value] * len(messages), messages)
 
 
 def _packed(rows: Batch | ScoredBatch) -> Iterator[bytes]:
@@ -64,22 +74,25 @@ def _packed(rows: Batch | ScoredBatch) -> Iterator[bytes]:
             yield from _packed(rows.take(slice(start, start + step)))
 
 
-def receive(pipeline: Pipeline, kind: bytes | None, data: bytes, archive: LabelMatcher, trainer: TrainerClient) -> None:
+def receive(pipeline: Pipeline, kind: bytes | None, data: bytes, matcher: LabelMatcher, trainer: TrainerClient) -> None:
     try:
-        rows = unpack_batch(data) if kind == b"undecided" else unpack(data)
+        rows = unpack_batch(data) if kind == Forwarded.UNSCORED else unpack(data)
     except ValueError as error:
         raise HullwatchError(f"Not a scorer's message: {error}.") from None
     batch = rows if isinstance(rows, Batch) else rows.batch
     widths = (len(pipeline.numbers), len(pipeline.categories), len(pipeline.sensors))
     if [a.shape for a in (batch.numbers, batch.categories.codes, batch.reported)] != [(len(batch), n) for n in widths]:
         raise HullwatchError("A scorer sent other features than the trainer has. Give both the same pipeline.")
-    while kind in (b"undecided", b"sample") and len(batch):
-        batch = batch.take(slice(trainer.observe(batch, has_model=kind == b"sample"), None))
+    unseen = batch if kind in (Forwarded.UNSCORED, Forwarded.SAMPLE) else None
+    while unseen:
+        unseen = unseen.take(slice(trainer.observe(unseen, has_model=kind == Forwarded.SAMPLE), None))
     if isinstance(rows, Batch):
         return
-    if kind == b"sample":
+    if kind == Forwarded.SAMPLE:
         trainer.sample(rows)
-    elif kind == b"alerts":
-        archive.remember(rows)
+    elif kind == Forwarded.ALERTS:
+        # A scorer that was killed before its checkpoint forwards the same alerts again.
+        if new := rows.take(~matcher.holds(batch.ids)):
+            matcher.remember(new)
     else:
-        archive.found(rows)
+        matcher.found(rows)

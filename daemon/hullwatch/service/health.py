@@ -5,6 +5,7 @@ import socket
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from threading import Thread
@@ -13,11 +14,22 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
 from hullwatch.errors import HullwatchError
 from hullwatch.service.metrics import Metrics
+from hullwatch.service.pace import Every
+from hullwatch.store.daemon_status import STUCK_SECONDS
 
 DEFAULT_ADDRESS = ("127.0.0.1", 9477)
-STUCK_SECONDS = 60
+GRACE_SECONDS = 1.0
+"""A fault that passes sooner is not logged."""
+REMINDER_SECONDS = 300
 
 log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Trouble:
+    text: str
+    is_fault: bool = False
+    """Whether to warn of it. Starting and learning a baseline are no faults."""
 
 
 class Health:
@@ -25,19 +37,31 @@ class Health:
 
     def __init__(self, metrics: Metrics) -> None:
         self.metrics = metrics
-        self.beat("starting")
+        self._beat = time.monotonic()
+        self._trouble: Trouble | None = Trouble("starting")
+        self._fault_since: float | None = None
+        self._reminder = Every(REMINDER_SECONDS)
         metrics.ready.set_function(lambda: self.unready() is None)
 
-    def beat(self, trouble: str | None) -> None:
-        self._beat, self._trouble = time.monotonic(), trouble
+    def beat(self, trouble: Trouble | None) -> None:
+        self._beat = time.monotonic()
+        if self._trouble and not trouble:
+            log.info("Ready.")
+        if not (trouble and trouble.is_fault):
+            self._fault_since = None
+        elif self._fault_since is None:
+            self._fault_since = self._beat
+            self._reminder.postpone(GRACE_SECONDS)
+        elif self._reminder.due():
+            log.warning("Not ready: %s.", trouble.text)
+        self._trouble = trouble
 
     def stuck(self) -> str | None:
-        return (
-            f"the loop has not turned for {STUCK_SECONDS} s" if time.monotonic() - self._beat > STUCK_SECONDS else None
-        )
+        return f"the loop has not run for {STUCK_SECONDS} s" if time.monotonic() - self._beat > STUCK_SECONDS else None
 
     def unready(self) -> str | None:
-        return self.stuck() or self._trouble
+        trouble = self._trouble
+        return self.stuck() or (trouble.text if trouble else None)
 
 
 @contextmanager

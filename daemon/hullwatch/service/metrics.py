@@ -7,11 +7,13 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, ProcessCollecto
 from prometheus_client.core import HistogramMetricFamily
 from prometheus_client.registry import Collector
 
+from hullwatch.config.pipeline import NORMAL, UNKNOWN
 from hullwatch.data.arrays import Floats
 from hullwatch.formats.decoded import REASONS
 
 BAD_LABEL = "bad_label"
-BAD_PARCEL = "bad_parcel"
+BAD_FORWARD = "bad_parcel"
+"""A scorer's message that the trainer cannot read."""
 
 disable_created_metrics()  # type: ignore[no-untyped-call]
 
@@ -48,10 +50,10 @@ class Metrics:
 
         self.records = counter("records", "Records read, by sensor or site.", "sensor", streams)
         self.rejects = counter(
-            "rejects", "Records and labels that were refused.", "reason", (*REASONS, BAD_LABEL, BAD_PARCEL)
+            "rejects", "Records and labels that were refused.", "reason", (*REASONS, BAD_LABEL, BAD_FORWARD)
         )
         self.passed_over = counter("passed_over", "Records of other kinds, such as DNS logs.")
-        self.late = counter("late_records", "Records that came twice, or after their connection was decided.")
+        self.late = counter("late_records", "Records that came twice, or after their connection was scored.")
         self.lost = counter("lost_messages", "Messages that retention deleted before they were read.")
         self.lag = gauge("lag_messages", "Messages not yet read.", "sensor", streams)
         self.joining = gauge("joining_connections", "Connections that wait for a sensor.")
@@ -61,10 +63,11 @@ class Metrics:
         self.last_progress = gauge(
             "last_progress_timestamp_seconds", "When work was last committed, or none was waiting."
         )
+        self.unusable = gauge("unusable_input", "1 while an input brings only what `seen` names.", "sensor seen")
         self.ready = gauge("ready", "1 if /readyz says so.")
 
-        self.verdicts = counter("verdicts", "Connections decided.", "class", classes)
-        self.partial = counter("partial_verdicts", "Connections decided without every sensor.")
+        self.verdicts = counter("verdicts", "Connections scored.", "class", (NORMAL, UNKNOWN, *classes))
+        self.partial = counter("partial_verdicts", "Connections scored without every sensor.")
         self.novel = counter("novel_verdicts", "Connections unlike any normal traffic.")
         self.corrected = counter("corrected_verdicts", "Verdicts that a label changed before a retrain.")
         self.suppressed = counter("suppressed_alerts", "Alerts that a suppression rule silenced.")

@@ -3,9 +3,11 @@
 import logging
 import pickle
 import time
+from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+from math import ceil
 from threading import Lock
 
 from hullwatch.data.arrays import id_column
@@ -18,74 +20,89 @@ from hullwatch.service.tuning import tune_for_scoring
 
 LARGE = 1000
 """A batch this large means that records come about as fast as one core can take them."""
-PIECE = 2500
+SLICE = 2500
 """The verdicts of so many connections fit the socket's buffer."""
-PATIENCE_SECONDS = 10
+TIMEOUT_SECONDS = 10
 IDLE_SECONDS = 60
 
 log = logging.getLogger(__name__)
 
 
-class ScoringWorker:
-    def __init__(self) -> None:
-        self._line: _Line | None = None
-        self._pieces: dict[int, list[tuple[Batch, Future[Verdicts]]]] = {}
-        """Of each batch that was handed over, by the batch's identity."""
-        self._used = self._resting_until = 0.0
+@dataclass(frozen=True)
+class PendingBatch:
+    """A batch that waits to be scored, with the model that served when it was read."""
 
-    def start(self, model: Model, batch: Batch) -> None:
-        """Hand a batch over, if that is worth it. `classify` must follow."""
-        if len(batch) < LARGE or time.monotonic() < self._resting_until:
-            return
-        self._line, self._used = self._line or _Line(), time.monotonic()
-        if self._line.greeting.done():
-            features = replace(batch, ids=id_column([""] * len(batch)), flows=Flows.of(len(batch)))
-            size = -(-len(batch) // -(-len(batch) // PIECE))
-            pieces = (features.take(slice(first, first + size)) for first in range(0, len(batch), size))
-            self._pieces[id(batch)] = [(piece, self._line.ask(model, piece)) for piece in pieces]
+    model: Model
+    batch: Batch
+    slices: Sequence[tuple[Batch, Future[Verdicts]]] = ()
+    """What the worker was asked to classify, with its answers."""
+    worker: "ScoringWorker | None" = None
+    submitted: float = field(default_factory=time.monotonic)
 
-    def works_on(self, batch: Batch) -> bool:
-        """Whether its verdicts are on their way. A process that has been silent for long is not waited for."""
-        if self._line is None or time.monotonic() - self._used > PATIENCE_SECONDS:
-            return False
-        return not all(answer.done() for _, answer in self._pieces.get(id(batch), ()))
+    def __len__(self) -> int:
+        return len(self.batch)
 
-    def classify(self, model: Model, batch: Batch) -> Verdicts:
-        """What the other process has not begun, or cannot end, is classified here, from the back."""
-        if id(batch) not in self._pieces:
-            return model.classify(batch)
-        parts = [self._fetch(answer) or model.classify(piece) for piece, answer in self._pieces.pop(id(batch))[::-1]]
+    def ready(self) -> bool:
+        """Whether there is no point in waiting longer for the worker."""
+        return all(answer.done() for _, answer in self.slices) or time.monotonic() - self.submitted > TIMEOUT_SECONDS
+
+    def verdicts(self) -> Verdicts | None:
+        """None if the worker was not asked. What it has not begun, or cannot end, is classified here, from the back."""
+        if self.worker is None:
+            return None
+        parts = [self.worker.result(answer) or self.model.classify(rows) for rows, answer in reversed(self.slices)]
         return Verdicts.concatenate(parts[::-1])
 
-    def rest(self) -> None:
+
+class ScoringWorker:
+    def __init__(self) -> None:
+        self._process: WorkerProcess | None = None
+        self._used = self._disabled_until = 0.0
+
+    def submit(self, model: Model, batch: Batch) -> PendingBatch:
+        """Hand a batch over, if that is worth it."""
+        if len(batch) < LARGE or time.monotonic() < self._disabled_until:
+            return PendingBatch(model, batch)
+        process = self._process = self._process or WorkerProcess()
+        self._used = time.monotonic()
+        if not process.started.done():
+            return PendingBatch(model, batch)
+        features = replace(batch, ids=id_column([""] * len(batch)), flows=Flows.of(len(batch)))
+        size = ceil(len(batch) / ceil(len(batch) / SLICE))
+        slices = (features.take(slice(first, first + size)) for first in range(0, len(batch), size))
+        return PendingBatch(model, batch, [(rows, process.classify(model, rows)) for rows in slices], self)
+
+    def result(self, answer: Future[Verdicts]) -> Verdicts | None:
+        """None if the process had not begun, or has failed."""
+        try:
+            return None if answer.cancel() else answer.result(TIMEOUT_SECONDS)
+        except GONE:  # A time-out is an OSError too.
+            if ending := self.close():
+                log.warning("The second scoring process %s. Scoring goes on in one.", ending)
+                self._disabled_until = time.monotonic() + IDLE_SECONDS
+            return None
+
+    def close_if_idle(self) -> None:
         if time.monotonic() - self._used > IDLE_SECONDS:
             self.close()
 
     def close(self) -> str | None:
-        line, self._line = self._line, None
-        return line.end() if line else None
-
-    def _fetch(self, answer: Future[Verdicts]) -> Verdicts | None:
-        try:
-            return None if answer.cancel() else answer.result(PATIENCE_SECONDS)
-        except GONE:  # A time-out is an OSError too.
-            if ending := self.close():
-                log.warning("The second scoring process %s. Scoring goes on in one.", ending)
-                self._resting_until = time.monotonic() + IDLE_SECONDS
-            return None
+        """Returns how the process ended, if there was one."""
+        process, self._process = self._process, None
+        return process.end() if process else None
 
 
-class _Line:
-    """The process, and two threads that talk to it. One has the next piece ready while the other awaits an answer."""
+class WorkerProcess:
+    """The process, and two threads that talk to it. One has the next slice ready while the other awaits an answer."""
 
     def __init__(self) -> None:
         self._child, self._threads = Child(__name__), ThreadPoolExecutor(2)
         self._sending, self._receiving = Lock(), Lock()
         self._model: Model | None = None
         self._pickled = self._sent = b""
-        self.greeting = self._threads.submit(self._child.channel.recv)
+        self.started = self._threads.submit(self._child.channel.recv)
 
-    def ask(self, model: Model, batch: Batch) -> Future[Verdicts]:
+    def classify(self, model: Model, batch: Batch) -> Future[Verdicts]:
         if model is not self._model:  # In the caller's thread, because using a model fills its caches.
             self._model, self._pickled = model, pickle.dumps(model)
         return self._threads.submit(self._exchange, self._pickled, batch)
@@ -107,7 +124,7 @@ class _Line:
         return verdicts
 
 
-def assist() -> None:
+def serve_daemon() -> None:
     daemon = parent()
     tune_for_scoring()
     with suppress(*GONE):
@@ -120,4 +137,4 @@ def assist() -> None:
 
 
 if __name__ == "__main__":
-    assist()
+    serve_daemon()

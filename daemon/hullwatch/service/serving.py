@@ -1,15 +1,11 @@
 """The model in service. A swap replaces one reference, between two batches."""
 
 import logging
-import time
 
 from hullwatch.config.pipeline import Pipeline
-from hullwatch.data.batch import Batch
-from hullwatch.data.scored_batch import ScoredBatch
 from hullwatch.engine import Engine
 from hullwatch.model.model import Model
 from hullwatch.service.metrics import Metrics
-from hullwatch.service.scoring_worker import ScoringWorker
 
 log = logging.getLogger(__name__)
 
@@ -17,15 +13,11 @@ log = logging.getLogger(__name__)
 class Serving:
     def __init__(self, pipeline: Pipeline, metrics: Metrics) -> None:
         self.engine = Engine(pipeline)
-        self.assistant = ScoringWorker()
         self._metrics = metrics
 
     @property
     def model(self) -> Model | None:
         return self.engine.model
-
-    def score(self, model: Model, batch: Batch) -> ScoredBatch:
-        return self.engine.process(batch, time.time(), self.assistant.classify(model, batch))
 
     def swap(self, model: Model) -> None:
         metrics, summary = self._metrics, model.summary

@@ -14,6 +14,7 @@ from hullwatch.learning.traffic_sample import TrafficSample
 from hullwatch.store.database import AMONG, Database, among
 from hullwatch.store.label_log import LabelLog
 from hullwatch.store.packing import pack, unpack, unpack_batch
+from hullwatch.store.positions import Offsets, TopicPositions
 from hullwatch.store.sample_store import SampleStore
 
 UPGRADED = "upgraded.from.format.1"
@@ -26,6 +27,7 @@ def from_format_1(db: Database, recent_db: Database) -> None:
         return
     marks = dict(db.execute("SELECT name, value FROM marks").fetchall())
     _move_sample(db, recent_db, marks)
+    _move_offsets(db, recent_db, marks)
     db.execute("CREATE TABLE IF NOT EXISTS label_revisions (latest INTEGER NOT NULL, outdated INTEGER NOT NULL)")
     db.execute("CREATE TABLE IF NOT EXISTS settings (pipeline BLOB NOT NULL)")
     latest, fact = marks.get("revision", 0) + 1, "json_extract(CAST(version AS TEXT), '$.{}')".format
@@ -46,6 +48,7 @@ def from_format_1(db: Database, recent_db: Database) -> None:
             ALTER TABLE records ADD destination_port REAL;
             ALTER TABLE records ADD revision INTEGER NOT NULL DEFAULT {latest};
             DELETE FROM marks WHERE name IN ('revision', 'vouched', 'classes', 'current', 'relearn', 'features')
+                OR name GLOB 'offset *'
         """.split(";"):
             db.execute(statement)
         if "features" in marks:
@@ -107,3 +110,12 @@ def _move_sample(db: Database, recent_db: Database, marks: dict[str, int]) -> No
         sample = TrafficSample(BaselineSample.begun(Period(rows, YOUTH_SECONDS, first=True)), rows, [])
         sample.seconds, sample.first = YOUTH_SECONDS, bool(marks.get("relearn") or not marks.get("current"))
         samples.save(sample)
+
+
+def _move_offsets(db: Database, recent_db: Database, marks: dict[str, int]) -> None:
+    """A mark does not say whether it is the labels topic's or the connections topic's, so both databases get it."""
+    for name, offset in marks.items():
+        if name.startswith("offset "):
+            _, topic, topic_id, partition = name.split()
+            for each in (db, recent_db):
+                TopicPositions(each).put(topic, topic_id.removesuffix("None"), int(partition), Offsets.at(offset))

@@ -1,23 +1,35 @@
 """From a source's messages to whole connections: decode, then join."""
 
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
-from itertools import compress
+from dataclasses import dataclass, field
+from typing import Protocol
 
 import numpy as np
 
 from hullwatch.config.pipeline import Pipeline
 from hullwatch.data.batch import Batch
 from hullwatch.formats.decoded import Decoded
-from hullwatch.transport.interfaces import Age, Commit, Delivery, Rejected, Source
-from hullwatch.transport.join import LIMIT, Join
-from hullwatch.transport.recent_set import Memory
+from hullwatch.transport.interfaces import Age, Delivery, Rejected, Source
+from hullwatch.transport.join import LIMIT, SensorJoin
+from hullwatch.transport.recent_set import RecentSet
 
 EXPIRY_SECONDS = 0.5
 
-Decode = Callable[[Sequence[bytes], Sequence[bytes | None]], Decoded]
+
+class MessageDecoder(Protocol):
+    def decode(self, values: Sequence[bytes], keys: Sequence[bytes | None]) -> Decoded: ...
+
+
+@dataclass
+class StreamCounts:
+    """What became of one stream's new messages."""
+
+    records: int = 0
+    rejected: list[Rejected] = field(default_factory=list)
+    passed_over: Counter[str] = field(default_factory=Counter)
+    """By kind."""
 
 
 @dataclass
@@ -26,10 +38,8 @@ class Arrivals:
 
     whole: list[Batch] = field(default_factory=list)
     partial: Batch | None = None
-    records: Counter[str] = field(default_factory=Counter)
-    rejected: list[Rejected] = field(default_factory=list)
+    streams: dict[str, StreamCounts] = field(default_factory=lambda: defaultdict(StreamCounts))
     signatures: list[tuple[str, str]] = field(default_factory=list)
-    passed_over: int = 0
     late: int = 0
 
 
@@ -38,27 +48,19 @@ class Intake:
         self,
         pipeline: Pipeline,
         source: Source,
-        decoder_for: Callable[[str], Decode],
+        decoder_for: Callable[[str], MessageDecoder],
         behind: Callable[[str], float] = lambda stream: 0.0,
     ) -> None:
         """`behind` gives the seconds by which a stream's own writer says that it lags."""
-        self._behind = behind
-        self.source, self._pipeline, self._decoder_for = source, pipeline, decoder_for
-        self._start_over()
-
-    def _start_over(self) -> None:
-        parts = self.source.parts()
-        self.session = self.source.session
-        self._decoders = {stream: self._decoder_for(stream) for stream in {part.stream for part in parts}}
-        self._join = Join(self._pipeline, parts) if self._pipeline.records.joined else None
-        self._messages = Memory(LIMIT)
+        self.source, self._pipeline, self._decoder_for, self._behind = source, pipeline, decoder_for, behind
         self._next_expiry = 0.0
+        self._start_over()
 
     def poll(self, timeout: float, *, paused: bool = False) -> Arrivals:
         lagging = [stream for stream, lag in self.source.lag.items() if lag]
-        self.source.pause(self.source.parts() if paused else self._join.ahead(lagging) if self._join else ())
+        self.source.pause(self.source.partitions() if paused else self._join.ahead(lagging) if self._join else ())
         deliveries = self.source.poll(timeout)
-        if self.session != self.source.session:
+        if self.generation != self.source.generation:
             self._start_over()
         arrivals, now = Arrivals(), time.monotonic()
         for delivery in deliveries:
@@ -74,37 +76,46 @@ class Intake:
     def waiting(self) -> int:
         return len(self._join or ())
 
-    def mark(self) -> Commit:
-        return self.source.mark(self._join.oldest_turn() if self._join else None)
+    def waiting_connections(self) -> Batch:
+        return self._join.waiting() if self._join else Batch.unset(self._pipeline)
+
+    def save(self) -> None:
+        self.source.save(self._join.oldest_epoch() if self._join else None)
+
+    def _start_over(self) -> None:
+        partitions = self.source.partitions()
+        self.generation = self.source.generation
+        self._decoders = {stream: self._decoder_for(stream) for stream in {each.stream for each in partitions}}
+        self._join = SensorJoin(self._pipeline, partitions) if self._pipeline.records.joined else None
+        self._messages = RecentSet(LIMIT)
 
     def _take(self, delivery: Delivery, arrivals: Arrivals, now: float) -> None:
-        if self._join is None:
-            delivery = self._without_repeats(delivery, arrivals)
-        decoded = self._decoders[delivery.part.stream](delivery.values, delivery.keys)
-        batch = decoded.batch.with_flows(sent=np.array(delivery.sent)[decoded.places])
+        if self._join is None and not (delivery := self._without_repeats(delivery, arrivals)):
+            return
+        decoded = self._decoders[delivery.stream].decode(delivery.values, delivery.keys)
+        batch = decoded.batch.with_flows(sent=delivery.sent[decoded.places])
         self.source.note(delivery, decoded)
         if delivery.age is Age.NEW:
-            arrivals.records[delivery.part.stream] += len(batch)
-            arrivals.rejected += [delivery.rejected(r.place, r.reason, r.detail, r.text) for r in decoded.rejects]
+            counts = arrivals.streams[delivery.stream]
+            counts.records += len(batch)
+            counts.rejected += [delivery.rejected(r.place, r.reason, r.detail, r.text) for r in decoded.rejects]
+            counts.passed_over += Counter({"records of other kinds": decoded.passed_over})
             arrivals.signatures += decoded.signatures
-            arrivals.passed_over += decoded.passed_over
         if self._join is not None:
-            batch = self._join.add(delivery.part, batch, delivery.age, self.source.turn, now)
+            batch = self._join.add(delivery.partition, batch, delivery.age, self.source.epoch, now)
         if len(batch) and (self._join is not None or delivery.age is Age.NEW):
             arrivals.whole.append(batch)
 
     def _without_repeats(self, delivery: Delivery, arrivals: Arrivals) -> Delivery:
         """Drop the messages that a site sends twice, before they count twice in its traffic windows."""
-        stream = delivery.part.stream
-        prints = [hash((stream, key, value)) for key, value in zip(delivery.keys, delivery.values, strict=True)]
-        repeats = self._messages.holds(prints)
-        self._messages.add(prints)
-        if not repeats.any() and len(set(prints)) == len(prints):
+        stream = delivery.stream
+        hashes = [hash((stream, key, value)) for key, value in zip(delivery.keys, delivery.values, strict=True)]
+        repeats = self._messages.holds(hashes)
+        self._messages.add(hashes)
+        if not repeats.any() and len(set(hashes)) == len(hashes):
             return delivery
-        first = np.zeros(len(prints), dtype=bool)
-        first[np.unique(prints, return_index=True)[1]] = True
+        first = np.zeros(len(hashes), dtype=bool)
+        first[np.unique(hashes, return_index=True)[1]] = True
         kept = first & ~repeats | [value.startswith(b"#") for value in delivery.values]  # Headers do repeat.
         arrivals.late += int((~kept).sum()) * (delivery.age is Age.NEW)
-        values, keys = list(compress(delivery.values, kept)), list(compress(delivery.keys, kept))
-        offsets, sent = list(compress(delivery.offsets, kept)), list(compress(delivery.sent, kept))
-        return replace(delivery, values=values, keys=keys, offsets=offsets, sent=sent)
+        return delivery.take(np.flatnonzero(kept))

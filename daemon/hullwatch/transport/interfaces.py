@@ -1,18 +1,18 @@
 """What the scoring loop needs of Kafka or of files."""
 
-from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 from enum import Enum, auto
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, Self
 
+import numpy as np
+
+from hullwatch.data.arrays import Floats, Ints
 from hullwatch.formats.decoded import Decoded
-
-Commit = Callable[[], None]
-"""Declares all up to a mark as done. Marks are committed in their order."""
 
 
 class Partition(NamedTuple):
-    """An ordered run of messages: a partition of a sensor's or a site's topic, or a followed file."""
+    """An ordered run of messages: a partition of a sensor's or a site's topic, or a followed log."""
 
     stream: str
     number: int
@@ -21,7 +21,7 @@ class Partition(NamedTuple):
 class Age(Enum):
     """A source that resumes reads a little of its past again, to rebuild the join and the traffic windows."""
 
-    DECIDED = auto()
+    SCORED = auto()
     """The connection has had its verdict."""
     SEEN = auto()
     """The record was read before. Its connection may have been waiting for another sensor."""
@@ -42,23 +42,62 @@ class Rejected:
 
 @dataclass(frozen=True)
 class Delivery:
-    part: Partition
+    """Messages of one stream, in the order in which to read them."""
+
+    stream: str
     origin: str
     """The topic or the path."""
     values: Sequence[bytes]
     keys: Sequence[bytes | None]
-    offsets: Sequence[int]
+    partitions: Ints
+    offsets: Ints
     """Or line numbers."""
-    sent: Sequence[float]
+    sent: Floats
     age: Age = Age.NEW
 
+    def __len__(self) -> int:
+        return len(self.values)
+
+    @property
+    def partition(self) -> Partition:
+        """Of a delivery that was not merged from several."""
+        return Partition(self.stream, int(self.partitions[0]))
+
+    def take(self, rows: Ints | slice) -> Self:
+        if isinstance(rows, slice):
+            values, keys = self.values[rows], self.keys[rows]
+        else:
+            places = rows.tolist()
+            values, keys = [self.values[place] for place in places], [self.keys[place] for place in places]
+        numbers = self.partitions[rows], self.offsets[rows], self.sent[rows]
+        return type(self)(self.stream, self.origin, values, keys, *numbers, self.age)
+
+    def followed_by(self, other: Self) -> Self:
+        return replace(
+            self,
+            values=[*self.values, *other.values],
+            keys=[*self.keys, *other.keys],
+            partitions=np.concatenate([self.partitions, other.partitions]),
+            offsets=np.concatenate([self.offsets, other.offsets]),
+            sent=np.concatenate([self.sent, other.sent]),
+        )
+
     def rejected(self, place: int, reason: str, detail: str, record: str) -> Rejected:
-        return Rejected(reason, detail, self.origin, self.part.number, self.offsets[place], record)
+        return Rejected(reason, detail, self.origin, int(self.partitions[place]), int(self.offsets[place]), record)
+
+    @classmethod
+    def of_past(cls, stream: str, origin: str, lines: Sequence[bytes]) -> Self:
+        """Lines that a decoder must see again after a restart, and that have no place in the input."""
+        zeros = np.zeros(len(lines), dtype=int)
+        keys = [b"past-%d" % number for number in range(len(lines))]
+        return cls(stream, origin, lines, keys, zeros, zeros, zeros.astype(float), Age.SCORED)
 
 
 class Source(Protocol):
-    session: int
-    """Changes when the source starts over from its last commit. All that was built from earlier deliveries is void."""
+    generation: int
+    """Changes when the source starts over from its last checkpoint. What earlier deliveries built is then void."""
+    origins: Mapping[str, str]
+    """The topic or the path of each stream."""
     caught_up: dict[str, float]
     """For each stream, a `time.monotonic()` before which nothing that was sent is still unread."""
     lag: dict[str, int]
@@ -66,21 +105,27 @@ class Source(Protocol):
     """Messages that were deleted before they were read."""
 
     @property
-    def turn(self) -> int:
-        """Counts marks. A waiting connection notes the turn in which it arrived."""
+    def epoch(self) -> int:
+        """Counts checkpoints. A connection that waits in the join notes the epoch in which it arrived."""
 
     def poll(self, timeout: float) -> list[Delivery]: ...
 
-    def parts(self) -> Collection[Partition]: ...
+    def partitions(self) -> Collection[Partition]: ...
 
     def note(self, delivery: Delivery, decoded: Decoded) -> None:
         """Learn what a delivery held. Raises if that shows that this source gets only part of each connection."""
 
-    def pause(self, parts: Collection[Partition]) -> None:
-        """Pause these parts, and resume all others."""
+    def pause(self, partitions: Collection[Partition]) -> None:
+        """Pause these partitions, and resume all others."""
 
-    def mark(self, oldest_waiting: int | None) -> Commit:
-        """Note what has been read so far, apart from the connections that have waited since a turn."""
+    def save(self, oldest_waiting: int | None) -> None:
+        """Store the positions, inside the checkpoint's transaction.
+
+        All that was delivered counts as done, apart from the connections that have waited since that epoch.
+        """
+
+    def commit(self) -> None:
+        """Tell other readers of the positions that were saved."""
 
     def trouble(self) -> str | None:
         """Why records cannot be read now."""
@@ -89,7 +134,12 @@ class Source(Protocol):
 
 
 class Sink(Protocol):
+    stall: str
+    """What to tell the user while `delivered` stays false."""
+
     def publish(self, ids: Sequence[str], documents: Sequence[bytes]) -> None: ...
+
+    def publish_incidents(self, ids: Sequence[str], documents: Sequence[bytes]) -> None: ...
 
     def reject(self, rejected: Sequence[Rejected]) -> None: ...
 

@@ -1,83 +1,93 @@
-"""Which offsets are safe to commit, when connections are spread over topics.
+"""Which offsets are safe to checkpoint, when connections are spread over topics.
 
-Committing the oldest waiting record of each topic is not enough. The other half of a decided connection may lie after
-it in another topic, and would look new after a restart. So each commit holds three offsets:
+The oldest waiting record of each topic is not enough. The other half of a scored connection may lie after it in
+another topic, and would look new after a restart. So each checkpoint holds three offsets:
 
     rewind <= resume <= seen
 
-Every connection with a record before `resume` is either decided or has all its records after it. From `rewind` on, each
-decided connection that straddles `resume` shows up by name. Before `seen`, a whole connection was already decided.
+Every connection with a record before `resume` is either scored or has all its records after it. From `rewind` on, each
+scored connection that straddles `resume` shows up by name. Before `seen`, a whole connection was already scored.
 """
 
-from bisect import bisect_left
 from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import NamedTuple
 
+import numpy as np
+
+from hullwatch.data.arrays import Ints
+from hullwatch.store.positions import Offsets
 from hullwatch.transport.interfaces import Age, Partition
 
-MEMORY = 50_000
-"""How many records of each stream are read again at least, to rebuild traffic windows and to know late records."""
+REREAD = 50_000
+"""How many records of each stream a restart reads again at least, to rebuild traffic windows and know late records."""
 
-
-class Offsets(NamedTuple):
-    rewind: int
-    resume: int
-    seen: int
-    headers: str = ""
-    """What a reader must know of the messages before `rewind`, to make sense of the later ones."""
+Positions = dict[Partition, int]
 
 
 @dataclass(frozen=True)
-class Cut:
-    """The offsets at the start of a turn, and those from which the connections then waiting were read."""
+class EpochStart:
+    """The offsets at the start of an epoch, and those from which the connections then waiting were read."""
 
-    resume: dict[Partition, int]
-    rewind: dict[Partition, int]
+    resume: Positions
+    rewind: Positions
 
 
-class Progress:
-    def __init__(self, bookmarks: Mapping[Partition, Offsets]) -> None:
-        self._start = dict(bookmarks)
-        self.positions = {part: mark.rewind for part, mark in bookmarks.items()}
-        self.turn = 0
-        self._cuts = {0: Cut({part: mark.resume for part, mark in bookmarks.items()}, dict(self.positions))}
-        self._trails = {part: deque([(mark.rewind, 0)]) for part, mark in bookmarks.items()}
+class OffsetTracker:
+    def __init__(self, start: Mapping[Partition, Offsets]) -> None:
+        self.start = dict(start)
+        self.positions = {partition: offsets.rewind for partition, offsets in start.items()}
+        """The offset after the last message that was delivered."""
+        self.epoch = 0
+        resume = {partition: offsets.resume for partition, offsets in start.items()}
+        self._epochs = {0: EpochStart(resume, dict(self.positions))}
+        self._history = {stream: deque([(self._positions_of(stream), 0)]) for stream, _ in start}
+        """For each stream: earlier positions, each with the number of records that lie before them."""
 
-    def count(self, part: Partition, records: int) -> None:
-        """Note that so many more records lie before a part's position."""
-        trail = self._trails[part]
-        total = trail[-1][1] + records
-        if len(trail) > 1 and total - trail[-2][1] < MEMORY // 100:
-            trail.pop()
-        trail.append((self.positions[part], total))
+    @property
+    def rereading(self) -> bool:
+        """Whether the past is still being read again. No new message may be delivered meanwhile."""
+        return any(self.positions[partition] < offsets.seen for partition, offsets in self.start.items())
 
-    def ages(self, part: Partition, offsets: Sequence[int]) -> Iterator[tuple[Age, slice]]:
-        mark = self._start[part]
-        edges = [0, *(bisect_left(offsets, edge) for edge in (mark.resume, mark.seen)), len(offsets)]
+    def count(self, stream: str, records: int) -> None:
+        """Note that so many more records lie before a stream's positions."""
+        history = self._history[stream]
+        total = history[-1][1] + records
+        if len(history) > 1 and total - history[-2][1] < REREAD // 100:
+            history.pop()
+        history.append((self._positions_of(stream), total))
+
+    def ages(self, partition: Partition, offsets: Ints) -> Iterator[tuple[Age, slice]]:
+        start = self.start[partition]
+        edges = [0, *np.searchsorted(offsets, (start.resume, start.seen)).tolist(), len(offsets)]
         return ((age, slice(a, b)) for age, (a, b) in zip(Age, pairwise(edges), strict=True) if a < b)
 
-    def bookmarks(self, oldest_waiting: int | None) -> dict[Partition, Offsets]:
-        """End a turn. While the past is still being read again, the last commit stands and there is nothing new."""
-        if any(self.positions[part] < mark.seen for part, mark in self._start.items()):
-            return {}
-        self.turn += 1
-        oldest = self.turn if oldest_waiting is None else oldest_waiting
+    def end_epoch(self, oldest_waiting: int | None) -> dict[Partition, Offsets]:
+        """The offsets to resume from. While the past is being read again, they are those of the start."""
+        if self.rereading:
+            return dict(self.start)
+        self.epoch += 1
+        oldest = self.epoch if oldest_waiting is None else oldest_waiting
         now = dict(self.positions)
-        self._cuts[self.turn] = Cut(now, now if oldest_waiting is None else self._cuts[oldest].resume)
-        self._cuts = {turn: cut for turn, cut in self._cuts.items() if turn >= oldest}
-        cut = self._cuts[oldest]
+        self._epochs[self.epoch] = EpochStart(now, now if oldest_waiting is None else self._epochs[oldest].resume)
+        self._epochs = {epoch: start for epoch, start in self._epochs.items() if epoch >= oldest}
+        safe, reread = self._epochs[oldest], Positions()
+        for stream in self._history:
+            reread |= self._reread_from(stream, safe.resume)
         return {
-            part: Offsets(min(cut.rewind[part], self._remembered(part, resume)), resume, now[part])
-            for part, resume in cut.resume.items()
+            partition: Offsets(min(safe.rewind[partition], reread[partition]), resume, now[partition])
+            for partition, resume in safe.resume.items()
         }
 
-    def _remembered(self, part: Partition, offset: int) -> int:
-        """The offset from which a part's share of `MEMORY` lies before `offset`."""
-        trail, share = self._trails[part], MEMORY // sum(other.stream == part.stream for other in self._trails)
-        total = max((total for position, total in trail if position <= offset), default=0)
-        while len(trail) > 1 and total - trail[1][1] >= share:
-            trail.popleft()
-        return trail[0][0]
+    def _positions_of(self, stream: str) -> Positions:
+        return {partition: offset for partition, offset in self.positions.items() if partition.stream == stream}
+
+    def _reread_from(self, stream: str, resume: Positions) -> Positions:
+        """The positions from which `REREAD` records of a stream lie before `resume`."""
+        history = self._history[stream]
+        before = (total for at, total in history if all(offset <= resume[each] for each, offset in at.items()))
+        total = max(before, default=0)
+        while len(history) > 1 and total - history[1][1] >= REREAD:
+            history.popleft()
+        return history[0][0]

@@ -1,4 +1,4 @@
-"""A set that forgets."""
+"""A bounded set of the keys that were added last."""
 
 from collections.abc import Hashable, Iterable, Sequence
 
@@ -7,7 +7,7 @@ import numpy as np
 from hullwatch.data.arrays import Bools
 
 
-class Memory:
+class RecentSet:
     """Remembers at least the last `size` keys, and at most about twice as many."""
 
     def __init__(self, size: int) -> None:

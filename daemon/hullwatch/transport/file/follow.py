@@ -10,11 +10,12 @@ from pathlib import Path
 from typing import BinaryIO
 from zlib import crc32
 
+import numpy as np
 from msgspec.structs import replace
 
 from hullwatch.errors import HullwatchError
 from hullwatch.store.journal import Journal, Position
-from hullwatch.transport.interfaces import Age, Commit, Delivery, Partition
+from hullwatch.transport.interfaces import Age, Delivery, Partition
 
 READ_BYTES = 1 << 20
 MAX_LINE_BYTES = 4 << 20
@@ -48,9 +49,7 @@ class FollowedFile:
         """The lines before the last commit."""
         lines = self._journal.lines()
         for start in range(0, len(lines), 5000):
-            some = lines[start : start + 5000]
-            keys = [b"past-%d" % n for n in range(start, start + len(some))]
-            yield Delivery(self._part, str(self.path), some, keys, [0] * len(some), [0.0] * len(some), Age.DECIDED)
+            yield Delivery.of_past(self._part.stream, str(self.path), lines[start : start + 5000])
 
     def read(self) -> Delivery | None:
         """The next whole lines. A last line without an end waits for it, unless its file has been replaced."""
@@ -74,22 +73,17 @@ class FollowedFile:
                 self._file.close()
                 self._open(successor)
             size = len(data)
-        return self._deliver(data[:size], size, Age.DECIDED if skipping else Age.NEW) if size else None
+        return self._deliver(data[:size], size, Age.SCORED if skipping else Age.NEW) if size else None
 
     def unread_lines(self) -> int:
         """An estimate, from the length of the lines so far."""
         unread = max(os.fstat(self._file.fileno()).st_size - self._at.offset, 0)
         return unread * self._at.line // max(self._at.offset, 1)
 
-    def mark(self) -> Commit:
-        at, lines, self._unmarked = self._at, self._unmarked, []
-
-        def commit() -> None:
-            if at != self._committed:
-                self._journal.append(lines, at)
-                self._committed = at
-
-        return commit
+    def save(self) -> None:
+        if self._at != self._committed:
+            self._journal.append(self._unmarked, self._at)
+            self._committed, self._unmarked = self._at, []
 
     def close(self) -> None:
         self._file.close()
@@ -108,7 +102,8 @@ class FollowedFile:
         name = blake2b(b"%d %b" % (at.inode, bytes(self.path)), digest_size=4).hexdigest().encode()
         numbers = range(at.line + 1, self._at.line + 1)
         keys = [b"%b-%d-%08x" % (name, number, crc32(line)) for number, line in zip(numbers, lines, strict=True)]
-        return Delivery(self._part, str(self.path), lines, keys, numbers, [time.time()] * len(lines), age)
+        columns = np.zeros(len(lines), int), np.array(numbers), np.full(len(lines), time.time())
+        return Delivery(self._part.stream, str(self.path), lines, keys, *columns, age)
 
     def _long_line(self) -> tuple[bytes, int]:
         """The start of a line that is longer than one read, which the decoder will reject, and its whole length."""

@@ -1,100 +1,106 @@
-"""Reach a Kafka cluster: credentials, clients and topics."""
+"""Reach a Kafka cluster: its clients and their settings, and the making of topics."""
 
 import logging
-import os
 import re
-import ssl
-from collections.abc import Iterator, Mapping
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
-from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, errors
+from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition, errors
 
 from hullwatch.config.sections import Kafka
 from hullwatch.errors import HullwatchError
+from hullwatch.transport.kafka.security import security_options
 
-PASSWORD_VARIABLE = "HULLWATCH_KAFKA_PASSWORD"
 BOOTSTRAP_SECONDS = 10
+TIMEOUT_MS = 2000
+REPLICAS = 3
+PASSING = (errors.RetriableError, errors.KafkaTimeoutError, errors.CommitFailedError, errors.RebalanceInProgressError)
+"""Errors that a broker's restart or a rebalance causes, and that end with it."""
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class Topic:
+    """How to make a topic that is missing."""
+
     partitions: int = 1
     configs: dict[str, str] = field(default_factory=dict)
+    irreplaceable: bool = False
+    """Whether to warn if it has no second replica."""
+
+
+@dataclass(frozen=True)
+class TopicLayout:
+    id: str
+    """Tells it from an earlier topic of the same name. Empty before Kafka 2.8."""
+    partitions: int
+    replicas: int
+    leaderless: tuple[int, ...]
 
 
 class Cluster:
     def __init__(self, brokers: str, settings: Kafka, client: str = "hullwatch") -> None:
-        self.brokers = brokers
+        self.brokers, self.client, self._settings = brokers, client, settings
         servers = [server.strip() for server in brokers.split(",")]
         if not all(re.fullmatch(r"([\w.-]+|\[[\da-fA-F:.]+\])(:\d{1,5})?", server) for server in servers):
             raise HullwatchError(f"--brokers {brokers}: expected HOST:PORT, or several with commas between them.")
-        self._options = _security(settings) | {
+        self._options = security_options(settings) | {
             "bootstrap_servers": servers,
             "client_id": client,
             "bootstrap_timeout_ms": BOOTSTRAP_SECONDS * 1000,
-            "reconnect_backoff_max_ms": 2000,
+            "reconnect_backoff_max_ms": 1000,
         }
 
     def consumer(self, **options: Any) -> KafkaConsumer:
-        with self.explained():
-            return KafkaConsumer(
-                enable_auto_commit=False,
-                allow_auto_create_topics=False,
-                isolation_level="read_committed",
-                metrics_enabled=False,
-                **self._options | options,
-            )
+        defaults = {
+            "enable_auto_commit": False,
+            "allow_auto_create_topics": False,
+            "isolation_level": "read_committed",
+            "metadata_max_age_ms": 30_000,
+            "metrics_enabled": False,
+        }
+        return self._client(KafkaConsumer, defaults | options)
 
     def producer(self) -> KafkaProducer:
-        with self.explained():
-            return KafkaProducer(
-                # Never give a message up: callers bound what is in flight, and commit nothing until it is delivered.
-                delivery_timeout_ms=2**31 - 1,
-                linger_ms=10,
-                batch_size=1 << 18,
-                compression_type="lz4",
-                allow_auto_create_topics=False,
-                metrics_enabled=False,
-                **self._options,
-            )
+        defaults = {
+            # Never give a message up: callers bound what is in flight, and commit nothing until it is delivered.
+            "delivery_timeout_ms": 2**31 - 1,
+            "linger_ms": 10,
+            "batch_size": 1 << 18,
+            "compression_type": "lz4",
+            "allow_auto_create_topics": False,
+            "metrics_enabled": False,
+        }
+        return self._client(KafkaProducer, defaults)
 
-    def ensure(self, topics: Mapping[str, Topic | None]) -> dict[str, str]:
-        """Create the topics that are missing, except those given as None, which must exist. Returns the topics' ids."""
-        with self.explained(), closing(KafkaAdminClient(**self._options)) as admin:
-            for name in topics.keys() - admin.list_topics():
+    def admin(self) -> KafkaAdminClient:
+        return self._client(KafkaAdminClient, {})
+
+    def ensure(self, topics: Mapping[str, Topic | None]) -> dict[str, TopicLayout]:
+        """Create the topics that are missing, except those given as None, which must exist."""
+        with self.explained(), closing(self.admin()) as admin:
+            brokers = len(admin.describe_cluster()["brokers"])
+            for name in sorted(topics.keys() - describe(admin, topics)):
                 if (topic := topics[name]) is None:
                     raise HullwatchError(f"{self.brokers}: there is no topic {name}, or this user may not see it.")
-                try:
-                    admin.create_topics(
-                        {name: {"num_partitions": topic.partitions, "configs": topic.configs}}, wait_for_metadata=True
-                    )
-                    log.info("Created the topic %s.", name)
-                except errors.TopicAlreadyExistsError:
-                    admin.wait_for_topics([name])
-                except errors.BrokerResponseError as error:
-                    raise HullwatchError(
-                        f"{self.brokers}: cannot create the topic {name}: {error.message}. Have it created."
-                    ) from None
-            return {topic["name"]: str(topic.get("topic_id")) for topic in admin.describe_topics(list(topics))}
-
-    def members(self, group: str) -> dict[str, str]:
-        """The host of each client in a consumer group. None, if the group has no coordinator or is hidden."""
-        with self.explained(), closing(KafkaAdminClient(**self._options)) as admin:
-            with suppress(errors.GroupAuthorizationFailedError, errors.RetriableError):
-                members = admin.describe_groups([group])[group]["members"]
-                return {member["client_id"]: member["client_host"].lstrip("/") for member in members}
-            return {}
+                self._create(admin, name, topic, min(brokers, REPLICAS))
+            while len(layouts := describe(admin, topics)) < len(topics):  # Another broker may not know a new one yet.
+                admin.wait_for_topics(topics.keys() - layouts)
+        for name, layout in layouts.items():
+            if (topic := topics[name]) and topic.irreplaceable and layout.replicas == 1 < brokers:
+                log.warning("%s has one replica on %d brokers, and is lost with that one. Add more.", name, brokers)
+        return layouts
 
     @contextmanager
     def explained(self) -> Iterator[None]:
         """Turn the client's errors into one line for the user."""
         try:
             yield
+        except errors.KafkaConfigurationError as error:
+            raise HullwatchError(f"The settings under kafka.client do not fit together: {error}") from None
         except errors.KafkaTimeoutError:
             raise HullwatchError(
                 f"{self.brokers}: no Kafka broker answered in time. Check the address, and the kafka.security settings."
@@ -102,31 +108,59 @@ class Cluster:
         except errors.KafkaError as error:
             raise HullwatchError(f"{self.brokers}: Kafka refused: {error}") from None
 
+    def _client(self, kind: Any, options: dict[str, Any]) -> Any:
+        """The user's settings go to each client that knows them."""
+        chosen = {name: value for name, value in self._settings.client.options().items() if name in kind.DEFAULT_CONFIG}
+        with self.explained():
+            return kind(**self._options | options | chosen)
 
-def _security(settings: Kafka) -> dict[str, Any]:
-    options: dict[str, Any] = {"security_protocol": settings.security}
-    if "SSL" in settings.security:
-        try:
-            options["ssl_context"] = context = ssl.create_default_context(cafile=settings.ca_file)
-            if settings.cert_file:
-                context.load_cert_chain(
-                    settings.cert_file, settings.key_file, os.environ.get("HULLWATCH_KEY_PASSWORD", "")
-                )
-        except OSError as error:
-            files = ", ".join(filter(None, (settings.ca_file, settings.cert_file, settings.key_file)))
-            raise HullwatchError(f"{files}: cannot be used for TLS: {error}.") from None
-    if "SASL" in settings.security:
-        file = settings.password_file
-        password = (
-            Path(file).read_text(encoding="utf-8-sig").rstrip("\r\n") if file else os.environ.get(PASSWORD_VARIABLE)
+    def _create(self, admin: KafkaAdminClient, name: str, topic: Topic, replicas: int) -> None:
+        """A managed cluster may refuse our number of replicas, and then gets to choose its own."""
+        for factor in (replicas, -1):
+            wanted = {"num_partitions": topic.partitions, "replication_factor": factor, "configs": topic.configs}
+            try:
+                admin.create_topics({name: wanted})
+                log.info("Created the topic %s.", name)
+            except errors.TopicAlreadyExistsError:
+                pass
+            except errors.BrokerResponseError as error:
+                if factor > 0 and isinstance(error, errors.PolicyViolationError | errors.InvalidReplicationFactorError):
+                    continue
+                raise HullwatchError(
+                    f"{self.brokers}: cannot create the topic {name}: {error.message}. Have it created."
+                ) from None
+            admin.wait_for_topics([name])
+            return
+
+
+def describe(admin: KafkaAdminClient, names: Iterable[str]) -> dict[str, TopicLayout]:
+    """Those of the topics that exist."""
+    return {
+        topic["name"]: TopicLayout(
+            str(topic.get("topic_id") or ""),
+            len(partitions),
+            min(len(each["replica_nodes"]) for each in partitions),
+            tuple(sorted(each["partition_index"] for each in partitions if each["leader_id"] < 0)),
         )
-        if not settings.username or not password:
-            raise HullwatchError(
-                f"SASL needs kafka.username, and a password in kafka.password_file or {PASSWORD_VARIABLE}."
-            )
-        options |= {
-            "sasl_mechanism": settings.mechanism,
-            "sasl_plain_username": settings.username,
-            "sasl_plain_password": password,
-        }
-    return options
+        for topic in admin.describe_topics(list(names))
+        if (partitions := topic["partitions"])
+    }
+
+
+def first_offsets(consumer: KafkaConsumer, partitions: Collection[TopicPartition]) -> dict[TopicPartition, int]:
+    with _leaders_required():
+        return dict(consumer.beginning_offsets(list(partitions), TIMEOUT_MS))
+
+
+def end_offsets(consumer: KafkaConsumer, partitions: Collection[TopicPartition]) -> dict[TopicPartition, int]:
+    with _leaders_required():
+        return dict(consumer.end_offsets(list(partitions), TIMEOUT_MS))
+
+
+@contextmanager
+def _leaders_required() -> Iterator[None]:
+    """kafka-python raises a bare KeyError for a partition without a leader, which is a passing fault."""
+    try:
+        yield
+    except KeyError as error:
+        raise errors.LeaderNotAvailableError(str(error)) from None

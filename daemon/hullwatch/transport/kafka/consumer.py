@@ -1,229 +1,298 @@
 """Read the sensors' or the sites' topics as a member of a consumer group."""
 
 import logging
-import re
 import time
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
 
-from kafka import ConsumerRebalanceListener, OffsetAndMetadata, TopicPartition, errors
+import numpy as np
+from kafka import TopicPartition, errors
 from kafka.consumer.fetcher import ConsumerRecord
 from kafka.coordinator.assignors.range import RangePartitionAssignor
 
 from hullwatch.formats.decoded import Decoded
-from hullwatch.transport.interfaces import Age, Commit, Delivery, Partition
-from hullwatch.transport.kafka.cluster import Cluster
+from hullwatch.formats.write_times import write_times
+from hullwatch.store.positions import Offsets, TopicPositions
+from hullwatch.transport.interfaces import Age, Delivery, Partition
+from hullwatch.transport.kafka.alignment import Alignment
+from hullwatch.transport.kafka.cluster import PASSING, TIMEOUT_MS, end_offsets, first_offsets
+from hullwatch.transport.kafka.commits import Commit, resume_from
+from hullwatch.transport.kafka.group import GroupMember, StickyTopicAssignor
 from hullwatch.transport.kafka.lag import Lag
-from hullwatch.transport.kafka.sharing import Alignment, SiteAssignor
-from hullwatch.transport.offsets import Offsets, Progress
+from hullwatch.transport.kafka.watch import TopicWatch
+from hullwatch.transport.merge import IDLE_WAIT_SECONDS, PartitionMerge
+from hullwatch.transport.offsets import OffsetTracker
 
-SURVEY_SECONDS = 1.0
-SILENCE_SECONDS = 5.0
-SESSION_SECONDS = 10
-"""How long a group keeps a member that was killed."""
-TIMEOUT_MS = 2000
-PASSING = (errors.RetriableError, errors.KafkaTimeoutError, errors.CommitFailedError, errors.RebalanceInProgressError)
-"""Errors that a broker's restart or a rebalance causes, and that end with it."""
+LAG_SECONDS = 1.0
+"""How often the partitions' ends are asked for."""
+FETCHING = {
+    "max_poll_records": 50_000,
+    "max_partition_fetch_bytes": 1 << 18,
+    "fetch_max_bytes": 1 << 20,
+    "fetch_max_wait_ms": 400,
+}
 
 log = logging.getLogger(__name__)
 
 
-class Rebalances(ConsumerRebalanceListener):  # type: ignore[misc]
-    """Runs on the client's I/O thread, where nothing may block, so it only counts."""
-
-    count = 0
-    settled = False
-
-    def on_partitions_revoked(self, revoked: object) -> None:
-        self.settled = False
-
-    def on_partitions_assigned(self, assigned: object) -> None:
-        self.count += 1
-        self.settled = True
+def delivery_of(stream: str, records: Sequence[ConsumerRecord]) -> Delivery:
+    """Of one partition's records."""
+    return Delivery(
+        stream,
+        records[0].topic,
+        [record.value or b"" for record in records],
+        [record.key for record in records],
+        np.full(len(records), records[0].partition),
+        np.array([record.offset for record in records]),
+        np.array([record.timestamp for record in records], dtype=float) / 1000,
+    )
 
 
 class KafkaSource:
     def __init__(
-        self, cluster: Cluster, topics: Mapping[str, str], group: str, *, joined: bool, from_now: bool
+        self,
+        watch: TopicWatch,
+        topics: Mapping[str, str],
+        positions: TopicPositions,
+        folder: Path,
+        *,
+        joined: bool,
+        from_now: bool,
     ) -> None:
         """`topics` has the topic of each stream. `joined` streams are shared by partition, and others by topic."""
-        self._cluster, self._joined, self._from_now = cluster, joined, from_now
-        self._streams = {topic: stream for stream, topic in topics.items()}
-        self._consumer = cluster.consumer(
-            group_id=group,
-            auto_offset_reset="none",
-            partition_assignment_strategy=[RangePartitionAssignor if joined else SiteAssignor],
-            max_poll_records=50_000,
-            max_partition_fetch_bytes=1 << 18,
-            fetch_max_bytes=1 << 20,
-            fetch_max_wait_ms=400,
-            session_timeout_ms=SESSION_SECONDS * 1000,
-            heartbeat_interval_ms=2000,
-            metadata_max_age_ms=30_000,
-        )
-        self._rebalances = Rebalances()
-        self._consumer.subscribe(list(self._streams), listener=self._rebalances)
-        self._partitions: dict[Partition, TopicPartition] = {}
-        self._progress, self._committed = Progress({}), dict[Partition, Offsets]()
-        self._alignment: Alignment | None = None
-        self._paused: set[Partition] = set()
-        self._headers: dict[str, str] = {}
-        self._lag = Lag()
-        self._next_survey = self._answered = 0.0
-        self.session = self.lost = 0
-        self.caught_up: dict[str, float] = {}
+        self._cluster, self._watch, self._positions, self._folder = watch.cluster, watch, positions, folder
+        self._joined, self._from_now, self._owner = joined, from_now, positions.owner()
+        self.origins, self._streams = topics, {topic: stream for stream, topic in topics.items()}
+        self._claims = positions.last_saved()
+        """A site goes to the scorer that read it last, which holds its profiles and incidents."""
+        self.generation = self.lost = 0
         self.lag = dict.fromkeys(topics, 0)
+        self._alignment: Alignment | None = None
+        self._merges: dict[tuple[str, int | None], PartitionMerge]
+        self._paused: set[Partition]
+        self._saved: dict[Partition, Offsets]
+        self._committed: dict[Partition, Offsets]
+        self._join_group()
+        self._start({}, {})
 
     @property
-    def turn(self) -> int:
-        return self._progress.turn
+    def epoch(self) -> int:
+        return self._tracker.epoch
 
-    def parts(self) -> Collection[Partition]:
-        return self._partitions.keys()
+    def partitions(self) -> Collection[Partition]:
+        return self._assigned.keys()
 
     def poll(self, timeout: float) -> list[Delivery]:
+        if remade := [topic for topic, id_ in self._topic_ids.items() if id_ != self._watch.id(topic)]:
+            log.warning("The topic %s was made anew. Reading it from its start.", remade[0])
+            self._member.close()
+            self._join_group()
+            self._start({}, {})
+            return []
         with self._cluster.explained(), suppress(*PASSING):
-            if self._settled() and time.monotonic() >= self._next_survey:
-                self._survey()
-            polled = self._fetch(timeout)
-            if self.session == self._rebalances.count:
-                return [delivery for records in polled for delivery in self._deliveries(records)]
-            self._resume()
-            return [
-                Delivery(part, partition.topic, [headers.encode()], [None], [-1], [0.0], Age.DECIDED)
-                for part, partition in self._partitions.items()
-                if (headers := self._headers.get(part.stream))
-            ]
+            if self._settled() and time.monotonic() >= self._next_lag:
+                self._measure_lag()
+            waiting = any(merge.waiting() for merge in self._merges.values())
+            polled = self._fetch(min(timeout, IDLE_WAIT_SECONDS / 4) if waiting else timeout)
+            if self._member.settled and not self._settled():
+                return self._resume()
+            now = time.monotonic()
+            for records in polled:
+                delivery = delivery_of(self._streams[records[0].topic], records)
+                self._fetched[delivery.partition] = int(delivery.offsets[-1]) + 1
+                self._merges[self._merge_key(delivery.partition)].add(delivery, now)
+            return list(self._release(now))
         return []
 
     def note(self, delivery: Delivery, decoded: Decoded) -> None:
-        self._progress.count(delivery.part, max(len(decoded.batch), len(delivery.values)))
-        self._headers[delivery.part.stream] = decoded.headers
+        self._tracker.count(delivery.stream, max(len(decoded.batch), len(delivery)))
+        self._headers[delivery.stream] = decoded.headers
         if self._alignment and delivery.age is Age.NEW:
             self._alignment.check(delivery, decoded)
 
-    def pause(self, parts: Collection[Partition]) -> None:
-        if self._settled() and set(parts) != self._paused:
-            self._consumer.resume(*(self._partitions[part] for part in self._paused.difference(parts)))
-            self._consumer.pause(*(self._partitions[part] for part in parts))
-            self._paused = set(parts)
+    def pause(self, partitions: Collection[Partition]) -> None:
+        """The past is read again without a pause, since the join may need all of it before it can take more."""
+        if self._tracker.rereading:
+            partitions = [each for each, start in self._tracker.start.items() if self._fetched[each] >= start.seen]
+        full = {Partition(stream, number) for (stream, _), merge in self._merges.items() for number in merge.full()}
+        if self._settled() and (paused := full.union(partitions)) != self._paused:
+            with suppress(errors.IllegalStateError, KeyError):  # A rebalance has just revoked them.
+                self._member.consumer.resume(*(self._assigned[each] for each in self._paused - paused))
+                self._member.consumer.pause(*(self._assigned[each] for each in paused))
+            self._paused = paused
 
-    def mark(self, oldest_waiting: int | None) -> Commit:
-        session, offsets = self.session, self._progress.bookmarks(oldest_waiting)
-        bookmarks = {part: mark._replace(headers=self._headers.get(part.stream, "")) for part, mark in offsets.items()}
+    def save(self, oldest_waiting: int | None) -> None:
+        offsets = self._tracker.end_epoch(oldest_waiting)
+        if not self._tracker.rereading:
+            offsets = {each: at._replace(headers=self._headers.get(each.stream, "")) for each, at in offsets.items()}
+        for each, (topic, number) in self._assigned.items():
+            if offsets[each] != self._saved.get(each):
+                self._positions.put(topic, self._topic_ids[topic], number, offsets[each])
+            if self._settled():
+                self._claims[topic] = time.time()
+        self._saved = offsets
 
-        def commit() -> None:
-            if bookmarks and bookmarks != self._committed and self._settled() and session == self.session:
-                # A commit that fails costs nothing but repeated verdicts, and the next one mends it.
-                with self._cluster.explained(), suppress(*PASSING):
-                    self._commit(bookmarks)
-
-        return commit
+    def commit(self) -> None:
+        """A commit that fails costs nothing here, and another scorer that takes over only repeats some verdicts."""
+        if self._saved != self._committed and self._settled() and self._watch.answers():
+            with self._cluster.explained(), suppress(*PASSING):
+                self._commit(self._saved, self._assigned)
+                self._committed = self._saved
 
     def trouble(self) -> str | None:
-        if time.monotonic() - self._answered > SILENCE_SECONDS and self.session:
-            return f"Kafka at {self._cluster.brokers} does not answer"
-        return None if self._settled() else "joining the consumer group"
+        return self._watch.trouble_with(self._streams) or (None if self._settled() else "joining the consumer group")
 
     def close(self) -> None:
-        self._consumer.close(autocommit=False, timeout_ms=TIMEOUT_MS)
+        self._member.close()
+
+    def _join_group(self) -> None:
+        self._topic_ids = {topic: self._watch.id(topic) for topic in self._streams}
+        assignor = RangePartitionAssignor if self._joined else StickyTopicAssignor(self._claims)
+        group = self._positions.group
+        self._member = GroupMember(self._cluster, group, self._streams, assignor, self._folder, **FETCHING)
+        self._assignment = 0
+        """The member's count of assignments at the last start."""
 
     def _settled(self) -> bool:
-        return self._rebalances.settled and self.session == self._rebalances.count
+        return self._member.settled and self._assignment == self._member.assignments
+
+    def _start(self, assigned: dict[Partition, TopicPartition], offsets: dict[Partition, Offsets]) -> None:
+        self.generation += 1
+        self._assigned, self._tracker = assigned, OffsetTracker(offsets)
+        self._fetched = dict(self._tracker.positions)
+        """Ahead of the tracker's positions by the messages that wait to be merged."""
+        self._headers = {each.stream: at.headers for each, at in offsets.items() if at.headers}
+        self._ends, self._paused = dict[Partition, int](), set()
+        self._saved, self._committed = {}, offsets
+        self._lag, self._next_lag, self.caught_up = Lag(), 0.0, dict[str, float]()
+        self._merges = {
+            key: PartitionMerge([each.number for each in assigned if self._merge_key(each) == key], write_times)
+            for key in map(self._merge_key, assigned)
+        }
+
+    def _merge_key(self, partition: Partition) -> tuple[str, int | None]:
+        """A site's partitions are merged. The join needs no order, so each of a sensor's stands alone."""
+        return partition.stream, partition.number if self._joined else None
 
     def _fetch(self, timeout: float) -> list[list[ConsumerRecord]]:
         try:
-            return list(self._consumer.poll(timeout * 1000).values())
+            self._member.join()
+            if self._settled():
+                return list(self._member.consumer.poll(timeout * 1000).values())
+            time.sleep(0 if self._member.settled else timeout)
         except errors.NoOffsetForPartitionError:
             pass  # The partition is newly assigned, and `_resume` will place it.
+        except errors.LogTruncationError:
+            self._assignment = -1
         except errors.OffsetOutOfRangeError as error:
             if self._settled():
-                self._skip_deleted(*error.args[0])
+                self._skip_deleted(error.args[0])
         return []
 
-    def _deliveries(self, records: list[ConsumerRecord]) -> list[Delivery]:
-        topic, part = records[0].topic, Partition(self._streams[records[0].topic], records[0].partition)
-        values, keys = [record.value or b"" for record in records], [record.key for record in records]
-        offsets, sent = [record.offset for record in records], [record.timestamp / 1000 for record in records]
-        self._progress.positions[part] = offsets[-1] + 1
-        return [
-            Delivery(part, topic, values[rows], keys[rows], offsets[rows], sent[rows], age)
-            for age, rows in self._progress.ages(part, offsets)
-        ]
+    def _release(self, now: float) -> Iterator[Delivery]:
+        """While any partition's past is read again, no new message is released, so a checkpoint is always whole."""
+        tracker, rereading = self._tracker, self._tracker.rereading
+        for key, merge in self._merges.items():
+            own = [each for each in self._assigned if self._merge_key(each) == key]
+            ends = {each.number: tracker.start[each].seen if rereading else self._end(each) for each in own}
+            unread = [each.number for each in own if self._fetched[each] < ends[each.number]]
+            delivery, waiting = merge.release(unread, now, ends if rereading else None), merge.waiting()
+            tracker.positions |= {each: waiting.get(each.number, self._fetched[each]) for each in own}
+            if delivery and self._joined:
+                for age, rows in tracker.ages(own[0], delivery.offsets):
+                    yield replace(delivery.take(rows), age=age)
+            elif delivery:
+                yield replace(delivery, age=Age.SCORED if rereading else Age.NEW)
 
-    def _resume(self) -> None:
-        """Start over from the group's last commit, with the partitions that it has just assigned."""
-        session = self._rebalances.count
-        partitions = {Partition(self._streams[p.topic], p.partition): p for p in sorted(self._consumer.assignment())}
-        counts = {topic: len(self._consumer.partitions_for_topic(topic)) for topic in self._streams}
-        shared = self._joined and 0 < len(partitions) < sum(counts.values())
-        self._alignment = Alignment(counts) if shared else None
-        firsts = self._consumer.beginning_offsets(list(partitions.values()), TIMEOUT_MS)
-        ends = self._consumer.end_offsets(list(partitions.values()), TIMEOUT_MS)
-        bookmarks = {part: self._bookmark(p, firsts[p], ends[p]) for part, p in partitions.items()}
-        self._commit(bookmarks, partitions)
-        for part, partition in partitions.items():
-            self._consumer.seek(partition, bookmarks[part].rewind)
-        self._consumer.resume(*partitions.values())
-        self._partitions, self._progress, self.session = partitions, Progress(bookmarks), session
-        self._paused, self._lag, self.caught_up = set(), Lag(), {}
-        self._headers = {part.stream: mark.headers for part, mark in bookmarks.items() if mark.headers}
-        self._answered, self._from_now = time.monotonic(), False
-        read = ", ".join(f"{p.topic}[{p.partition}]" for p in partitions.values())
-        log.info(f"Reading {read}." if read else "Standing by: other scorers read every partition.")
+    def _end(self, partition: Partition) -> int:
+        """As far as is known, from the last question about it or the last fetch."""
+        with suppress(errors.IllegalStateError, KeyError):  # A rebalance has just revoked it.
+            return max(self._ends[partition], self._member.consumer.highwater(self._assigned[partition]) or 0)
+        return self._ends[partition]
 
-    def _bookmark(self, partition: TopicPartition, first: int, end: int) -> Offsets:
-        commit = self._consumer.committed(partition, metadata=True, timeout_ms=TIMEOUT_MS)
-        if commit is None or commit.offset > end:
-            start = end if self._from_now and commit is None else first
-            return Offsets(start, start, start)
-        self._count_lost(partition, first - commit.offset)
-        ours = re.fullmatch(r"(\d+)-(\d+) (.*)", commit.metadata, re.DOTALL)  # Another tool may have set the offsets.
-        rewind, seen, headers = ours.groups() if ours else (commit.offset, commit.offset, "")
-        rewind, resume, seen = (min(max(int(offset), first), end) for offset in (rewind, commit.offset, seen))
-        return Offsets(rewind, resume, seen, headers)
-
-    def _commit(
-        self, bookmarks: dict[Partition, Offsets], partitions: Mapping[Partition, TopicPartition] | None = None
-    ) -> None:
-        offsets = {
-            (partitions or self._partitions)[part]: OffsetAndMetadata(
-                mark.resume, f"{mark.rewind}-{mark.seen} {mark.headers}"
-            )
-            for part, mark in bookmarks.items()
-        }
+    def _resume(self) -> list[Delivery]:
+        """Start over from the last checkpoint, with the partitions that the group has just assigned."""
+        consumer, assignment = self._member.consumer, self._member.assignments
+        assigned = {Partition(self._streams[at.topic], at.partition): at for at in sorted(consumer.assignment())}
+        counts = {topic: len(consumer.partitions_for_topic(topic)) for topic in self._streams}
+        self._alignment = Alignment(counts) if self._joined and 0 < len(assigned) < sum(counts.values()) else None
+        firsts, ends = first_offsets(consumer, assigned.values()), end_offsets(consumer, assigned.values())
+        wanted = {each: self._stored_offsets(at, firsts[at], ends[at]) for each, at in assigned.items()}
+        offsets = {each: _within(wanted[each], firsts[at], ends[at]) for each, at in assigned.items()}
+        self._commit(offsets, assigned)
         try:
-            self._consumer.commit(offsets, timeout_ms=TIMEOUT_MS)
-        except errors.OffsetMetadataTooLargeError:
-            if not any(mark.headers for mark in bookmarks.values()):
-                raise
-            self._commit({part: mark._replace(headers="") for part, mark in bookmarks.items()}, partitions)
-        self._committed = bookmarks
+            for each, at in assigned.items():
+                consumer.seek(at, offsets[each].rewind)
+            consumer.resume(*assigned.values())
+        except (errors.IllegalStateError, KeyError):  # The next rebalance has begun.
+            return []
+        self._start(assigned, offsets)
+        self._assignment, self._from_now = assignment, False
+        self._ends = {each: ends[at] for each, at in assigned.items()}
+        for each, at in assigned.items():
+            self._positions.put(at.topic, self._topic_ids[at.topic], at.partition, offsets[each])
+            self._count_lost(at, firsts[at] - wanted[each].resume)
+        self._update_lag(time.monotonic())
+        read = ", ".join(f"{topic}[{number}]" for topic, number in assigned.values())
+        log.info(f"Reading {read}." if read else "Standing by: other scorers read every partition.")
+        return [Delivery.of_past(name, self.origins[name], [text.encode()]) for name, text in self._headers.items()]
 
-    def _skip_deleted(self, *partitions: TopicPartition) -> None:
-        for partition in partitions:
-            first = self._consumer.beginning_offsets([partition], TIMEOUT_MS)[partition]
-            part = Partition(self._streams[partition.topic], partition.partition)
-            position = self._progress.positions[part]
-            if first < position:  # The topic was made anew, so no offset that we hold means anything.
-                self._commit({part: Offsets(first, first, first)})
-                self._rebalances.count += 1
-            self._count_lost(partition, first - max(position, self._committed.get(part, Offsets(0, 0, 0)).seen))
-            self._consumer.seek(partition, first)
-            self._progress.positions[part] = first
+    def _stored_offsets(self, partition: TopicPartition, first: int, end: int) -> Offsets:
+        topic_id = self._topic_ids[partition.topic]
+        committed = self._member.consumer.committed(partition, metadata=True, timeout_ms=TIMEOUT_MS)
+        checkpoint = self._positions.get(partition.topic, topic_id, partition.partition)
+        offsets = resume_from(checkpoint, committed and Commit.decode(committed), self._owner, topic_id)
+        if offsets is None:
+            return Offsets.at(end if self._from_now else first)
+        # Past the end, either the broker has lost its newest messages, or this is another topic of the same name.
+        return Offsets.at(first) if offsets.resume > end and not (topic_id and checkpoint) else offsets
+
+    def _commit(self, offsets: Mapping[Partition, Offsets], assigned: Mapping[Partition, TopicPartition]) -> None:
+        commits = {at: Commit(offsets[each], self._owner, self._topic_ids[at.topic]) for each, at in assigned.items()}
+        try:
+            self._member.consumer.commit({at: each.encode() for at, each in commits.items()}, timeout_ms=TIMEOUT_MS)
+        except errors.OffsetMetadataTooLargeError:
+            if not any(each.headers for each in offsets.values()):
+                raise
+            self._commit({each: at._replace(headers="") for each, at in offsets.items()}, assigned)
+
+    def _skip_deleted(self, partitions: Collection[TopicPartition]) -> None:
+        for at, first in first_offsets(self._member.consumer, partitions).items():
+            each = Partition(self._streams[at.topic], at.partition)
+            if first <= self._fetched[each]:  # Past the end: the topic was cut short or made anew.
+                if self._watch.refresh() and self._watch.id(at.topic) == self._topic_ids[at.topic]:
+                    self._assignment = -1
+                continue
+            self._count_lost(at, first - max(self._fetched[each], self._tracker.start[each].seen))
+            self._member.consumer.seek(at, first)
+            self._fetched[each] = first
 
     def _count_lost(self, partition: TopicPartition, count: int) -> None:
         if count > 0:
             self.lost += count
             log.error("%s[%d]: retention deleted %d messages before they were read.", *partition, count)
 
-    def _survey(self) -> None:
-        now, positions = time.monotonic(), self._progress.positions
-        self._next_survey = now + SURVEY_SECONDS
-        ends = self._consumer.end_offsets(list(self._partitions.values()), TIMEOUT_MS)
-        self._answered = time.monotonic()
-        for part, partition in self._partitions.items():
-            # Markers and aborted records move the position without being delivered.
-            positions[part] = self._consumer.position(partition, TIMEOUT_MS) or positions[part]
-        self._lag.survey(positions, {part: ends[partition] for part, partition in self._partitions.items()}, now)
+    def _measure_lag(self) -> None:
+        now, consumer = time.monotonic(), self._member.consumer
+        self._next_lag = now + LAG_SECONDS
+        asked = {each: at for each, at in self._assigned.items() if self._watch.has_leader(*at)}
+        with suppress(errors.IllegalStateError, KeyError, *PASSING):  # The first two: a rebalance has just begun.
+            ends = end_offsets(consumer, asked.values())
+            for each, at in asked.items():
+                # Transaction markers and aborted records move the position without being delivered.
+                self._fetched[each] = consumer.position(at, TIMEOUT_MS) or self._fetched[each]
+                self._ends[each] = ends[at]
+            if len(asked) == len(self._assigned):
+                self._update_lag(now)
+        self._next_lag = time.monotonic() + LAG_SECONDS
+
+    def _update_lag(self, now: float) -> None:
+        self._lag.update(self._tracker.positions, self._ends, now)
         self.lag, self.caught_up = {stream: self._lag.messages[stream] for stream in self.lag}, self._lag.caught_up
+
+
+def _within(offsets: Offsets, first: int, end: int) -> Offsets:
+    rewind, resume, seen = (min(max(offset, first), end) for offset in offsets[:3])
+    return Offsets(rewind, resume, seen, offsets.headers)

@@ -9,9 +9,9 @@ from hullwatch.transport.interfaces import Partition
 
 class Lag:
     """
-    >>> lag, part = Lag(), Partition("site", 0)
-    >>> lag.survey({part: 3}, {part: 10}, now=1.0)
-    >>> lag.survey({part: 10}, {part: 15}, now=2.0)
+    >>> lag, partition = Lag(), Partition("site", 0)
+    >>> lag.update({partition: 3}, {partition: 10}, now=1.0)
+    >>> lag.update({partition: 10}, {partition: 15}, now=2.0)
     >>> lag.messages["site"], lag.caught_up["site"]
     (5, 1.0)
     """
@@ -23,12 +23,12 @@ class Lag:
         """The first end that has not been reached, with the time when it was the end."""
         self._reached: dict[Partition, float] = {}
 
-    def survey(self, positions: Mapping[Partition, int], ends: Mapping[Partition, int], now: float) -> None:
+    def update(self, positions: Mapping[Partition, int], ends: Mapping[Partition, int], now: float) -> None:
         self.messages.clear()
-        for part, newest in ends.items():
-            self.messages[part.stream] += max(newest - positions[part], 0)
-            for asked, end in (self._awaited.setdefault(part, (now, newest)), (now, newest)):
-                if positions[part] >= end:
-                    self._reached[part], self._awaited[part] = asked, (now, newest)
+        for partition, newest in ends.items():
+            self.messages[partition.stream] += max(newest - positions[partition], 0)
+            for asked, end in (self._awaited.setdefault(partition, (now, newest)), (now, newest)):
+                if positions[partition] >= end:
+                    self._reached[partition], self._awaited[partition] = asked, (now, newest)
         for stream in self.messages:
-            self.caught_up[stream] = min(self._reached.get(part, -inf) for part in ends if part.stream == stream)
+            self.caught_up[stream] = min(self._reached.get(each, -inf) for each in ends if each.stream == stream)

@@ -5,6 +5,7 @@ import time
 from collections import deque
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from itertools import repeat
 from typing import Any
 
 import msgspec
@@ -29,10 +30,15 @@ class Producer:
             for topic in topics:
                 self._producer.partitions_for(topic)
 
-    def send(self, topic: str, keys: Sequence[bytes | None], values: Sequence[bytes | None]) -> None:
+    def send(
+        self, topic: str, keys: Sequence[bytes | None], values: Sequence[bytes | None], partition: int | None = None
+    ) -> list[Any]:
+        """Returns the client's future for each message."""
         with self._cluster.explained():
             send = self._producer.send
-            self._in_flight.extend((topic, send(topic, value, key)) for key, value in zip(keys, values, strict=True))
+            futures = [send(topic, value, key, None, partition) for key, value in zip(keys, values, strict=True)]
+        self._in_flight.extend(zip(repeat(topic), futures))
+        return futures
 
     def backlog(self) -> int:
         """How many messages are on their way. The client's `flush` only logs a failure, so each is checked here."""
@@ -58,12 +64,17 @@ class Producer:
 
 
 class KafkaSink:
+    stall = "Kafka does not acknowledge verdicts"
+
     def __init__(self, producer: Producer, pipeline: Pipeline) -> None:
         self._producer, self._pipeline = producer, pipeline
         self._quiet_until = 0.0
 
     def publish(self, ids: Sequence[str], documents: Sequence[bytes]) -> None:
         self._producer.send(self._pipeline.topic("verdicts"), [id_.encode() for id_ in ids], documents)
+
+    def publish_incidents(self, ids: Sequence[str], documents: Sequence[bytes]) -> None:
+        self._producer.send(self._pipeline.topic("incidents"), [id_.encode() for id_ in ids], documents)
 
     def reject(self, rejected: Sequence[Rejected]) -> None:
         self._producer.send(

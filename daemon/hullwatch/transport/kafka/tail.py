@@ -1,88 +1,91 @@
 """Read all of a few topics outside any consumer group, as every scorer does with labels and models."""
 
-import time
+import logging
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 
-from kafka import TopicPartition
-from kafka.consumer.fetcher import ConsumerRecord
+from kafka import KafkaConsumer, TopicPartition, errors
 
 from hullwatch.transport.interfaces import Delivery, Partition
-from hullwatch.transport.kafka.cluster import Cluster
-from hullwatch.transport.kafka.consumer import PASSING, SILENCE_SECONDS, TIMEOUT_MS
+from hullwatch.transport.kafka.cluster import PASSING, TIMEOUT_MS, end_offsets
+from hullwatch.transport.kafka.consumer import delivery_of
+from hullwatch.transport.kafka.watch import TopicWatch
 
-SURVEY_SECONDS = 2.0
 MOST_POLLED = 300
 """Scoring waits while one poll's labels are stored and applied."""
+
+log = logging.getLogger(__name__)
 
 
 class KafkaTail:
     def __init__(
-        self, cluster: Cluster, topics: Mapping[str, str], offset_of: Callable[[Partition], int | None]
+        self,
+        watch: TopicWatch,
+        topics: Mapping[str, str],
+        offset_of: Callable[[Partition, str], int],
     ) -> None:
-        """`topics` has the topic for each purpose. Reading starts at `offset_of` a part, or else at its beginning."""
-        self._cluster, self._offset_of = cluster, offset_of
+        """`topics` has the topic for each purpose. `offset_of` says where to start, given the id of the topic."""
+        self._cluster, self._watch, self._topics, self._offset_of = watch.cluster, watch, topics, offset_of
         self._purposes = {topic: purpose for purpose, topic in topics.items()}
-        self._consumer = cluster.consumer(
-            auto_offset_reset="earliest",
-            max_poll_records=MOST_POLLED,
-            fetch_max_wait_ms=1000,
-            metadata_max_age_ms=30_000,
-        )
-        self._partitions: dict[Partition, TopicPartition] = {}
-        self._answered = self._next_survey = 0.0
-        with cluster.explained():
-            self._assign()
-            self._ends = self._consumer.end_offsets(list(self._partitions.values()))
+        self._consumer = self._open()
+        self._ends: dict[TopicPartition, int] | None = None
 
     def poll(self, timeout: float) -> list[Delivery]:
+        """A fetch names its topic, and not the topic's id. So its messages count only once the id is confirmed."""
+        if self._layouts != self._current_layouts():
+            self._reopen()
         with self._cluster.explained(), suppress(*PASSING):
-            if time.monotonic() >= self._next_survey:
-                self._next_survey = time.monotonic() + SURVEY_SECONDS
-                self._assign()
-            return [self._delivery(records) for records in self._consumer.poll(timeout * 1000).values()]
+            try:
+                polled = self._consumer.poll(timeout * 1000)
+            except errors.LogTruncationError:
+                self._reopen()
+                return []
+            if polled and not (self._watch.refresh() and self._layouts == self._current_layouts()):
+                for partition, records in polled.items():
+                    self._consumer.seek(partition, records[0].offset)
+                return []
+            return [delivery_of(self._purposes[each.topic], records) for each, records in polled.items()]
         return []
 
+    def topic_id(self, purpose: str) -> str:
+        return self._layouts[self._topics[purpose]][0]
+
     def pause(self, purpose: str, paused: bool) -> None:
-        partitions = [partition for part, partition in self._partitions.items() if part.stream == purpose]
-        (self._consumer.pause if paused else self._consumer.resume)(*partitions)
+        (self._consumer.pause if paused else self._consumer.resume)(*self._partitions_of(purpose))
 
     def has_read(self, purpose: str) -> bool:
-        """Whether all that a topic held at the start has been read."""
-        ends = ((partition, end) for partition, end in self._ends.items() if self._purposes[partition.topic] == purpose)
-        return all((self._consumer.position(partition, TIMEOUT_MS) or 0) >= end for partition, end in ends)
-
-    def trouble(self) -> str | None:
-        """Asks the brokers, so it is for a role that has no source to ask."""
-        if time.monotonic() - self._answered > SURVEY_SECONDS:
-            with suppress(*PASSING):
-                self._consumer.end_offsets(list(self._partitions.values()), TIMEOUT_MS)
-                self._answered = time.monotonic()
-        silent = time.monotonic() - self._answered > SILENCE_SECONDS
-        return f"Kafka at {self._cluster.brokers} does not answer" if silent else None
+        """Whether all that a topic held when this was first asked has been read."""
+        with self._cluster.explained(), suppress(*PASSING):
+            self._ends = self._ends or end_offsets(self._consumer, self._partitions_of(purpose))
+            return all((self._consumer.position(each, TIMEOUT_MS) or 0) >= end for each, end in self._ends.items())
+        return False
 
     def close(self) -> None:
         self._consumer.close(autocommit=False, timeout_ms=TIMEOUT_MS)
 
-    def _assign(self) -> None:
-        """Take every partition, also those that are added later."""
-        partitions = {
-            Partition(purpose, number): TopicPartition(topic, number)
-            for topic, purpose in self._purposes.items()
-            for number in self._consumer.partitions_for_topic(topic)
-        }
-        if partitions.keys() - self._partitions.keys():
-            self._partitions |= partitions
-            self._consumer.assign(list(self._partitions.values()))
-            for part, partition in self._partitions.items():
-                self._consumer.seek(partition, self._offset_of(part) or 0)
+    def _current_layouts(self) -> dict[str, tuple[str, int]]:
+        """Each topic's id and number of partitions."""
+        return {name: (it.id, it.partitions) for name, it in self._watch.layouts.items() if name in self._purposes}
 
-    def _delivery(self, records: list[ConsumerRecord]) -> Delivery:
-        return Delivery(
-            Partition(self._purposes[records[0].topic], records[0].partition),
-            records[0].topic,
-            [record.value or b"" for record in records],
-            [record.key for record in records],
-            [record.offset for record in records],
-            [record.timestamp / 1000 for record in records],
+    def _partitions_of(self, purpose: str) -> list[TopicPartition]:
+        topic = self._topics[purpose]
+        return [TopicPartition(topic, number) for number in range(self._layouts[topic][1])]
+
+    def _open(self) -> KafkaConsumer:
+        self._layouts = self._current_layouts()
+        consumer = self._cluster.consumer(
+            auto_offset_reset="earliest", max_poll_records=MOST_POLLED, fetch_max_wait_ms=1000
         )
+        partitions = [(purpose, each) for purpose in self._topics for each in self._partitions_of(purpose)]
+        consumer.assign([each for _, each in partitions])
+        for purpose, each in partitions:
+            consumer.seek(each, self._offset_of(Partition(purpose, each.partition), self.topic_id(purpose)))
+        return consumer
+
+    def _reopen(self) -> None:
+        """With a new client, since the old one's leader epochs belong to the old topic."""
+        for topic, (id_, _) in self._current_layouts().items():
+            if id_ != self._layouts[topic][0]:
+                log.warning("The topic %s was made anew. Reading it from its start.", topic)
+        self.close()
+        self._consumer, self._ends = self._open(), None

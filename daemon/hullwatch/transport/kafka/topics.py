@@ -5,12 +5,18 @@ from collections.abc import Collection, Iterable
 from hullwatch.config.pipeline import Pipeline
 from hullwatch.transport.kafka.cluster import Topic
 
-KEEP_THE_LAST = {"cleanup.policy": "compact", "segment.bytes": str(32 << 20), "min.cleanable.dirty.ratio": "0.1"}
+COMPACTED = {"cleanup.policy": "compact", "segment.bytes": str(64 << 20)}
+"""Only closed segments are compacted, so they are small. Confluent Cloud refuses any under 50 MiB."""
 
 
 def topics_for(pipeline: Pipeline, purposes: Iterable[str]) -> dict[str, Topic | None]:
     """Order matters in the topics between roles, so they have one partition."""
-    kinds = {"models": Topic(configs=KEEP_THE_LAST), "verdicts": Topic(pipeline.kafka.partitions)}
+    kinds = {
+        "labels": Topic(irreplaceable=True),
+        "models": Topic(configs=COMPACTED, irreplaceable=True),
+        "incidents": Topic(configs=COMPACTED),
+        "verdicts": Topic(pipeline.kafka.partitions),
+    }
     return {pipeline.topic(purpose): kinds.get(purpose, Topic()) for purpose in purposes}
 
 

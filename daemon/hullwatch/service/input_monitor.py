@@ -1,0 +1,109 @@
+"""Count what each input brings, and notice one that brings nothing usable."""
+
+import logging
+import re
+import time
+from collections import Counter
+from dataclasses import dataclass, field
+
+from hullwatch.service.metrics import Metrics
+from hullwatch.service.pace import Every
+from hullwatch.store.daemon_status import InputStatus
+from hullwatch.transport.intake import Arrivals, Intake, StreamCounts
+
+PATIENCE = ((100, 10.0), (1, 300.0))
+"""An input that once gave usable records is in trouble after so many messages and seconds without one."""
+SILENCE_SECONDS = 600
+PLAIN_KIND = re.compile(r"[\w .-]{1,40}", re.ASCII)
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class Unusable:
+    """What an input has brought since its last usable record."""
+
+    since: float = field(default_factory=time.monotonic)
+    kinds: Counter[str] = field(default_factory=Counter)
+    detail: str = ""
+    """Why the last of them was rejected."""
+
+    def add(self, counts: StreamCounts) -> None:
+        self.kinds += counts.passed_over + Counter(f"records rejected as {each.reason}" for each in counts.rejected)
+        self.detail = counts.rejected[-1].detail if counts.rejected else self.detail
+
+    def has_lasted(self) -> bool:
+        return any(self.kinds.total() >= n and time.monotonic() - self.since >= seconds for n, seconds in PATIENCE)
+
+    def __str__(self) -> str:
+        kinds = ", ".join(kind for kind, _ in self.kinds.most_common(3))
+        return f"{kinds} ({self.detail.rstrip('.')})" if self.detail else kinds
+
+
+class InputMonitor:
+    def __init__(self, intake: Intake, metrics: Metrics) -> None:
+        self._intake, self._source, self._metrics = intake, intake.source, metrics
+        self._records, self._last_record = Counter[str](), dict[str, float]()
+        self._unusable: dict[str, Unusable] = {}
+        self._silence = {stream: Every(SILENCE_SECONDS, at_once=False) for stream in self._source.origins}
+        self._late_warning, self._lost = Every(60), 0
+
+    def count(self, arrivals: Arrivals) -> None:
+        metrics = self._metrics
+        for stream, counts in arrivals.streams.items():
+            metrics.passed_over.inc(counts.passed_over.total())
+            for each in counts.rejected:
+                metrics.rejects.labels(each.reason).inc()
+            if counts.records:
+                self._records[stream], self._last_record[stream] = self._records[stream] + counts.records, time.time()
+                self._unusable.pop(stream, None)
+                self._silence[stream].postpone(SILENCE_SECONDS)
+                metrics.records.labels(stream).inc(counts.records)
+                metrics.last_record.labels(stream).set_to_current_time()
+            elif counts.passed_over or counts.rejected:
+                self._unusable.setdefault(stream, Unusable()).add(counts)
+        metrics.late.inc(arrivals.late)
+        if arrivals.late and self._late_warning.due():
+            log.warning("Passing over records that came twice, or after their connection was scored.")
+
+    def measure(self) -> None:
+        """Bring the gauges up to date."""
+        metrics, source = self._metrics, self._source
+        if not any(source.lag.values()) and not source.trouble():
+            metrics.last_progress.set_to_current_time()
+        for stream, lag in source.lag.items():
+            metrics.lag.labels(stream).set(lag)
+        metrics.joining.set(self._intake.waiting())
+        metrics.lost.inc(source.lost - self._lost)
+        self._lost = source.lost
+        metrics.unusable.clear()
+        for stream, unusable in self._troubled().items():
+            ((kind, _),) = unusable.kinds.most_common(1)
+            metrics.unusable.labels(stream, kind if PLAIN_KIND.fullmatch(kind) else "records of other kinds").set(1)
+        for stream in {each.stream for each in source.partitions()} - self._unusable.keys():
+            if self._silence[stream].due() and not source.lag.get(stream):
+                log.warning("Nothing has come from %s for %d minutes.", source.origins[stream], SILENCE_SECONDS // 60)
+
+    def trouble(self) -> str | None:
+        for stream, unusable in self._troubled().items():
+            return f"no usable record in {self._source.origins[stream]}, only {unusable}"
+        return None
+
+    def first_read(self) -> str | None:
+        """Until messages that wait have been looked at, it is too early to say that they are usable."""
+        waits = not self._records and any(self._source.lag.values())
+        return "reading the first records" if waits else None
+
+    def status(self) -> tuple[InputStatus, ...]:
+        return tuple(
+            InputStatus(name, origin, self._records[name], self._source.lag.get(name, 0), self._last_record.get(name))
+            for name, origin in self._source.origins.items()
+        )
+
+    def _troubled(self) -> dict[str, Unusable]:
+        read = {each.stream for each in self._source.partitions()}
+        return {
+            stream: unusable
+            for stream, unusable in self._unusable.items()
+            if stream in read and (not self._records[stream] or unusable.has_lasted())
+        }
