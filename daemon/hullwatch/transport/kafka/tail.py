@@ -51,7 +51,8 @@ class KafkaTail:
         return self._layouts[self._topics[purpose]][0]
 
     def pause(self, purpose: str, paused: bool) -> None:
-        (self._consumer.pause if paused else self._consumer.resume)(*self._partitions_of(purpose))
+        if purpose in self._topics:
+            (self._consumer.pause if paused else self._consumer.resume)(*self._partitions_of(purpose))
 
     def has_read(self, purpose: str) -> bool:
         """Whether all that a topic held when this was first asked has been read."""
