@@ -62,6 +62,9 @@ NORMAL_SCENES = {
 }
 """Each with its weight."""
 
+IMPLANT = Scene(DESKS[17:18], ("192.0.2.77",), [443], "ssl", (620, 0.02), (240, 0.05), (0.2, 0.2), CLEAN)
+IMPLANT_SECONDS, IMPLANT_JITTER = 30, 0.2
+
 ATTACK_SCENES = {
     "scan": Scene(DESKS[40:41], hosts("10.0.0", 1, 250), range(1, 1025), endings=FAILED),
     "flood": Scene(hosts("192.0.2", 1, 250), SERVERS[:1], [443], endings=FAILED[:1]),

@@ -9,9 +9,10 @@ from typing import Any
 import msgspec
 
 from hullwatch.config.pipeline import NORMAL
-from hullwatch.demo.scenes import ATTACK_SCENES, NORMAL_SCENES, Scene
+from hullwatch.demo.scenes import ATTACK_SCENES, IMPLANT, IMPLANT_JITTER, IMPLANT_SECONDS, NORMAL_SCENES, Scene
 
 ATTACKS = tuple(ATTACK_SCENES)
+COMPROMISED = "implant"
 FIRST_SECOND = 1_767_603_600.0
 """A Monday morning."""
 RATE = 40.0
@@ -30,9 +31,12 @@ class Timer:
 
 
 class Simulator:
-    def __init__(self, seed: int = 0) -> None:
-        self._random = Random(seed)
-        self._now = FIRST_SECOND
+    def __init__(
+        self, seed: int = 0, *, start: float = FIRST_SECOND, rate: float = RATE, implant: bool = False
+    ) -> None:
+        """With `implant`, one desk is compromised from the start, and calls its controller."""
+        self._random, self._now, self._rate = Random(seed), start, rate
+        self._call_due = start if implant else math.inf
         self._timers: dict[Scene, list[Timer]] = {}
 
     def take(self, count: int, attacks: dict[str, float] | None = None) -> tuple[list[bytes], list[str], list[str]]:
@@ -41,13 +45,21 @@ class Simulator:
         calm = max(0.0, 1 - sum(attacks.values())) / sum(NORMAL_SCENES.values())
         choices = [(NORMAL, scene) for scene in NORMAL_SCENES] + [(name, ATTACK_SCENES[name]) for name in attacks]
         weights = [calm * weight for weight in NORMAL_SCENES.values()] + list(attacks.values())
-        drawn = self._random.choices(choices, weights, k=count)
-        records = [self._record(scene) for _, scene in drawn]
-        return list(map(msgspec.json.encode, records)), [r["uid"] for r in records], [label for label, _ in drawn]
+        records, labels = [], []
+        for label, scene in self._random.choices(choices, weights, k=count):
+            calls = self._now >= self._call_due
+            records.append(self._call() if calls else self._record(scene))
+            labels.append(COMPROMISED if calls else label)
+        return list(map(msgspec.json.encode, records)), [record["uid"] for record in records], labels
+
+    def _call(self) -> dict[str, Any]:
+        record = self._record(IMPLANT) | {"ts": round(self._call_due, 6)}
+        self._call_due += IMPLANT_SECONDS * self._random.uniform(1 - IMPLANT_JITTER, 1 + IMPLANT_JITTER)
+        return record
 
     def _record(self, scene: Scene) -> dict[str, Any]:
         random = self._random
-        self._now += random.expovariate(RATE)
+        self._now += random.expovariate(self._rate)
         state, history = random.choice(scene.endings)
         duration = self._around(*scene.seconds)
         sent, received = (

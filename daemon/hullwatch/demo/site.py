@@ -15,6 +15,7 @@ import msgspec
 from hullwatch.config.loading import load_pipeline
 from hullwatch.config.pipeline import Pipeline
 from hullwatch.data.label import Label
+from hullwatch.demo.simulator import FIRST_SECOND, Simulator
 from hullwatch.errors import HullwatchError
 from hullwatch.service.label_intake import send_to_kafka, send_to_state
 from hullwatch.store.state import State
@@ -24,6 +25,8 @@ from hullwatch.transport.kafka.tail import KafkaTail
 from hullwatch.transport.kafka.topics import stream_topics, topics_for
 from hullwatch.transport.kafka.watch import TopicWatch
 
+HULLWATCH = (sys.executable, "-P", "-m", "hullwatch")
+NIGHT_SECONDS, NIGHT_CONNECTIONS = 8 * 3600, 8000
 SETTINGS = ("output.publish=all", "retrain.every=3", "baseline.connections=4000")
 
 
@@ -36,6 +39,8 @@ class Site:
     label: Callable[[Sequence[Label]], None]
     process: subprocess.Popen[bytes]
     log: Path
+    found: list[dict[str, Any]]
+    """The incidents that `hunt` found in last night's log."""
 
     def verdicts(self) -> list[dict[str, Any]]:
         """Those that have come since the last call."""
@@ -59,26 +64,23 @@ def site(folder: Path, brokers: str | None) -> Iterator[Site]:
         else:
             source, label = ["--follow", "conn.log"], partial(send_to_state, pipeline, state)
             send, receive = _through_files(folder / "conn.log", folder / "verdicts.jsonl", stack)
-        command = [
-            sys.executable,
-            "-P",
-            "-m",
-            "hullwatch",
-            "run",
-            "zeek",
-            "--state",
-            "state",
-            "--listen",
-            "127.0.0.1:0",
-            *source,
-        ]
-        command += [f"--set={setting}" for setting in settings]
+        options = ["zeek", "--state", "state", *(f"--set={setting}" for setting in settings)]
+        found, command = _hunt(folder, options), [*HULLWATCH, "run", *options, "--listen", "127.0.0.1:0", *source]
         errors = stack.enter_context((log := folder / "daemon.log").open("wb"))
         process = stack.enter_context(
             subprocess.Popen(command, cwd=folder, stdout=output, stderr=errors, process_group=0)
         )
         stack.callback(process.terminate)
-        yield Site(pipeline, state, send, receive, label, process, log)
+        yield Site(pipeline, state, send, receive, label, process, log, found)
+
+
+def _hunt(folder: Path, options: Sequence[str]) -> list[dict[str, Any]]:
+    night = Simulator(1, start=FIRST_SECOND - NIGHT_SECONDS - 600, rate=NIGHT_CONNECTIONS / NIGHT_SECONDS, implant=True)
+    (folder / "night.log").write_bytes(b"\n".join(night.take(NIGHT_CONNECTIONS)[0]))
+    done = subprocess.run([*HULLWATCH, "hunt", *options, "--json", "night.log"], cwd=folder, capture_output=True)
+    if done.returncode:
+        raise HullwatchError(f"The demo's hunt failed: {done.stderr.decode().strip().splitlines()[-1:]}")
+    return [msgspec.json.decode(line) for line in done.stdout.splitlines()]
 
 
 Ends = tuple[Callable[[Sequence[bytes]], object], Callable[[], Sequence[bytes]]]

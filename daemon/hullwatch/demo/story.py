@@ -8,7 +8,7 @@ from typing import Any
 
 from hullwatch.config.pipeline import NORMAL
 from hullwatch.data.label import Label
-from hullwatch.demo.simulator import Simulator
+from hullwatch.demo.simulator import COMPROMISED, Simulator
 from hullwatch.demo.site import Site
 from hullwatch.errors import HullwatchError
 
@@ -40,13 +40,16 @@ class Story:
     acts: list[Act] = field(default_factory=list)
     alerts: deque[dict[str, Any]] = field(default_factory=lambda: deque(maxlen=3))
     model: int = 0
-    _simulator: Simulator = field(default_factory=Simulator)
+    _simulator: Simulator = field(default_factory=lambda: Simulator(implant=True))
     _awaited: dict[str, tuple[Act, str]] = field(default_factory=dict)
     _examples: list[str] = field(default_factory=list)
 
     def play(self) -> Iterator[None]:
         """Yields whenever there is something new to show."""
         attack, length = {ATTACK: SHARE}, self.seconds / 4
+        act = self._begin("Hunt through last night's log, with no model and no labels")
+        act.note = "\n".join(incident["message"] for incident in self.site.found) or "nothing found"
+
         act = self._begin("Learn what is normal, from no labels")
         self._send(self.site.pipeline.baseline.connections, {})
         yield from self._until(lambda: not self._awaited)
@@ -123,6 +126,10 @@ class Story:
         if id_ not in self._awaited:
             return
         act, truth = self._awaited.pop(id_)
+        if truth == COMPROMISED:  # Its incident began in the first act.
+            act = self.acts[0]
+            act.attacks, act.caught = act.attacks + 1, act.caught + alert
+            return
         if alert:
             self.alerts.append(verdict)
         if truth == NORMAL:

@@ -32,10 +32,10 @@ def view(story: Story, *, finished: bool = False) -> RenderableType:
             Text.assemble((f"{alert['hullwatch']['class']}  ", "yellow"), flow, "\n", (alert["event"]["reason"], "dim"))
         )
     if finished:
-        before, after = story.acts[1], story.acts[3]
+        before, after = story.acts[2], story.acts[4]
         parts.append(
             Text(
-                f"\nSummary: {before.caught / before.attacks:.0%} of the attack was caught before the labels, and"
+                f"\nSummary: {before.caught / before.attacks:.0%} of the new attack was caught before the labels, and"
                 f" {after.caught / max(after.attacks, 1):.0%} after the retrain, with"
                 f" {after.false_alarms / after.normal:.2%} false alarms."
             )

@@ -24,3 +24,4 @@ class EngineStore:
         with self._db.transaction():
             self._profiles.save(engine.detector)
             self._incidents.save(updates)
+            self._incidents.trim()
