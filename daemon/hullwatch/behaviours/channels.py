@@ -8,7 +8,7 @@ from hullwatch.behaviours.beacon import BEACON, Rhythm, beacon_evidence, rhythm_
 from hullwatch.behaviours.exfiltration import exfiltration_evidence
 from hullwatch.behaviours.fading import FADING, fading_sums
 from hullwatch.behaviours.persistent import PERSISTENT, persistent_evidence, presence_of
-from hullwatch.behaviours.prevalence import DESTINATION, count_users, prevalence_evidence
+from hullwatch.behaviours.prevalence import DESTINATION, SETTLED_HOURS, count_users, prevalence_evidence
 from hullwatch.behaviours.profiles import ProfileTable, Slots
 from hullwatch.behaviours.subjects import Keys, mix
 from hullwatch.behaviours.totals import TOTALS
@@ -101,7 +101,7 @@ def _evidence(
     measures = {
         "users": users,
         "hosts": hosts,
-        "first_seen": seen,
+        "first_seen": seen * (seen > SETTLED_HOURS),
         "period": rhythm.period,
         "jitter": rhythm.jitter,
         "exact": rhythm.exact,

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 
-from hullwatch.behaviours.prevalence import SETTLED_HOURS
 from hullwatch.config.pipeline import UNKNOWN
 from hullwatch.incidents.grouping import is_jittered
 from hullwatch.incidents.incident import CHANNELS, Finding, Incident
@@ -54,7 +53,7 @@ def _message(incident: Incident, findings: Sequence[Finding]) -> str:
             entry = top.note if len(findings) == 1 else f"{top.note}, and others"
             return f"{who} contacted {whom} ({connections}), which matches {entry}"
     like = f"like {top.note}" if top.note and incident.kind == "learned" else "unlike normal traffic"
-    if not top.direction:
+    if not any(top.addresses):
         return f"{_many(incident.connections, 'record')} in {span} looked {like}"
     return f"{who} made {connections} to {whom} that looked {like}"
 
@@ -193,7 +192,7 @@ def _destination_of_channel(incident: Incident, findings: Sequence[Finding]) -> 
             not top.domain,
             f"The destination is named {top.domain}." if top.domain else "No name is known for the destination.",
         )
-        if top.measures["first_seen"] > SETTLED_HOURS:
+        if top.measures["first_seen"]:
             yield (
                 True,
                 f"No home host used it in the first {duration(top.measures['first_seen'] * 3600)} of the records.",

@@ -8,10 +8,14 @@ from hullwatch.incidents.tracker import MAX_FINDINGS
 from hullwatch.store.profile_store import ProfileStore
 from hullwatch.store.state import State
 
+TRIM_EVERY = 1000
+"""Updates. Trimming reads the whole table."""
+
 
 class EngineStore:
     def __init__(self, state: State) -> None:
         self._db, self._incidents, self._profiles = state.recent_db, state.incidents, ProfileStore(state.recent_db)
+        self._saved = TRIM_EVERY
 
     def load(self, engine: Engine) -> None:
         """Into a new engine."""
@@ -24,4 +28,7 @@ class EngineStore:
         with self._db.transaction():
             self._profiles.save(engine.detector)
             self._incidents.save(updates)
-            self._incidents.trim()
+            self._saved += len(updates)
+            if self._saved >= TRIM_EVERY:
+                self._saved = 0
+                self._incidents.trim()

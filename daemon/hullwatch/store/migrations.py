@@ -1,28 +1,37 @@
 """Bring what an earlier release stored up to the present format. A step that is interrupted can be run again."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import starmap
 
 import msgspec
 import numpy as np
 
-from hullwatch.config.pipeline import NORMAL, Pipeline
+from hullwatch.config.pipeline import NORMAL, UNKNOWN, Pipeline
 from hullwatch.config.sections import Sensor
 from hullwatch.data.batch import Batch
+from hullwatch.incidents.incident import Finding, IncidentUpdate
+from hullwatch.incidents.summary import summarise
 from hullwatch.learning.baseline import YOUTH_SECONDS, BaselineSample, Period
 from hullwatch.learning.traffic_sample import TrafficSample
+from hullwatch.store import recent
 from hullwatch.store.database import AMONG, Database, among
+from hullwatch.store.incident_store import IncidentStore
 from hullwatch.store.label_log import LabelLog
 from hullwatch.store.packing import pack, unpack, unpack_batch
 from hullwatch.store.positions import Offsets, TopicPositions
 from hullwatch.store.sample_store import SampleStore
 
+LONE_ALERTS = 3
+"""Format 1 took so few for an oddity of normal traffic."""
 UPGRADED = "upgraded.from.format.1"
 """The name in the stored settings until the folder has been opened with its pipeline."""
 
 
 def from_format_1(db: Database, recent_db: Database) -> None:
     """Format 1 told learned labels from waiting ones by revisions, and kept single values in a table of marks."""
+    _move_incidents(db, recent_db)
     if not db.value("SELECT 1 FROM pragma_table_info('labels') WHERE name = 'revision'"):
         return
     marks = dict(db.execute("SELECT name, value FROM marks").fetchall())
@@ -100,6 +109,50 @@ def _widened(numbers: np.ndarray, columns: Sequence[int], width: int) -> np.ndar
     wide = np.full((len(numbers), width), np.nan)
     wide[:, columns] = numbers
     return wide
+
+
+def _move_incidents(db: Database, recent_db: Database) -> None:
+    """An incident of format 1 was a source's alerts of one class in one hour. It becomes a finding of the model's."""
+    tables = recent_db.values("SELECT name FROM sqlite_master")
+    if "incidents" not in tables:
+        return
+    store = IncidentStore(recent_db, db)
+    recent_db.executescript(recent.SCHEMA)
+    with recent_db.transaction():
+        findings = starmap(_old_finding, recent_db.execute("SELECT id, first, last, count, document FROM incidents"))
+        store.save([IncidentUpdate(summarise(each.id, [each], each.start), [each]) for each in findings])
+        for block, data in recent_db.execute("SELECT block, data FROM alerts") if "alerts" in tables else ():
+            store.index(scored := unpack(data))
+            rows = [(block, *item) for item in Counter(scored.incidents.tolist()).items()]
+            recent_db.executemany("REPLACE INTO incident_block VALUES ('alerts', ?, ?, ?, 0)", rows)
+        for subject, data in (
+            recent_db.execute("SELECT subject, decision FROM decisions") if "decisions" in tables else ()
+        ):
+            store.set_decision(subject, msgspec.json.decode(data)["label"])
+        recent_db.execute("DROP TABLE incidents")
+
+
+def _old_finding(id_: str, start: float, end: float, count: int, document: bytes) -> Finding:
+    """Only its first alert was kept, so the destination is known only of a lone one."""
+    alert = msgspec.json.decode(document)
+    source, destination = (alert.get(side, {}) for side in ("source", "destination"))
+    class_, ends = alert["hullwatch"]["class"], (source.get("ip", ""), destination.get("ip", ""))
+    return Finding(
+        id=id_,
+        incident=id_,
+        kind="anomaly" if class_ == UNKNOWN else "learned",
+        subject="verdicts",
+        source=ends[0],
+        destination=ends[1] if count == 1 else "",
+        port=destination.get("port") if count == 1 else None,
+        addresses=ends,
+        start=start,
+        end=end,
+        opened=start,
+        connections=count,
+        evidence=-2.0 if class_ == UNKNOWN and count <= LONE_ALERTS else 0.0,
+        note=class_,
+    )
 
 
 def _move_sample(db: Database, recent_db: Database, marks: dict[str, int]) -> None:
