@@ -94,10 +94,9 @@ def test_a_beacon_is_regular_by_its_starts_whatever_its_ends_and_despite_a_misse
     assert (last["median_gap"], last["gap_regularity"]) == (30, 1)
 
 
-def test_memory_levels_off_when_every_address_is_new(monkeypatch):
-    monkeypatch.setattr("hullwatch.features.windows.MEMORY", 1000)
-    monkeypatch.setattr("hullwatch.features.windows.SPARE", 1000)
+def test_memory_levels_off_when_every_address_is_new():
     windows, sizes = Windows(), []
+    add(windows, traffic(1))
     tracemalloc.start()
     for seed in range(30):
         add(windows, traffic(400, seed, hosts=2**32))

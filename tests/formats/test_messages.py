@@ -154,6 +154,6 @@ def test_decoding_loads_no_heavy_library():
     script = (
         "import sys; from tests.formats.samples import *;"
         "assert len(decode(ZEEK, [line(CONN), b'junk', tsv(CONN)] * 50).batch) == 100;"
-        "print(*{'pandas', 'numba', 'sklearn'} & set(sys.modules))"
+        "print(*{'pandas', 'sklearn'} & set(sys.modules))"
     )
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, check=True).stdout.strip() == b""

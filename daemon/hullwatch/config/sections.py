@@ -24,7 +24,7 @@ class Sensor(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class Records(Struct, frozen=True, forbid_unknown_fields=True):
-    format: Literal["table", "zeek", "suricata", "bgp"] = "table"
+    format: Literal["table", "zeek", "suricata", "netflow", "bgp"] = "table"
     joined: bool = False
     """Whether each sensor has a topic of its own. If not, each site has one, with whole records."""
     columns: tuple[str, ...] = ()

@@ -5,15 +5,13 @@ arrivals and compares their times with its own. So a wrong timestamp spoils one 
 and the last `MEMORY` records are the whole state.
 """
 
-from collections.abc import Iterable, Iterator
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from hullwatch.data.arrays import Bools, Floats, Ints
+from hullwatch.data.arrays import Floats, Ints
 from hullwatch.data.flows import Flows
+from hullwatch.svm.compiled import compiled
 
 MEMORY = 50_000
 RECENT = 64
@@ -23,138 +21,152 @@ REPEATS = 16
 HORIZON = 3600.0
 LATENESS = 300.0
 """A record that is up to this many seconds late still sees the connections that overtook it."""
-BLOCK = 500
-"""Not a power of two, whose strides would crowd into a few of the cache's sets."""
-SPARE = 16_384
-"""Room for new arrivals. When it is used up, the remembered ones move to the front."""
+RING = 1 << 16
+"""Slots for the remembered records: the power of two above `MEMORY`."""
+BUCKET_BITS = 17
+MIX = np.uint64(0x9E3779B97F4A7C15)
 
 SIDE = ("count_2s", "count_60s", "median_age", "unanswered_rate", "refused_rate", "same_port_rate", "ports", "hosts")
 FEATURES = (
     *(f"{side}_{name}" for side in ("source", "destination") for name in SIDE),
     *("repeats", "median_gap", "gap_regularity", "same_size_rate"),
 )
-
-
-Facts = dict[str, NDArray[Any]]
+SOURCE, DESTINATION, PAIR = range(3)
+ARRIVAL = np.dtype(
+    [
+        ("keys", np.uint64, 3),
+        ("previous", np.int64, 3),
+        ("start", float),
+        ("end", float),
+        ("sent", float),
+        ("port", np.int32),
+        ("unanswered", bool),
+        ("refused", bool),
+    ],
+    align=True,
+)
+"""`previous` holds the number of the last arrival with each of the same keys."""
 
 
 class Windows:
     def __init__(self) -> None:
         self._next = MEMORY
-        self._facts: Facts = {}
-        self._chains = {"source": Chain(), "destination": Chain(), "pair": Chain()}
+        """Arrivals are numbered from here, so that zero stands for none and is always too old."""
+        self._ring = np.zeros(RING, ARRIVAL)
+        self._buckets, self._links = np.zeros((3, 1 << BUCKET_BITS), np.int64), np.zeros((3, RING), np.int64)
+        """A chained hash table for each kind of key. Its entries need no removal: they grow too old."""
+        self._salt = np.random.default_rng().integers(2**64, dtype=np.uint64) | np.uint64(1)
+        """It changes no result, and keeps chosen addresses from crowding into one bucket."""
 
     def add(self, flows: Flows) -> dict[str, Floats]:
         """Take in connections in their order of arrival, and give each of `FEATURES` and `Flows.delay` for them."""
-        facts: Facts = {
-            "source": flows.source_ip.keys,
-            "destination": flows.destination_ip.keys,
-            "port": np.nan_to_num(flows.destination_port, nan=-1).astype(np.int32),
-            "start": flows.start,
-            "end": flows.end,
-            "size": np.nan_to_num(flows.source_bytes),
-            "unanswered": flows.destination_packets == 0,
-            "refused": flows.refused == 1,
-        }
-        facts["pair"] = _hashes(zip(*(facts[name].tolist() for name in ("source", "destination", "port")), strict=True))
-        values = np.empty((len(FEATURES) + 1, len(flows)))
-        for first in range(0, len(flows), BLOCK):
-            block = slice(first, first + BLOCK)
-            values[:, block] = list(self._add_block({name: column[block] for name, column in facts.items()}))
-        return dict(zip((*FEATURES, "delay"), values, strict=True))
+        new = np.zeros(len(flows), ARRIVAL)
+        source, destination = flows.source_ip.keys, flows.destination_ip.keys
+        new["port"] = np.nan_to_num(flows.destination_port, nan=-1)
+        pair = _mixed(_mixed(_mixed(source) + destination) + new["port"].astype(np.uint64))
+        new["keys"] = np.column_stack([source, destination, pair])
+        new["start"], new["end"], new["sent"] = flows.start, flows.end, np.nan_to_num(flows.source_bytes)
+        new["unanswered"], new["refused"] = flows.destination_packets == 0, flows.refused == 1
+        values = np.empty((len(flows), len(FEATURES) + 1))
+        _add(new, self._next, self._ring, self._buckets, self._links, self._salt, values)
+        self._next += len(flows)
+        return dict(zip((*FEATURES, "delay"), values.T, strict=True))
 
-    def _add_block(self, facts: Facts) -> Iterator[NDArray[Any]]:
-        if self._next + BLOCK > MEMORY + SPARE:
-            self._forget(self._next - MEMORY)
-        slots = np.arange(self._next, self._next + len(facts["end"]))
-        self._next += len(slots)
-        self._facts = self._facts or {name: np.zeros(MEMORY + SPARE, column.dtype) for name, column in facts.items()}
-        for name, column in facts.items():
-            self._facts[name][slots] = column
-        for side, other in (("source", "destination"), ("destination", "source")):
-            yield from self._side(*self._chains[side].extend(facts[side], slots, RECENT), other)
-        yield from self._rhythm(*self._chains["pair"].extend(facts["pair"], slots, REPEATS))
+
+def _mixed(keys: Any) -> Any:
+    keys = keys * MIX
+    return keys ^ (keys >> np.uint64(32))
+
+
+@compiled
+def _add(new: Any, first: int, ring: Any, buckets: Ints, links: Ints, salt: Any, values: Floats) -> None:
+    scratch, seen = np.empty(RECENT), np.zeros((2, 8 * RECENT, 2), np.uint64)
+    for row in range(len(new)):
+        number = first + row
+        ring[number % RING] = new[row]
+        this = ring[number % RING]
+        for kind in range(3):
+            bucket = (this.keys[kind] * salt) >> np.uint64(64 - BUCKET_BITS)
+            earlier = links[kind, number % RING] = buckets[kind, bucket]
+            buckets[kind, bucket] = number
+            while earlier > number - MEMORY and ring[earlier % RING].keys[kind] != this.keys[kind]:
+                earlier = links[kind, earlier % RING]
+            this.previous[kind] = earlier
+        for side in (SOURCE, DESTINATION):
+            _side(ring, number, side, scratch, seen, values[row, side * len(SIDE) :])
+        _rhythm(ring, number, scratch, values[row, 2 * len(SIDE) :])
         # The sensor's clock is the second latest of the last ends, so that one wrong timestamp does not move it.
-        ends = np.nan_to_num(self._facts["end"].take(slots - np.arange(REPEATS)[:, None]))
-        yield np.fmax(np.partition(ends, -2, axis=0)[-2], facts["end"]) - facts["start"]
-
-    def _forget(self, count: int) -> None:
-        self._next -= count
-        for column in self._facts.values():
-            column[:-count] = column[count:]
-        for chain in self._chains.values():
-            chain.forget(count)
-
-    def _side(self, slots: Ints, held: Bools, other: str) -> Iterator[NDArray[Any]]:
-        """The values of `SIDE`. The first row of `slots` is the connection itself, which always counts."""
-        ends, ports = self._facts["end"].take(slots), self._facts["port"].take(slots)
-        age = ends[0] - ends
-        age[0] = 0
-        recent = held & (age >= -LATENESS) & (age <= HORIZON)
-        earlier, total = recent & (age >= 0), _count(recent)
-        yield _count(earlier & (age <= 2))
-        yield _count(earlier & (age <= 60))
-        yield _median(np.abs(age[1:]), recent[1:], default=HORIZON)
-        yield _count(recent & self._facts["unanswered"].take(slots)) / total
-        yield _count(recent & self._facts["refused"].take(slots)) / total
-        yield _count(recent & (ports == ports[0])) / total
-        yield _distinct(ports, recent)
-        yield _distinct(self._facts[other].take(slots), recent)
-
-    def _rhythm(self, slots: Ints, held: Bools) -> Iterator[NDArray[Any]]:
-        """Medians, so that neither a missed beacon nor a wrong timestamp hides a steady rhythm."""
-        gaps = np.diff(np.sort(np.where(held, self._facts["start"].take(slots), np.nan), axis=0), axis=0)
-        known = ~np.isnan(gaps)
-        gap = _median(gaps, known, default=HORIZON)
-        jitter = _median(np.abs(gaps - gap), known, default=0)
-        sizes, total = self._facts["size"].take(slots), _count(held)
-        yield total
-        yield gap.clip(max=HORIZON)
-        yield np.where(_count(known) >= 3, 1 - (jitter / gap.clip(min=1e-6)).clip(max=1), 0)
-        yield _count((held & (sizes == sizes[0]))[1:]) / (total - 1).clip(min=1)
+        latest = second = 0.0
+        for back in range(REPEATS):
+            if (end := ring[(number - back) % RING].end) > second:
+                latest, second = max(latest, end), min(latest, end)
+        values[row, -1] = (this.end if this.end > second else second) - this.start
 
 
-class Chain:
-    """Links each slot to the previous one with the same key. Slot zero stands for none, and is always too old."""
-
-    def __init__(self) -> None:
-        self._latest: dict[int, int] = {}
-        self._previous = np.zeros(MEMORY + SPARE, np.intp)
-
-    def extend(self, keys: Ints, slots: Ints, length: int) -> tuple[Ints, Bools]:
-        """A column for each new slot, of itself and its predecessors; and which of those are remembered."""
-        latest, previous = self._latest, []
-        for key, slot in zip(keys.tolist(), slots.tolist(), strict=True):
-            previous.append(latest.get(key, 0))
-            latest[key] = slot
-        self._previous[slots] = previous
-        chain = np.empty((length, len(slots)), np.intp)
-        chain[0] = slots
-        for newer, older in pairwise(chain):
-            self._previous.take(newer, out=older, mode="clip")
-        return chain, chain > slots - MEMORY
-
-    def forget(self, count: int) -> None:
-        self._latest = {key: slot - count for key, slot in self._latest.items() if slot > count}
-        self._previous[:-count] = (self._previous[count:] - count).clip(min=0)
-
-
-def _hashes(values: Iterable[object]) -> Ints:
-    """Python salts them for each process, which changes nothing: they are only compared for equality."""
-    return np.fromiter(map(hash, values), np.int64)
+@compiled
+def _side(ring: Any, number: int, side: int, ages: Floats, seen: Any, values: Floats) -> None:
+    """The values of `SIDE`. The connection itself always counts."""
+    this, earlier, visit = ring[number % RING], number, np.uint64(2 * number + side)
+    total = within_2s = within_60s = unanswered = refused = same_port = ports = hosts = 0
+    for step in range(RECENT):
+        if earlier <= number - MEMORY:
+            break
+        other = ring[earlier % RING]
+        earlier, age = other.previous[side], this.end - other.end if step else 0.0
+        if -LATENESS <= age <= HORIZON:
+            if step:
+                _insert(ages, total - 1, abs(age))
+            total += 1
+            within_2s += 0 <= age <= 2
+            within_60s += 0 <= age <= 60
+            unanswered += other.unanswered
+            refused += other.refused
+            same_port += other.port == this.port
+            ports += _is_new(seen, 0, np.uint64(other.port + 1), visit)
+            hosts += _is_new(seen, 1, other.keys[1 - side], visit)
+    values[0], values[1], values[2] = within_2s, within_60s, ages[(total - 2) // 2] if total > 1 else HORIZON
+    values[3], values[4], values[5] = unanswered / total, refused / total, same_port / total
+    values[6], values[7] = ports, hosts
 
 
-def _count(mask: Bools) -> Ints:
-    counts: Ints = mask.view(np.int8).sum(axis=0, dtype=np.int8)
-    return counts
+@compiled
+def _rhythm(ring: Any, number: int, scratch: Floats, values: Floats) -> None:
+    """Medians, so that neither a missed beacon nor a wrong timestamp hides a steady rhythm."""
+    starts, gaps, deviations = scratch[:REPEATS], scratch[REPEATS:], scratch[2 * REPEATS :]
+    this, earlier = ring[number % RING], number
+    total = timed = same_size = 0
+    while total < REPEATS and earlier > number - MEMORY:
+        other = ring[earlier % RING]
+        earlier, total, same_size = other.previous[PAIR], total + 1, same_size + (other.sent == this.sent)
+        if not np.isnan(other.start):
+            _insert(starts, timed, -other.start)
+            timed += 1
+    count = max(timed - 1, 0)
+    for at in range(count):
+        _insert(gaps, at, starts[at + 1] - starts[at])
+    gap = gaps[(count - 1) // 2] if count else HORIZON
+    for at in range(count):
+        _insert(deviations, at, abs(gaps[at] - gap))
+    values[0], values[1], values[3] = total, min(gap, HORIZON), (same_size - 1) / max(total - 1, 1)
+    values[2] = 1 - min(deviations[(count - 1) // 2] / max(gap, 1e-6), 1) if count >= 3 else 0
 
 
-def _distinct(values: Ints, counted: Bools) -> Ints:
-    ordered = np.sort(np.where(counted, values, values[0]), axis=0)
-    return 1 + _count(ordered[1:] != ordered[:-1])
+@compiled
+def _insert(ordered: Floats, count: int, value: float) -> None:
+    """Insertion sort, since the values come nearly in order."""
+    while count and ordered[count - 1] > value:
+        ordered[count] = ordered[count - 1]
+        count -= 1
+    ordered[count] = value
 
 
-def _median(values: Floats, counted: Bools, default: float) -> Floats:
-    """The lower median of each column's counted values."""
-    ordered, total = np.sort(np.where(counted, values, np.inf), axis=0), _count(counted)
-    return np.where(total > 0, ordered[(total - 1) // 2, np.arange(len(total))], default)
+@compiled
+def _is_new(sets: Any, which: int, key: Any, visit: Any) -> bool:
+    """Add a key to a small hash set. An entry from an earlier visit counts as free."""
+    slot = np.int64((key * MIX) >> np.uint64(40)) % (8 * RECENT)
+    while sets[which, slot, 0] == visit:
+        if sets[which, slot, 1] == key:
+            return False
+        slot = (slot + 1) % (8 * RECENT)
+    sets[which, slot, 0], sets[which, slot, 1] = visit, key
+    return True

@@ -5,6 +5,7 @@ from codecs import BOM_UTF8
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from math import inf
 
 import numpy as np
 
@@ -49,9 +50,9 @@ class Decoder:
         )
         return self.finish(parsed)
 
-    def flush(self) -> Decoded:
-        """Give up waiting for the other records of any connection. Call it when the stream ends or falls idle."""
-        return self._decoded(self.format.flush(), Parsed(np.zeros(1, int)))
+    def flush(self, idle: float = inf) -> Decoded:
+        """The connections that were held for more of their records, now that none came for `idle` seconds."""
+        return self._decoded(self.format.flush(idle), Parsed(np.zeros(1, int)))
 
     def finish(self, parsed: Parsed) -> Decoded:
         """Turn fields into features. Call it once for all records, in their order."""

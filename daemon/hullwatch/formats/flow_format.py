@@ -16,13 +16,13 @@ from hullwatch.data.categorical import Categorical
 from hullwatch.data.flows import Flows
 from hullwatch.features import windows
 from hullwatch.features.names import NameRecords, Names
+from hullwatch.features.pairing import FIRST_EPHEMERAL_PORT
 from hullwatch.formats.fields import Field, Kind
-from hullwatch.formats.flow_columns import flows_of
+from hullwatch.formats.flow_columns import flows_of, span_of
 from hullwatch.formats.logs import Log
 from hullwatch.formats.rows import Columns, Parsed, Rows
 from hullwatch.formats.tables.table import Table
 
-FIRST_EPHEMERAL_PORT = 32768
 SHARED = ("port", "upload_share", "sent_packet_size", "received_packet_size")
 FROM_PROFILES = ("channel_period", "channel_regularity", "destination_rarity")
 """Left unset, for the engine to fill."""
@@ -67,6 +67,13 @@ class FlowFormat(Table, ABC):
         table = np.column_stack([*numbers, flows.source_ip.keys, flows.destination_ip.keys]).astype("<u8")
         facts = zip(table.view("V40").ravel().tolist(), flows.transport.apply(str.encode).tolist(), strict=True)
         return id_column([blake2b(row + transport, digest_size=10).hexdigest() for row, transport in facts])
+
+    def with_report_ids(self, rows: Rows) -> Rows:
+        """Give each report on a connection that is still open an id of its own, so that none hides the final one."""
+        ids, ongoing = rows.columns[self.id].copy(), self.are_ongoing(rows)
+        start, end = span_of(self.details(rows.take(ongoing).columns))
+        ids[ongoing] += id_column([f"-open-{seconds:.0f}" for seconds in np.nan_to_num(end - start).tolist()])
+        return replace(rows, columns=rows.columns | {self.id: ids})
 
     def batch(self, rows: Rows) -> Batch:
         flows = flows_of(len(rows), self.details(rows.columns))

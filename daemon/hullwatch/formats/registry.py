@@ -7,6 +7,7 @@ from hullwatch.data.batch import Batch
 from hullwatch.features.bgp_ratios import Trailing, measured
 from hullwatch.formats.fields import Field
 from hullwatch.formats.flow_format import FlowFormat
+from hullwatch.formats.netflow import NetFlow
 from hullwatch.formats.rows import Columns, Parsed, Rows
 from hullwatch.formats.suricata import Suricata
 from hullwatch.formats.tables.table import Table
@@ -32,7 +33,7 @@ class Bgp(Table):
         return self._ratios.apply(batch)
 
 
-FORMATS: dict[str, type[Table]] = {"table": Table, "zeek": Zeek, "suricata": Suricata, "bgp": Bgp}
+FORMATS: dict[str, type[Table]] = {"table": Table, "zeek": Zeek, "suricata": Suricata, "netflow": NetFlow, "bgp": Bgp}
 
 
 def format_for(pipeline: Pipeline, sensors: Collection[str] = (), *, features: bool = True) -> Table:

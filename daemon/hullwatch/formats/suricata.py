@@ -15,17 +15,18 @@ from hullwatch.data.arrays import Bools, Floats, Ids, Ints
 from hullwatch.data.categorical import Categorical
 from hullwatch.data.flows import Flows
 from hullwatch.features.names import NameRecords
+from hullwatch.features.pairing import ACK, FIN, PSH, RST, SYN
 from hullwatch.formats.fields import Field
 from hullwatch.formats.flow_columns import epoch_seconds, transport_name
 from hullwatch.formats.flow_format import FieldTable, FlowFormat, host_records, log_of, needs_of
 from hullwatch.formats.logs import Log
 from hullwatch.formats.rows import Columns, Parsed, Rows
 
-SYN, RST = 0x02, 0x04
+FLAG_BITS = {"fin": FIN, "syn": SYN, "rst": RST, "psh": PSH, "ack": ACK}
 TCP_FLAGS = {
     f"{name}_{side}": (field, bit)
     for side, field in (("toserver", "tcp.tcp_flags_ts"), ("toclient", "tcp.tcp_flags_tc"))
-    for name, bit in (("fin", 0x01), ("syn", SYN), ("rst", RST), ("psh", 0x08), ("ack", 0x10))
+    for name, bit in FLAG_BITS.items()
 }
 REPUTATION = re.compile(
     r"\bET (CINS|DROP|COMPROMISED|TOR|RBN|3CORESec|Threatview)\b|Poor Reputation|Block ?Listed|Reported CnC Server"
@@ -73,13 +74,14 @@ class EveFormat(FlowFormat):
 
     link = "flow_id"
     name_logs = (DNS, TLS, QUIC, HTTP)
+    own_events: ClassVar[tuple[str, ...]]
     advice: ClassVar[Mapping[str, str]] = {}
     """What to say of a kind of event that describes connections, and is not read."""
 
     def other_kind(self, record: Mapping[str, Any]) -> str:
         for name, kind in record.items():
             if name.endswith("event_type") and isinstance(kind, str) and kind:
-                if self.log.tag and kind == self.log.tag[1]:
+                if kind in self.own_events:
                     return ""
                 path = name.removesuffix("event_type").removesuffix(".").replace("suricata.eve", "")
                 return f"{kind:.40} events{f' under {path!r:.60}' * bool(path)}{self.advice.get(kind, '')}"
@@ -128,6 +130,7 @@ class Suricata(EveFormat):
         **dict.fromkeys(("source_refused_rate", "destination_refused_rate"), ("tcp.tcp_flags_tc",)),
         "port": ("dest_port",),
     }
+    own_events = ("flow",)
     advice: ClassVar[Mapping[str, str]] = {"netflow": " (this pipeline needs flow events: use the netflow pipeline)"}
 
     def __init__(self, pipeline: Pipeline, sensors: Collection[str]) -> None:
@@ -171,7 +174,7 @@ class Suricata(EveFormat):
             "destination_packets": columns["flow.pkts_toclient"],
             "icmp_type": columns["icmp_type"],
             "icmp_code": columns["icmp_code"],
-            "refused": _bits(columns["tcp.tcp_flags_tc"]) & (SYN | RST) == RST,
+            "refused": hex_bits(columns["tcp.tcp_flags_tc"]) & (SYN | RST) == RST,
         }
 
     def absent(self, rows: Rows) -> dict[str, Bools]:
@@ -182,7 +185,7 @@ class Suricata(EveFormat):
         return rows.absent | {name: ~columns[name].known & due for name, due in expected.items()}
 
     def features(self, columns: Columns, flows: Flows) -> Columns:
-        bits = {field: _bits(columns[field]) for field in ("tcp.tcp_flags_ts", "tcp.tcp_flags_tc")}
+        bits = {field: hex_bits(columns[field]) for field in ("tcp.tcp_flags_ts", "tcp.tcp_flags_tc")}
         return {name: bits[field] & bit > 0 for name, (field, bit) in TCP_FLAGS.items()} | {
             "proto": columns["proto"].map(transport_name),
             "app_proto": flows.protocol,
@@ -203,5 +206,5 @@ def _flow_names(flow_ids: Ids, starts: Floats) -> Ids:
     )
 
 
-def _bits(flags: Categorical) -> Ints:
+def hex_bits(flags: Categorical) -> Ints:
     return flags.apply(lambda text: int(text or "0", 16), int)

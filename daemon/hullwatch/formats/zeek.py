@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -125,13 +124,8 @@ class Zeek(FlowFormat):
         return pairs.apply(lambda pair: attack_name(*pair.partition("\n")[::2]))
 
     def connections(self, parsed: Parsed) -> Rows:
-        """Each report on a connection that is still open gets an id of its own, so that none hides the final one."""
         rows = parsed.rows(self.log)
-        if (ongoing := self.are_ongoing(rows)).any():
-            ids, seconds = rows.columns["uid"].copy(), np.nan_to_num(self.details(rows.columns)["seconds"][ongoing])
-            ids[ongoing] += [f"-open-{each:.0f}" for each in seconds.clip(0, 1e11).tolist()]
-            return replace(rows, columns=rows.columns | {"uid": ids})
-        return rows
+        return self.with_report_ids(rows) if self.are_ongoing(rows).any() else rows
 
     def are_ongoing(self, rows: Rows) -> Bools:
         return _ongoing(rows.columns)

@@ -1,6 +1,7 @@
 """The plainest format: a record's fields are its features. The other formats build on it."""
 
 from collections.abc import Collection, Iterable, Mapping
+from math import inf
 from typing import Any, ClassVar
 
 import numpy as np
@@ -97,8 +98,8 @@ class Table:
         """The records that report on a connection that is still open."""
         return np.zeros(len(rows), bool)
 
-    def flush(self) -> Rows:
-        """The connections that `connections` holds back."""
+    def flush(self, idle: float = inf) -> Rows:
+        """The connections that `connections` held back, and that a stream so long idle will not add to."""
         return Rows.of(self.log)
 
     def details(self, columns: Columns) -> Columns:
