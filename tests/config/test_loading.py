@@ -8,6 +8,7 @@ def test_the_built_in_pipelines_load():
     assert [load_pipeline(name).name for name in built_in()] == [
         "bgp",
         "cicids2017",
+        "netflow",
         "nsl-kdd",
         "suricata",
         "unsw-nb15",

@@ -102,4 +102,4 @@ def test_memory_levels_off_when_every_address_is_new():
         add(windows, traffic(400, seed, hosts=2**32))
         sizes.append(tracemalloc.get_traced_memory()[0])
     tracemalloc.stop()
-    assert max(sizes[15:]) < 1.05 * max(sizes[:15])
+    assert max(sizes) < 100_000

@@ -141,7 +141,7 @@ def test_any_file_or_labels_record_is_read_or_refused_in_one_line(tmp_path_facto
     for read in (
         lambda: [assert_sound(chunk.batch) for _, chunk in read_files(pipeline, [path])],
         lambda: assert_sound(record_from(pipeline, "a", given_record)),
-        lambda: list(read_labels(path, dict)),
+        lambda: read_labels(pipeline, path, dict),
         lambda: draft_pipeline(path),
     ):
         refusal = ""

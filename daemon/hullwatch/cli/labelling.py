@@ -73,7 +73,10 @@ def label(
     if file:
         from hullwatch.formats.label_files import read_labels
 
-        if not (labels := list(read_labels(file, completed))):
+        labels, blank = read_labels(pipeline, file, completed)
+        if blank:
+            tell(f"Passed over {counted(blank, 'row')} without a label.")
+        if not labels:
             raise HullwatchError(f"{file}: there are no labels in it.")
     else:
         if not (retract or pipeline.is_label(class_ or words[-1])):

@@ -41,11 +41,9 @@ def train(
     require_device(pipeline)
     with opened(folder, pipeline, create=bool(files)) as state, progress("Reading") as show:
         state.lock()
-        labelled, unlabelled = store_files(pipeline, state, tally.read(pipeline, files))
+        labelled, unlabelled = store_files(pipeline, state, tally.read_to_learn(pipeline, files))
         if files:
             tell(f"{tally} {labelled:,} had a label.")
-            if not tally.records:
-                raise HullwatchError(f"{', '.join(files)}: no records to train on.")
         stored = StoredLearner(pipeline, state, time.time())
         job = stored.learner.requested_job(state.models.next_number())
         outcome = run_job(job, lambda stage: show(description=f"Training: {stage}"))

@@ -95,12 +95,18 @@ def _add(new: Any, first: int, ring: Any, buckets: Ints, links: Ints, salt: Any,
         for side in (SOURCE, DESTINATION):
             _side(ring, number, side, scratch, seen, values[row, side * len(SIDE) :])
         _rhythm(ring, number, scratch, values[row, 2 * len(SIDE) :])
-        # The sensor's clock is the second latest of the last ends, so that one wrong timestamp does not move it.
-        latest = second = 0.0
-        for back in range(REPEATS):
-            if (end := ring[(number - back) % RING].end) > second:
-                latest, second = max(latest, end), min(latest, end)
-        values[row, -1] = (this.end if this.end > second else second) - this.start
+        values[row, -1] = _delay(ring, number)
+
+
+@compiled
+def _delay(ring: Any, number: int) -> Any:
+    """The sensor's clock is the second latest of the last ends, so that one wrong timestamp does not move it."""
+    this, latest, second = ring[number % RING], 0.0, 0.0
+    for back in range(REPEATS):
+        end = ring[(number - back) % RING].end
+        if end > second:
+            latest, second = max(latest, end), min(latest, end)
+    return np.fmax(this.end, second) - this.start
 
 
 @compiled

@@ -17,7 +17,7 @@ unreadable. A `name`, an `id` and a `label` are text, or a whole number that sta
 NUMERIC = frozenset({"number", "count", "seconds", "time", "date", "flag"})
 
 NO_NUMBER = ("", "-", "?", "(empty)", "na", "null", "<na>", "nat")
-NO_LABEL = frozenset({*NO_NUMBER, "n/a", "#n/a", "nan"})
+ZEEK_UNSET = ("-", "(empty)")
 FLAGS = dict.fromkeys(("t", "true", "yes", "1", "1.0"), 1.0) | dict.fromkeys(("f", "false", "no", "0", "0.0"), 0.0)
 THOUSANDS = re.compile(r"[1-9]\d{0,2}(?:,\d{3})+")
 HEXADECIMAL = re.compile(r"0x[0-9a-f]{1,13}")
@@ -107,7 +107,19 @@ def locate(fields: Iterable[Field], names: Sequence[str]) -> dict[Field, list[in
 
 
 def is_number(text: str) -> bool:
-    return bool(re.fullmatch(r"[-+]?(?:\d++[.,]?\d*+|[.,]\d++)(?:[eE][-+]?\d++)?", text.strip()))
+    return bool(re.fullmatch(r"[-+]?(?:\d++[.,]?\d*+|[.,]\d++)(?:[eE][-+]?\d++)?|0x[\da-fA-F]{1,13}", text.strip()))
+
+
+def attack_name(label: str, detail: str) -> str:
+    """Join the two label columns of IoT-23 and its like, which copies of it split in different places.
+
+    >>> attack_name("Malicious", "DDoS"), attack_name("Malicious   C&C", "FileDownload"), attack_name("Benign", "-")
+    ('DDoS', 'C&C-FileDownload', 'Benign')
+    """
+    words = [word for word in (*label.split(), *detail.split()) if word not in ZEEK_UNSET]
+    if len(words) > 1 and words[0].lower() == "malicious":
+        return "-".join(words[1:])
+    return " ".join(word for word in label.split() if word not in ZEEK_UNSET)
 
 
 def lacking(missing: Sequence[str], whose: str) -> Fault:

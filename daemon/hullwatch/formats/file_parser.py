@@ -7,7 +7,6 @@ from pathlib import PurePath
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from hullwatch.data.arrays import Ints
 from hullwatch.errors import HullwatchError
@@ -19,7 +18,7 @@ from hullwatch.formats.fields import Fault, lacking
 from hullwatch.formats.line_parser import LineParser
 from hullwatch.formats.lines import Lines
 from hullwatch.formats.rows import Parsed
-from hullwatch.formats.sources import Chunk, Damaged, LogFile, chunks, is_parquet
+from hullwatch.formats.sources import Chunk, Damaged, LogFile, chunks, is_parquet, parquet_tables
 from hullwatch.formats.tables.columns import logs_in, read_columns, wanted
 from hullwatch.formats.tables.table import Table
 
@@ -79,26 +78,18 @@ class FileParser:
         return parsed
 
     def _parquet(self) -> Iterator[Parsed]:
-        from pyarrow.parquet import ParquetFile
-
         first, digest = 1, sha256()
-        try:
-            with self._file.open() as stored:
-                for batch in ParquetFile(stored).iter_batches(PARQUET_ROWS, use_threads=False):
-                    table = pa.Table.from_batches([batch])
-                    while any(pa.types.is_struct(kind) for kind in table.schema.types):
-                        table = table.flatten()
-                    digest.update(batch.serialize())
-                    parsed = Parsed(np.arange(first, first := first + len(table)))
-                    self._read_table(table, parsed)
-                    digests = np.full(len(table), digest.hexdigest()[:16])
-                    identify(self._format, parsed, partial(_row_ids, digests, parsed.places), lambda row: b"")
-                    yield parsed
-        except Fault as fault:
-            raise HullwatchError(f"{self._file.name}: {fault.detail}") from None
-        except (pa.ArrowException, OSError, UnicodeError) as error:
-            cause = " ".join(str(error).split())[:200]
-            raise HullwatchError(f"{self._file.name}: the Parquet file cannot be read: {cause}") from None
+        for table in parquet_tables(self._file, PARQUET_ROWS):
+            for batch in table.to_batches():
+                digest.update(batch.serialize())
+            parsed = Parsed(np.arange(first, first := first + len(table)))
+            try:
+                self._read_table(table, parsed)
+            except Fault as fault:
+                raise HullwatchError(f"{self._file.name}: {fault.detail}") from None
+            digests = np.full(len(table), digest.hexdigest()[:16])
+            identify(self._format, parsed, partial(_row_ids, digests, parsed.places), lambda row: b"")
+            yield parsed
 
     def _read_table(self, table: Any, parsed: Parsed) -> None:
         if isinstance(logs := logs_in(self._format, table.column_names), str):

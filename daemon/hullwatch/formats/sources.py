@@ -16,6 +16,7 @@ from itertools import islice
 from pathlib import Path
 from typing import IO, Any
 
+import pyarrow as pa
 from xopen import xopen
 
 from hullwatch.errors import HullwatchError
@@ -95,6 +96,23 @@ def is_parquet(file: LogFile) -> bool:
         return not file.is_pipe and bool(stored.read(len(PARQUET)) == PARQUET)
 
 
+def parquet_tables(file: LogFile, rows: int) -> Iterator[Any]:
+    """Arrow tables of so many rows, in which nested columns have dotted names."""
+    from pyarrow.parquet import ParquetFile
+
+    try:
+        with file.open() as stored:
+            for batch in ParquetFile(stored).iter_batches(rows, use_threads=False):
+                table = pa.Table.from_batches([batch])
+                table.validate(full=True)
+                while any(pa.types.is_struct(kind) for kind in table.schema.types):
+                    table = table.flatten()
+                yield table
+    except (pa.ArrowException, OSError, UnicodeError) as error:
+        cause = " ".join(str(error).split())[:200]
+        raise HullwatchError(f"{file.name}: the Parquet file cannot be read: {cause}") from None
+
+
 def chunks(file: LogFile, size: int = 0) -> Iterator[Chunk]:
     """Whole lines, about `size` characters at a time. After the last ones that can be read, it may raise `Damaged`."""
     first, digest = 1, sha256()
@@ -129,8 +147,10 @@ def chunks(file: LogFile, size: int = 0) -> Iterator[Chunk]:
 
 
 def lines_in(path: str, most_bytes: float = float("inf")) -> Iterator[tuple[int, bytes]]:
-    """The numbered lines of a file, or of the first one in a folder or an archive, as UTF-8."""
-    for file in islice(files_in(path), 1):
+    """The numbered lines of a file, which may be the only one in an archive, as UTF-8."""
+    if len(files := list(files_in(path))) > 1:
+        raise HullwatchError(f"{path}: it holds {len(files):,} files. Name one.")
+    for file in files:
         try:
             for chunk in chunks(file):
                 yield from ((number, line.decode(errors="replace").encode()) for number, line in chunk.lines)

@@ -11,13 +11,12 @@ from hullwatch.data.arrays import Bools, Strings
 from hullwatch.data.categorical import Categorical
 from hullwatch.data.flows import Flows
 from hullwatch.features.names import NameRecords
-from hullwatch.formats.fields import Field, plain
+from hullwatch.formats.fields import ZEEK_UNSET, Field, attack_name, plain
 from hullwatch.formats.flow_columns import transport_name
 from hullwatch.formats.flow_format import FieldTable, FlowFormat, host_records, log_of, needs_of
 from hullwatch.formats.logs import Log
 from hullwatch.formats.rows import Columns, Parsed, Rows, is_unset
 
-UNSET = ("-", "(empty)")
 REFUSED = {"REJ", "RSTOS0", "RSTRH"}
 HISTORY = {
     "orig_syn": "S", "resp_syn": "h", "orig_data": "D", "resp_data": "d", "orig_fin": "F", "resp_fin": "f",
@@ -168,7 +167,7 @@ class Zeek(FlowFormat):
     def features(self, columns: Columns, flows: Flows) -> Columns:
         history = columns["history"].compact()
         letters = np.array([[not {*text}.isdisjoint(each) for text in history.values] for each in HISTORY.values()])
-        letters[:, np.isin(history.values, UNSET)] = False
+        letters[:, np.isin(history.values, ZEEK_UNSET)] = False
         return dict(zip(HISTORY, letters[:, history.codes], strict=True)) | {
             "proto": columns["proto"].map(transport_name),
             "duration": _duration(columns),
@@ -181,18 +180,6 @@ class Zeek(FlowFormat):
             return host_records(rows, times, "uid", columns[log.required[-1].name])
         clients = Addresses.of(columns["id.orig_h"])
         return NameRecords(rows.places, columns["uid"], times, clients, columns["query"], columns["answers"])
-
-
-def attack_name(label: str, detail: str) -> str:
-    """Join the two label columns of IoT-23 and its like, which copies of it split in different places.
-
-    >>> attack_name("Malicious", "DDoS"), attack_name("Malicious   C&C", "FileDownload"), attack_name("Benign", "-")
-    ('DDoS', 'C&C-FileDownload', 'Benign')
-    """
-    words = [word for word in (*label.split(), *detail.split()) if word not in UNSET]
-    if len(words) > 1 and words[0].lower() == "malicious":
-        return "-".join(words[1:])
-    return " ".join(word for word in label.split() if word not in UNSET)
 
 
 def _ongoing(columns: Columns) -> Bools:
@@ -208,4 +195,4 @@ def _either(first: Any, second: Any) -> Any:
 
 
 def _sorted_list(text: str) -> str:
-    return "" if text in UNSET else ",".join(sorted(text.split(",")))
+    return "" if text in ZEEK_UNSET else ",".join(sorted(text.split(",")))

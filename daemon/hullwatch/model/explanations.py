@@ -24,10 +24,12 @@ _WORDED: WeakKeyDictionary[NoveltyModel, dict[tuple[int, int], str]] = WeakKeyDi
 def reasons(model: Model, batch: Batch, verdicts: Verdicts) -> list[str]:
     """Contrast each connection with the nearest normal traffic."""
     encoder, centres = model.encoder, model.novelty.normal.centres
-    X = encoder(batch)
+    X = model.encode(batch)
     normal = nearest(X, centres)[0]
     blame = _blame(model, X, centres[normal], verdicts)
     blame *= batch.reported[:, encoder.owners] & has_features(batch)[:, None]
+    if batch.absent is not None:
+        blame *= ~batch.absent
     sensors = _drivers(blame @ (encoder.owners[:, None] == np.arange(len(encoder.sensors))), batch, verdicts)
     blame *= encoder.owners == sensors[:, None]
     leading = np.argsort(-blame, axis=1)[:, :FEATURES]

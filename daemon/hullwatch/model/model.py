@@ -13,7 +13,7 @@ from hullwatch.data.verdicts import Verdicts
 from hullwatch.errors import HullwatchError
 from hullwatch.model.encoder import Encoder
 from hullwatch.model.fusion import Reliability, among_reported, dempster, log_beliefs, vote
-from hullwatch.model.geometry import nearest
+from hullwatch.model.geometry import distinct, nearest
 from hullwatch.model.known_attacks import KnownAttacks
 from hullwatch.model.novelty import NoveltyModel
 from hullwatch.model.reference import ReferenceFit
@@ -51,7 +51,7 @@ class Model:
         if len(batch) > BLOCK:
             parts = (batch.take(slice(first, first + BLOCK)) for first in range(0, len(batch), BLOCK))
             return Verdicts.concatenate([self.classify(part) for part in parts])
-        X, reported = self.encoder(batch), batch.reported
+        X, reported = self.encode(batch), batch.reported
         log_odds, ratios = self.log_odds(X, reported), self._score_ratio(X, batch)
         chosen, beliefs = self._choose(log_odds, reported)
         whole, outlying = np.asarray(reported.all(axis=1)), ratios > 1
@@ -66,9 +66,22 @@ class Model:
             named[rows] = gap <= self.attacks.reach
         return self._verdicts(log_odds, reported, chosen, beliefs, ratios, closest, named)
 
+    def encode(self, batch: Batch) -> Floats:
+        """An absent feature is unknown: it takes its value from the cluster that is nearest in the other features."""
+        X = self.encoder(batch)
+        if batch.absent is not None:
+            centres, absent = np.vstack([self.novelty.normal.centres, self.attacks.centres]), batch.absent
+            examples, patterns = distinct(absent.astype(np.float32))
+            for pattern, features in enumerate(absent[examples]):
+                rows, unknown = np.flatnonzero(patterns == pattern), features[self.encoder.features]
+                if unknown.any() and len(centres):
+                    closest = nearest(X[rows][:, ~unknown], centres[:, ~unknown])[0]
+                    X[np.ix_(rows, unknown)] = centres[closest][:, unknown]
+        return X
+
     def evidence(self, sensor: str, batch: Batch) -> Floats:
         """What one sensor tells the fusion centre: log odds for each class, and then its anomaly score."""
-        X = self.encoder(batch)
+        X = self.encode(batch)
         return np.column_stack([self.views[sensor].log_odds(X), self.novelty.anomaly_score(sensor, X)])
 
     def fuse(self, evidence: Floats, reported: Bools) -> Verdicts:

@@ -33,7 +33,7 @@ class Overrides:
         if len(batch) > BLOCK:
             parts = (slice(first, first + BLOCK) for first in range(0, len(batch), BLOCK))
             return Verdicts.concatenate([self.apply(model, batch.take(part), verdicts.take(part)) for part in parts])
-        nearness = 1 - distances(model.encoder(batch), self.mistakes) / self.radii
+        nearness = 1 - distances(model.encode(batch), self.mistakes) / self.radii
         said, backing = self.labels[nearness.argmax(axis=1)], nearness.max(axis=1)
         rows = np.flatnonzero((backing > 0) & (said != verdicts.classes))
         corrected = verdicts.take(np.arange(len(batch)))

@@ -70,10 +70,13 @@ def _choose(columns: Sequence[Column], target: Column) -> tuple[list[Column], li
     features, left_out, seen = [], [], {plain(target.name)}
     after = [column for column in columns[columns.index(target) + 1 :] if column.words]
     afterthoughts = after if len(after) <= 2 and len(columns) > 20 else []
+    beside = columns[max(columns.index(target) - 2, 0) : columns.index(target) + 3]
     for column in (column for column in columns if column is not target):
         if column.words and plain(column.name) in seen:
             reason = "another column has its name"
-        elif _is_named_as_label(column) or column in afterthoughts:
+        elif (
+            _is_named_as_label(column) or column in afterthoughts or (column in beside and _gives_away(column, target))
+        ):
             reason = "it may give the label away"
         else:
             reason = column.unfit()
@@ -83,6 +86,15 @@ def _choose(columns: Sequence[Column], target: Column) -> tuple[list[Column], li
         else:
             features.append(column)
     return features, left_out
+
+
+def _gives_away(column: Column, target: Column) -> bool:
+    """Whether it is a second label, with one value for all the harmless rows and for no other."""
+    harmless = set(_harmless(target))
+    pairs = {(cell, label in harmless) for cell, label in zip(column.cells, target.cells, strict=True) if label}
+    normal, attacks = ({cell for cell, is_harmless in pairs if is_harmless == wanted} for wanted in (True, False))
+    is_like_label = len(column.cells) >= 10 and (not column.is_numeric or len(column.values) <= 2)
+    return is_like_label and len(normal) == 1 and bool(attacks) and normal.isdisjoint(attacks)
 
 
 def _harmless(column: Column) -> list[str]:

@@ -2,16 +2,18 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice, pairwise
+
+import pyarrow as pa
 
 from hullwatch.errors import HullwatchError
 from hullwatch.formats.envelopes import flatten, parse
 from hullwatch.formats.fields import NO_NUMBER, Fault, is_number
 from hullwatch.formats.limits import MAX_COLUMNS, MAX_TEXT
-from hullwatch.formats.sources import lines_in, name_of
+from hullwatch.formats.sources import LogFile, files_in, is_parquet, lines_in, name_of, parquet_tables
 from hullwatch.formats.tables.delimited import parse_cells
 from hullwatch.formats.tables.layouts import BLANK, NO_HEADER, Declarations, Layout, widest
 
@@ -23,8 +25,9 @@ ADDRESS = re.compile(r"(\d{1,3}\.){3}\d{1,3}\b.*|([0-9a-f]{0,4}:){3,7}[0-9a-f.]{
 TIME = re.compile(r"\d{1,4}[-/.]\d\d?[-/.]\d{2,4}([ T].*)?|\d\d?:\d\d(:\d\d.*)?|1[2-9]\d{8}(\d{3})?(\.\d+)?")
 ID_WORDS = {"id", "uid", "uuid", "guid", "index", "idx", "unnamed", "rowid", "flowid", "seq"}
 TIME_WORDS = {"ts", "timestamp", "date", "datetime", "stime", "ltime", "epoch"}
-ADDRESS_WORDS = {"addr", "address", "srcip", "dstip", "saddr", "daddr", "srcaddr", "dstaddr", "mac", "sport"}
-SOURCE_PORTS = (["src", "port"], ["source", "port"], ["id", "orig", "p"])
+ADDRESS_WORDS = {"addr", "address", "srcip", "dstip", "saddr", "daddr", "srcaddr", "dstaddr", "mac"}
+SOURCE_WORDS = {"src", "source", "orig", "client", "cli", "s"}
+SOURCE_PORT = re.compile(r"(?:l4|tcp|udp)?(?:s|src|source|orig|client|cli)(?:transport)?(?:port|prt|pt)|sp")
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +35,10 @@ class Column:
     name: str
     values: Counter[str]
     """Each value that is set, with its count."""
+    cells: Sequence[str]
+    """Row by row, and empty where it is unset."""
+    follows_address: bool = False
+    """Whether it comes right after the table's first column of addresses."""
 
     @cached_property
     def words(self) -> list[str]:
@@ -47,7 +54,9 @@ class Column:
         words, total, distinct = self.words, self.values.total(), len(self.values)
         if not words or not total:
             return "it is empty" if words else "it has no name"
-        if self._all(ADDRESS) or words[-1] in {*ADDRESS_WORDS, "ip"} or words in SOURCE_PORTS:
+        if self._is_source_port():
+            return "it looks like a source port, which is chosen at random"
+        if self._all(ADDRESS) or words[-1] in {*ADDRESS_WORDS, "ip"}:
             return "it looks like an address"
         if self._all(TIME) or words[-1] in TIME_WORDS:
             return "it looks like a time"
@@ -57,6 +66,18 @@ class Column:
         if not self.is_numeric and distinct > max(10, 0.5 * total):
             return "it looks like an id or free text"
         return "its values are too long" if max(len(value.encode()) for value in self.values) > MAX_TEXT else ""
+
+    def _is_source_port(self) -> bool:
+        """By its name, unless that counts or averages ports. Without a name, by ephemeral values that seldom repeat."""
+        if re.fullmatch(r"column_\d+", self.name):
+            ports = [int(value) for value in self.values if re.fullmatch(r"\d{1,5}", value)]
+            ephemeral = sum(32768 <= port < 65536 for port in ports)
+            return self.follows_address and max(ports, default=0) < 65536 and ephemeral > len(self.values) / 3 > 3
+        names_port = {"port", "p"} & {self.words[0], self.words[-1]} and SOURCE_WORDS & {*self.words}
+        return bool((names_port and len(self.words) <= 4) or SOURCE_PORT.fullmatch("".join(self.words)))
+
+    def holds_addresses(self) -> bool:
+        return bool(self.values) and self._all(ADDRESS)
 
     def _all(self, pattern: re.Pattern[str]) -> bool:
         values = list(islice(self.values, 500))
@@ -71,6 +92,8 @@ class Column:
 
 def survey(path: str) -> tuple[list[Column], bool]:
     """The table's columns, and whether the file names them."""
+    if (file := next(files_in(path), None)) and is_parquet(file):
+        return _parquet_columns(file), True
     lines = [line for _, line in lines_in(path, SAMPLE_BYTES) if not BLANK.fullmatch(line)]
     try:
         if lines and lines[0].lstrip().startswith(b"{"):
@@ -82,10 +105,8 @@ def survey(path: str) -> tuple[list[Column], bool]:
     arrays, _ = parse_cells(layout, b"\n".join([*rows[:: 1 + len(rows) // ROWS], b""]), range(len(layout.names)))
     if not len(arrays[0]):
         raise HullwatchError(f"{name_of(path)}: the table has no rows. Give a file with labelled records.")
-    cells = (
-        {pair["values"]: pair["counts"] for pair in column.value_counts().to_pylist()} for column in arrays.values()
-    )
-    return [_column(name, counts) for name, counts in zip(layout.names, cells, strict=True)], layout.origin != NO_HEADER
+    cells = (array.to_pylist() for array in arrays.values())
+    return _columns(zip(layout.names, cells, strict=True)), layout.origin != NO_HEADER
 
 
 def _layout(lines: Sequence[bytes]) -> tuple[Layout, int]:
@@ -106,19 +127,32 @@ def _layout(lines: Sequence[bytes]) -> tuple[Layout, int]:
 
 def _json_columns(lines: Sequence[bytes]) -> list[Column]:
     """Only a field that every record has can be a feature."""
-    columns: dict[str, Counter[str | None]] = {name: Counter() for name in flatten(parse(lines[0]))}
+    columns: dict[str, list[str | None]] = {name: [] for name in flatten(parse(lines[0]))}
     for record in map(flatten, map(parse, lines)):
         for name in list(columns):
             if name not in record or isinstance(record[name], dict | list | bool):
                 del columns[name]
             else:
-                columns[name][None if record[name] is None else str(record[name])] += 1
-    return [_column(name, counts) for name, counts in columns.items()]
+                columns[name].append(None if record[name] is None else str(record[name]))
+    return _columns(columns.items())
 
 
-def _column(name: str, counts: dict[str | None, int]) -> Column:
-    values: Counter[str] = Counter()
-    for cell, count in counts.items():
-        if cell and (value := cell.strip()).lower() not in NO_VALUE:
-            values[value] += count
-    return Column(name, values)
+def _parquet_columns(file: LogFile) -> list[Column]:
+    return _columns(
+        (name, [None if cell is None else str(cell) for cell in cells.to_pylist()])
+        for table in islice(parquet_tables(file, ROWS), 1)
+        for name, cells in zip(table.column_names, table.columns, strict=True)
+        if not (pa.types.is_nested(cells.type) or pa.types.is_boolean(cells.type))
+    )
+
+
+def _columns(table: Iterable[tuple[str, Sequence[str | None]]]) -> list[Column]:
+    columns: list[Column] = []
+    first_address = None
+    for place, (name, given) in enumerate(table):
+        tidy = {cell: "" if (cell or "").strip().lower() in NO_VALUE else str(cell).strip() for cell in set(given)}
+        cells = list(map(tidy.__getitem__, given))
+        columns.append(Column(name, Counter(filter(None, cells)), cells, first_address == place - 1))
+        if first_address is None and columns[-1].holds_addresses():
+            first_address = place
+    return columns
