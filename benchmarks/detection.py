@@ -4,10 +4,13 @@ import sys
 import time
 from dataclasses import replace
 from functools import cache
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from benchmarks import DATA
 from benchmarks.detection_peers import Boosting, Forest, streamed
 from benchmarks.papers.data import KDD, KDD_TEST, KDD_TRAIN, TWENTY_PERCENT, read, trained
 from benchmarks.papers.results import percent, table
@@ -17,12 +20,16 @@ from hullwatch.data.examples import Examples
 from hullwatch.demo.simulator import ATTACKS, Simulator
 from hullwatch.formats.decoders import decoder_for
 from hullwatch.incidents.grouping import incident_ids
+from hullwatch.learning.baseline import BaselineSample
 from hullwatch.learning.feature_selection import allowed
 from hullwatch.learning.fit import train
 from hullwatch.learning.gate import judge
+from hullwatch.learning.gate_checks import Trial
 from hullwatch.model.encoder import Encoder
 from hullwatch.model.geometry import centres, nearest
 from hullwatch.offline.evaluation import evaluate, evaluate_stream
+from hullwatch.store.state import State
+from tests.rig import hullwatch
 
 VOTE, NO_NOVELTY = "fusion.rule=vote", "novelty.budget=0"
 VARIANTS = {
@@ -65,13 +72,13 @@ def static():
     for title, settings in VARIANTS.items():
         pipeline = load_pipeline("nsl-kdd", settings)
         evaluation = evaluate(pipeline, kdd_model().with_settings(pipeline), test.batch, labels, seen)
-        rows.append([title, *rates(evaluation.verdicts.classes, test.classes, evaluation.unseen)])
+        rows.append([title, *rates(evaluation.verdicts.closest_classes, test.classes, evaluation.unseen)])
     for peer in (Boosting(examples), peers()[1]):
         rows.append([peer.title, *rates(peer.classify(test.batch), test.classes, evaluation.unseen)])
     header = ["Model", "Five classes", "Attack or not", "False alarms", "New attacks flagged"]
     table("KDDTest+ with no new labels, in %:", header, rows)
     verdicts = kdd_model().classify(test.batch)
-    right, groups = verdicts.classes == test.classes, {"Novel": verdicts.novel, "Others": ~verdicts.novel}
+    right, groups = verdicts.closest_classes == test.classes, {"Novel": verdicts.novel, "Others": ~verdicts.novel}
     rows = [
         [title, f"{own.sum():,}", percent(verdicts.confidence[own].mean()), percent(right[own].mean())]
         for title, own in groups.items()
@@ -80,10 +87,13 @@ def static():
 
 
 def stream():
-    (examples, seen, test, labels), rows = kdd(), []
+    (_, seen, test, labels), rows = kdd(), []
+    folder = TemporaryDirectory()
+    hullwatch("train", "nsl-kdd", DATA / KDD_TRAIN, "--state", folder.name)
     for title, (fraction, choose) in STREAMS.items():
         options = {"fraction": fraction, "every": EVERY, "choose": choose}
-        figures = evaluate_stream(KDD, kdd_model(), examples, test.batch, labels, seen, **options).figures()
+        with State(Path(folder.name), KDD) as state:
+            figures = evaluate_stream(KDD, state, test.batch, labels, seen, **options).figures()
         ours = percent(figures["accuracy"]), percent(figures["false_alarm_rate"]), figures["refusals"]
         rows.append([title, *ours, *(percent(streamed(peer, test, fraction, EVERY)) for peer in peers())])
     header = ["Labels", "Five classes", "False alarms", "Refusals", *(peer.title for peer in peers())]
@@ -110,14 +120,14 @@ def left_out():
         )
         for title, (right, false_alarms, strangers, flagged, named) in found.items():
             variant = model.with_settings(load_pipeline("nsl-kdd", VARIANTS[title]))
-            given = variant.classify(known.batch).classes
+            given = variant.classify(known.batch).closest_classes
             right.append(np.mean(given == known.classes))
             false_alarms.append(np.mean(given[known.classes == NORMAL] != NORMAL))
             for cluster in range(fold, clusters.max() + 1, FOLDS):
                 rows = np.flatnonzero(clusters == cluster)[:1000]
                 strangers.append(variant.classify(examples.batch.take(rows)).alerts.mean())
             for kind in kinds[fold::FOLDS]:
-                given = variant.classify(examples.batch.take(np.flatnonzero(labels == kind)[:1000])).classes
+                given = variant.classify(examples.batch.take(np.flatnonzero(labels == kind)[:1000])).closest_classes
                 flagged.append(np.mean(given != NORMAL))
                 named.append(np.mean(given == KDD.class_of(kind)))
     header = ["Model", "Known types right", "False alarms", "Left-out normal flagged"]
@@ -146,7 +156,7 @@ def incidents():
     }
     rows = []
     for title, (sample, calm, attacks) in sources.items():
-        baseline = train(zeek, nothing, sample, None, 1)
+        baseline = train(zeek, nothing, BaselineSample(sample, nothing.batch, np.inf), None, 1)
         for budget in ZEEK_BUDGETS:
             model = replace(baseline, budget=budget)
             alerts = calm.take(model.classify(calm).alerts)
@@ -172,8 +182,8 @@ def speed():
     taught = Examples.concatenate([earlier, replace(fresh, live=~fresh.live, new=~fresh.new)])
     recent, batch = examples.batch.take(slice(5000)), examples.batch.take(slice(60_000))
     model, first = seconds(trained, KDD, earlier)
-    candidate, again = seconds(train, KDD, taught, recent, model, 2)
-    gate = seconds(judge, KDD, model, candidate, taught, recent)[1]
+    candidate, again = seconds(train, KDD, taught, BaselineSample.empty(KDD), model, 2)
+    gate = seconds(judge, Trial(model, candidate, taught, recent.take(slice(0)), recent))[1]
     bulk = min(seconds(candidate.classify, batch)[1] for _ in range(3))
     small = np.median([seconds(candidate.classify, batch.take(slice(n, n + 50)))[1] for n in range(0, 10_000, 50)])
     rows = [

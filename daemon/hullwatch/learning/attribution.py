@@ -20,9 +20,8 @@ REPETITION = (
     "source_refused_rate",
 )
 """The traffic windows' shares that are high for a machine at work, whatever the format."""
-MOSTLY, REPEATING = 0.7, 0.5
-"""The mean share that one channel needs, and that all channels to one port of a destination need together."""
-SIZE_TOLERANCE = 0.06
+MOSTLY = 0.7
+SIZE_TOLERANCE = 0.15
 MIX = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -75,14 +74,20 @@ def _failed(flows: Flows) -> Bools:
 
 
 def _machine_like(encoder: Encoder, batch: Batch) -> Bools:
-    """The row's channel repeats itself, or all that goes to its destination's port does, or has one size."""
+    """The row's channel, or all that goes to its destination's port, repeats itself or has one size each way."""
     if not len(columns := np.flatnonzero(np.isin(encoder.names, REPETITION))):
         return np.ones(len(batch), bool)
+    flows, found = batch.flows, np.zeros(len(batch), bool)
     repeats = np.nan_to_num(batch.numbers[:, columns]).max(axis=1)
-    channels = np.unique(channel_keys(batch.flows), return_inverse=True)[1]
-    _, services, rows = np.unique(service_keys(batch.flows), return_inverse=True, return_counts=True)
-    sizes = np.log1p(np.nan_to_num(batch.flows.source_bytes))
-    medians = sizes[np.lexsort((sizes, services))][np.cumsum(rows) - (rows + 1) // 2]
-    same_size = np.bincount(services, np.abs(sizes - medians[services]) < SIZE_TOLERANCE)
-    uniform = ((same_size >= MOSTLY * rows) | (np.bincount(services, repeats) >= REPEATING * rows)) & (rows > 3)
-    return np.asarray((np.bincount(channels, repeats) >= MOSTLY * np.bincount(channels))[channels] | uniform[services])
+    for keys, repeating in ((channel_keys(flows), MOSTLY), (service_keys(flows), 0.5)):
+        _, groups, rows = np.unique(keys, return_inverse=True, return_counts=True)
+        usual = _near_median(flows.source_bytes, groups, rows) & _near_median(flows.destination_bytes, groups, rows)
+        found |= (np.bincount(groups, repeats) >= repeating * rows)[groups]
+        found |= ((np.bincount(groups, usual) >= MOSTLY * rows) & (rows > 3))[groups]
+    return found
+
+
+def _near_median(sizes: Floats, groups: Ints, rows: Ints) -> Bools:
+    sizes = np.log1p(np.nan_to_num(sizes))
+    medians = sizes[np.lexsort((sizes, groups))][np.cumsum(rows) - (rows + 1) // 2]
+    return np.asarray(np.abs(sizes - medians[groups]) < SIZE_TOLERANCE)

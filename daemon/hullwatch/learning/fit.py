@@ -40,6 +40,7 @@ def train(
     """The model that follows from these labels and this baseline. `previous` and `reference` only save time."""
     require_device(pipeline)
     stages: dict[str, float] = defaultdict(float)
+    began = time.perf_counter()
 
     @contextmanager
     def stage(name: str) -> Iterator[None]:
@@ -80,7 +81,7 @@ def train(
             scores = _scores(model, examples.take(data.held[: len(examples)]), pool)
     rebuilt = cached is None or cached.fingerprint != reference.fingerprint
     facts = {"stages": dict(stages), "scores": scores, "rebuilt": rebuilt, "presumed_normal": len(kept)}
-    return replace(model, summary=_summary(model, data, trained) | facts)
+    return replace(model, summary=_summary(model, data, trained) | facts | {"seconds": time.perf_counter() - began})
 
 
 def _train_views(
@@ -112,8 +113,16 @@ def _scores(model: Model, held: Examples, pool: Executor) -> dict[str, Any]:
     parts = map(held.batch.take, np.array_split(np.arange(len(held)), 1 + len(held) // 2000))
     right = np.concatenate([verdicts.closest_classes for verdicts in pool.map(model.classify, parts)]) == held.classes
     recall = {name: float(right[rows].mean()) for name in model.classes if (rows := held.classes == name).any()}
-    false_alarms = {"false_alarm_rate": 1 - recall[NORMAL]} if NORMAL in recall else {}
-    return {"held_out": len(held), "accuracy": float(right.mean()), **false_alarms, "recall": recall}
+    normal = int(np.sum(~held.is_attack))
+    false_alarms = {"false_alarm_rate": 1 - recall[NORMAL], "normal_held_out": normal} if normal else {}
+    counts = {name: int(np.sum(held.classes == name)) for name in recall}
+    return {
+        "held_out": len(held),
+        "held_out_by_class": counts,
+        "accuracy": float(right.mean()),
+        **false_alarms,
+        "recall": recall,
+    }
 
 
 def _summary(model: Model, data: TrainingData, trained: dict[str, Trained]) -> dict[str, Any]:

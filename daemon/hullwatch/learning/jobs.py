@@ -1,7 +1,7 @@
 """One retrain as a value, and the function that carries it out. It may run in another process."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from hullwatch.config.pipeline import Pipeline
 from hullwatch.data.batch import Batch
@@ -11,7 +11,7 @@ from hullwatch.learning.dataset import canonical
 from hullwatch.learning.fit import train
 from hullwatch.learning.fit_reference import fit_reference, needs_baseline
 from hullwatch.learning.gate import Judgement, judge
-from hullwatch.learning.gate_checks import Trial
+from hullwatch.learning.gate_checks import SAMPLE, Trial
 from hullwatch.model.model import Model
 
 
@@ -24,10 +24,10 @@ class Job:
     baseline: BaselineSample
     periods: tuple[Period, ...]
     """Traffic for the baseline to take in first."""
-    recent: Batch | None
-    """Traffic for the gate to try the candidate on, or None if the gate is not asked."""
-    reason: str
-    """Why it is not asked."""
+    recent: Batch
+    """Traffic as it came, to try the candidate on."""
+    ungated: str
+    """Why the gate is not asked, or the empty string."""
     revision: int
     """The revision of the label log that the examples reflect."""
     labels: tuple[int, ...]
@@ -51,8 +51,11 @@ def run_job(job: Job, progress: Callable[[str], None] = lambda stage: None) -> O
             reference = fit_reference(pipeline, job.examples.take(~job.examples.live), baseline, reference)
             baseline = baseline.refreshed(period, reference, pipeline.novelty.budget)
     model = train(pipeline, job.examples, baseline, job.current, job.number, progress, reference)
-    if job.current is None or job.recent is None:
-        return Outcome(model, baseline, Judgement(True, job.reason))
+    if len(recent := job.recent.take(slice(SAMPLE))):
+        rate = {"alert_rate": float(model.classify(recent).alerts.mean()), "alert_rate_of": len(recent)}
+        model = replace(model, summary=model.summary | rate)
+    if job.current is None or job.ungated:
+        return Outcome(model, baseline, Judgement(True, job.ungated))
     anchor = baseline.anchor if needs_baseline(pipeline, job.examples) else Batch.unset(pipeline)
     examples = canonical(job.examples, pipeline.store.labels)
     return Outcome(model, baseline, judge(Trial(job.current, model, examples, anchor, job.recent)))

@@ -151,7 +151,7 @@ class Learner:
             replace(examples, new=np.isin(np.append(files.sequence, live.sequence), new.sequence)),
             self.sample.baseline,
             tuple(self.sample.closed),
-            None if ungated else self.sample.recent(),
+            self.sample.recent(),
             ungated,
             self.revision,
             tuple(new.sequence.tolist()),

@@ -1,0 +1,93 @@
+"""What users stored with a released version opens whole, and retrains."""
+
+import fcntl
+import json
+import tarfile
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from hullwatch.config.loading import load_pipeline
+from hullwatch.errors import HullwatchError
+from hullwatch.store.recent import Selection
+from hullwatch.store.rollback import roll_back
+from hullwatch.store.state import State
+from tests import toy
+from tests.office import Office
+from tests.rig import hullwatch
+
+
+@pytest.fixture
+def released(tmp_path):
+    with tarfile.open(Path(__file__).parent / "released" / "0.1.0.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    return tmp_path
+
+
+def test_labels_models_and_connections_are_all_there_and_label_words_are_put_right(released):
+    with Office(released / "zeek") as office:
+        state = office.state
+        counts = Counter((label.batch[:8], label.class_, label.status) for label in state.labels.listed())
+        assert counts == {
+            ("20270101", "ssh_guessing", "learned"): 51,
+            ("20270101", "normal", "learned"): 1,
+            ("scan", "port_scan", "learned"): 19,
+            ("words", "normal", "learned"): 3,
+            ("rolled-b", "beacon", "in quarantine: model 3 was rolled back"): 8,
+            ("refused", "malware", "in quarantine: model 4 was refused"): 558,
+            ("unmatche", "port_scan", "unmatched"): 1,
+        }
+        assert [version.status for version in state.models.history()] == ["refused", "rolled back", *["accepted"] * 2]
+        assert sum(map(len, state.recent.select(Selection()))) == 1500 + 800
+        assert len(office.daemon.learner.sample.baseline.anchor) >= 1500
+
+
+def test_the_stored_model_serves_and_its_successor_keeps_the_labels(released):
+    with Office(released / "zeek", seed=3) as office:
+        batch, truth = office.traffic(1500, brute_force=0.06)
+        batch = office.daemon.engine.observe(batch) if hasattr(office.daemon.engine, "observe") else batch
+        guessing, normal = (batch.take(np.flatnonzero(truth == name)[20:]) for name in ("brute_force", "normal"))
+        for number in (2, 5):
+            assert office.daemon.engine.model.version == number
+            assert office.share(guessing, "ssh_guessing") > 0.9
+            assert office.share(normal, "normal") > 0.95
+            office.daemon.settle()
+        assert office.daemon.engine.model.classes == ("normal", "port_scan", "ssh_guessing")
+
+        office.state.labels.release("rolled-back")
+        office.daemon.settle()
+        assert "beacon" in office.daemon.engine.model.classes
+        assert roll_back(office.state, 1).number == 1
+        office.daemon.settle()
+        assert (office.daemon.engine.model.classes, office.status("scan")) == (("normal",), {"in quarantine"})
+
+
+def test_a_joined_pipeline_opens_and_retrains(released):
+    pipeline, state = released / "toy.toml", released / "joined"
+    table = toy.write_table(released / "new.csv", rows := toy.connections(50) + toy.connections(10, "worm"))
+    expected = [row["label"].replace("flood", "dos") for row in rows]
+    assert "current" in hullwatch("models", "list", "--state", state).stdout
+    for model in (2, 3):
+        lines = hullwatch("classify", pipeline, table, "--state", state).stdout.splitlines()
+        verdicts = [json.loads(line)["hullwatch"] for line in lines]
+        assert ([each["class"] for each in verdicts], verdicts[0]["model"]) == (expected, model)
+        if model == 2:
+            assert "from 340 records" in hullwatch("train", pipeline, "--state", state).stdout
+
+
+def test_a_pipeline_may_gain_a_number(released):
+    (wider := released / "wider.toml").write_text(toy.PIPELINE.replace('["rate"]', '["extra", "rate"]'))
+    with State(released / "joined", pipeline := load_pipeline(str(wider))) as state:
+        examples = state.labels.changes(pipeline, 0).learned.examples
+        assert np.isnan(examples.batch.numbers).all(axis=0).tolist() == [False, False, True, False, False]
+        assert np.mean(state.models.load(pipeline).classify(examples.batch).classes == examples.classes) > 0.98
+
+
+def test_a_folder_is_not_upgraded_under_a_running_daemon(released):
+    with (released / "zeek" / "format").open() as stamp:
+        fcntl.flock(stamp, fcntl.LOCK_EX)
+        with pytest.raises(HullwatchError, match="Stop that daemon first"):
+            State(released / "zeek")
+        assert stamp.read() == "1\n"
