@@ -156,7 +156,7 @@ def incidents():
     }
     rows = []
     for title, (sample, calm, attacks) in sources.items():
-        baseline = train(zeek, nothing, BaselineSample(sample, nothing.batch, np.inf), None, 1)
+        baseline = train(zeek, nothing, BaselineSample.of(sample), None, 1)
         for budget in ZEEK_BUDGETS:
             model = replace(baseline, budget=budget)
             alerts = calm.take(model.classify(calm).alerts)

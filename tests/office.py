@@ -7,6 +7,7 @@ import numpy as np
 from hullwatch.config.loading import load_pipeline
 from hullwatch.data.label import Label
 from hullwatch.demo.simulator import Simulator
+from hullwatch.engine import Engine
 from hullwatch.formats.decoders import decoder_for
 from hullwatch.offline.simulated_daemon import SimulatedDaemon
 from hullwatch.store.state import State
@@ -16,6 +17,7 @@ class Office:
     def __init__(self, folder, *settings, seed=0):
         self.pipeline, self.folder = load_pipeline("zeek", settings), folder
         self.simulator, self._decoder = Simulator(seed), decoder_for(self.pipeline, "office")
+        self._profiles = Engine(self.pipeline)
         self.state = State(folder, self.pipeline, create=True)
         self.daemon = SimulatedDaemon(self.pipeline, self.state)
 
@@ -33,7 +35,7 @@ class Office:
 
     def decode(self, records):
         lines = [record if isinstance(record, bytes) else json.dumps(record).encode() for record in records]
-        return self._decoder.decode(lines, [None] * len(lines)).batch
+        return self._profiles.observe(self._decoder.decode(lines, [None] * len(lines)).batch)
 
     def traffic(self, count, **attacks):
         """The next connections and their true labels, which the daemon has not seen."""

@@ -89,7 +89,7 @@ def share(model, class_, seed=99, **counts):
 
 
 def train(settings, examples, presumed, previous, version):
-    return fit.train(settings, examples, BaselineSample(presumed, presumed.take(slice(0)), np.inf), previous, version)
+    return fit.train(settings, examples, BaselineSample.of(presumed), previous, version)
 
 
 NO_TRAFFIC, NO_LABELS, FILE = connections(0), traffic(0), traffic(1, **KNOWN)

@@ -222,7 +222,7 @@ def test_kinds_of_traffic_with_long_timeouts_raise_no_flood_on_a_young_baseline(
         timeouts = {"dns": 10, "quic": 60, "ntp": 60, "smb": 300, "ssh": 300}
         records.sort(key=lambda r: r["ts"] + r.get("duration", 0) + timeouts.get(r.get("service"), 5))
         scored = office.daemon.score(office.decode(records[:26_000]))
-        services = office.daemon.learner.sample.baseline.anchor.flows.protocol
+        services = office.daemon.learner.sample.baseline.established.flows.protocol
         assert "smb" not in scored.batch.flows.protocol[:2000].tolist()
         assert {"smb", "quic"} <= set(services.tolist())
         assert scored.verdicts.alerts.mean() < 0.02

@@ -47,7 +47,6 @@ def test_labels_models_and_connections_are_all_there_and_label_words_are_put_rig
 def test_the_stored_model_serves_and_its_successor_keeps_the_labels(released):
     with Office(released / "zeek", seed=3) as office:
         batch, truth = office.traffic(1500, brute_force=0.06)
-        batch = office.daemon.engine.observe(batch) if hasattr(office.daemon.engine, "observe") else batch
         guessing, normal = (batch.take(np.flatnonzero(truth == name)[20:]) for name in ("brute_force", "normal"))
         for number in (2, 5):
             assert office.daemon.engine.model.version == number

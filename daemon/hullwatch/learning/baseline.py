@@ -1,6 +1,6 @@
 """The baseline: unlabelled traffic that is presumed normal. No label, and no verdict that a label caused, alters it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -8,13 +8,15 @@ import numpy as np
 from hullwatch.config.pipeline import Pipeline
 from hullwatch.data.arrays import Bools, Ints
 from hullwatch.data.batch import Batch
-from hullwatch.learning.attribution import service_keys
+from hullwatch.data.scored_batch import ALERT_RISK
+from hullwatch.learning.attribution import channel_keys, service_keys
 from hullwatch.learning.sampling import lots, ranks, sampled
 from hullwatch.model.geometry import ALIKE, nearest
 from hullwatch.model.reference import ReferenceFit
 
 SIZE = 5000
-"""Of the anchor, unless `train` made it larger. The rolling part is half as large."""
+"""Of a period's sample. The rolling and the late part each hold half as many."""
+SMALLEST_BASELINE = 200
 YOUTH_SECONDS = 1200.0
 """Twice the longest time that Zeek or Suricata waits before it writes an idle connection's record."""
 
@@ -33,51 +35,80 @@ class Period:
 @dataclass(frozen=True)
 class BaselineSample:
     anchor: Batch
-    """Taken as it came, so that it has normal traffic's own share of oddities. It sets the novelty threshold."""
+    """The first traffic, as it came, so with normal traffic's own share of oddities. It sets the novelty threshold."""
+    late: Batch
+    """Connections of the first minutes whose records came too late for the anchor."""
     rolling: Batch
-    """Later connections that were not novel. They let the clusters follow slow change."""
-    seconds: float = 0.0
+    """Recent connections that were not novel. They let the baseline follow slow change."""
+    suspects: Batch
+    """Recent connections that were novel, or part of an incident. No refresh may make their like normal."""
+    seconds: float
+
+    @classmethod
+    def of(cls, anchor: Batch, seconds: float = np.inf) -> Self:
+        nothing = anchor.take(slice(0))
+        return cls(anchor, nothing, nothing, nothing, seconds)
 
     @classmethod
     def empty(cls, pipeline: Pipeline) -> Self:
-        return cls(Batch.unset(pipeline), Batch.unset(pipeline))
+        return cls.of(Batch.unset(pipeline))
 
     @classmethod
     def begun(cls, period: Period) -> Self:
-        return cls(_balanced(period.rows, len(period.rows)), period.rows.take(slice(0)), period.seconds)
+        """If incidents leave next to nothing, the first of their connections must stand in."""
+        rows = period.rows.take(np.argsort(lots(period.rows.ids), kind="stable"))
+        suspect = _in_incidents(rows, rows)
+        kept = np.argsort(suspect, kind="stable")[: max(np.count_nonzero(~suspect), SMALLEST_BASELINE)]
+        return cls.of(_balanced(rows.take(kept)), period.seconds)
+
+    @property
+    def established(self) -> Batch:
+        """The traffic that was there from the start."""
+        return Batch.concatenate([self.anchor, self.late])
 
     @property
     def unseen_delays(self) -> tuple[float, float]:
         """Records that take this long to be written have been arriving for under half of the time watched."""
-        return (self.seconds / 2, YOUTH_SECONDS) if len(self.anchor) and self.seconds < YOUTH_SECONDS else (0.0, 0.0)
+        return (self.seconds / 2, YOUTH_SECONDS) if self.seconds < YOUTH_SECONDS else (0.0, 0.0)
 
     def refreshed(self, period: Period, reference: ReferenceFit, budget: float) -> Self:
         """Admit what `reference`, the fit of this baseline, finds ordinary or cannot judge yet.
 
         Novel connections and their look-alikes stay out however long they go on.
         """
-        late = reference.novelty.cannot_judge(period.rows.flows.delay)
-        judged = period.rows.take(~late)
-        X = reference.encoder(judged)
-        novel = reference.novelty.score_ratio(X, judged.reported, budget) > 1
-        admitted = sampled(judged.take(nearest(X, X[novel])[1] > 2 * ALIKE), SIZE // 4)
-        rolling = Batch.concatenate([self.rolling, admitted]).take(slice(-SIZE // 2, None))
-        grown = replace(self, rolling=rolling, seconds=period.seconds)
-        if not late.any():
-            return grown
-        anchor = Batch.concatenate([self.anchor, sampled(period.rows.take(late), SIZE // 4)])
-        return replace(grown, anchor=_balanced(anchor, max(SIZE, len(self.anchor))))
+        rows, X = period.rows, reference.encoder(period.rows)
+        suspect = _in_incidents(rows, rows)
+        late = reference.novelty.cannot_judge(rows.flows.delay) & ~suspect
+        suspect |= (reference.novelty.score_ratio(X, rows.reported, budget) > 1) & ~late
+        calm = ~late & (nearest(X, X[suspect])[1] > 2 * ALIKE)
+        rolling = self.rolling.take(~_in_incidents(self.rolling, rows))
+        return type(self)(
+            self.anchor,
+            sampled(_balanced(Batch.concatenate([self.late, rows.take(late)])), SIZE // 2),
+            _renewed(rolling, rows.take(calm)),
+            _renewed(self.suspects, rows.take(suspect)),
+            period.seconds if self.seconds < YOUTH_SECONDS else self.seconds,
+        )
 
 
-def _balanced(batch: Batch, size: int) -> Batch:
-    """At most `size` rows, of which no service of one destination makes up most.
+def _in_incidents(batch: Batch, witnesses: Batch) -> Bools:
+    """The rows on a channel that a behaviour has raised among the witnesses, also from before it did."""
+    raised = witnesses.flows.take(witnesses.flows.risk >= ALERT_RISK)
+    return np.isin(channel_keys(batch.flows), channel_keys(raised))
+
+
+def _renewed(kept: Batch, offered: Batch) -> Batch:
+    """One period replaces at most half."""
+    return Batch.concatenate([kept, sampled(offered, SIZE // 4)]).take(slice(-SIZE // 2, None))
+
+
+def _balanced(batch: Batch) -> Batch:
+    """Thin the rows until no port of one destination makes up most of them.
 
     One source is cut only beyond half of a full baseline, since a sensor may watch a single host.
     """
-    batch = batch.take(np.argsort(lots(batch.ids), kind="stable"))
     batch = batch.take(~batch.flows.destination_ip.known | _within_half(service_keys(batch.flows), SIZE // 10))
-    batch = batch.take(~batch.flows.source_ip.known | _within_half(batch.flows.source_ip.keys, SIZE // 2))
-    return batch.take(slice(size))
+    return batch.take(~batch.flows.source_ip.known | _within_half(batch.flows.source_ip.keys, SIZE // 2))
 
 
 def _within_half(groups: Ints, least: int) -> Bools:

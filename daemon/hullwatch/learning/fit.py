@@ -53,7 +53,7 @@ def train(
         cached = reference or (previous.reference if previous else None)
         reference = fit_reference(pipeline, examples, baseline, cached)
     with stage("encode"):
-        presumed = Batch.concatenate([baseline.anchor, baseline.rolling])
+        presumed = Batch.concatenate([baseline.established, baseline.rolling])
         presumed = presumed if needs_baseline(pipeline, examples) else presumed.take(slice(0))
         examples = canonical(examples, pipeline.store.labels)
         encoder = reference.encoder.extended(examples.batch.take(examples.live))
@@ -70,7 +70,7 @@ def train(
             views, reliability = calibrate({name: result.view for name, result in trained.items()}, data)
         with stage("novelty"):
             ordinary = data.codes == 0
-            ordinary[len(examples) :] = among(kept.ids, baseline.anchor.ids)
+            ordinary[len(examples) :] = among(kept.ids, baseline.established.ids)
             attacks = with_live_labels(reference.attacks, data, data.X[data.sample(ordinary, SIZE)])
             novelty = with_exemplars(reference.novelty, data)
         model = Model(

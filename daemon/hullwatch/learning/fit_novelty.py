@@ -17,6 +17,7 @@ BORROWED = 5
 ENOUGH_HELD = 2000
 """With fewer held-out normal rows than this, thresholds come from cross-validation."""
 FOLDS = 5
+SEVERAL = 3
 MAX_EXEMPLARS = 256
 """The most live normal labels that get a cluster of their own."""
 EXEMPLAR_SLACK = 3.0
@@ -26,11 +27,12 @@ COVERED = 0.05
 
 
 def fit_novelty(data: TrainingData, rng: np.random.Generator) -> NoveltyModel:
-    rows, held = _normal_rows(data), data.sample((data.codes == 0) & data.held, NORMAL_ROWS)
-    trials = [(mixture := _fit_mixture(data, data.X[rows], rng), held)]
+    rows, held = (data.sample((data.codes == 0) & side, NORMAL_ROWS) for side in (~data.held, data.held))
+    sensors = data.encoder.owners[data.encoder.features]
+    trials = [(mixture := _fit_mixture(data.X[rows], sensors, rng), held)]
     if len(held) < ENOUGH_HELD:
         folds = [(np.delete(rows, np.s_[fold::FOLDS]), rows[fold::FOLDS]) for fold in range(FOLDS)]
-        trials += [(_fit_mixture(data, data.X[rest], rng), out) for rest, out in folds if len(rest)]
+        trials += [(_fit_mixture(data.X[rest], sensors, rng), out) for rest, out in folds if len(rest)]
     distributions = {}
     for view, (columns, present) in data.scopes.items():
         scores = [
@@ -40,10 +42,25 @@ def fit_novelty(data: TrainingData, rng: np.random.Generator) -> NoveltyModel:
     return NoveltyModel(mixture, distributions)
 
 
-def refit_clusters(novelty: NoveltyModel, data: TrainingData, more: Floats) -> NoveltyModel:
-    """Cover more normal rows too. They were chosen for not being novel, so they must not move the thresholds."""
-    X = np.vstack([data.X[_normal_rows(data)], more])
-    return replace(novelty, normal=_fit_mixture(data, X, np.random.default_rng(0)))
+def broadened(novelty: NoveltyModel, anchored: int, X: Floats, suspects: Floats, budget: float) -> NoveltyModel:
+    """Keep the first `anchored` clusters and the thresholds, and add clusters for more normal rows.
+
+    Fitting all anew would shift the borders by chance, and an attack near one would slip in and stay. For the same
+    reason a new cluster is dropped if it would clear several of the `suspects`.
+    """
+    mixture = novelty.normal.take(np.arange(anchored))
+    if len(X):
+        more, threshold = (
+            _fit_mixture(X, mixture.sensors, np.random.default_rng(0)),
+            novelty.distributions[JOINT].threshold(budget),
+        )
+        suspects = suspects[mixture.anomaly_score(suspects) > threshold]
+        cleared = np.zeros(len(more.shares), int)
+        for cluster in range(len(cleared)) if len(suspects) else ():
+            cleared[cluster] = np.count_nonzero(more.take(np.array([cluster])).anomaly_score(suspects) <= threshold)
+        more = more.take(np.flatnonzero(cleared < SEVERAL))
+        mixture = mixture.including(more.centres, more.variances, more.shares, more.slack)
+    return replace(novelty, normal=mixture)
 
 
 def with_exemplars(novelty: NoveltyModel, data: TrainingData) -> NoveltyModel:
@@ -61,24 +78,14 @@ def with_exemplars(novelty: NoveltyModel, data: TrainingData) -> NoveltyModel:
     X = X[mixture.anomaly_score(X) > novelty.distributions[JOINT].threshold(COVERED)]
     points = X[spread_out(X, ALIKE + nearest(X, mixture.centres)[1], MAX_EXEMPLARS, ALIKE / 4)]
     variances = np.tile(np.pad(usual, added[1], constant_values=mixture.floor), (len(points), 1))
-    mixture = replace(
-        mixture,
-        centres=np.vstack([mixture.centres, points]),
-        variances=np.vstack([mixture.variances, variances]),
-        shares=np.append(mixture.shares, np.full(len(points), mixture.shares.mean())),
-        slack=np.append(mixture.slack, np.full(len(points), EXEMPLAR_SLACK)),
-    )
+    shares, slack = np.full(len(points), mixture.shares.mean()), np.full(len(points), EXEMPLAR_SLACK)
+    mixture = mixture.including(points, variances, shares, slack)
     distributions = {view: replace(each, columns=data.scopes[view][0]) for view, each in novelty.distributions.items()}
     return replace(novelty, normal=mixture, distributions=distributions)
 
 
-def _normal_rows(data: TrainingData) -> Ints:
-    return data.sample((data.codes == 0) & ~data.held, NORMAL_ROWS)
-
-
-def _fit_mixture(data: TrainingData, X: Floats, rng: np.random.Generator) -> Mixture:
+def _fit_mixture(X: Floats, sensors: Ints, rng: np.random.Generator) -> Mixture:
     """Start from k-means, then give each row to its likeliest cluster twice over."""
-    sensors = data.encoder.owners[data.encoder.features]
     mixture = _estimate(X, sensors, nearest(X, centres(X, min(MAX_CLUSTERS, 1 + len(X) // ROWS_PER_CLUSTER), rng))[0])
     for _ in range(2):
         mixture = _estimate(X, sensors, mixture.likeliest(X))

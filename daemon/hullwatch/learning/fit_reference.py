@@ -18,7 +18,7 @@ from hullwatch.learning.baseline import BaselineSample
 from hullwatch.learning.dataset import TrainingData, canonical, numbered
 from hullwatch.learning.feature_selection import allowed, chosen_by_tree
 from hullwatch.learning.fit_attacks import fit_attacks
-from hullwatch.learning.fit_novelty import fit_novelty, refit_clusters
+from hullwatch.learning.fit_novelty import broadened, fit_novelty
 from hullwatch.learning.fit_view import select_parameters, view_names
 from hullwatch.learning.sampling import among
 from hullwatch.model.encoder import Encoder
@@ -44,24 +44,19 @@ def fit_reference(
         raise HullwatchError("There is no normal traffic to learn from. Add normal or unlabelled records.")
     settings = msgspec.structs.replace(pipeline.train, device="cpu"), pipeline.numbers, pipeline.categories
     fingerprint = _fingerprint(settings, files.classes.tolist(), files.batch, baseline.anchor)
-    rolling = _fingerprint(baseline.rolling)
-    if cached is None or (cached.fingerprint, cached.clusters_fingerprint) != (fingerprint, rolling):
-        cached = cached if cached and cached.fingerprint == fingerprint and len(baseline.rolling) else None
-        encoder = cached.encoder if cached else _fit_encoder(pipeline, files, baseline.anchor)
-        anchor = unlabelled(encoder, baseline.anchor, files)
-        data = TrainingData.of(
-            files, anchor if len(anchor) else baseline.anchor, encoder, balance=pipeline.train.balance
+    if cached is None or cached.fingerprint != fingerprint:
+        encoder = _fit_encoder(pipeline, files, baseline.anchor)
+        anchor = unlabelled(encoder, baseline.anchor, files) or baseline.anchor
+        data, rng = TrainingData.of(files, anchor, encoder, balance=pipeline.train.balance), np.random.default_rng(0)
+        parameters = {name: select_parameters(pipeline.train, data, name) for name in view_names(pipeline)}
+        novelty = fit_novelty(data, rng)
+        cached = ReferenceFit(
+            fingerprint, encoder, parameters, novelty, len(novelty.normal.shares), fit_attacks(data, rng)
         )
-        if cached is None:
-            parameters = {name: select_parameters(pipeline.train, data, name) for name in view_names(pipeline)}
-            rng = np.random.default_rng(0)
-            cached = ReferenceFit(
-                fingerprint, rolling, encoder, parameters, fit_novelty(data, rng), fit_attacks(data, rng)
-            )
-        if len(baseline.rolling):
-            novelty = refit_clusters(cached.novelty, data, encoder(unlabelled(encoder, baseline.rolling, files)))
-            cached = replace(cached, clusters_fingerprint=rolling, novelty=novelty)
-    return replace(cached, novelty=replace(cached.novelty, unseen_delays=baseline.unseen_delays))
+    later = unlabelled(cached.encoder, Batch.concatenate([baseline.late, baseline.rolling]), files)
+    X, suspects = cached.encoder(later), cached.encoder(baseline.suspects)
+    novelty = broadened(cached.novelty, cached.anchored, X, suspects, pipeline.novelty.budget)
+    return replace(cached, novelty=replace(novelty, unseen_delays=baseline.unseen_delays))
 
 
 def unlabelled(encoder: Encoder, batch: Batch, labels: Examples) -> Batch:

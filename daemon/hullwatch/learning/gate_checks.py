@@ -51,7 +51,7 @@ class Trial:
     examples: Examples
     """All that the candidate learned, in its order."""
     anchor: Batch
-    """The baseline's, if the models have one."""
+    """The baseline's established traffic, if the models have one."""
     recent: Batch
 
     @cached_property

@@ -10,7 +10,7 @@ import numpy as np
 from hullwatch.config.pipeline import Pipeline
 from hullwatch.data.batch import Batch
 from hullwatch.data.examples import Examples
-from hullwatch.learning.baseline import SIZE
+from hullwatch.learning.baseline import SIZE, SMALLEST_BASELINE
 from hullwatch.learning.drift import Drift
 from hullwatch.learning.fit_overrides import fit_overrides
 from hullwatch.learning.jobs import Job, Outcome
@@ -21,8 +21,6 @@ from hullwatch.model.geometry import evenly
 from hullwatch.model.model import Model
 from hullwatch.model.overrides import Overrides
 
-SMALLEST_BASELINE = 200
-"""A quiet site gets a first model from this many connections, and a new one each time that they double."""
 MOST_SPLITS = 32
 """How often batches that were refused together are halved, to find the honest ones among them."""
 
@@ -85,7 +83,7 @@ class Learner:
         if self.model is None or not self.pipeline.retrain.corrections:
             return None
         labels = self._live.updated(self.waiting.ids, self.waiting).examples
-        ordinary = Batch.concatenate([self.sample.baseline.anchor.take(slice(SIZE)), self._file_normal])
+        ordinary = Batch.concatenate([self.sample.baseline.established.take(slice(-SIZE, None)), self._file_normal])
         recent = self.sample.recent().take(slice(SIZE // 2 if len(self.sample.baseline.anchor) else 0))
         return fit_overrides(self.model, labels.take(labels.live), ordinary, recent, self.revision)
 
@@ -135,6 +133,7 @@ class Learner:
         return False
 
     def _preview(self, now: float) -> None:
+        """A quiet site gets a first model early, and a new one each time that its connections double."""
         count = self.sample.count
         if count >= max(2 * self._previewed, min(SMALLEST_BASELINE, self.pipeline.baseline.connections)):
             self._previewed = count

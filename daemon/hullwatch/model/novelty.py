@@ -45,6 +45,22 @@ class Mixture:
             self, centres=self.centres[:, columns], variances=self.variances[:, columns], sensors=self.sensors[columns]
         )
 
+    def take(self, clusters: Ints) -> Self:
+        centres, variances = self.centres[clusters], self.variances[clusters]
+        return replace(
+            self, centres=centres, variances=variances, shares=self.shares[clusters], slack=self.slack[clusters]
+        )
+
+    def including(self, centres: Floats, variances: Floats, shares: Floats, slack: Floats) -> Self:
+        """More clusters, which leave the density of the others as it is."""
+        return replace(
+            self,
+            centres=np.vstack([self.centres, centres]),
+            variances=np.vstack([self.variances, variances]),
+            shares=np.append(self.shares, shares),
+            slack=np.append(self.slack, slack),
+        )
+
     def _score(self, X: Floats) -> Floats:
         clusters = self.likeliest(X)
         squares = (X - self.centres[clusters]) ** 2 * self._precisions[clusters]

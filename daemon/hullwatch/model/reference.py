@@ -12,11 +12,11 @@ class ReferenceFit:
     """Fitted on labelled files and on the baseline. A model carries it only so that a retrain need not fit it again."""
 
     fingerprint: str
-    """Of the settings, the files' rows and the baseline's anchor, which decide all but the clusters."""
-    clusters_fingerprint: str
-    """Of the baseline's rolling part, which the clusters also cover."""
+    """Of the settings, the files' rows and the baseline's anchor."""
     encoder: Encoder
     parameters: dict[str, tuple[float, float]]
     """C and γ for each view."""
     novelty: NoveltyModel
+    anchored: int
+    """How many of its clusters come from the files and the anchor. The rest cover the baseline's later rows."""
     attacks: KnownAttacks

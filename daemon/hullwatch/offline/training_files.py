@@ -26,7 +26,7 @@ def store_files(pipeline: Pipeline, state: State, chunks: Iterable[tuple[str, De
     labelled = unlabelled = evicted_at = 0
     with state.db.transaction():
         state.sample.relearn_if_requested(sample)
-        earlier = sample.baseline.anchor.take(slice(0 if sample.first else None))
+        earlier = sample.baseline.established.take(slice(0 if sample.first else None))
         seen = replace(sample, parts=[*(sample.parts if sample.first else ()), earlier], first=True, highest_lot=1.0)
         unmatched = {id_ for _, id_ in labels.unmatched()}
         if found := list(state.recent.find(unmatched)):

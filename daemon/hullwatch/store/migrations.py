@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import starmap
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -21,7 +22,7 @@ from hullwatch.store.incident_store import IncidentStore
 from hullwatch.store.label_log import LabelLog
 from hullwatch.store.packing import pack, unpack, unpack_batch
 from hullwatch.store.positions import Offsets, TopicPositions
-from hullwatch.store.sample_store import SampleStore
+from hullwatch.store.sample_store import PARTS, SampleStore
 
 LONE_ALERTS = 3
 """Format 1 took so few for an oddity of normal traffic."""
@@ -89,9 +90,8 @@ def add_numbers(db: Database, recent_db: Database, old: Pipeline, new: Pipeline)
             numbers = _widened(np.frombuffer(cells, "<f8")[None], columns, len(new.numbers))
             db.execute("UPDATE records SET numbers = ? WHERE id = ?", (numbers.astype("<f8").tobytes(), id_))
         sample = samples.load(new)
-        baseline = replace(
-            sample.baseline, anchor=widened(sample.baseline.anchor), rolling=widened(sample.baseline.rolling)
-        )
+        changes: dict[str, Any] = {name: widened(getattr(sample.baseline, name)) for name in PARTS}
+        baseline = replace(sample.baseline, **changes)
         closed = [replace(period, rows=widened(period.rows)) for period in sample.closed]
         parts = list(map(widened, sample.parts))
         samples.save(replace(sample, baseline=baseline, previous=widened(sample.previous), parts=parts, closed=closed))

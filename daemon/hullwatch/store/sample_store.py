@@ -13,12 +13,12 @@ SCHEMA = """
 CREATE TABLE IF NOT EXISTS traffic_sample (data BLOB NOT NULL);
 CREATE TABLE IF NOT EXISTS relearn_requests (time REAL);
 """
+PARTS = ("anchor", "late", "rolling", "suspects")
 COUNTERS = ("first", "count", "seconds", "began", "overdue")
 
 
 class PackedSample(msgspec.Struct):
-    anchor: bytes
-    rolling: bytes
+    baseline: dict[str, bytes]
     baseline_seconds: float
     previous: bytes
     open: bytes
@@ -41,7 +41,9 @@ class SampleStore:
             return TrafficSample.empty(pipeline)
         packed = msgspec.msgpack.decode(data, type=PackedSample)
         return TrafficSample(
-            BaselineSample(unpack_batch(packed.anchor), unpack_batch(packed.rolling), packed.baseline_seconds),
+            BaselineSample(
+                **{name: unpack_batch(packed.baseline[name]) for name in PARTS}, seconds=packed.baseline_seconds
+            ),
             unpack_batch(packed.previous),
             [unpack_batch(packed.open)],
             [Period(unpack_batch(rows), seconds, first) for rows, seconds, first in packed.closed],
@@ -52,8 +54,7 @@ class SampleStore:
     def save(self, sample: TrafficSample) -> None:
         baseline = sample.baseline
         packed = PackedSample(
-            anchor=pack_batch(baseline.anchor),
-            rolling=pack_batch(baseline.rolling),
+            baseline={name: pack_batch(getattr(baseline, name)) for name in PARTS},
             baseline_seconds=baseline.seconds,
             previous=pack_batch(sample.previous),
             open=pack_batch(sample.rows()),
