@@ -21,3 +21,9 @@ def raised(*batches, hosts=20, engine=None):
     engine = engine or Engine(ZEEK)
     engine.process(merged(browsing(hosts, 200 * hosts), *batches), 0)
     return [incident for incident in ranked(engine) if incident.severity >= MEDIUM]
+
+
+def hunted(batch):
+    engine = Engine(ZEEK)
+    engine.process(batch, 0)
+    return ranked(engine)

@@ -14,7 +14,7 @@ from hullwatch.store.engine_store import EngineStore
 from hullwatch.store.incident_store import IncidentFilter
 from hullwatch.store.state import State
 from tests import planting
-from tests.hunts import at_home, raised, ranked
+from tests.hunts import at_home, hunted, raised, ranked
 from tests.planting import DAY, HOUR, ZEEK, beacon, browsing, connections, merged
 
 HOST, CONTROLLER = "10.1.0.7", "203.0.113.9"
@@ -76,30 +76,24 @@ def outline(incidents):
     return sorted((each.kind, each.source, each.connections) for each in incidents if each.risk >= 50)
 
 
-def run(batch):
-    engine = Engine(ZEEK)
-    engine.process(batch, 0)
-    return ranked(engine)
-
-
 def test_repeated_records_are_counted_once(day):
     rows = np.sort(np.append(np.arange(len(day)), np.arange(0, len(day), 3)))
-    assert run(day.take(rows)) == run(day)
-    assert outline(run(Batch.concatenate([day, day]))) == outline(run(day))
+    assert hunted(day.take(rows)) == hunted(day)
+    assert outline(hunted(Batch.concatenate([day, day]))) == outline(hunted(day))
 
 
 @pytest.mark.parametrize("wrong", [0.0, 4.07e9])
 def test_wrong_timestamps_cost_no_incident_and_stretch_none(day, wrong):
     start, end = day.flows.start.copy(), day.flows.end.copy()
     start[::97] = end[::97] = wrong
-    incidents = run(day.with_flows(start=start, end=end))
-    assert [row[:2] for row in outline(incidents)] == [row[:2] for row in outline(run(day))]
+    incidents = hunted(day.with_flows(start=start, end=end))
+    assert [row[:2] for row in outline(incidents)] == [row[:2] for row in outline(hunted(day))]
     assert all(each.end - each.start < 1.1 * DAY for each in incidents)
 
 
 def test_hours_out_of_order_cost_no_incident(day):
     hours = np.random.default_rng(0).permutation(30)[((day.flows.end - planting.MIDNIGHT) // HOUR).astype(int)]
-    assert outline(run(day.take(np.argsort(hours, kind="stable")))) == outline(run(day))
+    assert outline(hunted(day.take(np.argsort(hours, kind="stable")))) == outline(hunted(day))
 
 
 def test_sites_with_the_same_addresses_are_kept_apart():
@@ -122,14 +116,14 @@ def test_a_dismissal_silences_its_channel_alone_and_its_removal_is_exact():
     assert {each.destination: each.dismissed_by for each in ranked(engine)} == {CONTROLLER: "rule", "203.0.113.1": ""}
     engine.dismissals = []
     engine.process(evening, 0)
-    assert ranked(engine) == run(traffic)
+    assert ranked(engine) == hunted(traffic)
 
 
 def test_a_suppression_rule_silences_a_kind_of_behaviour(day):
     engine = Engine(at_home(suppress=(Suppression(source="10.1.0.0/30", class_="scan"),)))
     scored = engine.process(day, 0)
     assert not scored.alerts[np.strings.startswith(day.ids, "scan")].any()
-    assert outline(ranked(engine)) == [row for row in outline(run(day)) if row[0] != "scan"]
+    assert outline(ranked(engine)) == [row for row in outline(hunted(day)) if row[0] != "scan"]
 
 
 def test_a_lone_odd_connection_is_low_and_a_run_of_them_is_raised():
@@ -161,7 +155,7 @@ def test_a_class_that_the_model_forgets_leaves_no_trace_in_an_incident():
     attack, engine = beacon(HOST, CONTROLLER, 60), Engine(ZEEK)
     engine.process(attack, 0, said(attack, "worm"))
     engine.tracker.keep_classes([NORMAL])
-    ((undone,), (never,)) = ranked(engine), run(attack)
+    ((undone,), (never,)) = ranked(engine), hunted(attack)
     assert undone == never
 
 

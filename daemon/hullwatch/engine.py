@@ -33,7 +33,11 @@ class Engine:
         self.pipeline, self.model = pipeline, model
         self.overrides: Overrides | None = None
         self.dismissals: Sequence[Dismissal] = ()
-        self.detector = Detector(pipeline)
+        self.forget()
+
+    def forget(self) -> None:
+        """Drop every profile and incident."""
+        self.detector = Detector(self.pipeline)
         self.tracker = Tracker(by_site=self.detector.by_site)
 
     def swap(self, model: "Model") -> None:

@@ -1,14 +1,10 @@
 """Which findings are one thing: a scan's targets, a bot's peers, or a day of the Internet's guessing."""
 
 from collections import defaultdict
-from collections.abc import Iterable
 from hashlib import blake2b
 from math import log
 
-import numpy as np
-
 from hullwatch.behaviours.subjects import zone_of
-from hullwatch.data.arrays import Bools, Strings
 from hullwatch.incidents.incident import CHANNELS, Finding
 
 DAY = 86_400
@@ -112,22 +108,3 @@ def _new_id(finding: Finding) -> str:
     else:
         about = f"{finding.groups[0]}|{finding.opened // DAY:.0f}"
     return blake2b(about.encode(errors="replace"), digest_size=6).hexdigest()
-
-
-REMEMBERED = 100_000
-
-
-class OpenIncidents:
-    """Tells the first alert of an incident from the rest."""
-
-    def __init__(self, known: Iterable[str]) -> None:
-        self._seen: dict[str, None] = dict.fromkeys(known)
-
-    def first(self, incidents: Strings) -> Bools:
-        first = np.zeros(len(incidents), dtype=bool)
-        for row in np.flatnonzero(incidents != "").tolist():
-            first[row] = self._seen.pop(incidents[row], True) is True
-            self._seen[incidents[row]] = None
-        if len(self._seen) > REMEMBERED:
-            self._seen = dict.fromkeys(list(self._seen)[-REMEMBERED // 2 :])
-        return first

@@ -9,6 +9,7 @@ from hullwatch.errors import HullwatchError
 from hullwatch.model.model_file import load
 from hullwatch.model.overrides import Overrides
 from hullwatch.service.forwarding import receive
+from hullwatch.service.incident_monitor import adopt_dismissals
 from hullwatch.service.label_matcher import LabelMatcher, TrainerClient, store_labels
 from hullwatch.service.metrics import BAD_FORWARD, BAD_LABEL, Metrics
 from hullwatch.service.serving import Serving
@@ -108,6 +109,8 @@ class ControlConsumer:
     def _serve_payloads(self) -> None:
         payloads, self._payloads = self._payloads, {}
         try:
+            if "dismissals" in payloads:
+                adopt_dismissals(self._state.incidents, payloads["dismissals"])
             if (data := payloads.get("model", self._served)) != self._served:
                 self._serving.swap(load(data, self._pipeline).with_settings(self._pipeline))
                 self._served = data

@@ -3,11 +3,14 @@
 from collections.abc import Iterator, Sequence
 from enum import Enum
 
+from msgspec import DecodeError, msgpack
+
 from hullwatch.config.pipeline import Pipeline
 from hullwatch.data.batch import Batch
 from hullwatch.data.label import Label
 from hullwatch.data.scored_batch import ScoredBatch
 from hullwatch.errors import HullwatchError
+from hullwatch.incidents.incident import IncidentUpdate
 from hullwatch.service.label_matcher import LabelMatcher, TrainerClient
 from hullwatch.store.label_log import LabelLog
 from hullwatch.store.packing import pack, pack_batch, unpack, unpack_batch
@@ -15,6 +18,7 @@ from hullwatch.transport.kafka.label_topic import send_labels
 from hullwatch.transport.kafka.producer import Producer
 
 MESSAGE_BYTES = 1 << 19
+FINDINGS_PER_MESSAGE = 200
 
 
 class Forwarded(bytes, Enum):
@@ -24,6 +28,7 @@ class Forwarded(bytes, Enum):
     ALERTS = b"alerts"
     UNSCORED = b"undecided"
     SAMPLE = b"sample"
+    INCIDENTS = b"incidents"
 
 
 class Forwarder:
@@ -39,6 +44,14 @@ class Forwarder:
 
     def alerts(self, scored: ScoredBatch) -> None:
         self._send(Forwarded.ALERTS, scored)
+
+    def incidents(self, updates: Sequence[IncidentUpdate]) -> None:
+        messages = [
+            msgpack.encode(IncidentUpdate(update.incident, update.findings[first : first + FINDINGS_PER_MESSAGE]))
+            for update in updates
+            for first in range(0, len(update.findings), FINDINGS_PER_MESSAGE)
+        ]
+        self._producer.send(self._pipeline.topic("connections"), [Forwarded.INCIDENTS.value] * len(messages), messages)
 
     def observe(self, batch: Batch, *, has_model: bool) -> int:
         """The trainer gets every connection for its first model, and afterwards a sample."""
@@ -76,8 +89,11 @@ def _packed(rows: Batch | ScoredBatch) -> Iterator[bytes]:
 
 def receive(pipeline: Pipeline, kind: bytes | None, data: bytes, matcher: LabelMatcher, trainer: TrainerClient) -> None:
     try:
+        if kind == Forwarded.INCIDENTS:
+            trainer.incidents([msgpack.decode(data, type=IncidentUpdate)])
+            return
         rows = unpack_batch(data) if kind == Forwarded.UNSCORED else unpack(data)
-    except ValueError as error:
+    except (ValueError, DecodeError) as error:
         raise HullwatchError(f"Not a scorer's message: {error}.") from None
     batch = rows if isinstance(rows, Batch) else rows.batch
     widths = (len(pipeline.numbers), len(pipeline.categories), len(pipeline.sensors))

@@ -14,6 +14,7 @@ from hullwatch.data.label import Label
 from hullwatch.data.scored_batch import ScoredBatch
 from hullwatch.errors import HullwatchError
 from hullwatch.formats.messages import record_from
+from hullwatch.incidents.incident import IncidentUpdate
 from hullwatch.service.metrics import Metrics
 from hullwatch.service.pace import Every
 from hullwatch.store.label_log import MAX_UNMATCHED
@@ -31,6 +32,8 @@ class TrainerClient(Protocol):
     def labelled(self, scored: ScoredBatch) -> None: ...
 
     def alerts(self, scored: ScoredBatch) -> None: ...
+
+    def incidents(self, updates: Sequence[IncidentUpdate]) -> None: ...
 
     @property
     def refreshing(self) -> bool: ...
@@ -74,8 +77,8 @@ class LabelMatcher:
     def remember(self, scored: ScoredBatch) -> None:
         """Keep connections whose verdicts have been delivered."""
         self._state.recent.add(scored, self._pipeline.store.megabytes)
-        if scored.alerts.any():
-            self._trainer.alerts(scored.take(scored.alerts))
+        if (in_incidents := scored.risks > 0).any():
+            self._trainer.alerts(scored.take(in_incidents))
         if self.unmatched and (named := self.unmatched.keys() & scored.batch.ids.tolist()):
             self.found(scored.take(np.array([id_ in named for id_ in scored.batch.ids.tolist()])))
         self._measure()

@@ -1,6 +1,7 @@
 """Every metric that the daemon exports. Label values are bounded: sensors, classes, and fixed words."""
 
 from collections.abc import Iterable, Iterator
+from itertools import product
 
 import numpy as np
 from prometheus_client import CollectorRegistry, Counter, Gauge, ProcessCollector, disable_created_metrics
@@ -10,6 +11,7 @@ from prometheus_client.registry import Collector
 from hullwatch.config.pipeline import NORMAL, UNKNOWN
 from hullwatch.data.arrays import Floats
 from hullwatch.formats.decoded import REASONS
+from hullwatch.incidents.incident import KINDS, SEVERITIES
 
 BAD_LABEL = "bad_label"
 BAD_FORWARD = "bad_parcel"
@@ -71,7 +73,11 @@ class Metrics:
         self.novel = counter("novel_verdicts", "Connections unlike any normal traffic.")
         self.corrected = counter("corrected_verdicts", "Verdicts that a label changed before a retrain.")
         self.suppressed = counter("suppressed_alerts", "Alerts that a suppression rule silenced.")
-        self.incidents = counter("incidents", "Incidents opened.")
+        self.incidents = counter("incidents", "Incidents that reached medium severity.")
+        self.raised = counter("incidents_raised", "Times that an incident reached a severity.", "kind severity")
+        self.undecided = gauge("incidents_undecided", "Incidents that wait for a decision.", "kind severity")
+        for kind, severity in product(KINDS, SEVERITIES.keys() - {"low"}):
+            self.raised.labels(kind, severity)
 
         self.labels = counter("labels", "Labels and retractions stored.")
         self.unmatched = gauge("labels_unmatched", "Labels whose connection has not been found.")

@@ -59,7 +59,7 @@ def on_files(
     """`output` is a file descriptor. A followed file has whole records, even where the sensors have a topic each."""
     whole = replace(pipeline, records=replace(pipeline.records, joined=False))
     metrics = Metrics(map(str, paths), pipeline.classes)
-    serving, sink = Serving(pipeline, metrics), FileSink(output)
+    serving, sink = Serving(pipeline, metrics), FileSink(output, state.path / "incidents.jsonl")
     with ExitStack() as stack:
         source = stack.enter_context(closing(FileSource(paths, state.recent_db, from_now=from_now)))
         trainer = stack.enter_context(closing(_trainer(pipeline, state, serving, lambda kind, data: None, metrics)))
@@ -145,7 +145,8 @@ class KafkaBuilder:
         return self._stack.enter_context(closing(source))
 
     def publisher(self) -> Publisher:
-        return Publisher(self._pipeline, self._serving.engine, self._sink, self._state, self._metrics)
+        forward = None if self._role.trains else self._client.incidents
+        return Publisher(self._pipeline, self._serving.engine, self._sink, self._state, self._metrics, forward)
 
     def scorer(self, intake: Intake, stage: ScoringStage, worker: ScoringWorker | None = None) -> Scorer:
         serving, sink, matcher = self._serving, self._sink, self._matcher

@@ -3,7 +3,6 @@
 import logging
 import time
 from collections.abc import Callable, Sequence
-from functools import partial
 
 import numpy as np
 
@@ -11,9 +10,10 @@ from hullwatch.config.pipeline import Pipeline
 from hullwatch.data.batch import Batch
 from hullwatch.data.label import Label
 from hullwatch.data.scored_batch import ScoredBatch
+from hullwatch.incidents.incident import IncidentUpdate
 from hullwatch.learning.jobs import Job, Outcome
 from hullwatch.offline.label_queue import LabelQueue
-from hullwatch.output.verdict_documents import documents
+from hullwatch.service.incident_monitor import IncidentMonitor
 from hullwatch.service.metrics import Metrics
 from hullwatch.service.pace import Every
 from hullwatch.service.serving import Serving
@@ -49,6 +49,7 @@ class Trainer:
         self._overridden: tuple[int, int] | None = None
         """The model and the revision of the labels that the overrides in service were made for."""
         self._reported, self._saved, self._classes = -1, self._learner.sample.count, set(state.labels.classes())
+        self._incidents = IncidentMonitor(state.incidents, announce, metrics)
         self._serve()
 
     @property
@@ -62,8 +63,10 @@ class Trainer:
         self._state.labels.attach(self._pipeline, scored.batch, scored.verdicts.classes.tolist())
 
     def alerts(self, scored: ScoredBatch) -> None:
-        if model := self._serving.model:
-            self._state.review.add(scored, partial(documents, self._pipeline, model))
+        """They are in this state folder already."""
+
+    def incidents(self, updates: Sequence[IncidentUpdate]) -> None:
+        self._state.incidents.save(updates)
 
     def signatures(self, labels: Sequence[Label]) -> None:
         self._state.labels.add(self._pipeline, labels)
@@ -77,6 +80,7 @@ class Trainer:
     def step(self) -> None:
         now, learner = time.time(), self._learner
         self._stored.sync(now)
+        self._incidents.step()
         if (job := self._worker.job) and (result := self._worker.result()) is not None:
             self._finish(job, result, now)
         self._serve()

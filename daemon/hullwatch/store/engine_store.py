@@ -18,7 +18,7 @@ class EngineStore:
         self._saved = TRIM_EVERY
 
     def load(self, engine: Engine) -> None:
-        """Into a new engine."""
+        engine.forget()
         self._profiles.load(engine.detector)
         engine.tracker.restore(self._incidents.latest(MAX_FINDINGS))
         engine.dismissals = self._incidents.dismissals()

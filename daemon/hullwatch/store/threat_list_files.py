@@ -18,19 +18,23 @@ class ThreatListFiles:
         self._paths = [Path(path).expanduser() for path in paths]
         if missing := [path for path in self._paths if not path.is_file()]:
             raise HullwatchError(f"{missing[0]}: no such file. Mend network.threat_lists.")
+        self._lists = ThreatLists()
         self._stamps: dict[Path, object] = {}
         self._texts: dict[Path, str] = {}
 
     def refresh(self, detector: Detector) -> None:
-        """Give the detector the lists, if one has changed. One that cannot be read stays as it was."""
-        if not sum(map(self._read, self._paths)):
-            return
+        """Give the detector the lists as they are now. One that cannot be read stays as it was."""
+        if sum(map(self._read, self._paths)):
+            self._lists = self._parsed()
+        detector.listed.lists = self._lists
+
+    def _parsed(self) -> ThreatLists:
         lists = ThreatLists((path.name, text) for path, text in self._texts.items())
         for fault in lists.faults[:MOST_FAULTS_SHOWN]:
             log.warning("%s", fault)
         if (more := len(lists.faults) - MOST_FAULTS_SHOWN) > 0:
             log.warning("%d more lines of the threat lists cannot be read.", more)
-        detector.listed.lists = lists
+        return lists
 
     def _read(self, path: Path) -> bool:
         try:

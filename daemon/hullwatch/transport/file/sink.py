@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from hullwatch.errors import explained
+from hullwatch.transport.file.incident_file import append_incidents
 from hullwatch.transport.interfaces import Rejected
 
 log = logging.getLogger(__name__)
@@ -26,8 +27,8 @@ class FileSink:
 
     stall = "nothing reads the verdicts from standard output"
 
-    def __init__(self, descriptor: int) -> None:
-        self._descriptor, self._lines = descriptor, deque[bytes]()
+    def __init__(self, descriptor: int, incidents: Path | None = None) -> None:
+        self._descriptor, self._incidents, self._lines = descriptor, incidents, deque[bytes]()
         status = os.fstat(descriptor)
         self._write_bytes = 1 << 20 if stat.S_ISREG(status.st_mode) else select.PIPE_BUF
         if stat.S_ISREG(status.st_mode) and status.st_size and not _ends_line(descriptor):
@@ -38,7 +39,9 @@ class FileSink:
         self.delivered(0)
 
     def publish_incidents(self, ids: Sequence[str], documents: Sequence[bytes]) -> None:
-        """Standard output is for verdicts alone. `hullwatch incidents` reads the incidents from the state folder."""
+        """Standard output is for verdicts alone."""
+        if self._incidents:
+            append_incidents(self._incidents, documents)
 
     def reject(self, rejected: Sequence[Rejected]) -> None:
         for each in rejected:

@@ -1,0 +1,47 @@
+"""The trainer's watch on the incident store, which analysts change from other processes."""
+
+from collections.abc import Callable
+
+import msgspec
+
+from hullwatch.errors import HullwatchError
+from hullwatch.incidents.dismissal import Dismissal
+from hullwatch.incidents.incident import KINDS, SEVERITIES
+from hullwatch.service.metrics import Metrics
+from hullwatch.service.pace import Every
+from hullwatch.store.incident_store import IncidentStore
+
+
+class IncidentMonitor:
+    def __init__(self, store: IncidentStore, announce: Callable[[str, bytes], None], metrics: Metrics) -> None:
+        self._store, self._announce, self._metrics = store, announce, metrics
+        self._announced: list[Dismissal] | None = None
+        self._revision = self._counted = -1
+        self._counting, self._trimming = Every(2), Every(600)
+
+    def step(self) -> None:
+        """Tell other scorers of dismissals, count the undecided incidents, and keep their number bounded."""
+        if (revision := self._store.revision()) != self._revision:
+            self._revision = revision
+            if (rules := self._store.dismissals()) != self._announced:
+                self._announced = rules
+                self._announce("dismissals", msgspec.json.encode(rules))
+        if revision != self._counted and self._counting.due():
+            self._counted, counts = revision, self._store.undecided()
+            for kind in KINDS:
+                for name, severity in SEVERITIES.items():
+                    self._metrics.undecided.labels(kind, name).set(counts.get((kind, severity), 0))
+        if self._trimming.due():
+            self._store.trim()
+
+
+def adopt_dismissals(store: IncidentStore, announced: bytes) -> None:
+    """Make a scorer's dismissals those that the trainer announced."""
+    try:
+        rules, own = msgspec.json.decode(announced, type=list[Dismissal]), store.dismissals()
+    except msgspec.DecodeError as error:
+        raise HullwatchError(f"Not a list of dismissals: {error}.") from None
+    for rule in set(own).difference(rules):
+        store.remove_dismissal(rule.id)
+    for rule in (rule for rule in rules if rule not in own):
+        store.dismiss(rule)
