@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from hullwatch import EllipsoidSVC
-from hullwatch.svm.selection import CS, GAMMAS, USUAL, select
+from hullwatch.svm.selection import CS, DEFAULT, GAMMAS, select
 
 
 def chessboard(count, seed):
@@ -34,7 +34,7 @@ def test_what_is_given_stays():
 
 
 def test_without_rows_to_hold_out_the_usual_setting_stands():
-    assert select(np.eye(9), np.array([0] * 8 + [1])) == USUAL
+    assert select(np.eye(9), np.array([0] * 8 + [1])) == DEFAULT
 
 
 @pytest.mark.parametrize("kernel", ["linear", "poly", "chi2", "mahalanobis"])

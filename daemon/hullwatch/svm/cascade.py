@@ -19,7 +19,7 @@ from hullwatch.svm.solver.decomposition import solve
 from hullwatch.svm.solver.merging import Merged
 
 FIRST_TOL = 0.05
-"""The first pass only sifts the rows, so its solves may be rough."""
+"""The first pass only filters the rows, so its solves may be rough."""
 SLACK = 0.02
 """Rows this far outside the margin are fed back too, since the next solution often needs them."""
 
@@ -81,7 +81,7 @@ class CascadeSVC(SupportVectorSVC):
         return self._machines(merged, kernel, coefficients.T, intercepts), bool(certified.all())
 
 
-class Node(NamedTuple):
+class CascadeNode(NamedTuple):
     """Some rows, with coefficients to start from."""
 
     rows: Ints
@@ -103,7 +103,9 @@ class Cascade:
         """The coefficients, the intercept, whether they are certified, and the number of passes."""
         beta, leaves, passes = np.zeros(len(self.X)), parts, 0
         while True:
-            root = self._climb([Node(rows, beta[rows]) for rows in leaves], self.tol / 4 if passes else FIRST_TOL)
+            root = self._climb(
+                [CascadeNode(rows, beta[rows]) for rows in leaves], self.tol / 4 if passes else FIRST_TOL
+            )
             before, beta, passes = beta, np.zeros(len(beta)), passes + 1
             beta[root.rows] = root.coefficients
             least, greatest = kkt.intercept_range(self._sums(root, parts), beta, self.positive, self.negative)
@@ -119,20 +121,20 @@ class Cascade:
             shares = np.array_split(near, min(len(parts), 1 + len(near) // (2 * len(feedback))))
             leaves = [np.union1d(share, feedback) for share in shares]
 
-    def _climb(self, leaves: list[Node], tol: float) -> Node:
+    def _climb(self, leaves: list[CascadeNode], tol: float) -> CascadeNode:
         layer = self._solved(leaves, tol)
         while len(layer) > 1:
             layer = self._solved([_united(layer[first : first + 2]) for first in range(0, len(layer), 2)], tol)
         return layer[0]
 
-    def _solved(self, layer: list[Node], tol: float) -> list[Node]:
+    def _solved(self, layer: list[CascadeNode], tol: float) -> list[CascadeNode]:
         solutions = self.parallel(
             delayed(solve)(self.kernel, self.X[rows], self.positive[rows], self.negative[rows], start, tol=tol)
             for rows, start in layer
         )
         return [_support(node.rows, solution.coefficients) for node, solution in zip(layer, solutions, strict=True)]
 
-    def _sums(self, root: Node, parts: list[Ints]) -> Floats:
+    def _sums(self, root: CascadeNode, parts: list[Ints]) -> Floats:
         """Each part scores its own rows by the root's support vectors."""
         vectors, sums = self.X[root.rows], np.empty(len(self.X))
         scans = (delayed(_scan)(self.kernel, vectors, root.coefficients, self.X[part]) for part in parts)
@@ -144,14 +146,14 @@ def _scan(kernel: Kernel, vectors: Floats, coefficients: Floats, X: Floats) -> F
     return Expansion(kernel, vectors, coefficients)(X)
 
 
-def _support(rows: Ints, coefficients: Floats) -> Node:
+def _support(rows: Ints, coefficients: Floats) -> CascadeNode:
     """The support vectors. A part of one class has none, and sends a row up in their place."""
     kept = np.flatnonzero(coefficients) if coefficients.any() else [0]
-    return Node(rows[kept], coefficients[kept])
+    return CascadeNode(rows[kept], coefficients[kept])
 
 
-def _united(nodes: list[Node]) -> Node:
+def _united(nodes: list[CascadeNode]) -> CascadeNode:
     """Disjoint solutions add up to a feasible start. Those that share the fed-back vectors average to one."""
     rows, places = np.unique(np.concatenate([node.rows for node in nodes]), return_inverse=True)
     total = np.bincount(places, np.concatenate([node.coefficients for node in nodes])).astype(float)
-    return Node(rows, total if len(rows) == len(places) else total / len(nodes))
+    return CascadeNode(rows, total if len(rows) == len(places) else total / len(nodes))

@@ -36,7 +36,7 @@ class OneVsRestSVC(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         merged = self._merge(X, y, sample_weight)
-        return self._adopt(*self._train(merged, self._kernel(merged)))
+        return self._set_fitted(*self._train(merged, self._kernel(merged)))
 
     def decision_function(self, X: ArrayLike) -> Floats:
         """A column for each class; for two classes, the second one's alone."""
@@ -89,7 +89,7 @@ class OneVsRestSVC(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             raise ValueError(f"X is too wide for gamma={kernel.gamma:g}: rounding would ruin the kernel. Scale X.")
         return kernel
 
-    def _adopt(self, machines: Any, certified: bool) -> Self:
+    def _set_fitted(self, machines: Any, certified: bool) -> Self:
         self.machines_, self.certified_ = machines, certified
         self.intercept_ = machines.intercepts[len(self.classes_) == 2 :]
         if not certified:

@@ -7,7 +7,8 @@ from hullwatch.data.arrays import Floats
 PRIOR = np.array([-2.0, 0.0])
 """Without evidence, a row on the margin is 88% sure, and one on the boundary is even."""
 PRIOR_STRENGTH = 0.5
-FLATTEST = -1e-3
+MAX_SLOPE = -1e-3
+"""The greatest A."""
 
 
 def fit_sigmoid(scores: Floats, positive: Floats, negative: Floats) -> Floats:
@@ -32,8 +33,8 @@ def fit_sigmoid(scores: Floats, positive: Floats, negative: Floats) -> Floats:
         gradient = design.T @ (hits - weights * p) + PRIOR_STRENGTH * (sigmoid - PRIOR)
         hessian = design.T * (weights * p * (1 - p)) @ design + PRIOR_STRENGTH * np.eye(2)
         step = np.linalg.solve(hessian, gradient)
-        if sigmoid[0] - step[0] > FLATTEST:
-            step[0] = sigmoid[0] - FLATTEST
+        if sigmoid[0] - step[0] > MAX_SLOPE:
+            step[0] = sigmoid[0] - MAX_SLOPE
             step[1] = (gradient[1] - hessian[1, 0] * step[0]) / hessian[1, 1]
         before = loss(sigmoid)
         while np.abs(step).max() > 1e-7 and loss(sigmoid - step) > before - 1e-4 * gradient @ step:

@@ -16,9 +16,9 @@ OPTIONS = {"C": 8, "gamma": 2, "calibration": None}
 
 
 @pytest.fixture(autouse=True)
-def few_rows_in_sight(monkeypatch):
+def small_limits(monkeypatch):
     """So that small data needs elimination and several repairs, as large data does."""
-    monkeypatch.setattr(repair, "WATCHED_ROWS", 100)
+    monkeypatch.setattr(repair, "ADDED_ROWS", 100)
     monkeypatch.setattr("hullwatch.svm.ellipsoid.ellipsoid_svc.MAX_CACHED_ROWS", 250)
     monkeypatch.setattr("hullwatch.svm.ellipsoid.elimination.FIRST_ROWS", 30)
 

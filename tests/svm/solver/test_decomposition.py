@@ -18,7 +18,7 @@ def noisy(count):
 @pytest.mark.parametrize("gamma", [1, 100])
 @pytest.mark.parametrize("start", [None, np.linspace(-20, 30, 1500)], ids=["cold", "infeasible"])
 def test_equals_svc_even_when_the_free_vectors_outgrow_the_matrix(monkeypatch, gamma, start):
-    monkeypatch.setattr(decomposition, "FEW_ROWS", 100)
+    monkeypatch.setattr(decomposition, "SPARE_ROWS", 100)
     monkeypatch.setattr(decomposition, "MAX_GRAM_ROWS", 400)
     X, y, weights = noisy(1500)
     solution = solve(Kernel("rbf", gamma), X, weights * y, weights * ~y, start)

@@ -14,7 +14,7 @@ Y = (X[:, :3] + RNG.normal(0, 0.1, (900, 3))).argmax(axis=1)
 @pytest.mark.parametrize("steps", [50, 10**6], ids=["handed over to working sets", "solved in the cache"])
 @pytest.mark.parametrize("kernel", NAMES)
 def test_few_rows_give_svcs_optimum(monkeypatch, kernel, steps):
-    monkeypatch.setattr(kernel_cache, "WORK", steps * len(X))
+    monkeypatch.setattr(kernel_cache, "MAX_WORK", steps * len(X))
     options = {"C": 2, "kernel": kernel, "gamma": 1, "degree": 2, "coef0": 1, "tol": 1e-5}
     svc = EllipsoidSVC(**options, calibration=None).fit(X, Y)
     assert svc.certified_

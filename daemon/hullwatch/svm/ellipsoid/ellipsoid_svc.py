@@ -18,7 +18,7 @@ from hullwatch.svm.ellipsoid import probabilities as calibration
 from hullwatch.svm.ellipsoid.elimination import ClassEllipsoids
 from hullwatch.svm.ellipsoid.enclosing import SOLVERS
 from hullwatch.svm.ellipsoid.mixture import CLUSTERINGS
-from hullwatch.svm.ellipsoid.warm_start import State, WarmStart, to_state
+from hullwatch.svm.ellipsoid.warm_start import FitState, WarmStart, to_state
 from hullwatch.svm.kernels.devices import namespace
 from hullwatch.svm.one_vs_rest import ClassWeight, SupportVectorSVC, require_positive
 from hullwatch.svm.solver.decomposition import MAX_ITER, TOL
@@ -98,7 +98,7 @@ class EllipsoidSVC(SupportVectorSVC):
         self.random_state = random_state
 
     def fit(
-        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None, *, start: State | None = None
+        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None, *, start: FitState | None = None
     ) -> Self:
         """Train on all of X. `start` is the `state_` of a fit on similar rows: it saves time and changes no optimum."""
         self._check_options()
@@ -123,7 +123,7 @@ class EllipsoidSVC(SupportVectorSVC):
         self.state_ = to_state(problem, svms, scores, ellipsoids)
         self.n_kept_ = len(np.unique(np.concatenate([svm.kept for svm in svms])))
         self.n_iter_ = np.array([self.max_iter - svm.iterations_left for svm in svms])
-        self._adopt(machines, all(svm.certified if self.repair else svm.solved for svm in svms))
+        self._set_fitted(machines, all(svm.certified if self.repair else svm.solved for svm in svms))
         self.certified_ = all(svm.certified for svm in svms)
         return self
 

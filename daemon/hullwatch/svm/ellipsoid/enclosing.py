@@ -102,7 +102,7 @@ def _well_spread(offsets: Floats) -> list[int]:
 
 
 def _first_order(Z: Floats, tol: float) -> Ellipsoid:
-    weights = dual_weights(Z, tol)
+    weights = _wolfe_atwood(Z, tol)
     centre = weights @ Z
     scatter = (Z - centre).T * weights @ (Z - centre)
     return Ellipsoid(centre, np.linalg.cholesky(np.linalg.inv(Z.shape[1] * scatter)))
@@ -121,10 +121,10 @@ def _convex_program(Z: Floats) -> Ellipsoid:
     return Ellipsoid(-np.linalg.solve(A.value, b.value[0]), A.value)
 
 
-def dual_weights(Z: Floats, tol: float) -> Floats:
+def _wolfe_atwood(Z: Floats, tol: float) -> Floats:
     """Weights u on the points that maximise log det Σ uᵢqᵢqᵢᵀ, where q = (z, 1). `Z` must span its space.
 
-    >>> dual_weights(np.array([[0.0], [1.0], [4.0]]), 1e-9).round(6)
+    >>> _wolfe_atwood(np.array([[0.0], [1.0], [4.0]]), 1e-9).round(6)
     array([0.5, 0. , 0.5])
     """
     lifted = np.column_stack([Z, np.ones(len(Z))])

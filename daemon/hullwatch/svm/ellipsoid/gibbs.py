@@ -13,10 +13,10 @@ from scipy.linalg import solve_triangular
 from hullwatch.data.arrays import Floats, Ints
 
 PRIOR_DRAWS = 50
-QUIET_SWEEPS = 5
+STABLE_SWEEPS = 5
 MAX_SWEEPS = 30
 """With α₀ = N / 100, small clusters keep coming and going, so the thesis's rule alone may never stop."""
-NARROWEST = 1e-4
+MIN_VARIANCE = 1e-4
 """The least variance in V. Flat clusters would drive it to zero."""
 
 
@@ -36,7 +36,7 @@ def gibbs_clusters(X: Floats, rng: Generator) -> Ints:
     >>> gibbs_clusters(np.ones((3, 2)), np.random.default_rng(0))
     array([0, 0, 0])
     """
-    X, clusters, quiet = _whitened(X), np.zeros(len(X), dtype=np.intp), 0
+    X, clusters, stable = _whitened(X), np.zeros(len(X), dtype=np.intp), 0
     if not X.size:
         return clusters
     components = [Component(np.zeros(X.shape[1]), np.eye(X.shape[1]))]
@@ -46,8 +46,8 @@ def gibbs_clusters(X: Floats, rng: Generator) -> Ints:
         components += [_posterior(X[:0], components[0], shape, rng) for _ in range(PRIOR_DRAWS)]
         chosen, clusters = np.unique(_assign(X, clusters, components, rng), return_inverse=True)
         components = [components[k] for k in chosen]
-        quiet = quiet + 1 if np.array_equal(chosen, range(known)) else 0
-        if quiet == QUIET_SWEEPS:
+        stable = stable + 1 if np.array_equal(chosen, range(known)) else 0
+        if stable == STABLE_SWEEPS:
             break
     return clusters
 
@@ -72,7 +72,7 @@ def _typical_covariance(components: list[Component], rng: Generator) -> Floats:
     identity = np.eye(width := len(components[0].mean))
     precisions = sum(component.root @ component.root.T for component in components)
     root = _wishart_root(width * (1 + len(components)), width * (identity + precisions), rng)
-    return root @ root.T + NARROWEST * identity
+    return root @ root.T + MIN_VARIANCE * identity
 
 
 def _wishart_root(degrees: int, scatter: Floats, rng: Generator) -> Floats:

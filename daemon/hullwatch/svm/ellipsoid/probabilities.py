@@ -25,7 +25,7 @@ def held_out_sigmoids(problem: Problem, svms: list[BinarySVM], scores: Floats, p
         refits = [BinarySVM(rest, target, svm.coefficients) for target, svm in zip(merged.targets, svms, strict=True)]
         if not problem.cache:
             for refit, hints in zip(refits, scores, strict=True):
-                refit.watch(hints)
+                refit.keep_near_margin(hints)
         rows = held.any(axis=1)
         own = repair(rest, refits, pool).T[rows]
         held_scores.append(own if len(svms) > 1 else np.hstack([-own, own]))
@@ -50,14 +50,14 @@ def class_probabilities(scores: Floats, sigmoids: Floats) -> Floats:
     p = np.exp(logs - logs.max(axis=1, keepdims=True))
     best = np.arange(scores.shape[1]) == scores.argmax(axis=1)[:, None]
     pooled = p >= p[best][:, None]
-    # The hair's breadth keeps the order of the scores within the pool.
+    # A term of 10⁻⁹ keeps the order of the scores within the pool.
     shared = p.mean(axis=1, where=pooled, keepdims=True) * (1 + 1e-9 * (best + np.tanh(scores)))
     p = np.where(pooled & (pooled.sum(axis=1, keepdims=True) > 1), shared, p)
     return np.asarray(p / p.sum(axis=1, keepdims=True))
 
 
 def _fold(weights: Floats, fold: int) -> Floats:
-    """Deal each class's rows out in turn, a row of weight n as n rows. A class of one row is never held out."""
+    """Assign each class's rows to folds in turn, a row of weight n as n rows. A class of one row is never held out."""
     copies = np.ceil(weights)
     ends = copies.cumsum(axis=0) + fold
     dealt = (ends // FOLDS - (ends - copies) // FOLDS) * (copies.sum(axis=0) > 1)

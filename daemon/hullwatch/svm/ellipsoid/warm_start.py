@@ -8,16 +8,16 @@ from hullwatch.data.arrays import Floats, Ints
 from hullwatch.svm.ellipsoid.elimination import ClassEllipsoids
 from hullwatch.svm.ellipsoid.enclosing import Ellipsoid
 from hullwatch.svm.kernels.kernel import Array
-from hullwatch.svm.solver.repair import WATCHED_ROWS, BinarySVM, Problem
+from hullwatch.svm.solver.repair import ADDED_ROWS, BinarySVM, Problem
 
-State: TypeAlias = dict[str, Array]
+FitState: TypeAlias = dict[str, Array]
 MAX_CHANGE = 0.25
 """A class whose number of distinct rows has changed by this share needs new clusters, and likewise a changed γ."""
 FEW_NEW_ROWS = 100
-"""More are likely to move the SVM beyond the rows that it watches, so its first solve is rough."""
+"""More are likely to move the SVM beyond the rows that it keeps, so its first solve is rough."""
 
 
-def to_state(problem: Problem, svms: list[BinarySVM], scores: Floats, by_class: dict[int, ClassEllipsoids]) -> State:
+def to_state(problem: Problem, svms: list[BinarySVM], scores: Floats, by_class: dict[int, ClassEllipsoids]) -> FitState:
     merged = problem.merged
     coefficients = np.array([svm.coefficients for svm in svms])
     support = np.flatnonzero(coefficients.any(axis=0))
@@ -39,7 +39,7 @@ def to_state(problem: Problem, svms: list[BinarySVM], scores: Floats, by_class: 
 class WarmStart:
     """An earlier fit's state, matched to the present rows by their keys and to the present classes by their rows."""
 
-    def __init__(self, state: State, problem: Problem) -> None:
+    def __init__(self, state: FitState, problem: Problem) -> None:
         self._state, self._problem = state, problem
         self._places = _find(_shortened(problem.merged.keys), state["keys"])
         known = self._places >= 0
@@ -62,8 +62,8 @@ class WarmStart:
         support, coefficients = _find(state["support"], problem.merged.keys), np.zeros(len(problem.merged))
         coefficients[support[support >= 0]] = sign * state["coefficients"][row, support >= 0]
         svm, new = BinarySVM(problem, target, coefficients), self._places < 0
-        svm.watch(np.where(new, np.nan, sign * state["scores"][row].astype(float)[self._places]))
-        svm.keep(np.flatnonzero(new)[:WATCHED_ROWS])
+        svm.keep_near_margin(np.where(new, np.nan, sign * state["scores"][row].astype(float)[self._places]))
+        svm.keep(np.flatnonzero(new)[:ADDED_ROWS])
         svm.rough = svm.rough or bool(new.sum() > FEW_NEW_ROWS)
         return svm
 

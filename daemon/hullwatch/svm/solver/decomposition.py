@@ -16,17 +16,17 @@ from hullwatch.svm.solver import kkt, smo
 
 TOL = 1e-3
 MAX_ITER = 10_000_000
-FEW_ROWS = 384
+SPARE_ROWS = 256
 """The room in a working set beyond the free support vectors."""
 MAX_GRAM_ROWS = 2000
 SHRINK = 6
 """A working set is this many times smaller than the rows around it, if the free support vectors fit."""
-SINGLE_REACH = 500
+FLOAT32_REACH = 500
 """Within this `Kernel.reach`, float32 gives kernel values to about three digits or better."""
-SINGLE_STEPS = 100
+FLOAT32_STEPS = 100
 """Steps a row after which a working set leaves float32, whose rounding can send SMO in circles."""
-AIM = 0.9
-"""An inner solve aims a little inside the tolerance, so that rounding cannot undo it."""
+INNER_TOL = 0.9
+"""An inner solve's share of the tolerance. The rest is room for rounding."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,11 +68,11 @@ def solve(
     """
     beta = np.zeros(len(X)) if start is None else kkt.feasible(start, positive, negative)
     dual = _Dual(kernel, X, np.zeros(len(X)) if sums is None else sums.copy(), beta, positive, negative)
-    coarse = np.float32 if kernel.gaussian and kernel.reach(X).max() < SINGLE_REACH else np.float64
+    coarse = np.float32 if kernel.gaussian and kernel.reach(X).max() < FLOAT32_REACH else np.float64
     fine = coarse if rough else np.float64
     if sums is None and beta.any():
         dual.add(np.flatnonzero(beta), beta[beta != 0], fine)
-    allowed = min(max_iter, SINGLE_STEPS * len(X)) if fine is np.float32 else max_iter
+    allowed = min(max_iter, FLOAT32_STEPS * len(X)) if fine is np.float32 else max_iter
     iterations = dual.descend(tol, allowed, fine, coarse)
     return Solution.of(dual.sums, beta, positive, negative, tol, iterations)
 
@@ -90,7 +90,7 @@ def solve_gram(
     gram = np.ascontiguousarray(gram, float)
     beta = np.zeros(len(gram)) if start is None else kkt.feasible(start, positive, negative)
     sums = sparse_matmul(beta[None], gram)[0]
-    iterations = smo.optimise(gram, sums, beta, positive, negative, AIM * tol, max_iter)
+    iterations = smo.optimise(gram, sums, beta, positive, negative, INNER_TOL * tol, max_iter)
     return Solution.of(sums, beta, positive, negative, tol, iterations)
 
 
@@ -117,13 +117,13 @@ class _Dual:
             gap = least.max() - greatest.min()
             if not gap > tol:
                 break
-            if len(self.X) <= min(2 * FEW_ROWS + 1.5 * (least == greatest).sum(), MAX_GRAM_ROWS):
+            if len(self.X) <= min(2 * SPARE_ROWS + 1.5 * (least == greatest).sum(), MAX_GRAM_ROWS):
                 arrays = gram(self.kernel, self.X, dtype), self.sums, self.beta, self.positive, self.negative
-                return iterations + smo.optimise(*arrays, AIM * tol, max_iter - iterations)
-            rows, aim = _working_set(least, greatest), max(AIM * tol, gap / 10)
+                return iterations + smo.optimise(*arrays, INNER_TOL * tol, max_iter - iterations)
+            rows, inner_tol = _working_set(least, greatest), max(INNER_TOL * tol, gap / 10)
             part = self._part(rows)
-            allowed = min(max_iter - iterations, SINGLE_STEPS * len(rows) if inner is np.float32 else max_iter)
-            iterations += max(steps := part.descend(aim, allowed, inner, inner), 1)
+            allowed = min(max_iter - iterations, FLOAT32_STEPS * len(rows) if inner is np.float32 else max_iter)
+            iterations += max(steps := part.descend(inner_tol, allowed, inner, inner), 1)
             change, self.beta[rows] = part.beta - self.beta[rows], part.beta
             self.add(rows[change != 0], change[change != 0], dtype)
             if steps >= allowed or np.abs(part.sums - self.sums[rows]).max() > gap / 4:
@@ -140,14 +140,14 @@ class _Dual:
 
 
 def _working_set(least: Floats, greatest: Floats) -> Ints:
-    """The free support vectors if there is room, and of the other rows those that most want to rise or to fall."""
+    """The free support vectors if there is room, and of the other rows the worst violators of the KKT conditions."""
     free = least == greatest
     intercept = np.median(least[free]) if free.any() else kkt.intercept(least, greatest)
-    urge = np.maximum(least - intercept, intercept - greatest)
-    size = max(len(least) // SHRINK, min(int(1.1 * free.sum()) + FEW_ROWS, MAX_GRAM_ROWS - FEW_ROWS))
-    if free.sum() + FEW_ROWS <= size:
-        urge[free] = np.inf
+    violation = np.maximum(least - intercept, intercept - greatest)
+    size = max(len(least) // SHRINK, min(int(1.1 * free.sum()) + SPARE_ROWS, MAX_GRAM_ROWS - SPARE_ROWS))
+    if free.sum() + SPARE_ROWS <= size:
+        violation[free] = np.inf
     chosen = np.zeros(len(least), bool)
-    for ranking, count in ((-urge, size), (-least, 32), (greatest, 32)):
+    for ranking, count in ((-violation, size), (-least, 32), (greatest, 32)):
         chosen[np.argpartition(ranking, count)[:count]] = True
     return np.flatnonzero(chosen)

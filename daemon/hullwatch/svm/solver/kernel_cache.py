@@ -6,13 +6,13 @@ from hullwatch.data.arrays import Floats, Ints
 from hullwatch.svm.kernels.kernel import Kernel
 from hullwatch.svm.kernels.loops import compiled_exp, sparse_matmul
 from hullwatch.svm.solver import kkt, smo
-from hullwatch.svm.solver.decomposition import AIM, Solution
+from hullwatch.svm.solver.decomposition import INNER_TOL, Solution
 
 MAX_CACHED_ROWS = 5000
 """If every row were needed, the matrix would take 200 MB, as `SVC`'s cache does."""
 FILL_VALUES = 50_000
 """How many kernel values a miss computes. One product for several rows costs little more than for one."""
-WORK = 20_000_000
+MAX_WORK = 20_000_000
 """Steps times rows, about 20 ms. A longer solve is better left to working sets, whose steps are cheaper."""
 
 
@@ -30,14 +30,14 @@ class KernelCache:
         self._filled = np.zeros(len(X), bool)
 
     def solve(self, positive: Floats, negative: Floats, start: Floats, tol: float, max_iter: int) -> Solution:
-        """Like `decomposition.solve`, but it gives up after a bounded amount of `WORK`."""
+        """Like `decomposition.solve`, but it gives up after a bounded amount of `MAX_WORK`."""
         beta = kkt.feasible(start, positive, negative)
         self._fill(np.flatnonzero(beta))
         dual = sparse_matmul(beta[None], self._matrix)[0], beta, positive, negative
-        steps, allowed = 0, min(max_iter, WORK // len(beta))
+        steps, allowed = 0, min(max_iter, MAX_WORK // len(beta))
         while True:
             taken, missing = smo.optimise_cached(
-                self._matrix, self._diagonal, self._filled, *dual, AIM * tol, allowed - steps
+                self._matrix, self._diagonal, self._filled, *dual, INNER_TOL * tol, allowed - steps
             )
             steps += taken
             if missing < 0:

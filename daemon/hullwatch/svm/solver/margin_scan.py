@@ -9,9 +9,9 @@ from hullwatch.svm.kernels.devices import to_host
 from hullwatch.svm.kernels.expansion import TILE_VECTORS, Expansion, Strip, strips
 from hullwatch.svm.kernels.kernel import Kernel
 
-UNIT = 1.02 * 2.0**-24
-"""The relative error of one float32 operation, with room for errors of errors up to `LOOSEST`."""
-LOOSEST = 2e-3
+UNIT_ROUNDOFF = 1.02 * 2.0**-24
+"""The relative error of one float32 operation, with room for errors of errors up to `MAX_ERROR`."""
+MAX_ERROR = 2e-3
 """Where float32 would spoil a kernel value by more than this, the scan is in float64."""
 PART_ROWS = 16_384
 
@@ -25,7 +25,7 @@ class MarginScan:
         self._prepare(np.float32 if kernel.gaussian else np.float64)
         if kernel.gaussian:
             self._terms, self._norms = np.hstack([_measure(*part) for part in self._parts])
-            if not self._relative_errors(self._norms.max()).max() < LOOSEST:
+            if not self._relative_errors(self._norms.max()).max() < MAX_ERROR:
                 self._prepare(np.float64)
 
     def update(self, coefficients: Floats) -> None:
@@ -66,7 +66,7 @@ class MarginScan:
         exponential is within 4 ulps. The sum runs through a tile, and then through the tiles.
         """
         exponent = (self._terms + 2) * (self._norms + farthest) ** 2
-        return np.asarray(UNIT * (exponent + 10 + TILE_VECTORS + vectors / TILE_VECTORS))
+        return np.asarray(UNIT_ROUNDOFF * (exponent + 10 + TILE_VECTORS + vectors / TILE_VECTORS))
 
 
 def _measure(part: list[Strip], count: int) -> Floats:

@@ -16,8 +16,8 @@ from hullwatch.svm.solver.kernel_cache import KernelCache
 from hullwatch.svm.solver.margin_scan import MarginScan
 from hullwatch.svm.solver.merging import Merged
 
-WATCHED_ROWS = 3000
-"""How many more rows the solver gets after a scan, plus half as many as there are support vectors."""
+ADDED_ROWS = 1000
+"""How many more rows the solver gets after a scan, plus as many as there are support vectors."""
 MAX_SCANS = 100
 ROUGH = 0.2
 """The tolerance of a solve while many rows are still inside the margin."""
@@ -116,11 +116,11 @@ class BinarySVM:
         self.keep(np.concatenate([rows, np.flatnonzero(np.minimum(self.positive, self.negative))]))
         self.rough = rough
 
-    def watch(self, scores: Floats) -> None:
-        """Keep the rows nearest the margin. The worst offenders are often alike, so a fair sample of them comes too."""
+    def keep_near_margin(self, scores: Floats) -> None:
+        """Keep the rows nearest the margin. The worst violators are often alike, so a random sample comes too."""
         slack = np.where(self.coefficients == 0, self.slack(scores), np.inf)
         slack[self.kept] = np.inf
-        count = WATCHED_ROWS + np.count_nonzero(self.coefficients) // 2
+        count = ADDED_ROWS + np.count_nonzero(self.coefficients)
         inside = np.flatnonzero(slack < -ROUGH)
         self.rough = bool(len(inside) > count // 4)
         slack[inside[: count // 2]] = -np.inf
@@ -135,32 +135,32 @@ def repair(problem: Problem, svms: list[BinarySVM], pool: Executor, scans: int |
         if all(svm.settled for svm in svms):
             return scores
         known[:] = (own - svm.intercept for own, svm in zip(scores, svms, strict=True))
-    margins = MarginScan(problem.kernel, problem.merged.rows, len(svms), problem.device, pool)
+    scan = MarginScan(problem.kernel, problem.merged.rows, len(svms), problem.device, pool)
     unsettled = [k for k, svm in enumerate(svms) if not svm.settled]
     for scans_left in reversed(range(scans or MAX_SCANS)):
         unsettled.sort(key=lambda k: -np.count_nonzero(svms[k].coefficients))
         list(pool.map(lambda k: svms[k].solve(known[k]), unsettled))
-        margins.update(np.array([svm.coefficients for svm in svms]))
-        known[:] = margins.sums
-        list(pool.map(lambda k: _check(svms[k], margins, k, problem.tol), unsettled))
+        scan.update(np.array([svm.coefficients for svm in svms]))
+        known[:] = scan.sums
+        list(pool.map(lambda k: _certify(svms[k], scan, k, problem.tol), unsettled))
         unsettled = [k for k in unsettled if not svms[k].settled]
         if not (unsettled and scans_left):
             break
-        list(pool.map(lambda k: svms[k].watch(margins.sums[k] + svms[k].intercept), unsettled))
-    return np.array([sums + svm.intercept for sums, svm in zip(margins.sums, svms, strict=True)])
+        list(pool.map(lambda k: svms[k].keep_near_margin(scan.sums[k] + svms[k].intercept), unsettled))
+    return np.array([sums + svm.intercept for sums, svm in zip(scan.sums, svms, strict=True)])
 
 
-def _check(svm: BinarySVM, margins: MarginScan, k: int, tol: float) -> None:
-    """Certify the SVM if no eliminated row is inside the margin. The solver vouches for the checked rows."""
+def _certify(svm: BinarySVM, scan: MarginScan, k: int, tol: float) -> None:
+    """Certify the SVM if no eliminated row is inside the margin. The solver has certified the checked rows."""
 
     def room() -> Floats:
-        slack = svm.slack(margins.sums[k] + svm.intercept) + tol / 2
+        slack = svm.slack(scan.sums[k] + svm.intercept) + tol / 2
         slack[svm.checked] = np.inf
         return slack
 
-    if svm.solved and not (room() < -margins.errors[k]).any():
-        margins.recheck(k, np.flatnonzero(room() < margins.errors[k]))
-        svm.certified = bool((room() >= margins.errors[k]).all())
+    if svm.solved and not (room() < -scan.errors[k]).any():
+        scan.recheck(k, np.flatnonzero(room() < scan.errors[k]))
+        svm.certified = bool((room() >= scan.errors[k]).all())
 
 
 def parameters(svms: list[BinarySVM]) -> tuple[Floats, Floats]:
