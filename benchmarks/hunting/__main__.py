@@ -1,10 +1,11 @@
 import sys
 
 from benchmarks.hunting.captures import benign, malicious
+from benchmarks.hunting.naming import naming
 from benchmarks.hunting.planted import planted
 from benchmarks.hunting.scale import scale
 
-PARTS = {part.__name__: part for part in (malicious, benign, planted, scale)}
+PARTS = {part.__name__: part for part in (malicious, benign, planted, naming, scale)}
 
 if __name__ == "__main__":
     for name in sys.argv[1:] or PARTS:

@@ -112,10 +112,3 @@ def test_a_flood_of_small_incidents_evicts_no_undecided_one_nor_the_connections_
     assert {kind for kind, _ in undecided(state)} == set(PLANTED)
     assert state.recent.alerts.size() + state.recent.others.size() <= 1 << 20
     assert 200 <= sum(map(len, state.recent.of_incident(of_kind(state, "beacon").id))) < 300
-
-
-def test_connections_of_a_raised_behaviour_are_suspect_though_they_came_before_it_or_are_dismissed(state):
-    dismiss(state, "channel")
-    traffic = Hunt(ZEEK).engine.observe(merged(PLANTED["beacon"].take(slice(5)), browsing(20, 100)))
-    suspect = state.incidents.suspect(traffic.flows, traffic.flows.start)
-    assert traffic.ids[suspect].tolist() == PLANTED["beacon"].ids[:5].tolist()

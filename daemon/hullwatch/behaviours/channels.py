@@ -95,7 +95,7 @@ def _evidence(
     kinds = {
         # People upload to many rare places, so here rarity counts for less.
         "exfiltration": uploads + context - 0.7 * np.maximum(rarity, 0),
-        "beacon": beacon_evidence(rhythm) + context + resolver * np.interp(check_in_share, (0.25, 0.5), (1, 0)),
+        "beacon": beacon_evidence(rhythm) + context + resolver * np.interp(check_in_share, (0.4, 0.7), (1, 0)),
         "persistent": persistent_evidence(presence) + context - 0.5 * np.maximum(rarity, 0) + resolver,
     }
     measures = {
