@@ -1,6 +1,6 @@
 """What a profile can be about, and which connections belong to it. All of it follows from the flows alone."""
 
-from functools import cached_property
+from functools import cached_property, lru_cache
 from hashlib import blake2b
 from typing import Any, Literal, TypeAlias
 
@@ -36,10 +36,12 @@ def mix(*columns: NDArray[Any]) -> Keys:
     return keys
 
 
+@lru_cache(maxsize=1 << 15)
 def text_key(text: str) -> int:
     return int.from_bytes(blake2b(text.encode(errors="replace"), digest_size=8).digest()) if text else 0
 
 
+@lru_cache(maxsize=1 << 15)
 def zone_of(name: str) -> str:
     """The domain that someone registered, without a list of public suffixes.
 

@@ -22,7 +22,8 @@ TOTALS = np.dtype(
         ("destination", "u4"),
         ("name", "u4"),
         ("peak", "f4"),
-        ("port", "u2"),
+        ("lead", "i4"),
+        ("port", "u2"),  # The commonest, by Boyer and Moore's vote, with its lead over all the others together.
         ("tcp", "?"),
         ("several", "u1"),  # Bits that say what its connections have more than one of.
     ],
@@ -114,6 +115,9 @@ def _add(
             + TRANSPORTS * (totals["tcp"] != tcp[row])
             + NAMES * (name != 0 and totals["name"] != name)
         )
+        if counted[row]:
+            totals["port"] = totals["port"] if totals["lead"] else ports[row]
+            totals["lead"] += 1 if totals["port"] == ports[row] else -1
         totals["peak"] = max(totals["peak"], evidence[i])
         if totals["peak"] >= OPENS:
             out[found], places[found] = totals, i

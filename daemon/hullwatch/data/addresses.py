@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from hashlib import blake2b
 from ipaddress import ip_network
 from socket import AF_INET, AF_INET6, inet_ntop, inet_pton
@@ -61,10 +62,9 @@ class Addresses:
         return np.asarray(self.low ^ mixed ^ (mixed >> np.uint64(29)))
 
     def within(self, network: str) -> Bools:
-        block = ip_network(network, strict=False)
-        (first_high, first_low), (last_high, last_low) = (_halves(_bytes(str(block[end]))) for end in (0, -1))
+        version, (first_high, first_low), (last_high, last_low) = _bounds(network)
         inside = (first_high <= self.high) & (self.high <= last_high) & (first_low <= self.low) & (self.low <= last_low)
-        return np.asarray(inside & self.is_ip & (self.is_ipv4 == (block.version == 4)))
+        return np.asarray(inside & self.is_ip & (self.is_ipv4 == (version == 4)))
 
     def packed(self) -> list[bytes]:
         """In network order: 4 or 16 bytes, or none where there is no address."""
@@ -115,6 +115,12 @@ def _bytes(text: str) -> bytes:
         return inet_pton(AF_INET6, text.partition("%")[0]) if ":" in text else IPV4_PREFIX + inet_pton(AF_INET, text)
     except (OSError, ValueError):
         return b"\xff" * 8 + (blake2b(text.encode(), digest_size=8).digest() if text else bytes(8))
+
+
+@lru_cache(maxsize=1024)
+def _bounds(network: str) -> tuple[int, tuple[np.uint64, np.uint64], tuple[np.uint64, np.uint64]]:
+    block = ip_network(network, strict=False)
+    return block.version, _halves(_bytes(str(block[0]))), _halves(_bytes(str(block[-1])))
 
 
 def _halves(address: bytes) -> tuple[np.uint64, np.uint64]:

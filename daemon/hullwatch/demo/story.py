@@ -47,8 +47,8 @@ class Story:
     def play(self) -> Iterator[None]:
         """Yields whenever there is something new to show."""
         attack, length = {ATTACK: SHARE}, self.seconds / 4
-        act = self._begin("Hunt through last night's log, with no model and no labels")
-        act.note = "\n".join(incident["message"] for incident in self.site.found) or "nothing found"
+        act = self._begin("Hunt through last night's log")
+        act.note = f"incidents: {len(self.site.found)}, with no model"
 
         act = self._begin("Learn what is normal, from no labels")
         self._send(self.site.pipeline.baseline.connections, {})

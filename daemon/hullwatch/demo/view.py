@@ -26,6 +26,8 @@ def view(story: Story, *, finished: bool = False) -> RenderableType:
         Text.assemble(("Hullwatch demo. ", "bold"), "The traffic and the analyst are simulated; the daemon is real."),
         table,
     ]
+    for incident in story.site.found:
+        parts.append(Text.assemble((f"{incident['hullwatch']['kind']}  ", "yellow"), incident["message"], "\n"))
     for alert in list(story.alerts)[-1 if finished else 0 :]:
         flow = f"{alert['source']['ip']} → {alert['destination']['ip']}:{alert['destination']['port']}"
         parts.append(

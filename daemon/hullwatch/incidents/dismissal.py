@@ -52,6 +52,8 @@ class Dismissal(Struct, frozen=True, kw_only=True, omit_defaults=True):
         if kinds & {"beacon", "persistent"}:  # A channel that stays in touch can show as either.
             kinds |= {"beacon", "persistent"}
         destinations = _all_or_any(finding.domain or finding.destination for finding in findings)
+        if destinations:  # The sensor may miss the name of some connections.
+            destinations |= {finding.destination for finding in findings if finding.destination}
         # A channel to the outside takes in every port. Ports tell the others apart.
         by_port = scope != "host" and not (incident.direction == "outbound" and destinations)
         ports = _all_or_any(finding.port for finding in findings if by_port)
@@ -79,10 +81,19 @@ class Dismissal(Struct, frozen=True, kw_only=True, omit_defaults=True):
             and self.source in ("", finding.source)
             and self.direction in ("", finding.direction)
             and self.only in ("", finding.incident)
-            and (not self.destinations or not self.destinations.isdisjoint((finding.domain, finding.destination)))
+            and (not self.destinations or self._has_destination(finding))
             and (not self.ports or finding.port in self.ports)
             and (self.until is None or finding.end <= self.until)
         )
+
+    def _has_destination(self, finding: Finding) -> bool:
+        """One address may serve many names. A rule that knows a name there does not cover the others."""
+        if finding.domain in self.destinations:
+            return True
+        other_name = finding.subject == "name" and any(
+            ":" not in each and each[-1].isalpha() for each in self.destinations
+        )
+        return finding.destination in self.destinations and not other_name
 
 
 def scopes_of(incident: Incident, findings: Sequence[Finding]) -> list[Scope]:

@@ -26,11 +26,11 @@ def findings_at(traffic: Traffic, claims: Claims, places: Ints, ids: list[str], 
         traffic.zones[rows].text() if claims.subject == "zone" else flows.domain[rows].text() * traffic.named[rows]
     )
     ports = np.where(np.isnan(flows.destination_port[rows]) | traffic.icmp[rows], -1, traffic.port[rows]).tolist()
-    sums = totals[["start", "end", "connections", "sent", "received", "peak"]].tolist()
+    sums = totals[["start", "end", "connections", "sent", "received", "peak", "port", "lead"]].tolist()
     kinds, measures = ({name: part[name][places].tolist() for name in part} for part in (claims.kinds, claims.measures))
     keys, opened = claims.keys[places].tolist(), traffic.starts[rows].tolist()
     found = []
-    for i, (start, end, connections, sent, received, peak) in enumerate(sums):
+    for i, (start, end, connections, sent, received, peak, main_port, lead) in enumerate(sums):
         evidence: dict[Kind, float] = {name: round(kinds[name][i], 4) for name in kinds}  # type: ignore[misc]
         one_name = claims.subject in ("name", "zone") or not several[i] & (NAMES | DESTINATIONS)
         finding = Finding(
@@ -44,6 +44,7 @@ def findings_at(traffic: Traffic, claims: Claims, places: Ints, ids: list[str], 
             destination="" if several[i] & DESTINATIONS else destinations[i],
             domain=domains[i] if one_name else "",
             port=None if several[i] & PORTS or ports[i] < 0 else ports[i],
+            main_port=main_port if main_port and lead >= 0.8 * connections else None,
             transport="" if several[i] & TRANSPORTS else transports[i],
             addresses=(sources[i], destinations[i]),
             start=start,

@@ -47,6 +47,8 @@ class Finding(Struct, kw_only=True, omit_defaults=True, gc=False):
     destination: str = ""
     domain: str = ""
     port: int | None = None
+    main_port: int | None = None
+    """The one that nine in ten of its connections go to."""
     transport: str = ""
     addresses: tuple[str, ...] = ()
     """The two ends of its latest connection."""

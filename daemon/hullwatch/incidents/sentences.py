@@ -68,6 +68,8 @@ def _source(incident: Incident, findings: Sequence[Finding]) -> str:
 
 def _destination(incident: Incident, findings: Sequence[Finding]) -> str:
     if host := incident.domain if incident.kind != "tunnel" and incident.domain else incident.destination:
+        if incident.port is None and len(findings) == 1 and findings[0].main_port:
+            return f"{host}, mostly on port {findings[0].main_port},"
         return (
             host if incident.port is None else f"[{host}]:{incident.port}" if ":" in host else f"{host}:{incident.port}"
         )
