@@ -1,9 +1,12 @@
 import os
+import shutil
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
+from hullwatch.store.state import State
+from tests.campus import ZEEK, Campus, furnish
 from tests.needs import ROOT, need, program
 from tests.rig import Broker
 from tests.toy import Toy, train
@@ -42,3 +45,15 @@ def toy(tmp_path, trained_toy):
 @pytest.fixture
 def kafka_toy(tmp_path, trained_toy, broker):
     return Toy(tmp_path, trained_toy, broker)
+
+
+@pytest.fixture(scope="session")
+def furnished(tmp_path_factory):
+    return furnish(tmp_path_factory.mktemp("campus") / "state")
+
+
+@pytest.fixture
+def campus(tmp_path, furnished):
+    """A day's incidents and a first model, in a state folder of the test's own."""
+    with State(shutil.copytree(furnished, tmp_path / "campus"), ZEEK) as state:
+        yield Campus(state)

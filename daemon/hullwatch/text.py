@@ -10,6 +10,14 @@ def printable(text: str) -> str:
     return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
+def counted(count: int, noun: str) -> str:
+    """
+    >>> counted(1, "label"), counted(3188, "connection")
+    ('1 label', '3,188 connections')
+    """
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def feature(value: float | str, longest: int, unset: str) -> str:
     """
     >>> [feature(value, 4, "unset") for value in (1234567.0, 0.03125, float("nan"), "https", "")]

@@ -2,7 +2,6 @@
 
 import shlex
 from collections.abc import Sequence
-from datetime import UTC, datetime
 from ipaddress import ip_network
 from math import inf
 from pathlib import Path
@@ -11,14 +10,17 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from hullwatch.cli.options import Brokers, PipelineName, Settings, StateFolder, opened, pipeline_of
-from hullwatch.cli.terminal import clock, counted, print_table, tell
+from hullwatch.cli.reviewing import Author, carry_out, reviewing, tell_stages
+from hullwatch.cli.terminal import clock, print_table, tell
 from hullwatch.config.pipeline import NORMAL, Pipeline
 from hullwatch.data.label import Label, checked, new_batch
 from hullwatch.errors import HullwatchError
+from hullwatch.text import counted
 
 if TYPE_CHECKING:
     from hullwatch.data.scored_batch import ScoredBatch
     from hullwatch.store.recent import Selection
+    from hullwatch.triage.review_service import ReviewService
 
 
 def label(
@@ -26,7 +28,7 @@ def label(
     words: Annotated[
         list[str] | None, Argument(metavar="[ID] LABEL", help="A verdict's event.id, and what it really was.")
     ] = None,
-    incident: Annotated[str | None, Option(metavar="ID", help="Label an incident's connections.")] = None,
+    incident: Annotated[str | None, Option(metavar="ID", help="Decide an incident: `normal` dismisses it.")] = None,
     src: Annotated[str | None, Option(metavar="NET", help="Label connections from an address or a network.")] = None,
     dst: Annotated[str | None, Option(metavar="NET", help="Label connections to an address or a network.")] = None,
     port: Annotated[int | None, Option(metavar="N", min=0, max=65535, help="Only those to this port.")] = None,
@@ -41,6 +43,7 @@ def label(
     ] = None,
     retract: Annotated[bool, Option("--retract", help="Withdraw the labels instead.")] = False,
     dry_run: Annotated[bool, Option("--dry-run", help="List the connections, and send nothing.")] = False,
+    by: Author = None,
     brokers: Brokers = None,
     folder: StateFolder = None,
     settings: Settings = None,
@@ -63,6 +66,18 @@ def label(
         raise HullwatchError(
             f"With these options, give {' and '.join(wanted) or 'no ID and no LABEL'}. --help has examples."
         )
+    if incident:
+        narrowed, found = any((src, dst, since, until, alerts, port is not None)), None
+        if narrowed or (dry_run and not retract):
+            found = _selected(pipeline, folder, _selection(incident, src, dst, since, until), port, alerts)
+        if not (retract and narrowed):
+            if found and dry_run:
+                _show(found)
+            with reviewing(name, settings, folder, brokers, by) as review:
+                if not retract:
+                    return _decide(review, incident, words[-1], class_, found if narrowed else None, dry_run)
+                if review.state.decisions.standing([incident]):
+                    return _withdraw(review, incident, dry_run)
     batch = new_batch()
 
     def completed(message: dict[str, Any]) -> Label:
@@ -98,9 +113,27 @@ def label(
         tell(notice)
     if dry_run:
         tell(f"Would send {counted(len(labels), 'retraction' if retract else 'label')}.")
-        return
-    send(pipeline, folder, brokers, labels)
-    tell(f"Sent {_described(labels)}.")
+        return None
+    return _send(pipeline, folder, brokers, labels)
+
+
+def _decide(
+    review: "ReviewService", id_: str, label: str, class_: str | None, only: "ScoredBatch | None", dry_run: bool
+) -> None:
+    """Calling only some of its connections normal makes no rule, which would silence the others too."""
+    from hullwatch.triage.review_service import Choice
+
+    review.class_named(class_ or label)
+    choice = Choice(review.pipeline.class_of(label, class_), scope=None if only else "channel")
+    carry_out(review, review.propose([review.case(review.incident(id_))], choice, only), dry_run=dry_run)
+
+
+def _withdraw(review: "ReviewService", incident: str, dry_run: bool) -> None:
+    """Every decision on it, so that no earlier one comes to stand."""
+    ids = [decision.id for decision in review.state.decisions.of_subject(incident)]
+    undone = [] if dry_run else review.undo(ids)
+    tell(f"{'Would undo' if dry_run else 'Undid'} {counted(len(ids), 'decision')} on {incident}.")
+    tell_stages(review, undone)
 
 
 def _described(labels: Sequence[Label]) -> str:
@@ -114,34 +147,44 @@ def _described(labels: Sequence[Label]) -> str:
     return " and ".join(parts)
 
 
-def send(pipeline: Pipeline, folder: Path | None, brokers: str | None, labels: Sequence[Label]) -> None:
+def _send(pipeline: Pipeline, folder: Path | None, brokers: str | None, labels: Sequence[Label]) -> None:
     from hullwatch.service.label_intake import match, send_to_kafka, send_to_state
+    from hullwatch.triage.overview import Overview
 
     if brokers:
         send_to_kafka(pipeline, brokers, labels)
+        tell(f"Sent {_described(labels)}.")
+        if any(label.label is None for label in labels):
+            tell("Kafka cannot say whether there was a label to retract. `hullwatch labels list` on the trainer can.")
         return
     with opened(folder, pipeline, create=any(label.record for label in labels)) as state:
-        send_to_state(pipeline, state, labels)
+        stored = state.labels.listed(ids=[str(label.id) for label in labels if label.label is None])
+        known = {label.id for label in stored} | {str(label.id) for label in labels if label.label is not None}
+        if unknown := [str(label.id) for label in labels if str(label.id) not in known]:
+            which = unknown[0] if len(unknown) == 1 else f"{len(unknown):,} connections, such as {unknown[0]}"
+            if len(unknown) == len(labels):
+                raise HullwatchError(f"{state.path}: there is no label for {which}. Nothing was retracted.")
+            tell(f"There is no label to retract for {which}.")
+        send_to_state(pipeline, state, labels := [label for label in labels if str(label.id) in known])
         if lost := match(pipeline, state, [str(label.id) for label in labels]):
             tell(f"{counted(lost, 'connection')} not found in {state.path}. A label waits until its connection comes.")
+        if (overview := Overview.of(state)).daemon and overview.outage:
+            tell(f"Pending: {overview.outage}")
+    tell(f"Sent {_described(labels)}.")
 
 
 def _selection(
     incident: str | None, src: str | None, dst: str | None, since: str | None, until: str | None
 ) -> "Selection":
     from hullwatch.store.recent import Selection
+    from hullwatch.triage.wording import parse_time
 
     try:
         for network in filter(None, (src, dst)):
             ip_network(network, strict=False)
-        return Selection(incident, src, dst, _seconds(since) if since else -inf, _seconds(until) if until else inf)
     except ValueError as error:
-        raise HullwatchError(f"{error}. Write a network as 10.0.0.0/8, and a time as 2026-03-01T09:00.") from None
-
-
-def _seconds(text: str) -> float:
-    time = datetime.fromisoformat(text)
-    return time.replace(tzinfo=time.tzinfo or UTC).timestamp()
+        raise HullwatchError(f"{error}. Write a network as 10.0.0.0/8.") from None
+    return Selection(incident, src, dst, parse_time(since) if since else -inf, parse_time(until) if until else inf)
 
 
 def _selected(

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
-from pathlib import Path
 from shlex import quote
 from typing import TYPE_CHECKING, Annotated
 
@@ -11,16 +10,15 @@ import msgspec
 import typer
 from typer import Argument, Option
 
-from hullwatch.cli.labelling import send
 from hullwatch.cli.options import Brokers, PipelineName, Settings, StateFolder, opened, pipeline_of
-from hullwatch.cli.terminal import clock, counted, print_table, tell
+from hullwatch.cli.reviewing import Author, reviewing, tell_stages
+from hullwatch.cli.terminal import clock, print_table, tell
 from hullwatch.data.label import Label
 from hullwatch.errors import HullwatchError
+from hullwatch.text import counted
 
 if TYPE_CHECKING:
     from hullwatch.store.state import State
-
-HISTORY_SHOWN = 200
 
 app = typer.Typer(no_args_is_help=True, help="List, export, retract or release stored labels.")
 
@@ -45,7 +43,7 @@ def list_(
     with opened(folder, pipeline_of(name, settings)) as state:
         labels = [label for label in state.labels.listed(batch=batch) if not (unmatched and label.matched)]
         if batch and not state.labels.ids_in(batch):
-            raise _no_batch(state.path, batch)
+            raise HullwatchError(f"{state.path}: there is no batch {batch}. `hullwatch labels list` shows them.")
         refusals = list(_refusals(state, name, {label.batch for label in labels if label.quarantine}))
     if batch or unmatched:
         rows = [
@@ -93,23 +91,23 @@ def export(
 def retract(
     name: PipelineName,
     batch: Annotated[str, Argument(metavar="BATCH")],
+    by: Author = None,
     brokers: Brokers = None,
     folder: StateFolder = None,
     settings: Settings = None,
 ) -> None:
-    """Withdraw a batch. Labels that it had replaced stand again.
+    """Withdraw a batch, with the decision that gave it. Labels that it had replaced stand again.
 
     \b
     Example:
       hullwatch labels retract zeek 20260301-091500-7c1e
     """
-    pipeline = pipeline_of(name, settings)
-    with opened(folder, pipeline) as state:
-        ids = state.labels.ids_in(batch)
-    if not ids:
-        raise _no_batch(state.path, batch)
-    send(pipeline, folder, brokers, [Label(id_, None, batch=batch) for id_ in ids])
-    tell(f"Retracted {counted(len(ids), 'label')}.")
+    with reviewing(name, settings, folder, brokers, by) as review:
+        count = counted(review.discard(batch), "label")
+        tell(f"Sent the trainer a retraction of {count}." if brokers else f"Retracted {count}.")
+        if decision := review.state.decisions.get(batch):
+            tell(f"That undoes the decision on {decision.subject}: {decision.summary}")
+            tell_stages(review, [decision])
 
 
 @app.command()
@@ -127,28 +125,28 @@ def release(
     Example:
       hullwatch labels release zeek 20260301-091500-7c1e
     """
+    from hullwatch.triage.overview import Overview
+
     with opened(folder, pipeline_of(name, settings)) as state:
         before = state.labels.quarantined()
         if not (released := state.labels.release(batch)):
             raise HullwatchError(f"{state.path}: no label {f'of {batch} ' if batch else ''}is in quarantine.")
         overruled = state.labels.quarantined() - before + released
-    tell(f"Released {counted(released, 'label')}.")
+        outage = Overview.of(state).outage
+    tell(f"Released {counted(released, 'label')}. Pending: The next retrain learns them. {outage or ''}".strip())
     if overruled:
         tell(f"They overrule {counted(overruled, 'earlier label')}, now in quarantine until these are retracted.")
 
 
 def _refusals(state: "State", pipeline: str, batches: set[str]) -> Iterator[str]:
-    """Why the gate refused each of these batches, and how to settle it."""
-    for version in state.models.history(HISTORY_SHOWN):
-        for batch in batches.intersection(version.batches) if version.status == "refused" else ():
-            batches.remove(batch)
-            yield f"{batch}: {version.reason}"
-            yield from (f"  {example}" for example in version.examples)
-            earlier = ", ".join(sorted({label.batch for label in state.labels.disputed_by(batch)}))
-            yield f"  If it is wrong: hullwatch labels retract {quote(pipeline)} {quote(batch)}"
-            right = f"If it is right and overrules {earlier}" if earlier else "If it is right"
-            yield f"  {right}: hullwatch labels release {quote(pipeline)} {quote(batch)}"
+    """Why each of these batches is in quarantine, and how to settle it."""
+    from hullwatch.store.label_groups import quarantined_batches
+    from hullwatch.triage.quarantine import objection
 
-
-def _no_batch(folder: Path, batch: str) -> HullwatchError:
-    return HullwatchError(f"{folder}: there is no batch {batch}. `hullwatch labels list` shows them.")
+    for batch in (each for each in quarantined_batches(state.labels) if each.name in batches):
+        found, words = objection(state, batch), f"{quote(pipeline)} {quote(batch.name)}"
+        yield f"{batch.name}: {found.reason}"
+        yield from (f"  {example}" for example in found.examples)
+        yield f"  If it is wrong: hullwatch labels retract {words}"
+        overrules = f" and overrules {', '.join(sorted(found.overruled))}" if found.overruled else ""
+        yield f"  If it is right{overrules}: hullwatch labels release {words}"

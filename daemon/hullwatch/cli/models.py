@@ -12,9 +12,10 @@ from msgspec import to_builtins
 from typer import Argument
 
 from hullwatch.cli.options import Json, StateFolder, pipeline_of
+from hullwatch.cli.reviewing import DryRun
 from hullwatch.cli.terminal import clock, print_table, tell
 from hullwatch.errors import HullwatchError, explained
-from hullwatch.text import printable
+from hullwatch.text import counted, printable
 
 if TYPE_CHECKING:
     from hullwatch.store.model_store import Version
@@ -66,7 +67,7 @@ def show(words: Words = None, folder: StateFolder = None, as_json: Json = False)
 
 
 @app.command()
-def rollback(words: Words = None, folder: StateFolder = None) -> None:
+def rollback(words: Words = None, dry_run: DryRun = False, folder: StateFolder = None) -> None:
     """Go back to an earlier model, by default the last.
 
     A running daemon follows at once. The labels learned since go into quarantine, so that no retrain undoes this.
@@ -75,15 +76,24 @@ def rollback(words: Words = None, folder: StateFolder = None) -> None:
     Example:
       hullwatch models rollback zeek
     """
-    from hullwatch.store.rollback import roll_back
+    from hullwatch.store.rollback import learned_after, roll_back, target_of
+    from hullwatch.triage.overview import Overview
 
     name, number = _split(words)
     with _opened(folder, name) as state:
-        before, target = state.labels.quarantined(), roll_back(state, number)
-        quarantined = state.labels.quarantined() - before
-    print(f"Model {target.number} is current.")
-    if quarantined:
-        tell(f"Labels now in quarantine: {quarantined:,}. `hullwatch labels` lists, retracts and releases them.")
+        aside = learned_after(state, number := target_of(state, number))
+        tell(f"A rollback to model {number} sets aside {counted(aside.total(), 'label')}{':' if aside else '.'}")
+        for (batch, class_), count in aside.items():
+            tell(f"  {count:,} of {class_} in the batch {batch}")
+        if dry_run:
+            return
+        roll_back(state, number)
+        overview = Overview.of(state)
+    print(f"Model {number} is current.")
+    if overview.daemon:
+        tell(f"Pending: {overview.outage or 'The daemon is swapping it in; `hullwatch status` says when it serves.'}")
+    if aside:
+        tell("Those labels are in quarantine. `hullwatch labels` lists, retracts and releases them.")
 
 
 @app.command()

@@ -3,7 +3,8 @@
 import json
 from typing import Any
 
-from hullwatch.cli.options import Json, PipelineName, Settings, StateFolder, opened, pipeline_of
+from hullwatch.cli.options import Json, PipelineName, Settings, StateFolder
+from hullwatch.cli.reviewing import reviewing
 from hullwatch.cli.terminal import print_table, tell
 
 
@@ -14,10 +15,8 @@ def queue(name: PipelineName, folder: StateFolder = None, as_json: Json = False,
     Example:
       hullwatch queue zeek
     """
-    with opened(folder, pipeline_of(name, settings)) as state:
-        verdicts = state.review.queue()
-        labelled = {label.id for label in state.labels.listed(ids=[verdict["event"]["id"] for verdict in verdicts])}
-    verdicts = [verdict for verdict in verdicts if verdict["event"]["id"] not in labelled]
+    with reviewing(name, settings, folder) as review:
+        verdicts = review.queue()
     if not verdicts:
         tell("Nothing to ask yet. The queue fills once a model has seen traffic.")
     elif as_json:

@@ -24,6 +24,7 @@ from hullwatch.config.sections import (
     Suppression,
     Topics,
     Train,
+    Webhook,
 )
 
 NORMAL = "normal"
@@ -71,6 +72,7 @@ class Pipeline(Struct, frozen=True, forbid_unknown_fields=True, dict=True):
     baseline: Baseline = Baseline()
     join: Join = Join()
     output: Output = Output()
+    webhook: Webhook = Webhook()
     suppress: tuple[Suppression, ...] = ()
     store: Store = Store()
     topics: Topics = Topics()

@@ -155,6 +155,14 @@ class Output(Struct, frozen=True, forbid_unknown_fields=True):
     publish: Literal["alerts", "all", "incidents"] = "alerts"
 
 
+class Webhook(Struct, frozen=True, forbid_unknown_fields=True):
+    url_file: str | None = None
+    """The URL is a secret, so it is no setting itself."""
+    format: Literal["slack", "ecs"] = "slack"
+    severity: Literal["medium", "high", "critical"] = "high"
+    per_minute: Annotated[int, Meta(ge=1, le=6000)] = 10
+
+
 class Suppression(Struct, frozen=True, forbid_unknown_fields=True):
     """Silences the alerts that match all of its fields."""
 

@@ -6,54 +6,60 @@ from sqlite3 import DatabaseError
 
 from flask import Flask, g, redirect, render_template, request, url_for
 from jinja2 import StrictUndefined
+from markupsafe import Markup
 from werkzeug import Response
 from werkzeug.exceptions import HTTPException
 
+from hullwatch import text
 from hullwatch.config.pipeline import Pipeline
-from hullwatch.console import case_pages, model_pages, wording
+from hullwatch.console import class_pages, decision_pages, incident_pages, model_pages, queue_pages, visit
 from hullwatch.console.guard import Guard
-from hullwatch.console.review_service import ReviewService
-from hullwatch.console.worklists import Worklists
 from hullwatch.errors import HullwatchError, explained
 from hullwatch.store.state import State
+from hullwatch.triage import wording
+from hullwatch.triage.review_service import NotFoundError, ReviewService
+
+SOURCE = "console"
+FILTERS = (
+    *(text.byte_size, text.counted, text.duration, text.feature),
+    *(wording.action_words, wording.ago, wording.decision_words, wording.ends, wording.facts, wording.moment),
+    *(wording.endpoint, wording.home_host, wording.rule_words, wording.standing_words, wording.verdict_ends),
+)
 
 
-def create_app(pipeline: Pipeline, folder: Path, brokers: str | None, token: str) -> Flask:
+def create_app(pipeline: Pipeline, folder: Path, brokers: str | None, author: str, token: str) -> Flask:
+    """`author` decides, until a browser gives another name."""
     with explained(folder), State(folder, pipeline) as state:
-        if state.db.mark("role") in ("scorer", "sensor", "fusion"):
-            raise HullwatchError(f"{folder}: a scorer's state, which holds no incidents. Give --state the trainer's.")
+        ReviewService(pipeline, state, author)
 
     app = Flask("hullwatch.console")
-    app.jinja_options = {
-        "undefined": StrictUndefined,
-        "finalize": wording.visible,
-        "trim_blocks": True,
-        "lstrip_blocks": True,
-    }
-    app.jinja_env.filters.update(wording.FILTERS)
-    app.jinja_env.globals["pipeline"] = pipeline
+    app.jinja_options = {"undefined": StrictUndefined, "finalize": _visible, "trim_blocks": True, "lstrip_blocks": True}
+    app.jinja_env.filters.update({each.__name__: each for each in FILTERS}, number="{:,}".format, percent=_percent)
+    app.jinja_env.globals.update(pipeline=pipeline, visit=visit.current)
+    app.extensions[queue_pages.SHOWN] = queue_pages.ShownVerdicts()
     Guard(token).protect(app)
-    app.register_blueprint(case_pages.pages)
-    app.register_blueprint(model_pages.pages)
-    worklists = Worklists()
+    for module in (incident_pages, decision_pages, queue_pages, class_pages, model_pages):
+        app.register_blueprint(module.pages)
 
     @app.get("/")
     def home() -> Response:
-        return redirect(url_for("cases.show", tab="incidents"))
+        return redirect(url_for("incidents.listing"))
 
     @app.before_request
-    def open_desk() -> None:
+    def open_state() -> None:
         if request.blueprint:
-            g.desk, g.worklists = ReviewService(pipeline, State(folder, pipeline), brokers), worklists
+            g.state = State(folder, pipeline)
+            g.visit = visit.Visit(ReviewService(pipeline, g.state, visit.author() or author, brokers, SOURCE))
 
     @app.teardown_request
-    def close_desk(_: BaseException | None) -> None:
-        if "desk" in g:
-            g.desk.state.__exit__()
+    def close_state(_: BaseException | None) -> None:
+        if "state" in g:
+            g.pop("state").__exit__()
 
     @app.errorhandler(HullwatchError)
     def refused(error: HullwatchError) -> tuple[str, int]:
-        return render_template("trouble.html", message=str(error)), HTTPStatus.CONFLICT
+        status = HTTPStatus.NOT_FOUND if isinstance(error, NotFoundError) else HTTPStatus.CONFLICT
+        return render_template("refusal.html" if "visit" in g else "trouble.html", message=str(error)), status
 
     @app.errorhandler(OSError)
     @app.errorhandler(DatabaseError)
@@ -66,3 +72,16 @@ def create_app(pipeline: Pipeline, folder: Path, brokers: str | None, token: str
         return render_template("trouble.html", message=error.description), error.code or HTTPStatus.BAD_REQUEST
 
     return app
+
+
+def _visible(value: object) -> object:
+    """Every value passes through here on its way to a page. Jinja then escapes the markup in it."""
+    return text.printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+
+
+def _percent(share: float) -> str:
+    """
+    >>> _percent(0.26), _percent(0.0004), _percent(0)
+    ('26%', '0.04%', '0%')
+    """
+    return f"{share:.0%}" if share >= 0.1 or share == 0 else f"{100 * share:.2g}%"

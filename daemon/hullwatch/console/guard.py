@@ -31,6 +31,8 @@ class Guard:
     def protect(self, app: Flask) -> None:
         app.before_request(self._admit)
         app.after_request(_harden)
+        app.secret_key = self._derived("session")
+        app.config.update(SESSION_COOKIE_NAME=f"{self._cookie}-notices", SESSION_COOKIE_SAMESITE="Lax")
         app.jinja_env.globals["proof"] = self._proof
 
     def _admit(self) -> Response | None:

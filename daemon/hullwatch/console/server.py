@@ -27,11 +27,11 @@ log = logging.getLogger(__name__)
 
 @contextmanager
 def serving(
-    pipeline: Pipeline, folder: Path, brokers: str | None, address: tuple[str, int] = ("127.0.0.1", 0)
+    pipeline: Pipeline, folder: Path, brokers: str | None, author: str, address: tuple[str, int] = ("127.0.0.1", 0)
 ) -> Iterator[str]:
     """Serve an existing state folder from a background thread. Yields the URL, with the token in it."""
     token, channels = _token(), dict[int, Any]()
-    app = create_app(pipeline, folder, brokers, token)
+    app = create_app(pipeline, folder, brokers, author, token)
     # A browser asks for several things at once, which waitress would report as a backlog.
     logging.getLogger("waitress.queue").setLevel(logging.ERROR)
     with _bound(address) as listener:

@@ -19,7 +19,7 @@ POOL = 1500
 class LabelQueue:
     def __init__(self, pipeline: Pipeline, state: State) -> None:
         self._pipeline, self._state = pipeline, state
-        queued = [verdict["event"]["id"] for verdict in state.review.queue()]
+        queued = [verdict["event"]["id"] for verdict in state.queue.verdicts()]
         self._queued = Batch.concatenate([Batch.unset(pipeline), *(found.batch for found in state.recent.find(queued))])
         self._pool = Batch.unset(pipeline)
         self._offered, self._made_from = 0, (0, 0, 0)
@@ -39,10 +39,10 @@ class LabelQueue:
             rows.pop(label.id, None)
         self._queued = candidates.take(np.array(list(rows.values()), dtype=int))
         if not self._queued:
-            state.review.set_queue([])
+            state.queue.replace([])
             return
         self._queued = self._queued.take(choose(model, self._queued, LENGTH))
         decided = Engine(self._pipeline, model).process(self._queued, time.time())
-        state.review.set_queue(documents(self._pipeline, model, decided))
+        state.queue.replace(documents(self._pipeline, model, decided))
         # Another scorer may have decided them, and a label given at this state folder must still find them.
         state.recent.add(decided.take(~state.recent.holds(self._queued.ids)), self._pipeline.store.megabytes)

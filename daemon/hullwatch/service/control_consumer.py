@@ -8,7 +8,7 @@ from hullwatch.data.label import Label, labels_in
 from hullwatch.errors import HullwatchError
 from hullwatch.model.model_file import load
 from hullwatch.model.overrides import Overrides
-from hullwatch.service.forwarding import receive
+from hullwatch.service.forwarding import Forwarded, ScorerReports, receive
 from hullwatch.service.incident_monitor import adopt_dismissals
 from hullwatch.service.label_matcher import LabelMatcher, TrainerClient, store_labels
 from hullwatch.service.metrics import BAD_FORWARD, BAD_LABEL, Metrics
@@ -44,6 +44,7 @@ class ControlConsumer:
         """Where each topic's messages take effect. Its offsets are stored there, in the same transaction."""
         self._positions = {purpose: TopicPositions(db) for purpose, db in self._databases.items()}
         self._reassembler, self._payloads, self._served = Reassembler(), dict[str, bytes](), b""
+        self.scorers = ScorerReports()
         self.labels_until = 0.0
         """When the last label so far was sent."""
         self.tail = KafkaTail(watch, {purpose: pipeline.topic(purpose) for purpose in purposes}, self._offset)
@@ -94,7 +95,10 @@ class ControlConsumer:
     def _take_connections(self, delivery: Delivery) -> None:
         for place, (key, value) in enumerate(zip(delivery.keys, delivery.values, strict=True)):
             try:
-                receive(self._pipeline, key, value, self._matcher, self._trainer)
+                if key == Forwarded.STATUS:
+                    self.scorers.take(value)
+                else:
+                    receive(self._pipeline, key, value, self._matcher, self._trainer)
             except HullwatchError as error:
                 self._reject(delivery, BAD_FORWARD, [(place, str(error))])
 

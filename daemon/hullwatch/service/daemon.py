@@ -121,6 +121,8 @@ class Daemon:
         """
         if self.scorer:
             self.scorer.flush()
+        if self.kafka and self.kafka.forwarder and not self.kafka.watch.trouble():
+            self.kafka.forwarder.report(self._current_status(self.health.unready(), running=not stopping.is_set()))
         self._await_delivery(stopping)
         if self.kafka and self.kafka.forwarder:
             self.kafka.forwarder.checkpoint()
@@ -168,6 +170,10 @@ class Daemon:
             self._write_status(trouble.text if trouble else None)
 
     def _write_status(self, trouble: str | None) -> None:
-        brokers, model = self.kafka.watch.cluster.brokers if self.kafka else None, self.serving.model
+        self._status.write(self._current_status(trouble))
+
+    def _current_status(self, trouble: str | None, *, running: bool = True) -> DaemonStatus:
+        kafka, model = self.kafka, self.serving.model
+        brokers, scorers = (kafka.watch.cluster.brokers, kafka.control.scorers.running()) if kafka else (None, ())
         inputs, version = self.scorer.inputs.status() if self.scorer else (), model.version if model else None
-        self._status.write(DaemonStatus(self.role, brokers, self._started, time.time(), inputs, version, trouble))
+        return DaemonStatus(self.role, brokers, self._started, time.time(), inputs, version, trouble, running, scorers)

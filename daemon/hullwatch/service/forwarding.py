@@ -1,9 +1,10 @@
 """Connections on their way from a scorer to a trainer in another process: both ends."""
 
+import time
 from collections.abc import Iterator, Sequence
 from enum import Enum
 
-from msgspec import DecodeError, msgpack
+from msgspec import DecodeError, msgpack, structs
 
 from hullwatch.config.pipeline import Pipeline
 from hullwatch.data.batch import Batch
@@ -12,6 +13,8 @@ from hullwatch.data.scored_batch import ScoredBatch
 from hullwatch.errors import HullwatchError
 from hullwatch.incidents.incident import IncidentUpdate
 from hullwatch.service.label_matcher import LabelMatcher, TrainerClient
+from hullwatch.service.pace import Every
+from hullwatch.store.daemon_status import DaemonStatus
 from hullwatch.store.label_log import LabelLog
 from hullwatch.store.packing import pack, pack_batch, unpack, unpack_batch
 from hullwatch.transport.kafka.label_topic import send_labels
@@ -19,6 +22,10 @@ from hullwatch.transport.kafka.producer import Producer
 
 MESSAGE_BYTES = 1 << 19
 FINDINGS_PER_MESSAGE = 200
+REPORT_SECONDS, GONE_SECONDS = 2, 15
+"""A scorer reports its status this often, and counts as gone after so long without a report."""
+STALE_SECONDS = 300
+"""An older report comes from a backlog. The margin is for clocks that differ."""
 
 
 class Forwarded(bytes, Enum):
@@ -29,6 +36,7 @@ class Forwarded(bytes, Enum):
     UNSCORED = b"undecided"
     SAMPLE = b"sample"
     INCIDENTS = b"incidents"
+    STATUS = b"status"
 
 
 class Forwarder:
@@ -37,6 +45,7 @@ class Forwarder:
     def __init__(self, pipeline: Pipeline, producer: Producer, labels: LabelLog, *, samples: bool) -> None:
         self._pipeline, self._producer, self._labels, self._samples = pipeline, producer, labels, samples
         self._forwarded: list[str] = []
+        self._reports = Every(REPORT_SECONDS)
 
     def labelled(self, scored: ScoredBatch) -> None:
         self._send(Forwarded.LABELLED, scored)
@@ -66,6 +75,10 @@ class Forwarder:
     def signatures(self, labels: Sequence[Label]) -> None:
         send_labels(self._pipeline, self._producer, labels)
 
+    def report(self, status: DaemonStatus) -> None:
+        if self._reports.due() or not status.running:
+            self._producer.send(self._pipeline.topic("connections"), [Forwarded.STATUS.value], [msgpack.encode(status)])
+
     def checkpoint(self) -> None:
         """Call once all is delivered. Until then the labels stay here, and a restart forwards their records again."""
         if self._forwarded:
@@ -75,6 +88,26 @@ class Forwarder:
     def _send(self, kind: Forwarded, rows: Batch | ScoredBatch) -> None:
         messages = list(_packed(rows))
         self._producer.send(self._pipeline.topic("connections"), [kind.value] * len(messages), messages)
+
+
+class ScorerReports:
+    """The trainer's end of `Forwarder.report`. A scorer is known by the time at which it started."""
+
+    def __init__(self) -> None:
+        self._latest: dict[float, DaemonStatus] = {}
+
+    def take(self, data: bytes) -> None:
+        try:
+            status = msgpack.decode(data, type=DaemonStatus)
+        except DecodeError as error:
+            raise HullwatchError(f"Not a scorer's status: {error}.") from None
+        if time.time() - status.updated < STALE_SECONDS:
+            self._latest[status.started] = structs.replace(status, updated=time.time())
+
+    def running(self) -> tuple[DaemonStatus, ...]:
+        since = time.time() - GONE_SECONDS
+        self._latest = {key: each for key, each in self._latest.items() if each.running and each.updated > since}
+        return tuple(self._latest.values())
 
 
 def _packed(rows: Batch | ScoredBatch) -> Iterator[bytes]:

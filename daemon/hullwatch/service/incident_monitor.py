@@ -41,7 +41,5 @@ def adopt_dismissals(store: IncidentStore, announced: bytes) -> None:
         rules, own = msgspec.json.decode(announced, type=list[Dismissal]), store.dismissals()
     except msgspec.DecodeError as error:
         raise HullwatchError(f"Not a list of dismissals: {error}.") from None
-    for rule in set(own).difference(rules):
-        store.remove_dismissal(rule.id)
-    for rule in (rule for rule in rules if rule not in own):
-        store.dismiss(rule)
+    if rules != own:
+        store.change_dismissals([rule for rule in rules if rule not in own], [r.id for r in own if r not in rules])

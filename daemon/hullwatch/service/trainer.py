@@ -93,7 +93,7 @@ class Trainer:
         self._worker.keep_warm(learner.model is None or len(learner.waiting) >= self._pipeline.retrain.min_labels)
         if learner.model and self._queueing.due():
             self._queue.renew(learner.model)
-            self._queueing.postpone(QUEUE_SECONDS if self._state.review.queue() else 1)
+            self._queueing.postpone(QUEUE_SECONDS if self._state.queue.verdicts() else 1)
         if self._saved != learner.sample.count and self._saving.due():
             self._saved = learner.sample.count
             self._stored.save()

@@ -50,6 +50,8 @@ class DaemonStatus(msgspec.Struct, frozen=True):
     trouble: str | None = None
     """What keeps it from its work, as `/readyz` says it. After a stop, the error that ended it, if any."""
     running: bool = False
+    scorers: tuple["DaemonStatus", ...] = ()
+    """A trainer's: the scorers in other processes that have lately reported to it."""
 
     @property
     def problem(self) -> str | None:

@@ -1,36 +1,50 @@
-"""What analysts decided in the console. Each decision is one batch of labels, so it can be withdrawn as a whole."""
+"""What analysts decided. The last decision on a subject that is not undone stands, and only its labels and rule do."""
 
-import time
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Any
 
-import msgspec
+from msgspec import Struct, json
+from msgspec.structs import replace
 
+from hullwatch.incidents.dismissal import Dismissal
 from hullwatch.store.database import AMONG, Database, among
-from hullwatch.store.recent import WEEK
 
-KEPT_SECONDS = 2 * WEEK
-"""Longer than any incident is."""
+UNDONE_KEPT_SECONDS = 30 * 86_400
 SCHEMA = """
-CREATE TABLE IF NOT EXISTS decisions (batch TEXT UNIQUE, subject TEXT, time REAL, decision BLOB);
+CREATE TABLE IF NOT EXISTS decisions (
+    seq INTEGER PRIMARY KEY, id TEXT UNIQUE, step TEXT, subject TEXT, label TEXT, author TEXT, undone REAL,
+    undone_by TEXT NOT NULL DEFAULT '', data BLOB, connections BLOB
+);
 CREATE INDEX IF NOT EXISTS decisions_by_subject ON decisions (subject);
-CREATE INDEX IF NOT EXISTS decisions_by_age ON decisions (time);
+CREATE INDEX IF NOT EXISTS decisions_by_step ON decisions (step);
+CREATE INDEX IF NOT EXISTS decisions_by_undoing ON decisions (undone) WHERE undone IS NOT NULL;
+CREATE TABLE IF NOT EXISTS class_keys (name TEXT PRIMARY KEY, key INTEGER UNIQUE);
 """
+STANDS = """undone IS NULL AND NOT EXISTS (
+    SELECT 1 FROM decisions AS later WHERE later.subject = decisions.subject AND later.seq > decisions.seq
+    AND later.undone IS NULL
+)"""
+KEYS = range(1, 10)
 
 
-@dataclass(frozen=True)
-class Decision:
-    batch: str
+class Decision(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    id: str
+    """Also the name of its batch of labels, and the id of its rule."""
+    step: str
+    """Shared by the decisions that were made at once."""
     subject: str
-    """The incident or the queued connection."""
+    """The id of an incident or of a connection."""
+    is_incident: bool = True
+    summary: str
+    """The subject's sentence at the time."""
     label: str
-    ids: list[str]
-    """The connections that were labelled."""
-    count: int
-    """How many connections the subject had at the time."""
-    verdict: dict[str, Any]
-    time: float = field(default_factory=time.time)
+    labelled: int
+    """How many connections it labels."""
+    rule: Dismissal | None = None
+    note: str = ""
+    author: str = ""
+    time: float
+    undone: float | None = None
+    undone_by: str = ""
 
 
 class DecisionStore:
@@ -38,28 +52,76 @@ class DecisionStore:
         self._db = db
         db.executescript(SCHEMA)
 
-    def add(self, decision: Decision) -> None:
-        row = (decision.batch, decision.subject, decision.time, msgspec.json.encode(decision))
-        with self._db.transaction():
-            self._db.execute("INSERT INTO decisions VALUES (?, ?, ?, ?)", row)
-            self._db.execute("DELETE FROM decisions WHERE time < ?", (decision.time - KEPT_SECONDS,))
+    def add(self, decision: Decision, connections: Sequence[str]) -> None:
+        self._db.execute(
+            """INSERT OR IGNORE INTO decisions (id, step, subject, label, author, data, connections)
+            VALUES (?, ?, ?, ?, ?, ?, ?)""",
+            (
+                *(decision.id, decision.step, decision.subject, decision.label, decision.author),
+                *(json.encode(decision), json.encode(connections)),
+            ),
+        )
 
-    def remove(self, batch: str) -> None:
-        self._db.execute("DELETE FROM decisions WHERE batch = ?", (batch,))
+    def mark_undone(self, ids: Sequence[str], author: str, now: float) -> None:
+        self._db.execute(f"UPDATE decisions SET undone = ?, undone_by = ? WHERE id {AMONG}", (now, author, among(ids)))
+        self._db.execute("DELETE FROM decisions WHERE undone < ?", (now - UNDONE_KEPT_SECONDS,))
 
-    def of_batch(self, batch: str) -> Decision | None:
-        return next(iter(self._select("WHERE batch = ?", batch)), None)
+    def get(self, id_: str) -> Decision | None:
+        return next(iter(self._select("id = ?", id_)), None)
 
-    def standing(self, subjects: Sequence[str]) -> dict[str, Decision]:
-        """The last decision on each subject that has one."""
-        last = f"SELECT max(rowid) FROM decisions WHERE subject {AMONG} GROUP BY subject"
-        return {decision.subject: decision for decision in self._select(f"WHERE rowid IN ({last})", among(subjects))}
+    def connections(self, id_: str) -> list[str]:
+        """Those that a decision labels."""
+        return json.decode(self._db.value("SELECT connections FROM decisions WHERE id = ?", id_), type=list[str])
 
-    def latest(self, limit: int, offset: int = 0) -> list[Decision]:
-        """The decisions that stand, newest first."""
-        last = "SELECT max(rowid) FROM decisions GROUP BY subject"
-        return self._select(f"WHERE rowid IN ({last}) ORDER BY rowid DESC LIMIT ? OFFSET ?", limit, offset)
+    def standing(self, subjects: Sequence[str], *, without: Sequence[str] = ()) -> dict[str, Decision]:
+        """By subject. With `without`, what would stand if those decisions were undone."""
+        clause = f"subject {AMONG} AND undone IS NULL AND id NOT {AMONG} ORDER BY seq"
+        return {decision.subject: decision for decision in self._select(clause, among(subjects), among(without))}
+
+    def history(self, limit: int, offset: int = 0) -> list[Decision]:
+        """Newest first, with the replaced and the undone ones."""
+        return self._select("1 ORDER BY seq DESC LIMIT ? OFFSET ?", limit, offset)
+
+    def last_step(self, author: str) -> list[Decision]:
+        """What still stands of the last thing that someone decided."""
+        query = f"SELECT step FROM decisions WHERE author = ? AND {STANDS} ORDER BY seq DESC LIMIT 1"
+        return self._select(f"step = ? AND {STANDS} ORDER BY seq", self._db.value(query, author))
+
+    def last_undone(self, author: str) -> list[Decision]:
+        latest = "SELECT max(undone) FROM decisions WHERE undone IS NOT NULL AND undone_by = ?"
+        return self._select(f"undone = ({latest}) ORDER BY seq", author)
+
+    def of_subject(self, subject: str) -> list[Decision]:
+        """Those that are not undone."""
+        return self._select("subject = ? AND undone IS NULL", subject)
+
+    def of_class(self, name: str) -> list[Decision]:
+        """Those that are not undone."""
+        return self._select("label = ? AND undone IS NULL", name)
+
+    def classes(self) -> dict[str, int]:
+        """How many standing decisions give each class."""
+        return dict(self._db.execute(f"SELECT label, count(*) FROM decisions WHERE {STANDS} GROUP BY label").fetchall())
+
+    def rename_class(self, old: str, new: str) -> None:
+        self._db.execute("UPDATE decisions SET label = ? WHERE label = ?", (new, old))
+        self._db.execute("UPDATE OR IGNORE class_keys SET name = ? WHERE name = ?", (new, old))
+
+    def keys(self, classes: Sequence[str]) -> dict[str, int]:
+        """The number key of each class that has one. A class keeps its key for as long as it is in use."""
+        held = dict(self._db.execute("SELECT name, key FROM class_keys").fetchall())
+        kept = {name: key for name, key in held.items() if name in classes}
+        free = (key for key in KEYS if key not in kept.values())
+        keys = kept | dict(zip((name for name in classes if name not in kept), free, strict=False))
+        if keys != held:
+            with self._db.transaction():
+                self._db.execute("DELETE FROM class_keys")
+                self._db.executemany("INSERT INTO class_keys VALUES (?, ?)", keys.items())
+        return keys
 
     def _select(self, clause: str, *parameters: object) -> list[Decision]:
-        rows = self._db.values(f"SELECT decision FROM decisions {clause}", *parameters)
-        return [msgspec.json.decode(row, type=Decision) for row in rows]
+        rows = self._db.execute(f"SELECT data, label, undone, undone_by FROM decisions WHERE {clause}", parameters)
+        return [
+            replace(json.decode(data, type=Decision), label=label, undone=undone, undone_by=by)
+            for data, label, undone, by in rows
+        ]

@@ -12,16 +12,13 @@ import numpy as np
 from msgspec import json
 from msgspec.structs import replace
 
-from hullwatch.behaviours.subjects import Subjects, mix
+from hullwatch.behaviours.subjects import mix
+from hullwatch.config.pipeline import NORMAL, UNKNOWN
 from hullwatch.data.addresses import IPV4_PREFIX
-from hullwatch.data.arrays import Bools, Floats
 from hullwatch.data.categorical import Categorical
-from hullwatch.data.flows import Flows
-from hullwatch.data.scored_batch import ALERT_RISK, ScoredBatch
+from hullwatch.data.scored_batch import ScoredBatch
 from hullwatch.incidents.dismissal import Dismissal, covering
-from hullwatch.incidents.grouping import peer_evidence
 from hullwatch.incidents.incident import LEAST_RISK, LOW, MEDIUM, Finding, Incident, IncidentUpdate, severity_of
-from hullwatch.incidents.membership import profiled
 from hullwatch.store.database import AMONG, Database, among
 
 MAX_INCIDENTS = 100_000
@@ -29,12 +26,21 @@ MAX_TERMS = 20_000
 """For one incident. A flood's further addresses do not find it."""
 LOW_KEPT_SECONDS = 7 * 86_400
 WAITING = f"risk >= {LEAST_RISK[MEDIUM]} AND decision = '' AND dismissed_by = ''"
+DECISIONS = {
+    "undecided": "decision = '' AND dismissed_by = ''",
+    "confirmed": f"decision NOT IN ('', '{NORMAL}')",
+    "dismissed": f"(decision = '{NORMAL}' OR (decision = '' AND dismissed_by != ''))",
+    "all": "1",
+}
+LAPSES = f"decision = '{NORMAL}' AND kind != ?2 AND ?2 IN ('listed', 'exfiltration', 'tunnel')"
+"""A dismissed channel that turns into one of these kinds is not what the analyst dismissed."""
 SCHEMA = """
 CREATE TABLE IF NOT EXISTS incident (
     id TEXT PRIMARY KEY, kind TEXT, site TEXT, risk REAL, start REAL, end REAL, connections INTEGER, stored REAL,
     revision INTEGER, dismissed_by TEXT DEFAULT '', decision TEXT DEFAULT '', terms INTEGER DEFAULT 0, data BLOB
 );
 CREATE INDEX IF NOT EXISTS incident_by_risk ON incident (risk DESC, id);
+CREATE INDEX IF NOT EXISTS incident_by_site ON incident (site) WHERE site != '';
 CREATE INDEX IF NOT EXISTS incident_by_revision ON incident (revision);
 CREATE TABLE IF NOT EXISTS finding (
     incident TEXT, id TEXT, dismissed_by TEXT, connections INTEGER, data BLOB, PRIMARY KEY (incident, id)
@@ -58,17 +64,16 @@ class IncidentFilter:
     site: str = ""
     since: float | None = None
     until: float | None = None
-    decided: bool | None = None
-    """Whether it is dismissed or has a decision."""
+    decision: str = "all"
+    """One of `DECISIONS`."""
 
     def where(self) -> tuple[str, list[Any]]:
-        clauses: list[tuple[Any, ...]] = [("risk >= ?", LEAST_RISK[self.severity])]
+        clauses: list[tuple[Any, ...]] = [("risk >= ?", LEAST_RISK[self.severity]), (DECISIONS[self.decision],)]
         for clause, value in (
             (f"kind {AMONG}", among(list(self.kinds)) if self.kinds else None),
             ("site = ?", self.site or None),
             ("end >= ?", self.since),
             ("start <= ?", self.until),
-            ("(decision != '' OR dismissed_by != '') = ?", self.decided),
         ):
             if value is not None:
                 clauses.append((clause, value))
@@ -90,9 +95,10 @@ class IncidentStore:
         with self._db.transaction():
             rules, revision, now = self.dismissals(), self._next_revision(), time.time()
             self._db.executemany(
-                """INSERT INTO incident (id, kind, site, risk, start, end, connections, stored, revision, data)
+                f"""INSERT INTO incident (id, kind, site, risk, start, end, connections, stored, revision, data)
                 VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10) ON CONFLICT (id) DO UPDATE SET kind = ?2, risk = ?4,
-                start = ?5, end = ?6, connections = ?7, stored = ?8, revision = ?9, data = ?10""",
+                start = ?5, end = ?6, connections = ?7, stored = ?8, revision = ?9, data = ?10,
+                decision = iif({LAPSES}, '', decision)""",
                 (
                     (i.id, i.kind, i.site, i.risk, i.start, i.end, i.connections, now, revision, json.encode(i))
                     for i in (update.incident for update in updates)
@@ -158,6 +164,9 @@ class IncidentStore:
         where, values = wanted.where()
         return int(self._db.value(f"SELECT count(*) FROM incident WHERE {where}", *values))
 
+    def sites(self) -> list[str]:
+        return self._db.values("SELECT DISTINCT site FROM incident WHERE site != '' ORDER BY site")
+
     def undecided(self) -> dict[tuple[str, int], int]:
         """How many there are of each kind and severity."""
         counts: dict[tuple[str, int], int] = {}
@@ -166,16 +175,6 @@ class IncidentStore:
         ):
             counts[kind, severity_of(risk)] = counts.get((kind, severity_of(risk)), 0) + count
         return counts
-
-    def suspect(self, flows: Flows, times: Floats) -> Bools:
-        """The connections of behaviours that reached medium severity, then or later. No label changes this."""
-        query = f"""SELECT incident, finding.data FROM finding JOIN incident ON incident = incident.id
-            WHERE risk >= {ALERT_RISK} ORDER BY incident"""
-        findings = []
-        for _, rows in groupby(self._db.execute(query), lambda row: row[0]):
-            own = [finding for finding in (_FINDING.decode(data) for _, data in rows) if finding.key]
-            findings += own * any(finding.evidence + peer_evidence(finding) >= 0 for finding in own)
-        return np.asarray(profiled(findings, Subjects(flows), times) | (flows.risk >= ALERT_RISK))
 
     def waiting(self) -> dict[str, float]:
         """The risk of each incident of medium severity or worse that has no decision yet."""
@@ -203,26 +202,36 @@ class IncidentStore:
                 "UPDATE incident SET decision = ?, revision = ? WHERE id = ?", (class_, self._next_revision(), id_)
             )
 
+    def rename_class(self, old: str, new: str) -> None:
+        """In the decisions, and where the model gave it. An empty name removes the class."""
+        with self._db.transaction():
+            revision = self._next_revision()
+            self._db.execute("UPDATE incident SET decision = ?, revision = ? WHERE decision = ?", (new, revision, old))
+            for incident in self._select("id IN (SELECT incident FROM term WHERE text = ?)", old):
+                if incident.class_ == old:
+                    message = incident.message.replace(f" as {old}.", f" as {new or UNKNOWN}.")
+                    data = json.encode(replace(incident, class_=new or UNKNOWN, message=message))
+                    self._db.execute("UPDATE incident SET data = ? WHERE id = ?", (data, incident.id))
+                    self._db.execute("DELETE FROM term WHERE incident = ? AND text = ?", (incident.id, old))
+                    self._add_terms([(incident.id, new)])
+
     def dismissals(self) -> list[Dismissal]:
         return list(map(_DISMISSAL.decode, self._durable.values("SELECT data FROM dismissals ORDER BY rowid")))
 
-    def dismiss(self, rule: Dismissal) -> None:
-        self._durable.execute("REPLACE INTO dismissals VALUES (?, ?)", (rule.id, json.encode(rule)))
-        self.apply_dismissals()
+    def change_dismissals(self, added: Sequence[Dismissal] = (), removed: Sequence[str] = ()) -> None:
+        """Acts at once on the stored incidents."""
+        with self._durable.transaction():
+            self._durable.execute(f"DELETE FROM dismissals WHERE id {AMONG}", (among(removed),))
+            self._durable.executemany("REPLACE INTO dismissals VALUES (?, ?)", ((r.id, json.encode(r)) for r in added))
+        self._apply(f"incident {AMONG} OR dismissed_by {AMONG}", among(self._named_by(added)), among(removed))
 
-    def remove_dismissal(self, id_: str) -> bool:
-        """Returns whether there was such a rule."""
-        removed = self._durable.execute("DELETE FROM dismissals WHERE id = ?", (id_,)).rowcount
-        self.apply_dismissals()
-        return removed > 0
-
-    def covered(self, rule: Dismissal) -> list[Incident]:
-        """The incidents that a rule would dismiss on its own."""
-        rows = self._db.execute("SELECT incident, data FROM finding ORDER BY incident")
+    def covered(self, rules: Sequence[Dismissal]) -> list[Incident]:
+        """The incidents that these rules would dismiss on their own."""
+        query = f"SELECT incident, data FROM finding WHERE incident {AMONG} ORDER BY incident"
         ids = [
             id_
-            for id_, findings in groupby(rows, lambda row: row[0])
-            if all(rule.covers(_FINDING.decode(data)) for _, data in findings)
+            for id_, findings in groupby(self._db.execute(query, (among(self._named_by(rules)),)), lambda row: row[0])
+            if all(covering(rules, _FINDING.decode(data)) for _, data in findings)
         ]
         return self._select(f"id {AMONG} ORDER BY risk DESC, id", among(ids))
 
@@ -236,12 +245,21 @@ class IncidentStore:
 
     def apply_dismissals(self) -> None:
         """Bring every finding into line with the rules. It may be repeated, as after a crash."""
+        self._apply("1")
+
+    def _named_by(self, rules: Sequence[Dismissal]) -> list[str]:
+        """The incidents that these rules might cover. Every rule names a source, destinations or one incident."""
+        names = [name.lower() for rule in rules for name in ([rule.source] if rule.source else rule.destinations)]
+        found = self._db.values(f"SELECT DISTINCT incident FROM term WHERE text {AMONG}", among(names)) if names else []
+        return found + [rule.only for rule in rules if rule.only]
+
+    def _apply(self, where: str, *values: object) -> None:
         with self._db.transaction():
             rules = self.dismissals()
             changed = [
                 (now, incident, id_)
                 for incident, id_, before, data in self._db.execute(
-                    "SELECT incident, id, dismissed_by, data FROM finding"
+                    f"SELECT incident, id, dismissed_by, data FROM finding WHERE {where}", values
                 )
                 if (now := covering(rules, _FINDING.decode(data))) != before
             ]

@@ -10,7 +10,7 @@ from hullwatch.store.state import State
 def roll_back(state: State, number: int | None = None) -> Version:
     """Return to an ancestor, by default the nearest, and put the labels that were learned since into quarantine."""
     line = state.models.way_back()
-    target = _target(state, line, number)
+    target = target_of(state, number)
     if not state.models.path(target).exists():
         _train_again(state, target)
     try:
@@ -32,7 +32,9 @@ def learned_after(state: State, number: int) -> Counter[tuple[str, str]]:
     return Counter({(batch, class_): count for batch, class_, count in state.db.execute(query, (number,))})
 
 
-def _target(state: State, line: list[int], number: int | None) -> int:
+def target_of(state: State, number: int | None) -> int:
+    """The model that a rollback would return to."""
+    line = state.models.way_back()
     if (target := next((each for each in line[1:] if number in (None, each)), None)) is None:
         choices = ", ".join(map(str, line[1:11])) + ", and more in `hullwatch models list`" * (len(line) > 11)
         way = f"The versions to go back to: {choices}." if choices else "There is no earlier model."

@@ -1,7 +1,7 @@
 """The state folder.
 
 format        the layout's version
-state.db      labels, their records, the baseline, and the history of models
+state.db      labels, their records, decisions, rules, the baseline, and the history of models
 models/       a file for each model
 recent/       recent connections, and incidents; traffic refills it
 """
@@ -20,11 +20,13 @@ from hullwatch.config.pipeline import Pipeline
 from hullwatch.errors import HullwatchError
 from hullwatch.store import migrations
 from hullwatch.store.database import Database, write_whole
+from hullwatch.store.decisions import DecisionStore
 from hullwatch.store.incident_store import IncidentStore
 from hullwatch.store.label_log import LabelLog
 from hullwatch.store.model_store import ModelStore
+from hullwatch.store.notifications import NotificationStore
+from hullwatch.store.queue_store import QueueStore
 from hullwatch.store.recent import RecentConnections
-from hullwatch.store.review import ReviewStore
 from hullwatch.store.sample_store import SampleStore
 
 FORMAT = 2
@@ -96,8 +98,16 @@ class State:
         return IncidentStore(self.recent_db, self.db)
 
     @cached_property
-    def review(self) -> ReviewStore:
-        return ReviewStore(self.recent_db)
+    def decisions(self) -> DecisionStore:
+        return DecisionStore(self.db)
+
+    @cached_property
+    def notifications(self) -> NotificationStore:
+        return NotificationStore(self.recent_db)
+
+    @cached_property
+    def queue(self) -> QueueStore:
+        return QueueStore(self.recent_db)
 
     def _database(self, path: Path, *, durable: bool) -> Database:
         if not path.exists():

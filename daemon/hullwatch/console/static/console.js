@@ -1,19 +1,30 @@
-// Every page is rendered on the server and works without this script. It adds the keys, and keeps the page current.
+// Every page is rendered on the server and works without this script. It adds keys and dialogs, and keeps pages current.
+//
+// No key decides anything. A key opens a question, which takes no answer until it has been on screen for a moment.
+// Keys that follow one another like a word, or that come while a question is open, are text for the search box.
 
-const REFRESH_MILLISECONDS = 2000;
-const PASSING = ["held", "decided", "undone", "back", "released"]; // Not for the address bar: a reload starts afresh.
+const POLL_MILLISECONDS = 2000;
+const READING_MILLISECONDS = 350;
+const WORD_MILLISECONDS = 800; // The longest pause between two letters of a word.
+const MOVES = /^[jk[\]]*$/;
 
 const page = document.getElementById("page");
+const dialog = document.querySelector("dialog");
 const trouble = document.getElementById("trouble");
+const searchBox = () => page.querySelector("#search input");
+
 let tasks = Promise.resolve();
 let pending = 0;
-let troubleIsRefresh = false;
-let typedAhead = null; // Between the key that asks for a field and the field's turn, keys are text and not commands.
+let showings = 0;
+let typed = "";
+let typedAt = 0;
+let interruptions = 0; // A question that was asked for before the last of these is not shown.
 
-// One thing at a time, so that a quick `j c` confirms the case that `j` opened.
+// One thing at a time, so that a quick `j c` asks about the incident that `j` opened.
 function inTurn(task) {
+  const asked = interruptions;
   pending += 1;
-  tasks = tasks.then(task).catch(reportError).finally(() => (pending -= 1));
+  tasks = tasks.then(() => task(() => asked === interruptions)).catch(reportError).finally(() => (pending -= 1));
 }
 
 // Make `old` like `fresh` with the fewest changes, which keeps the focus, the scrolling and whatever is being typed.
@@ -30,108 +41,172 @@ function patch(old, fresh) {
   olds.slice(freshes.length).forEach((child) => child.remove());
 }
 
-// The page at an address, or else the reason why there is none.
+// Either `answer`, the page at an address, or `failure`, the reason why there is none.
 async function fetched(url, options) {
   try {
     const response = await fetch(url, options);
     const answer = new DOMParser().parseFromString(await response.text(), "text/html");
-    return response.ok ? answer : (answer.getElementById("message")?.textContent ?? response.statusText);
+    if (response.ok) return { answer, url: response.url };
+    return { failure: answer.getElementById("message")?.textContent ?? response.statusText };
   } catch {
-    return "The console does not answer. Is `hullwatch console` still running?";
+    return { failure: "The console does not answer. Is `hullwatch console` still running?" };
   }
 }
 
-function show(answer) {
-  answer.getElementById("features")?.toggleAttribute("open", Boolean(page.querySelector("#features[open]")));
+// `remember` is how the address enters the history. Stepping through a page's rows leaves one entry.
+async function go(wanted, url, { options, remember = "pushState" } = {}) {
+  const { answer, failure, url: reached } = await fetched(url, options);
+  if (failure) {
+    (dialog.open ? dialog.querySelector(".error") : trouble).textContent = failure;
+    dialog.querySelector("#agree")?.removeAttribute("disabled");
+    return options && poll();
+  }
+  trouble.textContent = "";
+  const question = answer.getElementById("question");
+  if (question) return wanted() && ask(question);
+  dialog.close();
+  const pageOf = (address) => new URL(address).searchParams.get("page");
+  if (remember === "replaceState" && pageOf(reached) !== pageOf(location)) remember = "pushState";
+  if (remember && reached !== location.href) history[remember](null, "", reached);
+  show(answer, { keepTicks: !options, keepSearch: !wanted() });
+}
+
+function show(answer, { keepTicks, keepSearch }) {
+  showings += 1;
   patch(page, answer.getElementById("page"));
   document.title = answer.title;
-}
-
-async function go(url, options) {
-  const answer = await fetched(url, options);
-  troubleIsRefresh = false;
-  trouble.textContent = typeof answer === "string" ? answer : "";
-  if (typeof answer === "string") return;
-  show(answer);
-  const address = new URL(page.dataset.here, location);
-  PASSING.forEach((name) => address.searchParams.delete(name));
-  history[address.pathname === location.pathname ? "replaceState" : "pushState"](null, "", address);
-  page.querySelector("#detail").scrollTop = 0;
-  page.querySelectorAll("form").forEach((form) => form.reset());
-  const open = page.querySelector(".row[aria-current]");
-  open ? open.focus({ preventScroll: true }) : document.activeElement.blur();
-  open?.scrollIntoView({ block: "nearest" });
-}
-
-async function refresh() {
-  const answer = await fetched(page.dataset.here);
-  if (typeof answer !== "string" && !page.querySelector(":popover-open")) show(answer);
-  if (troubleIsRefresh || !trouble.textContent) {
-    const message = typeof answer === "string" ? answer : "";
-    if (trouble.textContent !== message) trouble.textContent = message;
-    troubleIsRefresh = true;
+  for (const form of page.querySelectorAll("form")) {
+    if (!(form.id === "ticked" && keepTicks) && !(form.id === "search" && keepSearch)) form.reset();
   }
+  page.querySelectorAll("#detail, .sheet").forEach((pane) => pane.scrollTo(0, 0));
+  scrollTo(0, 0);
+  if (!keepSearch) document.activeElement.blur();
+  page.querySelector("#list [aria-current]")?.scrollIntoView({ block: "nearest" });
+}
+
+function ask(question) {
+  const agree = question.querySelector("#agree");
+  agree.disabled = true;
+  dialog.replaceChildren(question);
+  dialog.showModal();
+  const field = question.querySelector("[autofocus]");
+  (field ?? dialog).focus();
+  setTimeout(() => {
+    agree.disabled = false;
+    if (document.activeElement === dialog) agree.focus({ preventScroll: true });
+  }, READING_MILLISECONDS);
+}
+
+// Rows hold still while they are read. Only what is marked live changes, and a button offers the rest.
+async function poll() {
+  const before = showings;
+  const { answer, failure } = await fetched(page.dataset.here, { headers: { "X-Poll": "1" } });
+  if (before !== showings) return;
+  if (failure) return page.querySelector("#daemon").replaceWith(unknownDaemon(failure));
+  for (const old of page.querySelectorAll("[data-live]")) {
+    const fresh = answer.getElementById(old.id);
+    if (fresh) patch(old, fresh);
+  }
+  const [shown, current] = [page, answer].map((each) => each.querySelector("[data-rows]")?.dataset.rows);
+  if (shown === current || shown === undefined) return;
+  if (shown || dialog.open || document.activeElement.matches("input, select")) page.querySelector("#changed").hidden = false;
+  else inTurn((wanted) => go(wanted, location.href, { remember: null }));
+}
+
+function unknownDaemon(failure) {
+  const line = page.querySelector("#daemon").cloneNode();
+  return Object.assign(line, { className: "down", textContent: failure });
 }
 
 // What a form would send is read at once, because the page may change before its turn comes.
 function submission(form, button) {
   const fields = new URLSearchParams(new FormData(form, button));
-  page.querySelector(":popover-open")?.hidePopover();
-  return form.method === "post" ? [form.action, { method: "POST", body: fields }] : [`${form.action}?${fields}`];
+  const action = form.getAttribute("action");
+  if (form.method === "post") return [action, { options: { method: "POST", body: fields } }];
+  return [`${action}?${new URLSearchParams([...fields].filter(([, value]) => value))}`];
 }
 
-function press(key) {
-  const target = page.querySelector(`[data-key="${CSS.escape(key)}"]`);
-  if (!target) return;
-  if (target.href) return go(target.href);
-  return target.form ? go(...submission(target.form, target)) : target.click();
+function targetOf(key) {
+  const targets = [...page.querySelectorAll(`[data-key="${CSS.escape(key)}"]`)];
+  const ticked = page.querySelector("#ticked [name=incident]:checked");
+  return targets.find((target) => ticked || !target.closest(".bulk"));
 }
 
-function enterField(key) {
-  const [field, typed] = [page.querySelector(`input[data-key="${key}"]`), typedAhead];
-  typedAhead = null;
-  if (!field) return;
-  field.focus();
-  field.value = typed.filter((each) => each.length === 1).join("");
-  if (typed.includes("Enter")) field.form.requestSubmit();
+function press(wanted, key) {
+  const target = targetOf(key);
+  if (target?.href) return go(wanted, target.href, { remember: "jk".includes(key) ? "replaceState" : "pushState" });
+  if (target?.type === "submit" && target.form) return go(wanted, ...submission(target.form, target));
+  return target?.click();
+}
+
+function interrupt() {
+  interruptions += 1;
+  typed = "";
+  dialog.close();
+}
+
+function search(text) {
+  interrupt();
+  searchBox().focus();
+  searchBox().value = text;
 }
 
 document.addEventListener("keydown", (event) => {
-  if (typedAhead) {
-    event.preventDefault();
-    event.key === "Backspace" ? typedAhead.pop() : typedAhead.push(event.key);
-    return;
-  }
-  const typing = event.target.matches("input");
+  const inField = event.target.matches("input:not([type=checkbox], [type=radio]), select");
   if (event.key === "Escape") {
     trouble.textContent = "";
-    if (typing) (page.querySelector(".row[aria-current]") ?? page.querySelector("#detail")).focus();
-    return;
+    if (inField) event.target.blur();
+    return interrupt();
   }
+  if (event.key === "Enter" && event.repeat) return event.preventDefault();
   const chord = (event.ctrlKey || event.metaKey || event.altKey) && !event.getModifierState("AltGraph");
-  const covered = document.querySelector(":popover-open") && event.key !== "?";
-  if (typing || chord || covered || !/^[a-z1-9?/[\]]$/.test(event.key)) return;
+  if (inField || chord || event.key.length !== 1) return;
+  const inWord = dialog.open || event.timeStamp - typedAt < WORD_MILLISECONDS;
+  // The space bar ticks and presses, unless it is part of what is being typed.
+  if (event.key === " " && !(typed && (event.timeStamp - typedAt < WORD_MILLISECONDS || event.target.id === "agree"))) return;
   event.preventDefault();
-  // A key that is held down moves through the list, and never decides.
-  if (event.repeat && (pending || !"jk".includes(event.key))) return;
-  if ("n/".includes(event.key)) typedAhead = [];
-  inTurn(typedAhead ? () => enterField(event.key) : () => press(event.key));
+  if (event.repeat && (pending || !MOVES.test(event.key))) return;
+  const before = inWord || pending ? typed : "";
+  [typed, typedAt] = [before + event.key, event.timeStamp];
+  if (!dialog.open && MOVES.test(before)) {
+    if (event.key === "/") return search("");
+    if (MOVES.test(event.key) || targetOf(event.key)) return inTurn((wanted) => press(wanted, event.key));
+  }
+  search(typed);
 });
 
-page.addEventListener("click", (event) => {
-  const link = event.target.closest("a[href]");
+document.addEventListener("click", (event) => {
+  const link = event.target.closest("a[href]:not([download])");
+  if (event.detail) typed = "";
   if (!link || event.ctrlKey || event.metaKey || event.shiftKey) return;
   event.preventDefault();
+  if (link.id === "cancel" && dialog.open) return interrupt();
   const url = link.href;
-  inTurn(() => go(url));
+  inTurn((wanted) => go(wanted, url));
 });
 
-page.addEventListener("submit", (event) => {
+document.addEventListener("submit", (event) => {
   event.preventDefault();
   const request = submission(event.target, event.submitter);
-  document.activeElement.blur();
-  inTurn(() => go(...request));
+  typed = "";
+  event.target.querySelector("#agree")?.setAttribute("disabled", "");
+  inTurn((wanted) => go(wanted, ...request));
 });
 
-addEventListener("popstate", () => inTurn(() => go(location.href)));
-setInterval(() => pending || document.hidden || inTurn(refresh), REFRESH_MILLISECONDS);
+page.addEventListener("change", ({ target }) => {
+  if (target.id === "all") target.form.querySelectorAll("[name=incident]").forEach((box) => (box.checked = target.checked));
+  if (target.matches("#filters select")) target.form.requestSubmit();
+});
+
+addEventListener("popstate", () => {
+  interrupt();
+  inTurn((wanted) => go(wanted, location.href, { remember: null }));
+});
+
+document.addEventListener("visibilitychange", () => document.hidden || poll());
+(async () => {
+  for (;;) {
+    await new Promise((resolve) => setTimeout(resolve, POLL_MILLISECONDS));
+    if (!pending && !document.hidden) await poll().catch(reportError);
+  }
+})();

@@ -1,0 +1,148 @@
+"""`hullwatch incidents`."""
+
+import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from typer import Argument, Option
+
+from hullwatch.cli.options import Json, PipelineName, Settings, StateFolder
+from hullwatch.cli.reviewing import reviewing
+from hullwatch.cli.terminal import print_table, tell
+from hullwatch.errors import HullwatchError
+from hullwatch.text import byte_size, counted, duration, printable
+
+if TYPE_CHECKING:
+    from hullwatch.incidents.activity import Histogram
+    from hullwatch.incidents.incident import Incident
+    from hullwatch.triage.review_service import ReviewService
+
+TABLE_ROWS = 100
+MOST_SHOWN = 5
+BARS = " ▁▂▃▄▅▆▇█"
+
+
+def incidents(
+    name: PipelineName,
+    id_: Annotated[str | None, Argument(metavar="[ID]", help="Show this one in full.")] = None,
+    as_json: Json = False,
+    everything: Annotated[bool, Option("--all", help="Add the decided and the low ones.")] = False,
+    address: Annotated[str, Option(metavar="ADDRESS_OR_CIDR", help="At either end.", show_default=False)] = "",
+    find: Annotated[
+        str, Option(metavar="TEXT", help="Part of an address or a name, a port, a class or an id.", show_default=False)
+    ] = "",
+    kinds: Annotated[list[str] | None, Option("--kind", metavar="KIND", help="Such as beacon or scan.")] = None,
+    severity: Annotated[Literal["low", "medium", "high", "critical"] | None, Option(help="This or worse.")] = None,
+    decision: Annotated[Literal["undecided", "confirmed", "dismissed"] | None, Option(help="Only those.")] = None,
+    site: Annotated[str, Option(metavar="NAME", help="Only at this site.", show_default=False)] = "",
+    since: Annotated[str, Option(metavar="TIME", help="ISO 8601 in UTC, or 6h, 7d.", show_default=False)] = "",
+    until: Annotated[str, Option(metavar="TIME", help="Likewise.", show_default=False)] = "",
+    limit: Annotated[int | None, Option(metavar="N", min=1, help="[default: 100, or all with --json]")] = None,
+    connections: Annotated[bool, Option("--connections", help="With ID: print its connections as CSV.")] = False,
+    folder: StateFolder = None,
+    settings: Settings = None,
+) -> None:
+    """List the undecided incidents, worst first, or show one in full.
+
+    \b
+    Examples:
+      hullwatch incidents zeek
+      hullwatch incidents zeek --address 10.0.0.0/24 --since 7d --all
+      hullwatch incidents zeek 5f3a9c01d2e4 --connections > beacon.csv
+    """
+    from hullwatch.incidents.incident import LOW
+    from hullwatch.output.incident_documents import incident_document
+    from hullwatch.triage.connection_lists import as_csv, runs_of
+    from hullwatch.triage.search import incident_filter
+
+    if connections and not id_:
+        raise HullwatchError("--connections lists those of one incident. Give its ID.")
+    wanted = incident_filter(
+        text=find,
+        address=address,
+        kinds=kinds or (),
+        severity=severity or ("low" if everything or decision in ("confirmed", "dismissed") else "medium"),
+        decision=decision or ("all" if everything else "undecided"),
+        site=site,
+        since=since,
+        until=until,
+    )
+    with reviewing(name, settings, folder) as review:
+        store = review.state.incidents
+        found = [review.incident(id_)] if id_ else store.find(wanted, limit or (-1 if as_json else TABLE_ROWS))
+        if connections:
+            sys.stdout.writelines(as_csv(runs_of(review.state, found[0].id)))
+        elif as_json:
+            sys.stdout.buffer.writelines(incident_document(review.pipeline, each) + b"\n" for each in found)
+        elif id_:
+            print("\n".join(map(printable, _in_full(review, found[0]))))
+        else:
+            _print_list(found)
+            total = store.count(wanted)
+            hidden = store.count(replace(wanted, severity=LOW, decision="all")) - total
+            _tell_rest(review, len(found), total, 0 if severity or decision else hidden)
+
+
+def _print_list(found: Sequence["Incident"]) -> None:
+    from hullwatch.triage.wording import ago, standing_words
+
+    header = ["ID", "SEVERITY", "KIND", "LAST SEEN", "DECISION", "WHAT WAS SEEN"]
+    rows = [[i.id, i.severity_name, i.kind, ago(i.end), standing_words(i) or "-", i.message] for i in found]
+    if not any(map(standing_words, found)):
+        for row in (header, *rows):
+            del row[4]
+    if rows:
+        print_table(header, rows)
+        sys.stdout.flush()
+
+
+def _tell_rest(review: "ReviewService", shown: int, total: int, hidden: int) -> None:
+    """An empty list means little if nothing is watching."""
+    from hullwatch.triage.overview import Overview
+
+    more = f"; --limit shows more than these {shown:,}" * (total > shown)
+    more += f"; --all adds {hidden:,} decided or low" * (hidden > 0)
+    overview = Overview.of(review.state)
+    trouble = overview.daemon and (overview.outage or overview.concern)
+    tell(f"{counted(total, 'incident')}{more}. {trouble or ''}".strip())
+
+
+def _in_full(review: "ReviewService", incident: "Incident") -> Iterator[str]:
+    from hullwatch.triage.connection_lists import incident_activity
+    from hullwatch.triage.decision_stages import stages
+    from hullwatch.triage.overview import Overview
+    from hullwatch.triage.wording import decision_words, facts, moment, rule_words
+
+    yield from (incident.message, "")
+    yield f"{incident.id}: {incident.kind}, {incident.severity_name} severity, risk {incident.risk:.0f} of 100"
+    yield from (f"  {name:<12}{value}" for name, value in facts(incident).items())
+    if decision := review.state.decisions.standing([incident.id]).get(incident.id):
+        stage = stages(review.state, Overview.of(review.state), [decision])[decision.id]
+        yield f"  {'Decision':<12}{decision_words(decision)} ({stage.name}). {stage.sentence}"
+        yield from [f"  {'Note':<12}{decision.note}"] * bool(decision.note)
+    if rule := review.covering_rule(incident):
+        yield f"  {'Rule':<12}{rule.id} silences: {rule_words(rule)}"
+    for title, sentences in (("Why it is suspicious", incident.reasons), ("What speaks against that", incident.doubts)):
+        yield from ("", title, *(f"  - {sentence}" for sentence in sentences)) if sentences else ()
+    if activity := incident_activity(review.state, incident):
+        yield from ("", f"{counted(activity.connections, 'stored connection')}, over time (UTC)")
+        yield from _chart(activity.timeline, moment(incident.start), moment(incident.end))
+        if activity.gaps and incident.period:
+            yield "Gaps between them"
+            yield from _chart(activity.gaps, "0", f"{duration(activity.gaps.edges[-1], short=True)} or more")
+        sources = {"Sources": activity.sources} if activity.sources.distinct > 1 else {}
+        for title, peers in (sources | {"Destinations": activity.destinations, "Ports": activity.ports}).items():
+            yield from ("", f"{title} ({peers.distinct:,})") if peers.top else ()
+            for peer in peers.top[:MOST_SHOWN]:
+                sizes = f"{byte_size(peer.sent)} sent, {byte_size(peer.received)} received"
+                yield f"  {peer.name}: {counted(peer.connections, 'connection')}, {sizes}"
+    if others := review.neighbours(incident, MOST_SHOWN):
+        yield from ("", "The host's other incidents")
+        yield from (f"  {each.id}  {each.severity_name:<8}  {each.message}" for each in others)
+
+
+def _chart(histogram: "Histogram", left: str, right: str) -> Iterator[str]:
+    tallest = max(*histogram.counts, 1)
+    yield "  " + "".join(BARS[-(-count * (len(BARS) - 1) // tallest)] for count in histogram.counts)
+    yield f"  {left}{right:>{len(histogram.counts) - len(left)}}"

@@ -1,0 +1,78 @@
+"""What the commands that review incidents share."""
+
+import getpass
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from hullwatch.cli.options import opened, pipeline_of
+from hullwatch.cli.terminal import tell
+from hullwatch.text import counted
+
+if TYPE_CHECKING:
+    from hullwatch.store.decisions import Decision
+    from hullwatch.triage.review_service import Proposal, ReviewService
+
+Author = Annotated[
+    str | None, Option("--by", metavar="NAME", envvar="HULLWATCH_USER", help="Who decides. [default: your login]")
+]
+DryRun = Annotated[bool, Option("--dry-run", help="Say what it would do, and do nothing.")]
+
+
+def author_of(given: str | None) -> str:
+    try:
+        return given or getpass.getuser()
+    except (KeyError, OSError):  # A container's user may have no name.
+        return f"user {os.getuid()}"
+
+
+@contextmanager
+def reviewing(
+    name: str, settings: Sequence[str] | None, folder: Path | None, brokers: str | None = None, by: str | None = None
+) -> Iterator["ReviewService"]:
+    from hullwatch.triage.review_service import ReviewService
+
+    pipeline = pipeline_of(name, settings)
+    with opened(folder, pipeline) as state:
+        yield ReviewService(pipeline, state, author_of(by), brokers)
+
+
+def carry_out(review: "ReviewService", proposals: Sequence["Proposal"], *, dry_run: bool) -> None:
+    """Decide, and say what that did and how far it has come."""
+    from hullwatch.triage.wording import action_words, decision_words, rule_words
+
+    known, replaced = review.classes(), review.state.decisions.standing([each.case.id for each in proposals])
+    rules = [each.decision.rule for each in proposals if each.decision.rule]
+    others = review.also_covered(rules, [each.case for each in proposals])
+    if not dry_run:
+        review.decide(proposals)
+    for name in dict.fromkeys(proposal.decision.label for proposal in proposals):
+        if notice := review.pipeline.new_class_notice(name, known):
+            tell(notice)
+    for proposal in proposals:
+        decision = proposal.decision
+        tell(f"{decision.subject} {'would be' if dry_run else 'is'} {action_words(decision)}: {decision.summary}")
+        if earlier := replaced.get(decision.subject):
+            tell(f"  Before, it was {decision_words(earlier)}.")
+        if decision.rule:
+            tell(f"  Silenced: {rule_words(decision.rule)}.")
+        tell(f"  {proposal.labelling}{'' if dry_run or not decision.labelled else f' The batch is {decision.id}.'}")
+    if others:
+        tell(
+            f"That also dismisses {counted(len(others), 'open incident')}, such as {others[0].id}: {others[0].message}"
+        )
+    if not dry_run:
+        tell_stages(review, [proposal.decision for proposal in proposals])
+
+
+def tell_stages(review: "ReviewService", decisions: Sequence["Decision"]) -> None:
+    from hullwatch.triage.decision_stages import stages
+    from hullwatch.triage.overview import Overview
+
+    for stage in dict.fromkeys(stages(review.state, Overview.of(review.state), decisions).values()):
+        if stage.name == "pending":
+            tell(f"Pending: {stage.sentence}")

@@ -1,0 +1,55 @@
+"""`hullwatch status`."""
+
+import json
+from collections import Counter
+
+import typer
+from msgspec import to_builtins
+
+from hullwatch.cli.options import Json, PipelineName, Settings, StateFolder, opened, pipeline_of
+from hullwatch.text import counted, printable
+
+
+def status(name: PipelineName, as_json: Json = False, folder: StateFolder = None, settings: Settings = None) -> None:
+    """Say whether the daemon runs, what it reads, which model serves, and what waits.
+
+    The exit status is 1 if it is not working.
+
+    \b
+    Example:
+      hullwatch status zeek
+    """
+    from hullwatch.incidents.incident import SEVERITIES
+    from hullwatch.triage.overview import Overview
+    from hullwatch.triage.wording import ago
+
+    with opened(folder, pipeline_of(name, settings)) as state:
+        overview, by_severity = Overview.of(state), Counter[int]()
+        for (_, severity), count in state.incidents.undecided().items():
+            by_severity[severity] += count
+    undecided = {word: by_severity[severity] for word, severity in reversed(SEVERITIES.items())}
+    if as_json:
+        report = {
+            "working": not overview.outage,
+            "running": bool(overview.daemon and overview.daemon.running),
+            "message": overview.headline,
+            "inputs": to_builtins(overview.inputs),
+            "model": {"version": overview.model, "in_service": overview.in_service},
+            "incidents": undecided,
+            "labels": {"waiting": overview.waiting, "quarantined": overview.quarantined},
+            "webhook_fault": overview.webhook_fault,
+        }
+        print(json.dumps(report))
+    else:
+        lines = [overview.headline]
+        for each in overview.inputs:
+            last = f", the last {ago(each.last_record)}" if each.last_record else ""
+            lines.append(f"  {each.origin}: read {counted(each.records, 'record')}{last}; {each.lag:,} wait.")
+        if overview.daemon and not overview.daemon.running:
+            lines.append(f"  Its last sign of life was {ago(overview.updated)}.")
+        waiting = ", ".join(f"{count:,} {word}" for word, count in undecided.items() if count)
+        lines += [overview.model_words, f"Undecided incidents: {waiting or 'none'}."]
+        if overview.quarantined:
+            lines.append(f"In quarantine: {counted(overview.quarantined, 'label')}. `hullwatch labels list` says why.")
+        print("\n".join(map(printable, lines)))
+    raise typer.Exit(int(overview.outage is not None))

@@ -1,0 +1,113 @@
+"""Deciding and undoing, each after a question that says what it will do; and the decisions and rules so far."""
+
+from http import HTTPStatus
+from urllib.parse import quote, urlsplit
+
+import msgspec
+from flask import Blueprint, abort, flash, render_template, request
+from werkzeug import Response
+
+from hullwatch.config.pipeline import NORMAL
+from hullwatch.console import queue_pages
+from hullwatch.console.visit import PAGE_ROWS, current, see
+from hullwatch.errors import HullwatchError
+from hullwatch.incidents.dismissal import Scope
+from hullwatch.triage.review_service import Case, Choice, NotFoundError
+from hullwatch.triage.wording import parse_time, rule_words
+
+SCOPES: dict[Scope, str] = {
+    "channel": "This channel",
+    "destination": "This destination, for all hosts",
+    "host": "This behaviour of this host",
+}
+
+pages = Blueprint("decisions", __name__)
+
+
+@pages.get("/decide")
+def ask() -> str:
+    review, label = current().review, request.args.get("label", "")
+    incidents = [review.incident(id_) for id_ in request.args.getlist("incident")[:PAGE_ROWS]]
+    cases = [review.case(incident) for incident in incidents]
+    cases += [review.queued_case(queue_pages.shown(id_)) for id_ in request.args.getlist("connection")[:1]]
+    if not cases:
+        raise HullwatchError("Tick the incidents to decide first.")
+    offered = [scope for scope in SCOPES if label == NORMAL and all(scope in review.scopes(case) for case in cases)]
+    rules = {scope: [review.rule(case, scope) for case in cases] for scope in offered}
+    return render_template(
+        "decide.html",
+        cases=[msgspec.json.encode(case).decode() for case in cases],
+        proposals=review.propose(cases, Choice(label)),
+        label=label,
+        scopes=[(scope, SCOPES[scope], each, review.also_covered(each, cases)) for scope, each in rules.items()],
+        replaced=review.state.decisions.standing([case.id for case in cases]).values(),
+        covering=[rule for incident in incidents if not incident.decision and (rule := review.covering_rule(incident))],
+    )
+
+
+@pages.post("/decide")
+def decide() -> Response:
+    """Then on to the row that followed."""
+    visit, form = current(), request.form
+    try:
+        cases = [msgspec.json.decode(case, type=Case) for case in form.getlist("case")]
+        scope = msgspec.convert(form.get("scope", "channel"), Scope)
+    except msgspec.DecodeError:
+        abort(HTTPStatus.BAD_REQUEST, "That is not the console's own form. Reload the page.")
+    until = parse_time(form["until"], ahead=True, end_of_day=True) if form.get("until") else None
+    label, known = form.get("label", "").strip(), visit.review.classes()
+    if "dismiss" not in form and label and visit.review.class_named(label) == NORMAL:
+        raise HullwatchError(f"{label} means harmless. To say that, cancel and dismiss it.")
+    choice = Choice(NORMAL if "dismiss" in form else label, scope, until, form.get("note", "").strip())
+    for name in {decision.label for decision in visit.review.decide(visit.review.propose(cases, choice))}:
+        if notice := visit.review.pipeline.new_class_notice(name, known):
+            flash(notice)
+    return see(form.get("next") or visit.back)
+
+
+@pages.get("/undo")
+def ask_undo() -> str:
+    store = current().review.state.decisions
+    if not (decisions := [decision for id_ in request.args.getlist("decision") if (decision := store.get(id_))]):
+        raise NotFoundError("There is no such decision.")
+    ids = [decision.id for decision in decisions]
+    earlier = store.standing([decision.subject for decision in decisions], without=ids)
+    return render_template("undo.html", decisions=decisions, earlier=earlier)
+
+
+@pages.post("/undo")
+def undo() -> Response:
+    """Then back to the incident, if the analyst is working through the list."""
+    visit = current()
+    undone, back = visit.review.undo(request.form.getlist("decision")), urlsplit(visit.back)
+    if back.path.startswith("/incidents") and undone and visit.review.state.incidents.get(undone[0].subject):
+        query = "&".join(part for part in back.query.split("&") if not part.startswith("at="))
+        return see(f"/incidents/{quote(undone[0].subject)}?{query}".removesuffix("?"))
+    return see(visit.back)
+
+
+@pages.get("/decisions")
+def history() -> str:
+    visit = current()
+    found = visit.review.state.decisions.history(PAGE_ROWS + 1, visit.page * PAGE_ROWS)
+    return render_template("decisions.html", decisions=found[:PAGE_ROWS], more=len(found) > PAGE_ROWS)
+
+
+@pages.get("/rules")
+def rules() -> str:
+    return render_template("rules.html", rules=current().review.rules())
+
+
+@pages.get("/rules/remove")
+def ask_removal() -> str:
+    review, id_ = current().review, request.args["rule"]
+    if (found := next((each for each in review.rules() if each[0].id == id_), None)) is None:
+        raise NotFoundError(f"There is no rule {id_}. It may have been removed already.")
+    return render_template("remove_rule.html", rule=found[0], incidents=found[1], made=review.state.decisions.get(id_))
+
+
+@pages.post("/rules/remove")
+def remove_rule() -> Response:
+    visit = current()
+    flash(f"No longer silenced: {rule_words(visit.review.remove_rule(request.form['rule']))}.")
+    return see(visit.back)

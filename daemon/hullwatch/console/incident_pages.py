@@ -1,0 +1,111 @@
+"""The list of incidents, an incident, its connections, and a host."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from flask import Blueprint, render_template, request
+from werkzeug import Response
+
+from hullwatch.console.visit import PAGE_ROWS, current
+from hullwatch.incidents.incident import KINDS, LOW, SEVERITIES
+from hullwatch.store.incident_store import DECISIONS
+from hullwatch.store.state import State
+from hullwatch.triage.connection_lists import as_csv, host_activity, incident_activity, page_of, runs_of
+from hullwatch.triage.search import incident_filter
+
+MOST_NEIGHBOURS = 8
+
+pages = Blueprint("incidents", __name__)
+
+
+@pages.get("/incidents")
+@pages.get("/incidents/<id_>")
+def listing(id_: str = "") -> str:
+    """The list with one incident beside it. A narrow screen shows the list alone, or with an id the incident alone."""
+    visit, given = current(), request.args
+    review, store = visit.review, visit.review.state.incidents
+    # A search looks among all incidents, unless the filters say otherwise.
+    severity, decision = ("low", "all") if given.get("find", "").strip() else ("medium", "undecided")
+    chosen = {name: given.get(name, "").strip() for name in ("find", "host", "kind", "site", "since", "until")}
+    chosen |= {"severity": given.get("severity") or severity, "decision": given.get("decision") or decision}
+    wanted = incident_filter(
+        text=chosen["find"],
+        address=chosen["host"],
+        kinds=[chosen["kind"]] if chosen["kind"] else [],
+        **{name: chosen[name] for name in ("severity", "decision", "site", "since", "until")},
+    )
+    total = store.count(wanted)
+    page = min(visit.page, max(total - 1, 0) // PAGE_ROWS)
+    # The rows just before and after the page let j and k go on across its ends.
+    first = max(page * PAGE_ROWS - 1, 0)
+    window = dict(enumerate(store.find(wanted, PAGE_ROWS + 2, first), first))
+    rows = [incident for place, incident in window.items() if place // PAGE_ROWS == page]
+    incident = review.incident(asked) if (asked := id_ or given.get("at")) else next(iter(rows), None)
+
+    def url_of(place: int) -> str | None:
+        if place not in window:
+            return None
+        return visit.url(f"/incidents/{window[place].id}", page=place // PAGE_ROWS, at="")
+
+    place = next((place for place, each in window.items() if incident and each.id == incident.id), None)
+    following = url_of(page * PAGE_ROWS if place is None else place + 1)
+    preceding = None if place is None else url_of(place - 1)
+    standing = incident and review.state.decisions.standing([incident.id]).get(incident.id)
+    return render_template(
+        "incidents.html",
+        here=visit.url(page=page, at=incident and not id_ and incident.id),
+        opened=bool(id_),
+        chosen=chosen,
+        choices={"kind": KINDS, "severity": SEVERITIES, "decision": DECISIONS, "site": store.sites()},
+        rows=rows,
+        total=total,
+        hidden=0 if total else store.count(replace(wanted, severity=LOW, decision="all")),
+        page=page,
+        pages=-(-total // PAGE_ROWS),
+        following=following,
+        preceding=preceding,
+        incident=incident,
+        standing=standing,
+        activity=incident and not visit.is_poll and incident_activity(review.state, incident),
+        neighbours=review.neighbours(incident, MOST_NEIGHBOURS) if incident and not visit.is_poll else [],
+    )
+
+
+@pages.get("/incidents/<id_>/connections")
+def connections(id_: str) -> str:
+    visit = current()
+    incident = visit.review.incident(id_)
+    runs = () if visit.is_poll else runs_of(visit.review.state, incident.id)
+    rows = page_of(runs, PAGE_ROWS + 1, visit.page * PAGE_ROWS)
+    return render_template("connections.html", incident=incident, rows=rows[:PAGE_ROWS], more=len(rows) > PAGE_ROWS)
+
+
+@pages.get("/incidents/<id_>/connections.csv")
+def export(id_: str) -> Response:
+    review = current().review
+    incident = review.incident(id_)
+
+    def lines() -> Iterator[str]:
+        with State(review.state.path) as state:  # The request's own is closed before the body is sent.
+            yield from as_csv(runs_of(state, incident.id))
+
+    response = Response(lines(), mimetype="text/csv")
+    response.headers.set("Content-Disposition", "attachment", filename=f"incident-{incident.id}.csv")
+    return response
+
+
+@pages.get("/hosts/<address>")
+def host(address: str) -> str:
+    visit = current()
+    store = visit.review.state.incidents
+    wanted = incident_filter(address=address)
+    began, reached = (None, None) if visit.is_poll else host_activity(visit.review.state, address)
+    return render_template(
+        "host.html",
+        address=address,
+        incidents=store.find(wanted, PAGE_ROWS),
+        total=store.count(wanted),
+        rules=[rule for rule in store.dismissals() if address in (rule.source, *rule.destinations)],
+        began=began,
+        reached=reached,
+    )

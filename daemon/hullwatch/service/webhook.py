@@ -1,0 +1,142 @@
+"""Post each incident to a webhook when it reaches the chosen severity, and again when it gets worse.
+
+It runs in a thread with its own connection to the state folder, so a slow receiver never holds up scoring. What is
+owed follows from the incident store, so a restart loses nothing.
+"""
+
+import html
+import logging
+import os
+import re
+import sqlite3
+import time
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
+from http.client import HTTPException
+from pathlib import Path
+from threading import Event, Thread
+from urllib.error import HTTPError, URLError
+from urllib.request import HTTPRedirectHandler, Request, build_opener
+
+from msgspec import json
+
+from hullwatch.config.pipeline import Pipeline
+from hullwatch.errors import HullwatchError, explained
+from hullwatch.incidents.incident import SEVERITIES, Incident
+from hullwatch.output.incident_documents import incident_document
+from hullwatch.store.state import State
+from hullwatch.text import printable
+
+URL_VARIABLE = "HULLWATCH_WEBHOOK_URL"
+URL = re.compile(r"https?://(\[[0-9a-f:.]+\]|[\w.-]+)(:\d{1,5})?([/?][!-~]*)?", re.ASCII | re.IGNORECASE)
+POLL_SECONDS = 2.0
+TIMEOUT_SECONDS = 10.0
+LONGEST_PAUSE = 600.0
+
+log = logging.getLogger(__name__)
+
+
+class _NoRedirects(HTTPRedirectHandler):
+    """A redirect would turn the POST into a GET, and its success would hide that nothing arrived."""
+
+    def redirect_request(self, *_: object, **__: object) -> None:
+        return None
+
+
+class Notifier:
+    def __init__(self, pipeline: Pipeline, state: State, url: str) -> None:
+        self._pipeline, self._url, self._opener = pipeline, url, build_opener(_NoRedirects)
+        self._attempts = deque[float](maxlen=pipeline.webhook.per_minute)
+        self._pause = self._retry_at = 0.0
+        self._idle_at = -1
+        """The revision of the incidents at which nothing was owed."""
+        self._incidents, self._store = state.incidents, state.notifications
+        self._store.forget_evicted()
+
+    def step(self, now: float) -> bool:
+        """Post at most one message. Returns whether one was delivered."""
+        incidents, store = self._incidents, self._store
+        limited = len(self._attempts) == self._attempts.maxlen and now - self._attempts[0] < 60
+        if limited or now < self._retry_at or (revision := incidents.revision()) == self._idle_at:
+            return False
+        owed = store.next_owed(SEVERITIES[self._pipeline.webhook.severity])
+        if not (owed and (incident := incidents.get(owed[0]))):
+            self._idle_at = revision
+            return False
+        self._attempts.append(now)
+        if (failure := self._post(self._message(incident, is_repeat=owed[1] > 0))) is None:
+            self._pause = 0.0
+            store.delivered(incident.id, incident.severity)
+            return True
+        fault, asked_pause = failure
+        self._pause = min(max(2 * self._pause, POLL_SECONDS, asked_pause), LONGEST_PAUSE)
+        self._retry_at = now + self._pause
+        store.failed(incident.id, fault)
+        log.warning("The webhook failed: %s. Trying again in %.0f s.", fault, self._pause)
+        return False
+
+    def _message(self, incident: Incident, *, is_repeat: bool) -> bytes:
+        if self._pipeline.webhook.format == "ecs":
+            return incident_document(self._pipeline, incident)
+        return slack_message(self._pipeline, incident, is_repeat=is_repeat)
+
+    def _post(self, body: bytes) -> tuple[str, float] | None:
+        """The fault, never with the URL in it, and the pause that the receiver asks for."""
+        request = Request(self._url, body, {"Content-Type": "application/json", "User-Agent": "Hullwatch"})
+        try:
+            self._opener.open(request, timeout=TIMEOUT_SECONDS).close()
+        except HTTPError as error:
+            with error:
+                pause = error.headers.get("Retry-After", "")
+            return f"the receiver answered with status {error.code}", float(pause) if pause.isdecimal() else 0.0
+        except (OSError, HTTPException, ValueError, OverflowError) as error:
+            cause = error.reason if isinstance(error, URLError) else error
+            return f"no answer ({getattr(cause, 'strerror', None) or type(cause).__name__})", 0.0
+        return None
+
+
+def slack_message(pipeline: Pipeline, incident: Incident, *, is_repeat: bool) -> bytes:
+    """Names from traffic go into a code block, where they cannot mention anyone, and no link to them is fetched."""
+    kind, severity = incident.kind.replace("_", " "), incident.severity_name
+    title = f"Now {severity}: {kind}" if is_repeat else f"New {severity} incident: {kind}"
+    sentence = html.escape(printable(incident.message), quote=False).replace("`", "'")
+    text = f"{title}\n```\n{sentence}\n```\n`hullwatch incidents {pipeline.name} {incident.id}`"
+    return json.encode({"text": text, "unfurl_links": False, "unfurl_media": False, "parse": "none"})
+
+
+def webhook_url(pipeline: Pipeline) -> str | None:
+    if not (file := pipeline.webhook.url_file) and not os.environ.get(URL_VARIABLE, "").strip():
+        return None
+    with explained(file):
+        url = (Path(file).read_text("utf-8-sig", "replace") if file else os.environ[URL_VARIABLE]).strip()
+    if not URL.fullmatch(url):
+        raise HullwatchError(f"{file or URL_VARIABLE}: not a webhook's URL. Give one like https://HOST/PATH, alone.")
+    return url
+
+
+@contextmanager
+def notifying(pipeline: Pipeline, state: State) -> Iterator[None]:
+    """Notify in the background, if a URL is set."""
+    stopping = Event()
+    if state.notifications.fault():
+        state.notifications.clear_fault()
+    if url := webhook_url(pipeline):
+        log.info("Incidents of %s severity or worse go to the webhook.", pipeline.webhook.severity)
+        Thread(target=_notify, args=(pipeline, state.path, url, stopping), name="webhook", daemon=True).start()
+    try:
+        yield
+    finally:
+        stopping.set()
+
+
+def _notify(pipeline: Pipeline, folder: Path, url: str, stopping: Event) -> None:
+    while not stopping.is_set():
+        try:
+            with State(folder) as state:
+                notifier = Notifier(pipeline, state, url)
+                while not stopping.wait(0 if notifier.step(time.monotonic()) else POLL_SECONDS):
+                    pass
+        except sqlite3.DatabaseError as error:
+            log.warning("The webhook cannot read the incidents: %s. Trying again in a minute.", error)
+            stopping.wait(60)

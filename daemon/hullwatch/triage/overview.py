@@ -1,0 +1,105 @@
+"""Whether the daemon runs, reads and keeps up, and what waits for it or for an analyst."""
+
+import time
+from dataclasses import dataclass
+from typing import Self
+
+from hullwatch.store.daemon_status import DaemonStatus, InputStatus, Role, read_status
+from hullwatch.store.state import State
+from hullwatch.text import counted, duration
+
+BEHIND_RECORDS = 10_000
+SILENT_SECONDS = 600
+
+
+@dataclass(frozen=True)
+class Overview:
+    daemon: DaemonStatus | None
+    """The one that runs on the state folder, or that last did."""
+    model: int | None
+    """The current one, which the daemon may not serve yet."""
+    trained: float
+    outdated: bool
+    """Whether the current model has learned labels that were withdrawn since."""
+    waiting: int
+    quarantined: int
+    webhook_fault: str | None
+
+    @classmethod
+    def of(cls, state: State) -> Self:
+        current, labels = state.models.current(), state.labels
+        withdrawn_at = state.db.value("SELECT outdated FROM label_revisions") or 0
+        return cls(
+            read_status(state.path),
+            current.number if current else None,
+            current.created if current else 0.0,
+            current is not None and withdrawn_at > current.revision,
+            labels.waiting(),
+            labels.quarantined(),
+            state.notifications.fault(),
+        )
+
+    @property
+    def started(self) -> float:
+        return self.daemon.started if self.daemon else 0.0
+
+    @property
+    def updated(self) -> float:
+        return self.daemon.updated if self.daemon else 0.0
+
+    @property
+    def scorers(self) -> list[DaemonStatus]:
+        """The processes that run and read records: the daemon itself, and those that report to it."""
+        found = (self.daemon, *self.daemon.scorers) if self.daemon and self.daemon.running else ()
+        return [each for each in found if each.running and each.role is not Role.TRAINER]
+
+    @property
+    def inputs(self) -> list[InputStatus]:
+        return [each for scorer in self.scorers for each in scorer.inputs]
+
+    @property
+    def outage(self) -> str | None:
+        """Why it is not working, or None if it is."""
+        if self.daemon is None:
+            return "No daemon has run on this state folder."
+        if problem := self.daemon.problem:
+            return f"The daemon is {'not ready: ' * (problem == self.daemon.trouble)}{problem}."
+        if not self.scorers:
+            return "The trainer runs, but no scorer does."
+        problem = next((scorer.problem for scorer in self.scorers if scorer.problem), None)
+        return problem and f"A scorer is not ready: {problem}."
+
+    @property
+    def concern(self) -> str | None:
+        """What is amiss although it works."""
+        if (lag := sum(each.lag for each in self.inputs)) > BEHIND_RECORDS:
+            return f"The daemon runs, and is {lag:,} records behind."
+        for origin in dict.fromkeys(each.origin for each in self.inputs):
+            last = max(each.last_record or self.started for each in self.inputs if each.origin == origin)
+            if (silence := time.time() - last) > SILENT_SECONDS:
+                return f"The daemon runs, but nothing has come from {origin} for {duration(silence)}."
+        return self.webhook_fault and f"The daemon runs, but its webhook fails: {self.webhook_fault}."
+
+    @property
+    def headline(self) -> str:
+        reads = any(each.records for each in self.inputs)
+        calm = "The daemon runs, reads and keeps up." if reads else "The daemon runs, and waits for records."
+        return self.outage or self.concern or calm
+
+    @property
+    def in_service(self) -> bool:
+        """Whether every scorer serves the current model."""
+        return bool(self.scorers) and all(scorer.model == self.model for scorer in self.scorers)
+
+    def serves(self, model: int) -> bool:
+        """Whether every scorer serves this model or a later one."""
+        return bool(self.scorers) and all((scorer.model or 0) >= model for scorer in self.scorers)
+
+    @property
+    def model_words(self) -> str:
+        if self.model is None:
+            return "No model yet."
+        words = f"Model {self.model} serves." if self.in_service else f"Model {self.model} is pending: not in service."
+        work = [f"learn {counted(self.waiting, 'label')}"] * (self.waiting > 0)
+        work += ["forget withdrawn labels"] * self.outdated
+        return f"{words} A retrain is pending, to {' and to '.join(work)}." if work else words

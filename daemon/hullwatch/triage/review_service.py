@@ -1,0 +1,313 @@
+"""Propose, make and undo decisions. A decision is a batch of labels, and for a dismissal also a rule."""
+
+import fcntl
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from itertools import count
+
+from msgspec import Struct
+
+from hullwatch.config.pipeline import MAX_CLASSES, NORMAL, UNKNOWN, Pipeline
+from hullwatch.data.label import Label, checked, new_batch
+from hullwatch.data.scored_batch import ScoredBatch
+from hullwatch.errors import HullwatchError
+from hullwatch.incidents.dismissal import Dismissal, Scope, scopes_of
+from hullwatch.incidents.incident import Finding, Incident
+from hullwatch.output.verdict_documents import Document
+from hullwatch.service.label_intake import deliver
+from hullwatch.service.label_selection import select
+from hullwatch.store.daemon_status import trains_elsewhere
+from hullwatch.store.decisions import Decision
+from hullwatch.store.incident_store import IncidentFilter
+from hullwatch.store.label_groups import classes_in_use
+from hullwatch.store.recent import Selection
+from hullwatch.store.state import State
+from hullwatch.text import counted
+from hullwatch.triage.wording import decision_words, home_host, verdict_summary
+
+ATTACK = "attack"
+"""The name for an attack that neither a behaviour nor an analyst has named."""
+LONGEST_NOTE = 500
+
+
+class NotFoundError(HullwatchError):
+    """There is no incident, decision, rule, class or batch of that name."""
+
+
+class Case(Struct, frozen=True, kw_only=True):
+    """An incident or a queued connection as the analyst saw it. A decision applies to no more than that."""
+
+    id: str
+    is_incident: bool
+    summary: str
+    name: str
+    """The class that confirming it gives."""
+    end: float = 0.0
+    standing: tuple[str, str, str] = ("", "", "")
+    """Its decision, the rule that covered it and its kind. If one has changed, it is no longer what was seen."""
+
+
+@dataclass(frozen=True)
+class Choice:
+    label: str = ""
+    """Empty confirms each case under its own name."""
+    scope: Scope | None = "channel"
+    """Of a dismissal's rule. None makes no rule."""
+    until: float | None = None
+    note: str = ""
+
+
+@dataclass(frozen=True)
+class Proposal:
+    """A decision that is not yet made."""
+
+    case: Case
+    decision: Decision
+    ids: list[str]
+    connections: ScoredBatch | None = field(repr=False)
+    stored: int
+    """How many of the case's connections are stored. The labels may be an even sample of them."""
+
+    @property
+    def labelling(self) -> str:
+        if self.ids:
+            of = f", evenly spread over its {self.stored:,}" * (self.stored > len(self.ids))
+            return f"That labels {counted(len(self.ids), 'connection')} as {self.decision.label}{of}."
+        why = "it has an end date" if self.stored else "its connections are no longer stored"
+        return f"That labels nothing, because {why}."
+
+
+@dataclass(frozen=True)
+class ReviewService:
+    pipeline: Pipeline
+    state: State
+    author: str
+    brokers: str | None = None
+    """Where labels go. Without brokers they go to the state folder."""
+    source: str = "analyst"
+
+    def __post_init__(self) -> None:
+        if trains_elsewhere(self.state.path):
+            raise HullwatchError(
+                f"{self.state.path}: a scorer's state. Incidents are decided in the trainer's, so give that as --state."
+            )
+
+    def incident(self, id_: str) -> Incident:
+        if (incident := self.state.incidents.get(id_.strip().lower())) is None:
+            raise NotFoundError(f"There is no incident {id_}. Check the id; a low one is kept for only a week.")
+        return incident
+
+    def neighbours(self, incident: Incident, limit: int) -> list[Incident]:
+        """The other incidents of its host at home, worst first."""
+        if not (host := home_host(incident)):
+            return []
+        found = self.state.incidents.find(IncidentFilter(address=host), limit + 1)
+        return [each for each in found if each.id != incident.id][:limit]
+
+    def decision_on(self, id_: str) -> Decision:
+        """The decision with this id, or else the one that stands on this incident or connection."""
+        if decision := self.state.decisions.get(id_) or self.state.decisions.standing([id_]).get(id_):
+            return decision
+        if (incident := self.state.incidents.get(id_)) and incident.dismissed_by:
+            raise HullwatchError(f"{id_} has no decision of its own. The rule {incident.dismissed_by} covers it.")
+        raise NotFoundError(f"There is no decision on {id_}. `hullwatch decisions` lists them.")
+
+    def rules(self) -> list[tuple[Dismissal, int, int]]:
+        """Newest first, each with the number of incidents and of connections that it has matched."""
+        matches = self.state.incidents.matches()
+        return [(rule, *matches.get(rule.id, (0, 0))) for rule in reversed(self.state.incidents.dismissals())]
+
+    def covering_rule(self, incident: Incident) -> Dismissal | None:
+        return next((rule for rule in self.state.incidents.dismissals() if rule.id == incident.dismissed_by), None)
+
+    def also_covered(self, rules: Sequence[Dismissal], cases: Sequence[Case]) -> list[Incident]:
+        """The undecided incidents that these rules would dismiss besides the cases."""
+        ids = {case.id for case in cases}
+        covered = self.state.incidents.covered(rules)
+        return [each for each in covered if each.id not in ids and not (each.decision or each.dismissed_by)]
+
+    def classes(self) -> list[str]:
+        """The attack classes in use."""
+        named = (*self.pipeline.classes, *classes_in_use(self.state.labels), *self.state.decisions.classes())
+        return [name for name in dict.fromkeys(named) if name != NORMAL]
+
+    def queue(self) -> list[Document]:
+        """The verdicts of the unlabelled connections whose labels would teach the most, best first."""
+        queued = self.state.queue.verdicts()
+        ids = [verdict["event"]["id"] for verdict in queued]
+        done = {label.id for label in self.state.labels.listed(ids=ids)}.union(self.state.decisions.standing(ids))
+        return [verdict for id_, verdict in zip(ids, queued, strict=True) if id_ not in done]
+
+    def case(self, incident: Incident) -> Case:
+        # An incident keeps the model's last word, though that class may since have been renamed or removed.
+        known = self.classes()
+        names = [name for name in (incident.decision, incident.class_) if name in known]
+        name = names[0] if names else ATTACK if incident.kind in ("anomaly", "learned") else incident.kind
+        standing = self._standing(incident.id, incident)
+        return Case(
+            id=incident.id, is_incident=True, summary=incident.message, name=name, end=incident.end, standing=standing
+        )
+
+    def queued_case(self, verdict: Document) -> Case:
+        id_, class_ = verdict["event"]["id"], verdict["hullwatch"]["class"]
+        name = ATTACK if class_ in (NORMAL, UNKNOWN) else class_
+        return Case(
+            id=id_, is_incident=False, summary=verdict_summary(verdict), name=name, standing=self._standing(id_, None)
+        )
+
+    def scopes(self, case: Case) -> list[Scope]:
+        return scopes_of(self.incident(case.id), self._findings(case)) if case.is_incident else []
+
+    def rule(
+        self, case: Case, scope: Scope, id_: str = "proposed", until: float | None = None, note: str = ""
+    ) -> Dismissal:
+        incident, findings = self.incident(case.id), self._findings(case)
+        return Dismissal.of(
+            id_, scope, incident, findings, until=until, note=note, author=self.author, time=time.time()
+        )
+
+    def class_named(self, name: str) -> str:
+        """The class that a typed name stands for."""
+        if not self.pipeline.is_label(name):
+            raise HullwatchError(f"{name!r} means that there is no label. Give the attack a name, such as scan.")
+        checked({"id": "any", "label": name})
+        return self.pipeline.class_of(name)
+
+    def propose(self, cases: Sequence[Case], choice: Choice, only: ScoredBatch | None = None) -> list[Proposal]:
+        """What deciding would do. `only` narrows the labels to some of an incident's connections."""
+        if len(choice.note) > LONGEST_NOTE:
+            raise HullwatchError(f"The note has {len(choice.note):,} characters. Shorten it to {LONGEST_NOTE}.")
+        classes = {name: self.class_named(name) for name in {choice.label or case.name for case in cases}}
+        if len({NORMAL, *self.classes(), *classes.values()}) > MAX_CLASSES:
+            raise HullwatchError(f"That would make more than {MAX_CLASSES} classes. Choose or merge existing ones.")
+        step, distinct = new_batch(), {case.id: case for case in cases}.values()
+        ids = (f"{step}-{number}" if len(distinct) > 1 else step for number in count(1))
+        return [
+            self._proposal(case, choice, classes[choice.label or case.name], id_, step, only)
+            for case, id_ in zip(distinct, ids, strict=False)
+        ]
+
+    def decide(self, proposals: Sequence[Proposal]) -> list[Decision]:
+        """All or none. Each replaces what stood on its subject, until it is undone."""
+        with self.exclusively():
+            for proposal in proposals:
+                self._require_unchanged(proposal.case)
+            decisions = [proposal.decision for proposal in proposals]
+            before = self.state.decisions.standing([decision.subject for decision in decisions])
+            labels = [label for each in proposals for label in self._labels(each.decision, each.ids)]
+            found = [proposal.connections for proposal in proposals if proposal.ids and proposal.connections]
+            deliver(self.pipeline, self.state, self.brokers, [*self._withdrawals([*before.values()]), *labels], found)
+            with self.state.db.transaction():
+                for proposal in proposals:
+                    self.state.decisions.add(proposal.decision, proposal.ids)
+            self._mark_incidents([*before.values()], decisions)
+        return decisions
+
+    def undo(self, ids: Sequence[str]) -> list[Decision]:
+        """Take decisions back. What they had replaced stands again."""
+        store = self.state.decisions
+        with self.exclusively():
+            decisions = list(map(self._undoable, ids))
+            subjects = [decision.subject for decision in decisions]
+            before, after = store.standing(subjects).values(), store.standing(subjects, without=ids).values()
+            gone, back = [each for each in before if each not in after], [each for each in after if each not in before]
+            labels = [label for each in back for label in self._labels(each, store.connections(each.id))]
+            deliver(self.pipeline, self.state, self.brokers, [*self._withdrawals(gone), *labels])
+            store.mark_undone(ids, self.author, time.time())
+            self._mark_incidents(gone, back)
+        return [decision for id_ in ids if (decision := store.get(id_))]
+
+    def remove_rule(self, id_: str) -> Dismissal:
+        """Undoes the decision that made it, so its labels go too."""
+        if (rule := next((rule for rule in self.state.incidents.dismissals() if rule.id == id_), None)) is None:
+            raise NotFoundError(f"There is no rule {id_}. It may have been removed already.")
+        if self.state.decisions.get(id_):
+            self.undo([id_])
+        else:
+            self.state.incidents.change_dismissals(removed=[id_])
+        return rule
+
+    def discard(self, batch: str) -> int:
+        """Withdraw a batch of labels, with the decision that gave it. Returns the number of labels."""
+        if (decision := self.state.decisions.get(batch)) and decision.undone is None:
+            return self.undo([batch])[0].labelled
+        if not (ids := self.state.labels.ids_in(batch)):
+            raise NotFoundError(f"There is no batch {batch}. `hullwatch labels list` shows them.")
+        deliver(self.pipeline, self.state, self.brokers, [Label(id_, None, batch=batch) for id_ in ids])
+        return len(ids)
+
+    @contextmanager
+    def exclusively(self) -> Iterator[None]:
+        """A lock of its own, since a database transaction would hold up the daemon while Kafka is slow."""
+        with (self.state.path / "decisions.lock").open("a") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            yield
+
+    def _proposal(
+        self, case: Case, choice: Choice, label: str, id_: str, step: str, found: ScoredBatch | None
+    ) -> Proposal:
+        rule, ids, stored = None, [case.id], len(found) if found else 1
+        if case.is_incident:
+            if found is None:
+                found, stored = select(self.state, Selection(incident=case.id, until=case.end))
+            ids = list(dict.fromkeys(found.batch.ids.tolist())) if found else []
+            if label == NORMAL and choice.scope:
+                rule = self.rule(case, choice.scope, id_, choice.until, choice.note)
+                if choice.until is not None:
+                    if choice.until < case.end:
+                        raise HullwatchError(f"Incident {case.id} went on after that end date. Give a later one.")
+                    ids = []  # What the model learns would outlast the end date.
+        decision = Decision(
+            id=id_,
+            step=step,
+            subject=case.id,
+            is_incident=case.is_incident,
+            summary=case.summary,
+            label=label,
+            labelled=len(ids),
+            rule=rule,
+            note=choice.note,
+            author=self.author,
+            time=time.time(),
+        )
+        return Proposal(case, decision, ids, found, stored)
+
+    def _findings(self, case: Case) -> list[Finding]:
+        return [finding for finding in self.state.incidents.findings(case.id) if finding.opened <= case.end]
+
+    def _standing(self, subject: str, incident: Incident | None) -> tuple[str, str, str]:
+        decision = self.state.decisions.standing([subject]).get(subject)
+        return decision.id if decision else "", *((incident.dismissed_by, incident.kind) if incident else ("", ""))
+
+    def _require_unchanged(self, case: Case) -> None:
+        now = self._standing(case.id, self.incident(case.id) if case.is_incident else None)
+        if now != case.standing:
+            decision = self.state.decisions.get(now[0] or now[1]) if now[:2] != case.standing[:2] else None
+            change = f"was {decision_words(decision)}" if decision else "has changed"
+            raise HullwatchError(f"{case.id} {change} in the meantime. Nothing was decided; look at it again.")
+
+    def _undoable(self, id_: str) -> Decision:
+        if (decision := self.state.decisions.get(id_)) is None:
+            raise NotFoundError(f"There is no decision {id_}. `hullwatch decisions` lists them.")
+        if decision.undone is not None:
+            raise HullwatchError(f"The decision {id_} was already undone by {decision.undone_by}.")
+        return decision
+
+    def _labels(self, decision: Decision, ids: Sequence[str]) -> list[Label]:
+        return [Label(id_, decision.label, source=self.source, batch=decision.id) for id_ in ids]
+
+    def _withdrawals(self, decisions: Sequence[Decision]) -> list[Label]:
+        connections = self.state.decisions.connections
+        return [Label(id_, None, batch=each.id) for each in decisions for id_ in connections(each.id)]
+
+    def _mark_incidents(self, gone: Sequence[Decision], standing: Sequence[Decision]) -> None:
+        incidents = self.state.incidents
+        incidents.change_dismissals([each.rule for each in standing if each.rule], [each.id for each in gone])
+        # A dismissal with an end date rests on its rule alone, so that the incident can come back.
+        labels = {each.subject: "" for each in gone}
+        labels |= {each.subject: "" if each.rule and each.rule.until else each.label for each in standing}
+        with self.state.recent_db.transaction():
+            for subject, label in labels.items():
+                incidents.set_decision(subject, label)

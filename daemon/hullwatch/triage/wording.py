@@ -1,0 +1,136 @@
+"""Incidents, rules and decisions in an analyst's words, and the times that an analyst types."""
+
+import re
+import time
+from collections.abc import Collection
+from datetime import UTC, date, datetime, timedelta
+from typing import TYPE_CHECKING
+
+from hullwatch.config.pipeline import NORMAL, UNKNOWN
+from hullwatch.errors import HullwatchError
+from hullwatch.text import byte_size, counted, duration
+
+if TYPE_CHECKING:
+    from hullwatch.incidents.dismissal import Dismissal
+    from hullwatch.incidents.incident import Incident
+    from hullwatch.output.verdict_documents import Document
+    from hullwatch.store.decisions import Decision
+
+LAST_TIME = 253_402_300_799
+UNITS = {"m": 60, "h": 3600, "d": 86_400, "w": 7 * 86_400}
+MOST_NAMED = 3
+
+
+def moment(seconds: float, form: str = "%Y-%m-%d %H:%M") -> str:
+    return datetime.fromtimestamp(min(max(seconds, 0), LAST_TIME), UTC).strftime(form)
+
+
+def ago(seconds: float) -> str:
+    if (age := time.time() - seconds) < -3600 or age > 90 * 86_400:
+        return f"on {moment(seconds, '%Y-%m-%d')}"
+    return "just now" if age < 10 else f"{duration(age, short=True)} ago"
+
+
+def parse_time(text: str, *, ahead: bool = False, end_of_day: bool = False) -> float:
+    """ISO 8601, in UTC unless it has an offset; or a span before now, or with `ahead` after it.
+
+    >>> parse_time("1970-01-02"), parse_time("1970-01-02", end_of_day=True), parse_time("1970-01-01T02:00+01:00")
+    (86400.0, 172800.0, 3600.0)
+    """
+    if span := re.fullmatch(r"(\d{1,5}) ?([mhdw])", text := text.strip()):
+        return time.time() + (1 if ahead else -1) * int(span[1]) * UNITS[span[2]]
+    try:
+        given = datetime.fromisoformat(text)
+        if end_of_day and len(text) <= len(date.max.isoformat()):
+            given += timedelta(days=1)
+        return given.replace(tzinfo=given.tzinfo or UTC).timestamp()
+    except (ValueError, OverflowError):
+        raise HullwatchError(f"{text!r} is not a time. Write 2026-03-01, 2026-03-01T09:00, 6h or 7d.") from None
+
+
+def endpoint(host: str, port: int | None) -> str:
+    """
+    >>> endpoint("10.0.0.7", 22), endpoint("2001:db8::1", 53), endpoint("", 443), endpoint("a.example", None)
+    ('10.0.0.7:22', '[2001:db8::1]:53', 'port 443', 'a.example')
+    """
+    if port is None:
+        return host
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}" if host else f"port {port}"
+
+
+def ends(incident: "Incident") -> tuple[str, str]:
+    """Who, and to whom. Both are empty for records without addresses."""
+    if not incident.related:
+        return "", ""
+    if host := incident.domain or incident.destination:
+        return incident.source or "several hosts", endpoint(host, incident.port)
+    return incident.source or "several hosts", "several hosts" + f", port {incident.port}" * (incident.port is not None)
+
+
+def home_host(incident: "Incident") -> str:
+    return incident.destination if incident.direction == "inbound" else incident.source or incident.destination
+
+
+def facts(incident: "Incident") -> dict[str, str]:
+    """Who, to whom, since when and how much."""
+    (source, destination), users = ends(incident), incident.users
+    size = f"{byte_size(incident.sent)} sent, {byte_size(incident.received)} received"
+    address = f" at {incident.destination}" if incident.domain and incident.destination else ""
+    found = {
+        "From": source,
+        "To": destination and ", ".join(filter(None, (destination + address, incident.transport, incident.direction))),
+        "Used by": "" if users is None else "no other host" if users == 1 else counted(users - 1, "other host"),
+        "Site": incident.site,
+        "Since": f"{moment(incident.start)} UTC",
+        "Last seen": f"{moment(incident.end)} UTC",
+        "Lasted": duration(incident.end - incident.start),
+        "Raised": "" if incident.raised is None else f"{duration(incident.raised - incident.start)} after it began",
+        "Holds": counted(incident.connections, "connection"),
+        "Data": size if incident.sent or incident.received else "",
+        "Known as": "" if incident.class_ == UNKNOWN else incident.class_,
+    }
+    return {name: value for name, value in found.items() if value}
+
+
+def verdict_ends(verdict: "Document") -> tuple[str, str]:
+    source, destination = (verdict.get(side, {}) for side in ("source", "destination"))
+    hosts = [side.get("ip") or side.get("address", "") for side in (source, destination)]
+    return hosts[0], endpoint(hosts[1], destination.get("port"))
+
+
+def verdict_summary(verdict: "Document") -> str:
+    source, destination = verdict_ends(verdict)
+    return f"A connection from {source} to {destination}." if source else f"The record {verdict['event']['id']}."
+
+
+def standing_words(incident: "Incident") -> str:
+    if incident.decision not in ("", NORMAL):
+        return f"confirmed as {incident.decision}"
+    return "dismissed" if incident.decision or incident.dismissed_by else ""
+
+
+def action_words(decision: "Decision") -> str:
+    return "dismissed" if decision.label == NORMAL else f"confirmed as {decision.label}"
+
+
+def decision_words(decision: "Decision") -> str:
+    return f"{action_words(decision)}{f' by {decision.author}' * bool(decision.author)} at {moment(decision.time)} UTC"
+
+
+def rule_words(rule: "Dismissal") -> str:
+    kinds = " or ".join(sorted(rule.kinds)).replace("_", " ").capitalize()
+    if rule.only:
+        return f"Incident {rule.only} alone" + _until(rule)
+    source = rule.source or ("any outside address" if rule.direction == "inbound" else "any host")
+    ports = f" on port {_some(rule.ports)}" if rule.ports else ""
+    site = f" at {rule.site}" if rule.site else ""
+    return f"{kinds} traffic from {source} to {_some(rule.destinations) or 'anywhere'}{ports}{site}{_until(rule)}"
+
+
+def _until(rule: "Dismissal") -> str:
+    return "" if rule.until is None else f", until {moment(rule.until)} UTC"
+
+
+def _some(values: Collection[str] | Collection[int]) -> str:
+    more = f" and {len(values) - MOST_NAMED:,} more" if len(values) > MOST_NAMED else ""
+    return ", ".join(map(str, sorted(values)[:MOST_NAMED])) + more
