@@ -1,6 +1,7 @@
 """The decoders under arbitrary input."""
 
 import json
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -9,12 +10,13 @@ from hypothesis import strategies as st
 
 from hullwatch.data.batch import Batch
 from hullwatch.errors import HullwatchError
+from hullwatch.formats import json_records
 from hullwatch.formats.decoders import decoder_for
 from hullwatch.formats.file_reader import read_files
 from hullwatch.formats.label_files import read_labels
 from hullwatch.formats.messages import record_from
 from hullwatch.formats.tables.draft import draft_pipeline
-from tests.formats.samples import CONN, TOY, ZEEK, assert_same, line, tsv, zeek_header
+from tests.formats.samples import CONN, TOY, ZEEK, assert_same, decode, line, tsv, zeek_header
 from tests.formats.test_messages import WIRE
 from tests.formats.test_suricata import FLOW, alert, mapping
 from tests.formats.test_tables import ARFF, CLEAN
@@ -150,3 +152,16 @@ def test_any_file_or_labels_record_is_read_or_refused_in_one_line(tmp_path_facto
         except HullwatchError as error:
             refusal = str(error)
         assert "\n" not in refusal
+
+
+@pytest.mark.parametrize("format", STREAMS)
+@given(data=st.data())
+def test_arrow_reads_just_what_is_read_one_by_one(format, data):
+    pipeline, record, _ = STREAMS[format]
+    wrap = data.draw(st.sampled_from([dict, lambda inner: {"a": inner}, lambda inner: {"a": json.dumps(inner)}]))
+    values = [line(wrap(each)) for each in (record, *data.draw(st.lists(altered(record), max_size=6)), record)]
+    slow = decode(pipeline, values)
+    with mock.patch.object(json_records, "FEW", 1):
+        fast = decode(pipeline, values)
+    assert_same(fast.batch, slow.batch)
+    assert (fast.rejects, fast.others, fast.notes) == (slow.rejects, slow.others, slow.notes)

@@ -137,3 +137,51 @@ def test_each_site_has_windows_of_its_own():
     batch = Batch.concatenate([decoders[site].decode([line(CONN)], [None]).batch for site in (0, 0, 1)])
     assert [features(ZEEK, batch, row)["repeats"] for row in range(3)] == [1, 2, 1]
     assert batch.flows.site.tolist() == ["oslo", "oslo", "lima"]
+
+
+@pytest.mark.parametrize("unit", [10**3, 10**6, 10**9])
+def test_epoch_time_may_be_in_any_unit(unit):
+    assert decode(ZEEK, [line(CONN | {"ts": 1700000000250 * unit // 1000})]).batch.flows.start.tolist() == [CONN["ts"]]
+
+
+def test_icmp_over_ipv6_has_its_own_name_in_a_verdict_and_a_zone_is_dropped():
+    batch = decode(
+        ZEEK, [line(CONN | {"proto": "icmp", "id.orig_h": host}) for host in ("fe80::1%eth0", "10.0.0.1")]
+    ).batch
+    assert (batch.flows.transport.tolist(), batch.flows.source_ip.tolist()[0]) == (["ipv6-icmp", "icmp"], "fe80::1")
+    assert features(ZEEK, batch)["proto"] == "icmp"
+
+
+@pytest.mark.parametrize("lines", [False, True])
+@pytest.mark.parametrize("conn_header", [False, True])
+def test_interleaved_logs_of_one_width_are_told_apart_by_their_cells(lines, conn_header):
+    conn = CONN | {"ip_proto": 6}
+    x509 = {"ts": 1.0, "fingerprint": "ab12"} | {f"certificate.{n}": "3" for n in range(20)}
+    rdp = dict(list(conn.items())[:6]) | {f"rdp_{n}": "T" for n in range(16)}
+    headers = [*zeek_header(conn) * conn_header, b"#path\tx509", *zeek_header(x509), b"#path\trdp", *zeek_header(rdp)]
+    rows = [tsv(record, record) for record in (x509, conn, rdp, conn | {"uid": "C2"})] * 20
+    first = decoder_for(ZEEK, "", lines=lines).decode([*headers, *rows], [None] * (len(headers) + 80))
+    after_restart = decode(ZEEK, [first.headers.encode(), *rows])
+    for decoded in (first, after_restart):
+        assert (decoded.batch.ids.tolist(), decoded.passed_over, decoded.rejects) == (["C1", "C2"] * 20, 40, ())
+
+
+def test_a_report_on_an_open_connection_does_not_take_the_id_of_its_final_record():
+    report = CONN | {"duration": 600}
+    batch = decode(ZEEK, [line(report | {"_path": "conn_long"}), line({"open_conn": report}), line(CONN)]).batch
+    assert batch.ids.tolist() == ["C1-open-600", "C1-open-600", "C1"]
+    np.testing.assert_equal(batch.flows.ongoing, [1, 1, np.nan])
+
+
+@pytest.mark.parametrize("syntax", ["TSV", "JSON"])
+def test_absent_columns_are_marked_and_named_once(syntax):
+    cut = dict(list(CONN.items())[:12]) | {"local_orig": True, "local_resp": False}
+    decoder, header = decoder_for(ZEEK, ""), zeek_header(cut) * (syntax == "TSV")
+    first, second = (decoder.decode([*header, tsv(cut, cut) if header else line(cut)], [None] * 4) for _ in range(2))
+    assert ("history, orig_pkts, orig_ip_bytes" in first.notes[0], second.notes) == (True, ())
+    absent = {
+        name for name, is_absent in zip(features(ZEEK, first.batch), first.batch.absent[0], strict=True) if is_absent
+    }
+    assert {"orig_syn", "sent_packet_size", "upload_share", "source_unanswered_rate"} < absent
+    assert absent.isdisjoint({"duration", "conn_state", "repeats"})
+    assert all(np.isnan(features(ZEEK, first.batch)[name]) for name in absent)

@@ -23,6 +23,7 @@ LATENESS = 300.0
 """A record that is up to this many seconds late still sees the connections that overtook it."""
 RING = 1 << 16
 """Slots for the remembered records: the power of two above `MEMORY`."""
+MASK = RING - 1
 BUCKET_BITS = 17
 MIX = np.uint64(0x9E3779B97F4A7C15)
 
@@ -83,14 +84,14 @@ def _add(new: Any, first: int, ring: Any, buckets: Ints, links: Ints, salt: Any,
     scratch, seen = np.empty(RECENT), np.zeros((2, 8 * RECENT, 2), np.uint64)
     for row in range(len(new)):
         number = first + row
-        ring[number % RING] = new[row]
-        this = ring[number % RING]
+        ring[number & MASK] = new[row]
+        this = ring[number & MASK]
         for kind in range(3):
             bucket = (this.keys[kind] * salt) >> np.uint64(64 - BUCKET_BITS)
-            earlier = links[kind, number % RING] = buckets[kind, bucket]
+            earlier = links[kind, number & MASK] = buckets[kind, bucket]
             buckets[kind, bucket] = number
-            while earlier > number - MEMORY and ring[earlier % RING].keys[kind] != this.keys[kind]:
-                earlier = links[kind, earlier % RING]
+            while earlier > number - MEMORY and ring[earlier & MASK].keys[kind] != this.keys[kind]:
+                earlier = links[kind, earlier & MASK]
             this.previous[kind] = earlier
         for side in (SOURCE, DESTINATION):
             _side(ring, number, side, scratch, seen, values[row, side * len(SIDE) :])
@@ -101,9 +102,9 @@ def _add(new: Any, first: int, ring: Any, buckets: Ints, links: Ints, salt: Any,
 @compiled
 def _delay(ring: Any, number: int) -> Any:
     """The sensor's clock is the second latest of the last ends, so that one wrong timestamp does not move it."""
-    this, latest, second = ring[number % RING], 0.0, 0.0
+    this, latest, second = ring[number & MASK], 0.0, 0.0
     for back in range(REPEATS):
-        end = ring[(number - back) % RING].end
+        end = ring[(number - back) & MASK].end
         if end > second:
             latest, second = max(latest, end), min(latest, end)
     return np.fmax(this.end, second) - this.start
@@ -112,12 +113,13 @@ def _delay(ring: Any, number: int) -> Any:
 @compiled
 def _side(ring: Any, number: int, side: int, ages: Floats, seen: Any, values: Floats) -> None:
     """The values of `SIDE`. The connection itself always counts."""
-    this, earlier, visit = ring[number % RING], number, np.uint64(2 * number + side)
+    this, earlier, visit = ring[number & MASK], number, np.uint64(2 * number + side)
     total = within_2s = within_60s = unanswered = refused = same_port = ports = hosts = 0
+    port, host = -2, np.uint64(0)
     for step in range(RECENT):
         if earlier <= number - MEMORY:
             break
-        other = ring[earlier % RING]
+        other = ring[earlier & MASK]
         earlier, age = other.previous[side], this.end - other.end if step else 0.0
         if -LATENESS <= age <= HORIZON:
             if step:
@@ -128,8 +130,12 @@ def _side(ring: Any, number: int, side: int, ages: Floats, seen: Any, values: Fl
             unanswered += other.unanswered
             refused += other.refused
             same_port += other.port == this.port
-            ports += _is_new(seen, 0, np.uint64(other.port + 1), visit)
-            hosts += _is_new(seen, 1, other.keys[1 - side], visit)
+            if other.port != port:
+                port = other.port
+                ports += _is_new(seen, 0, np.uint64(port + 1), visit)
+            if other.keys[1 - side] != host or not step:
+                host = other.keys[1 - side]
+                hosts += _is_new(seen, 1, host, visit)
     values[0], values[1], values[2] = within_2s, within_60s, ages[(total - 2) // 2] if total > 1 else HORIZON
     values[3], values[4], values[5] = unanswered / total, refused / total, same_port / total
     values[6], values[7] = ports, hosts
@@ -139,10 +145,10 @@ def _side(ring: Any, number: int, side: int, ages: Floats, seen: Any, values: Fl
 def _rhythm(ring: Any, number: int, scratch: Floats, values: Floats) -> None:
     """Medians, so that neither a missed beacon nor a wrong timestamp hides a steady rhythm."""
     starts, gaps, deviations = scratch[:REPEATS], scratch[REPEATS:], scratch[2 * REPEATS :]
-    this, earlier = ring[number % RING], number
+    this, earlier = ring[number & MASK], number
     total = timed = same_size = 0
     while total < REPEATS and earlier > number - MEMORY:
-        other = ring[earlier % RING]
+        other = ring[earlier & MASK]
         earlier, total, same_size = other.previous[PAIR], total + 1, same_size + (other.sent == this.sent)
         if not np.isnan(other.start):
             _insert(starts, timed, -other.start)
@@ -169,10 +175,10 @@ def _insert(ordered: Floats, count: int, value: float) -> None:
 @compiled
 def _is_new(sets: Any, which: int, key: Any, visit: Any) -> bool:
     """Add a key to a small hash set. An entry from an earlier visit counts as free."""
-    slot = np.int64((key * MIX) >> np.uint64(40)) % (8 * RECENT)
+    slot = np.int64((key * MIX) >> np.uint64(40)) & (8 * RECENT - 1)
     while sets[which, slot, 0] == visit:
         if sets[which, slot, 1] == key:
             return False
-        slot = (slot + 1) % (8 * RECENT)
+        slot = (slot + 1) & (8 * RECENT - 1)
     sets[which, slot, 0], sets[which, slot, 1] = visit, key
     return True

@@ -8,7 +8,6 @@ import dataclasses
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import lru_cache, partial
 from typing import Any
 
 import msgspec
@@ -20,9 +19,10 @@ from hullwatch.formats.tables.table import Table
 
 OBJECT_START = r'\{\s*"'
 """Whatever stands before it in a line is a prefix, such as syslog's."""
-ZEEK_LINE = re.compile(r"(?:[^\t]*+\t){5}|(?:^|.*? )#(?:separator|set_separator|\w+_field|path|open|close)\s")
-CACHED_NAMES = 8192
-"""The most characters in a record's names for which their meaning is remembered."""
+MIN_TABS = 5
+ZEEK_LINE = re.compile(
+    rf"(?:[^\t]*+\t){{{MIN_TABS}}}|(?:^|.*? )#(?:separator|set_separator|\w+_field|path|open|close)\s"
+)
 UNREADABLE = (msgspec.MsgspecError, UnicodeDecodeError, RecursionError)
 """All that msgspec raises on bad bytes."""
 
@@ -43,7 +43,6 @@ class Reading:
 class Envelopes:
     def __init__(self, format: Table) -> None:
         self._format, self._path = format, format.pipeline.records.envelope
-        self._cached = lru_cache(maxsize=512)(partial(find_logs, format.logs))
 
     def open(self, flat: dict[str, Any]) -> Reading | str:
         """The object's record, or else the kind of record that it is instead."""
@@ -59,7 +58,7 @@ class Envelopes:
         if (kind := self._format.other_kind(flat)) and not any(b"\t" in each.lines[0] for each in readings):
             return kind
         if readings:
-            return readings[0]
+            return max(readings, key=lambda reading: sum(map(len, reading.lines)))
         for field, places in locate(self._format.log.required, names := list(flat)).items():
             field.read(flat[names[places[0]]])
         raise lacking(self._format.log.missing(names) or list(self._format.log.marks[:1]), "The record")
@@ -67,7 +66,7 @@ class Envelopes:
     def _readings(self, flat: dict[str, Any], depth: int) -> Iterator[Reading]:
         # An object is no field's value: `service` in Elastic's documents is the shipper's own.
         names = tuple([name for name, value in flat.items() if type(value) is not dict])
-        matches = self._cached(names) if sum(map(len, names)) <= CACHED_NAMES else find_logs(self._format.logs, names)
+        matches = find_logs(self._format.logs, names)
         for match in matches:
             if reading := _reading(match, names, flat):
                 yield reading
@@ -79,7 +78,9 @@ class Envelopes:
                 yield from self._in_string(name, value, depth)
             elif type(value) is list and value and type(value[0]) is dict:
                 inner = flatten(value[0])
-                if any(self._readings(inner, depth + 1)) or (not matches and self._format.other_kind(inner)):
+                if any(each.log or b"\t" in each.lines[0] for each in self._readings(inner, depth + 1)) or (
+                    not matches and self._format.other_kind(inner)
+                ):
                     yield Reading(name, lines=tuple(map(msgspec.json.encode, value)), in_list=True)
 
     def _in_string(self, name: str, text: str, depth: int) -> Iterator[Reading]:
@@ -91,7 +92,7 @@ class Envelopes:
                 return
             lines = (line.replace(b"\n", b" ").replace(b"\r", b" "),)
             found = [replace(each, path=name, lines=lines, in_list=False) for each in self._readings(inner, depth + 1)]
-            yield from found or ([Reading(name, lines=lines)] if self._format.other_kind(inner) else [])
+            yield from found or [Reading(name, lines=lines)]
         elif self._format.delimited_messages and ZEEK_LINE.match(text):
             yield Reading(name, lines=tuple(text.encode().splitlines()))
 

@@ -28,12 +28,15 @@ LEAD = 600.0
 FAR = 7 * 86400.0
 """A time this far beyond the median of its block is taken to be wrong."""
 MAX_OPEN = 32
+KEPT_LINES = 200_000
 
 
 @dataclass(frozen=True)
 class Surveyed:
     file: LogFile
     first_time: float = np.inf
+    whole: Parsed | None = None
+    """A small file is parsed only once."""
 
 
 @dataclass
@@ -59,7 +62,7 @@ def in_order(format: Table, files: Sequence[LogFile]) -> Iterator[tuple[str, Par
         yield next(iter(survey.others)), Parsed(np.zeros(0, int), notes=[note])
     names, latest = Merge(format, survey.names), LatestReports(format)
     for each in survey.ongoing:
-        yield from ((each.file.name, latest.keep(parsed)) for parsed in FileParser(format, each.file).blocks())
+        yield from ((each.file.name, latest.keep(parsed)) for parsed in _blocks(format, each))
     for are_found, group in groupby(survey.connections, lambda each: each.file.is_found):
         for merged in [list(group)] if are_found else ([each] for each in group):
             for name, parsed, clock in Merge(format, merged).until(np.inf):
@@ -73,8 +76,8 @@ def in_order(format: Table, files: Sequence[LogFile]) -> Iterator[tuple[str, Par
 class Cursor:
     """One file's blocks, to be taken up to a time."""
 
-    def __init__(self, format: Table, file: LogFile) -> None:
-        self.name, self._format, self._blocks = file.name, format, _blocks(format, file)
+    def __init__(self, format: Table, surveyed: Surveyed) -> None:
+        self.name, self._format, self._blocks = surveyed.file.name, format, _blocks(format, surveyed)
         self.block: Parsed | None = None
         self._clock: Floats = np.array([-np.inf])
         self._first = 0
@@ -123,7 +126,7 @@ class Merge:
                 limit = min([next_file, *(each.time for each in self._open[1:2])]) + OVERLAP
                 yield cursor.name, *cursor.take(max(min(limit, time), cursor.time))
             elif self._waiting and len(self._open) < MAX_OPEN and next_file <= time:
-                self._open.append(Cursor(self._format, self._waiting.popleft().file))
+                self._open.append(Cursor(self._format, self._waiting.popleft()))
             else:
                 return
 
@@ -164,18 +167,20 @@ class LatestReports:
 
 
 def _survey(format: Table, files: Sequence[LogFile]) -> Survey:
-    survey, unreadable = Survey(), []
+    survey, unreadable, room = Survey(), [], KEPT_LINES
     for file in files:
         if file.is_pipe:
             survey.connections.append(Surveyed(file))
             continue
         try:
-            sample = FileParser(format, file).sample()
+            sample, is_whole = FileParser(format, file).sample()
         except HullwatchError as error:
             unreadable.append((file, str(error).removeprefix(file.name).lstrip(":, ").partition(". ")[0].rstrip(".")))
             continue
         times = _times(format, sample)
-        surveyed = Surveyed(file, float(min(times[np.isfinite(times)], default=-np.inf)))
+        room -= len(sample.places) + 100 if is_whole else 0
+        first_time = float(known.min()) if len(known := times[np.isfinite(times)]) else -np.inf
+        surveyed = Surveyed(file, first_time, sample if is_whole and room > 0 else None)
         kinds = {log.name for log in sample.parts} or set(sample.others)
         if rows := sample.rows(format.log):
             (survey.ongoing if format.are_ongoing(rows).all() else survey.connections).append(surveyed)
@@ -216,10 +221,11 @@ def _with_names(format: Table, name: str, parsed: Parsed, clock: Floats, names: 
     yield name, parsed
 
 
-def _blocks(format: Table, file: LogFile) -> Iterator[Parsed]:
+def _blocks(format: Table, surveyed: Surveyed) -> Iterator[Parsed]:
     """A file in a folder that cannot be read costs only itself."""
+    file = surveyed.file
     try:
-        yield from FileParser(format, file).blocks()
+        yield from [surveyed.whole] if surveyed.whole else FileParser(format, file).blocks()
     except HullwatchError as error:
         if not file.is_found:
             raise

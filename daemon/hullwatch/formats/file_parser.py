@@ -24,7 +24,7 @@ from hullwatch.formats.tables.table import Table
 
 BLOCK_CHUNKS = 4
 PARQUET_ROWS = 1 << 15
-SAMPLE = 1 << 16
+SAMPLE = 1 << 18
 """Characters from a file's start that show what it holds."""
 
 
@@ -32,11 +32,13 @@ class FileParser:
     def __init__(self, format: Table, file: LogFile) -> None:
         self._format, self._file = format, file
         self.lines = LineParser(format, in_file=True)
+        self._is_at_end = False
         self.is_parquet = not file.is_pipe and is_parquet(file)
 
-    def sample(self) -> Parsed:
-        """The first records only."""
-        return next(self.blocks(SAMPLE, 1), Parsed(np.zeros(0, int)))
+    def sample(self) -> tuple[Parsed, bool]:
+        """The first records only, and whether they are all."""
+        first = next(self.blocks(SAMPLE, 1), Parsed(np.zeros(0, int)))
+        return first, self._is_at_end
 
     def blocks(self, size: int = 0, count: int = BLOCK_CHUNKS) -> Iterator[Parsed]:
         """A file that starts with nothing but rejects is for another pipeline, and is refused whole."""
@@ -56,8 +58,9 @@ class FileParser:
         try:
             for chunk in chunks(self._file, size):
                 block.append(chunk)
+                self._is_at_end = chunk.is_last
                 last = int(chunk.lines.places[-1]) if chunk.lines else last
-                if len(block) == count:
+                if len(block) == count or self._file.is_pipe:
                     yield self._parse(block)
                     block = []
         except Damaged as error:

@@ -1,8 +1,10 @@
 """Files, folders and archives in, batches out, through the same decoder as a stream."""
 
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from itertools import groupby
+from pathlib import Path
 
 import numpy as np
 
@@ -29,7 +31,11 @@ def read_files(
     Without `windows`, flow formats give only ids, labels and flows. That is all that is needed where no model scores.
     """
     decoder, name = Decoder(format_for(pipeline, features=windows), site=site, lines=True), ""
-    for name, parsed in parse_files(decoder.format, paths):
+    blocks = parse_files(decoder.format, paths)
+    # A thread that waits on a pipe could not be stopped.
+    for name, parsed in (
+        _read_ahead(blocks) if all(Path(path).is_file() or Path(path).is_dir() for path in paths) else blocks
+    ):
         yield name, decoder.finish(parsed)
     if len((held := decoder.flush()).batch):
         yield name, held
@@ -53,7 +59,7 @@ def describe(pipeline: Pipeline, path: str) -> str:
     parser = FileParser(format := format_for(pipeline), files[0])
     if parser.is_parquet:
         return "a Parquet table"
-    if not len(parser.sample().places):
+    if not len(parser.sample()[0].places):
         return "an empty file"
     if (layout := parser.lines.text.headers.layout) is None:
         return "JSON"
@@ -65,6 +71,15 @@ def describe(pipeline: Pipeline, path: str) -> str:
         absent = [format.id] * (logs[0].log is format.log and format.log.by_name[format.id] not in logs[0].places)
         notes += [f"{what}: {', '.join(names)}" for what, names in (("not read", unread), ("absent", absent)) if names]
     return "; ".join(notes)
+
+
+def _read_ahead(blocks: Iterator[tuple[str, Parsed]]) -> Iterator[tuple[str, Parsed]]:
+    """Parse the next block while this one is used. Arrow and the decompressors leave the interpreter free."""
+    with ThreadPoolExecutor(1, "read-ahead") as thread:
+        coming = thread.submit(next, blocks, None)
+        while block := coming.result():
+            coming = thread.submit(next, blocks, None)
+            yield block
 
 
 def _is_dump(pipeline: Pipeline, path: str) -> bool:

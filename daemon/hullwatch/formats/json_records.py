@@ -12,9 +12,9 @@ from pyarrow import compute
 from pyarrow.json import ParseOptions, ReadOptions, read_json
 
 from hullwatch.data.arrays import Bools, Ints
-from hullwatch.formats.arrow_arrays import POOL, Array, is_set, take, to_mask, to_numpy, whole
+from hullwatch.formats.arrow_arrays import POOL, Array, is_set, take, to_numpy, whole
 from hullwatch.formats.cells import Cells
-from hullwatch.formats.envelopes import Envelopes, Reading, flatten, parse
+from hullwatch.formats.envelopes import MIN_TABS, Envelopes, Reading, flatten, parse
 from hullwatch.formats.fields import Fault, Field
 from hullwatch.formats.limits import MAX_TEXT
 from hullwatch.formats.lines import Lines
@@ -118,12 +118,18 @@ class JsonRecords:
         for rows, table in _tables(lines, objects, shape.schema):
             arrays = {field: _first_set(table, keys) for field, keys in shape.keys.items()}
             fits = _fits(shape.log, arrays)
-            if shape.log is None:
-                fits &= to_mask(compute.match_substring_regex(arrays[LINE], r"^[^\n\r]*(\}|\t[^\n\r]*)\r?\n?$"))
+            if not fits.any():
+                continue
             if not fits.all():
                 rows, arrays = rows[fits], {field: take(cells, np.flatnonzero(fits)) for field, cells in arrays.items()}
             if shape.log is None:
-                inner.append(Lines.of_strings(arrays[LINE], lines.places[rows]))
+                held = Lines.of_strings(arrays[LINE], lines.places[rows])
+                is_record = held.last_bytes == ord("}")
+                if not is_record.all() and self._format.delimited_messages:
+                    is_record |= held.count("\t") >= MIN_TABS
+                is_record &= held.count("\n") == 1
+                inner.append(held.take(is_record))
+                rows = rows[is_record]
             else:
                 cells = Cells(len(rows))
                 read = Rows(cells.columns(shape.log, {f: [array] for f, array in arrays.items()}), lines.places[rows])
@@ -147,6 +153,7 @@ def _shape(log: Log | None, record: dict[str, Any], names: dict[Field, str], pat
     """None for a record with unusual spellings, because those of the fields that it lacks cannot be guessed."""
     keys: dict[Field, list[Keys]] = {}
     tree: dict[str, Any] = {}
+    objects: list[Keys] = []
     start, _ = _walk(record, path) if path else ((), None)
     for field in log.fields if log else (LINE,):
         spellings = [start + each for name in (field.name, *field.aliases) for each in _spellings(name)]
@@ -159,10 +166,14 @@ def _shape(log: Log | None, record: dict[str, Any], names: dict[Field, str], pat
             keys[field] = [found]
         else:
             keys[field], value = [each for each in dict.fromkeys(spellings) if _is_free(record, each)], None
+            # An object that has the field's name must stay one, or Arrow would overlook a value in its place.
+            objects += [each for each in spellings if type(_walk(record, ".".join(each))[1]) is dict]
         keys[field] = [each for each in keys[field] if _plant(tree, each, _arrow_type(field, value))]
         if field in names and not keys[field]:
             return None
-    return Shape(log, path, {field: found for field, found in keys.items() if found}, pa.schema(_struct(tree)))
+    for each in objects:
+        _plant(tree, each, {})
+    return Shape(log, path, {field: found for field, found in keys.items() if found}, pa.schema(_struct(tree, record)))
 
 
 def _spellings(name: str) -> list[Keys]:
@@ -194,8 +205,12 @@ def _plant(tree: dict[str, Any], keys: Keys, kind: Any) -> bool:
     return bool(tree.setdefault(keys[-1], kind) == kind)
 
 
-def _struct(tree: dict[str, Any]) -> Any:
-    return pa.struct([(key, _struct(kind) if type(kind) is dict else kind) for key, kind in tree.items()])
+def _struct(tree: dict[str, Any], record: dict[str, Any]) -> Any:
+    """Arrow is quickest when the fields are listed in the order in which they come."""
+    keys = [key for key in {**record, **tree} if key in tree]
+    return pa.struct(
+        [(key, _struct(tree[key], record.get(key, {})) if type(tree[key]) is dict else tree[key]) for key in keys]
+    )
 
 
 def _arrow_type(field: Field, value: Any) -> Any:

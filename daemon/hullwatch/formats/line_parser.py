@@ -72,7 +72,7 @@ class LineParser:
         if not prefixed.any() or (self._in_file and self.text.headers.layout and not self.holds_json):
             return lines
         # A comma or a quote before it makes the object a cell of a table, or the end of a broken record.
-        prefixed &= lines.match(r'^(?:[^{",;|]|\[[^\]]*\]|%\{[\w.\[\]]*\}|[,;|] )*' + OBJECT_START)
+        prefixed &= lines.match(r'^(?:[^{",;|]|\[[^\]]*\]|\{[^{}"]*\}|[,;|] )*' + OBJECT_START)
         return lines.after(np.where(prefixed, lines.find(OBJECT_START), 0))
 
     def _without_row_prefixes(self, lines: Lines) -> Lines:

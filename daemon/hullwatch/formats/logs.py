@@ -2,11 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 from hullwatch.formats.fields import Field, locate, plain
 
+CACHED_NAMES = 8192
+"""The most characters in a record's names for which their meaning is remembered."""
 MAX_PATHS = 16
 """The most places in one record where a log is looked for."""
 
@@ -53,13 +55,17 @@ class Match:
     places: dict[Field, list[int]]
 
 
-def find_logs(logs: Sequence[Log], names: Sequence[str]) -> list[Match]:
+def find_logs(logs: Sequence[Log], names: Sequence[str]) -> Sequence[Match]:
     """Every log whose fields are among the dotted names, at the top or under some path.
 
     >>> log = Log("pairs", (Field("a.b", "text", required=True), Field("c", "text", required=True)))
     >>> [match.path for match in find_logs([log], ["host", "hit._source.a.b", "hit._source.c", "x.a_b"])]
     ['hit._source']
     """
+    return (_remembered if sum(map(len, names)) <= CACHED_NAMES else _find)(tuple(logs), tuple(names))
+
+
+def _find(logs: tuple[Log, ...], names: tuple[str, ...]) -> Sequence[Match]:
     matches = []
     for log in logs:
         first = log.required[0]
@@ -74,6 +80,9 @@ def find_logs(logs: Sequence[Log], names: Sequence[str]) -> list[Match]:
             if not log.missing(inner := under(path, names)):
                 matches.append(Match(log, path, locate(log.fields, inner)))
     return matches
+
+
+_remembered = lru_cache(maxsize=512)(_find)
 
 
 def under(path: str, names: Sequence[str]) -> Sequence[str]:

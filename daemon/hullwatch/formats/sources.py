@@ -1,5 +1,6 @@
 """The files behind a path, and their text. Libraries undo compression and open archives; nothing is written."""
 
+import gzip
 import io
 import lzma
 import os
@@ -55,6 +56,8 @@ class Chunk:
     """Placed by their numbers."""
     digest: str
     """Of the file's text up to the chunk's end."""
+    is_last: bool = False
+    """Whether nothing follows it, not even a fault. It may be unset when that is not yet known."""
 
 
 def name_of(path: str) -> str:
@@ -86,9 +89,10 @@ def open_log(path: str | Path) -> IO[bytes]:
 @contextmanager
 def unpacked(file: LogFile) -> Iterator["Unpacked"]:
     with _explained(file.name), file.open() as stored:
-        packed = Metered(stored)
-        with xopen(io.BufferedReader(packed), "rb", threads=0) as stream:
-            yield Unpacked(stream, packed)
+        buffered = io.BufferedReader(packed := Metered(stored), 1 << 16)
+        with xopen(buffered, "rb", threads=0) as stream:
+            # The faster gzip readers that xopen prefers lose their last block when a file is cut short.
+            yield Unpacked(gzip.GzipFile(fileobj=buffered) if isinstance(stream, gzip.GzipFile) else stream, packed)
 
 
 def is_parquet(file: LogFile) -> bool:
@@ -139,7 +143,7 @@ def chunks(file: LogFile, size: int = 0) -> Iterator[Chunk]:
                 ending = b"" if stream.fault or data.endswith(b"\n") else b"\n"
                 lines = Lines.split(data[: data.rfind(b"\n") + 1] if stream.fault else data + ending, first)
                 first += len(lines)
-            yield Chunk(lines, digest.hexdigest()[:16])
+            yield Chunk(lines, digest.hexdigest()[:16], len(piece) < size and not (splitter or stream.fault))
         if splitter and (rest := splitter.feed("", last=True)):
             yield Chunk(_objects(rest, first), digest.hexdigest()[:16])
     if stream.fault:

@@ -64,7 +64,7 @@ HTTP = log_of(
 class Zeek(FlowFormat):
     id = link = "uid"
     delimited_messages = r"\t|#separator|#011"
-    other_files = r"conn-summary|stderr|stdout"
+    other_files = r"conn-summary|loaded_scripts|stderr|stdout"
     name_logs = (DNS, SSL, HTTP)
     required: ClassVar[FieldTable] = {
         "id.orig_h": CLIENT,
@@ -107,8 +107,9 @@ class Zeek(FlowFormat):
 
     def other_kind(self, record: Mapping[str, Any]) -> str:
         """A record with a time and no field of the conn log's own, at the top or under some path."""
-        if isinstance(dataset := record.get("event.dataset"), str) and "conn" not in dataset:
-            return f"{dataset:.40} records"
+        for name in ("_path", "event.dataset"):
+            if isinstance(kind := record.get(name), str) and not re.search(r"(?:^|[_.])conn(?:ection)?$", kind):
+                return f"{kind:.40} records"
         for path in (name.removesuffix("ts") for name in record if name == "ts" or name.endswith(".ts")):
             names = {plain(name.removeprefix(path)) for name in record if name.startswith(path)}
             if names.isdisjoint(map(plain, ONLY_IN_CONN)) and not names <= IN_MANY_LOGS and "state" not in names:

@@ -24,12 +24,13 @@ def logs_in(format: Table, names: Sequence[str]) -> list[Match] | str:
     """The logs whose rows a table with these names may hold, or else the kind of record that it holds instead."""
     matches, path = find_logs(format.logs, names), format.pipeline.records.envelope
     matches = [match for match in matches if (match.path or ".") == path] or matches
-    if not matches and len(format.log.missing(names)) <= MOST_ABSENT * len(format.log.required):
+    most_absent = int(MOST_ABSENT * len(format.log.required))
+    if not matches and most_absent and len(format.log.missing(names)) <= most_absent:
         return [Match(format.log, "", locate(format.log.fields, names))]
     if not matches and not format.other_kind(dict.fromkeys(names)):
         raise lacking(format.log.missing(names), "The header")
-    matches.sort(key=lambda match: (format.logs.index(match.log), -len(match.places)))
-    return matches or format.other_kind(dict.fromkeys(names))
+    ranked = sorted(matches, key=lambda match: (format.logs.index(match.log), -len(match.places)))
+    return ranked or format.other_kind(dict.fromkeys(names))
 
 
 def wanted(matches: Sequence[Match]) -> list[int]:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from functools import lru_cache, partial
+from functools import lru_cache
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from hullwatch.data.arrays import Bools
 from hullwatch.formats.fields import Fault, is_number, lacking, locate
 from hullwatch.formats.limits import MAX_COLUMNS, MAX_TITLES
 from hullwatch.formats.lines import Lines
-from hullwatch.formats.logs import Match, find_logs
+from hullwatch.formats.logs import Log, Match, find_logs
 from hullwatch.formats.rows import Parsed
 from hullwatch.formats.tables.columns import logs_in
 from hullwatch.formats.tables.layouts import BLANK, NO_HEADER, Declarations, Layout, split, widest
@@ -30,8 +30,7 @@ class Headers:
     def __init__(self, format: Table, *, in_file: bool) -> None:
         self._format, self._log, self._in_file = format, format.log, in_file
         self._columns = format.pipeline.records.columns
-        self._logs_in = lru_cache(maxsize=4 * MAX_LOGS)(partial(logs_in, format))
-        self._patterns = lru_cache(maxsize=4 * MAX_LOGS)(self._patterns_of)
+        self.logs_of = lru_cache(maxsize=4 * MAX_LOGS)(self._logs_of)
         self._declarations = Declarations()
         self._by_width: dict[int, list[Layout]] = {}
         """A shipper may interleave several Zeek logs. The newest of each width comes first."""
@@ -39,8 +38,16 @@ class Headers:
         self.layout: Layout | None = None
         self.titles = 0
 
-    def logs_of(self, layout: Layout) -> list[Match] | str:
-        return self._logs_in(layout.names)
+    def _logs_of(self, layout: Layout) -> list[Match] | str:
+        """As `logs_in`, but a Zeek header may say outright that it is another log's."""
+        kind = self._format.other_kind({"_path": layout.path}) if layout.path else ""
+        try:
+            logs = logs_in(self._format, layout.names)
+        except Fault:
+            if not kind:
+                raise
+            return kind
+        return kind or logs if isinstance(logs, str) else logs
 
     def is_alone(self) -> bool:
         """Whether every row must have the current layout, whatever its width."""
@@ -49,15 +56,14 @@ class Headers:
     def has_rival(self) -> bool:
         """Whether a row as wide as the current layout could have another."""
         assert self.layout is not None
-        is_foreign = self.layout.is_zeeks and not self._is_own(self.layout) and not self._in_file
+        is_foreign = not self._in_file and self.layout.is_zeeks and not self._is_own(self.layout)
         return len(self._by_width[self.layout.width]) > 1 or is_foreign or self._summary_lines > 0
 
     def are_rows(self, lines: Lines, layout: Layout) -> Bools:
         """The lines for which `layout_of` would give this layout, unless it has a rival."""
         first = lines.first_bytes
-        if layout.is_zeeks:
-            rows = (first >= ord("0")) & (first <= ord("9"))
-        else:
+        rows = (first >= ord("0")) & (first <= ord("9"))
+        if not (layout.is_zeeks and (rows | (first == ord("#"))).all()):
             rows = ~np.isin(first, list(b"#@%")) & lines.match(HAS_NUMBER.pattern.decode())
             rows &= ~lines.match(TOTAL.pattern.decode())
         return rows if self.is_alone() else rows & (lines.count(layout.delimiter) + 1 == layout.width)
@@ -97,7 +103,7 @@ class Headers:
         if self.is_alone() and not self.has_rival():
             return self.layout
         rivals = self._by_width.get(1 + line.count(self.layout.delimiter.encode()), [])
-        if not rivals or not rivals[0].is_zeeks:
+        if not any(each.is_zeeks for each in rivals):
             return rivals[0] if rivals else self.layout if self._in_file else None
         cells = split(line.decode(errors="replace"), rivals[0].delimiter, "")
         if fitting := next((each for each in rivals if self._fits(each.names, cells)), None):
@@ -110,10 +116,8 @@ class Headers:
         patterns = self._patterns(names)
         return bool(patterns) and all(at < len(cells) and pattern.fullmatch(cells[at]) for at, pattern in patterns)
 
-    def _patterns_of(self, names: tuple[str, ...]) -> list[tuple[int, re.Pattern[str]]]:
-        match = next(iter(find_logs(self._format.logs, names)), None)
-        cells = match.log.cells if match else {}
-        return [(at, re.compile(cells[name])) for at, name in enumerate(names) if name in cells]
+    def _patterns(self, names: tuple[str, ...]) -> list[tuple[int, re.Pattern[str]]]:
+        return _cell_patterns(self._format.logs, names)
 
     def _rank(self, layout: Layout) -> int:
         try:
@@ -181,3 +185,10 @@ class Headers:
             whose = f"The line is no row of the pipeline's {len(self._columns)} columns, and as a header it"
             raise lacking(self._log.missing(cells), whose if self._columns else "The header")
         return layout
+
+
+@lru_cache(maxsize=4 * MAX_LOGS)
+def _cell_patterns(logs: tuple[Log, ...], names: tuple[str, ...]) -> list[tuple[int, re.Pattern[str]]]:
+    match = next(iter(find_logs(logs, names)), None)
+    cells = match.log.cells if match else {}
+    return [(at, re.compile(cells[name])) for at, name in enumerate(names) if name in cells]

@@ -135,11 +135,10 @@ class Table:
         """A batch of the named columns. A feature that is not among them stays unset."""
         pipeline, count = self.pipeline, len(rows)
         number_names, category_names = (pipeline.numbers, pipeline.categories) if self.sensors else ((), ())
-        numbers = np.full((count, len(number_names)), np.nan, order="F")
+        numbers = np.full((count, len(number_names)), np.nan)
         for column, name in enumerate(number_names):
             if name in features and name in self.numbers:
                 numbers[:, column] = features[name]
-        numbers = np.ascontiguousarray(numbers)
         given = [features[name] if name in self.categories else Categorical.full(count) for name in category_names]
         categories = Categorical.stack(count, given)
         if (absent := self._absent_features(rows)) is not None:

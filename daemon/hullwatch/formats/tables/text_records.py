@@ -67,7 +67,7 @@ class TextRecords:
             parsed.rejects += (fault.reject(*line) for line in lines)
             return
         if isinstance(logs, str):
-            parsed.others[f"{layout.path:.40} records" if layout.path else logs] += len(lines)
+            parsed.others[logs] += len(lines)
         else:
             read_rows(self._format, logs, layout, lines, parsed)
 
