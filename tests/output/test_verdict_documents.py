@@ -30,8 +30,32 @@ def test_an_incomplete_flow_has_no_community_id(transport, source, port):
     assert community_id(transport, *Addresses.of([source, "10.0.0.2"]).packed(), port, 80) is None
 
 
-def test_an_alert_carries_its_connection_in_ecs_fields(tmp_path):
-    hullwatch("train", "zeek", "-", "--state", tmp_path, input=hullwatch("simulate", "--count", 1000).stdout)
+@pytest.fixture(scope="module")
+def classify(tmp_path_factory):
+    state = tmp_path_factory.mktemp("state")
+    hullwatch("train", "zeek", "-", "--state", state, input=hullwatch("simulate", "--count", 1000).stdout)
+
+    def verdicts(*records):
+        done = hullwatch("classify", "zeek", "-", "--state", state, input="\n".join(map(json.dumps, records)))
+        return list(map(json.loads, done.stdout.splitlines()))
+
+    return verdicts
+
+
+def test_odd_records_give_documents_that_a_siem_takes(classify):
+    record = {"ts": 1767603700.5, "id.orig_h": "fe80::1%eth0", "id.orig_p": 135, "id.resp_h": "ff02::1"}
+    record |= {"id.resp_p": 136, "conn_state": "OTH"}
+    ping, web = classify(
+        record | {"uid": "C1", "proto": "icmp", "duration": -0.5},
+        record | {"uid": "C2", "proto": "udp", "service": "ssl,quic"},
+    )
+    assert (ping["network"]["transport"], ping["source"]["ip"]) == ("ipv6-icmp", "fe80::1")
+    assert ping["event"].get("duration", 0) >= 0
+    assert ping["message"].endswith(" connection from fe80::1 to ff02::1")
+    assert web["network"]["protocol"] == ["quic", "ssl"]
+
+
+def test_an_alert_carries_its_connection_in_ecs_fields(classify):
     record = {
         "ts": 1767603700.5,
         "uid": "Codd",
@@ -52,7 +76,8 @@ def test_an_alert_carries_its_connection_in_ecs_fields(tmp_path):
         "resp_pkts": 1,
         "resp_ip_bytes": 40,
     }
-    verdict = json.loads(hullwatch("classify", "zeek", "-", "--state", tmp_path, input=json.dumps(record)).stdout)
+    (verdict,) = classify(record)
+    assert verdict["message"] == "exfiltration connection from 128.232.110.120 to 66.35.250.204, port 80"
     event = verdict["event"]
     assert verdict["@timestamp"] == event["start"] == "2026-01-05T09:01:40.500000Z"
     assert (event["id"], event["kind"], event["end"], event["duration"]) == (

@@ -1,4 +1,6 @@
 import gzip
+import json
+import lzma
 import os
 import time
 from contextlib import closing
@@ -6,6 +8,7 @@ from contextlib import closing
 import pytest
 
 from hullwatch.errors import HullwatchError
+from hullwatch.formats.limits import MAX_LINE
 from hullwatch.store import journal
 from hullwatch.store.database import Database
 from hullwatch.transport.file import follow
@@ -16,6 +19,7 @@ from hullwatch.transport.interfaces import Age
 @pytest.fixture
 def log(tmp_path, monkeypatch):
     monkeypatch.setattr(follow, "ROTATION_SECONDS", 0)
+    monkeypatch.setattr(follow, "SEARCH_SECONDS", 0)
     (path := tmp_path / "conn.log").touch()
     return path
 
@@ -23,7 +27,7 @@ def log(tmp_path, monkeypatch):
 @pytest.fixture
 def source(tmp_path, log):
     with closing(Database(tmp_path / "db", durable=False)) as db:
-        yield lambda from_now=False: FileSource([log], db, from_now=from_now)
+        yield lambda path=log, from_now=False: FileSource([path], "zeek", db, from_now=from_now)
 
 
 def append(path, data):
@@ -32,7 +36,7 @@ def append(path, data):
 
 
 def read(source, age=Age.NEW):
-    return [line for _ in range(12) for delivery in source.poll(0) if delivery.age is age for line in delivery.values]
+    return [line for _ in range(40) for delivery in source.poll(0) if delivery.age is age for line in delivery.values]
 
 
 def test_a_half_written_line_waits_for_its_end(log, source):
@@ -99,8 +103,8 @@ def test_from_now_decides_only_what_is_written_later(log, source):
 
 
 def test_a_huge_line_is_cut_and_its_neighbours_are_whole(log, source):
-    append(log, b"one\n" + b"x" * (3 * follow.MAX_LINE_BYTES) + b"\ntwo\n")
-    assert list(map(len, read(source()))) == [3, follow.MAX_LINE_BYTES, 3]
+    append(log, b"one\n" + b"x" * (12 << 20) + b"\ntwo\n")
+    assert list(map(len, read(source()))) == [3, MAX_LINE + 1, 3]
 
 
 def test_a_compressed_file_is_refused(log, source):
@@ -130,3 +134,151 @@ def test_two_rotations_during_a_stop_skip_no_file(log, source):
         os.utime(log.rename(f"{log}.{number}"), (0, 100 - number))
     append(log, b"four\n")
     assert read(source()) == [b"two", b"three", b"four"]
+
+
+def rotate(log, name):
+    """As a rotation leaves it, after which the writer starts the log anew."""
+    target = log.parent / name
+    target.parent.mkdir(exist_ok=True)
+    if compress := {".gz": gzip.compress, ".xz": lzma.compress}.get(target.suffix):
+        target.write_bytes(compress(log.read_bytes()))
+        log.unlink()
+    else:
+        log.rename(target)
+    return target
+
+
+NAMES = {
+    "zeek": [f"conn.2027-01-01-{hour}-00-00.log" for hour in ("08", "09", "10")],
+    "older zeek": [f"conn-27-01-01_{hour}.00.00.log" for hour in ("08", "09", "10")],
+    "zeekctl": [
+        "../2026-12-31/conn.23:00:00-00:00:00.log.gz",
+        "../2027-01-01/conn.00:00:00-01:00:00.log.gz",
+        "conn.2027-01-01-01-00-00.log",
+    ],
+    "json streaming": ["conn.10.log", "conn.9.log", "conn.1.log"],
+    "logrotate": ["conn.log.3.xz", "conn.log.2.gz", "conn.log.1"],
+    "dateext": ["conn.log-20270101.gz", "conn.log-20270102.gz", "conn.log-20270103"],
+}
+
+
+@pytest.mark.parametrize("names", NAMES.values(), ids=NAMES)
+@pytest.mark.parametrize("stopped", [True, False], ids=["stopped", "frozen"])
+def test_several_rotations_are_read_in_order_whatever_their_names_and_times(tmp_path, source, names, stopped):
+    (log := tmp_path / "current" / "conn.log").parent.mkdir()
+    append(log, b"#header\nzero\n")
+    following = source(log)
+    read(following)
+    following.save(None)
+    for number, name in enumerate(names):
+        append(log, b"#header\n" * bool(number) + b"row %d\n" % number)
+        os.utime(rotated := rotate(log, name), (0, 1e9 - number))
+        for other in ("conn-summary", "conn_long", "dns"):
+            rotated.with_name(rotated.name.replace("conn", other)).write_bytes(rotated.read_bytes())
+    append(log, b"live\n")
+    found = read(source(log) if stopped else following)
+    assert found == [b"row 0", b"#header", b"row 1", b"#header", b"row 2", b"live"]
+
+
+def test_a_restart_at_every_step_of_a_rotated_backlog_reads_each_line_once(log, source, monkeypatch):
+    monkeypatch.setattr(follow, "READ_BYTES", 16)
+    source().save(None)
+    lines, found = [b"line %d" % number for number in range(20)], []
+    time.sleep(0.02)  # File times are coarser than the clock.
+    for hour in range(4):
+        append(log, b"\n".join(lines[5 * hour : 5 * hour + 5]) + b"\n")
+        rotate(log, f"conn.2027-01-01-0{hour}-00-00.log" + ".gz" * (hour % 2))
+    for _ in range(30):
+        with closing(source()) as following:
+            found += [
+                line for _ in range(3) for each in following.poll(0) if each.age is Age.NEW for line in each.values
+            ]
+            following.save(None)
+    assert found == lines
+
+
+def test_a_file_and_its_compressed_copy_are_read_once(log, source):
+    following = source()
+    append(log, b"one\n")
+    read(following)
+    following.save(None)
+    for hour, line in (("08", b"two\n"), ("09", b"three\n")):
+        append(log, line)
+        plain = rotate(log, f"conn.2027-01-01-{hour}-00-00.log")
+        plain.with_suffix(".log.gz").write_bytes(gzip.compress(plain.read_bytes()))
+    append(log, b"four\n")
+    assert read(source()) == [b"two", b"three", b"four"]
+
+
+def test_a_deleted_file_and_a_damaged_one_are_reported_and_cost_only_themselves(log, source, caplog):
+    following = source()
+    append(log, b"one\n")
+    os.utime(log, (0, 100))
+    read(following)
+    following.save(None)
+    log.unlink()
+    for number, data in ((2, gzip.compress(os.urandom(99_999).hex().encode())[:-5000]), (1, gzip.compress(b"three\n"))):
+        (path := log.with_name(f"conn.log.{number}.gz")).write_bytes(data)
+        os.utime(path, (0, 200 - number))
+    with caplog.at_level("WARNING"):
+        assert read(source()) == [b"three"]
+    assert "lines after 1 are lost" in caplog.text
+    assert "conn.log.2.gz is damaged" in caplog.text
+
+
+@pytest.mark.parametrize("hole", [b"", bytes(3 << 20)], ids=["appending", "with a hole"])
+def test_lines_that_copytruncate_took_away_unread_are_read_from_the_copy(log, source, hole):
+    following = source()
+    append(log, b"one\n")
+    read(following)
+    append(log, b"two\n")
+    log.with_name("conn.log.1").write_bytes(log.read_bytes())
+    log.write_bytes(hole + b"three\n")
+    assert read(following) == [b"two", b"three"]
+
+
+def test_an_empty_rotated_file_is_passed(log, source):
+    following = source()
+    for name, data in (("conn.log.2", b"one\n"), ("conn.log.1", b"")):
+        append(log, data)
+        rotate(log, name)
+    append(log, b"two\n")
+    assert read(following) == [b"one", b"two"]
+
+
+def test_another_sites_log_beside_it_is_no_rotation(log, source):
+    following = source()
+    append(log, b"one\n")
+    read(following)
+    append(log.with_name("conn-2.log"), b"theirs\n")
+    rotate(log, "conn.log.1")
+    append(log, b"two\n")
+    assert read(following) == [b"two"]
+
+
+def test_zeeks_folder_is_read_from_its_archive_on_with_names_ahead_of_their_connections(tmp_path, source, monkeypatch):
+    monkeypatch.setattr(follow, "READ_BYTES", 200)
+    (current := tmp_path / "logs" / "current").mkdir(parents=True)
+    expected, found = [], []
+    for hour in range(3):
+        for start in range(3600 * hour, 3600 * hour + 100, 20):
+            for name, record in (("dns", {"ts": start}), ("conn", {"ts": start, "conn_state": "SF", "proto": "tcp"})):
+                expected.append(line := json.dumps(record).encode())
+                append(current / f"{name}.log", line + b"\n")
+        for name in ("conn", "dns") if hour < 2 else ():
+            rotate(current / f"{name}.log", f"../2027-01-01/{name}.0{hour}:00:00-0{hour + 1}:00:00.log.gz")
+    for _ in range(20):
+        with closing(source(current.parent)) as following:
+            found += [
+                line for _ in range(5) for each in following.poll(0) if each.age is Age.NEW for line in each.values
+            ]
+            following.save(None)
+    assert found == expected
+
+
+def test_a_folder_without_logs_and_a_missing_file_are_refused(tmp_path, source):
+    (tmp_path / "empty").mkdir()
+    with pytest.raises(HullwatchError, match="no conn log here"):
+        source(tmp_path / "empty")
+    with pytest.raises(HullwatchError, match="no such file"):
+        source(tmp_path / "typo.log")

@@ -6,7 +6,21 @@ from typing import Annotated
 
 import typer
 
-from hullwatch.cli import classify, console, demo, evaluate, hunt, labels, models, pipelines, queue, replay, run, train
+from hullwatch.cli import (
+    backup,
+    classify,
+    console,
+    demo,
+    evaluate,
+    hunt,
+    labels,
+    models,
+    pipelines,
+    queue,
+    replay,
+    run,
+    train,
+)
 from hullwatch.cli import labelling as label
 from hullwatch.cli.terminal import start_logging
 from hullwatch.errors import HullwatchError, explained
@@ -24,6 +38,8 @@ for command in (
     label.label,
     queue.queue,
     console.console,
+    backup.backup,
+    backup.restore,
     pipelines.check,
     pipelines.init,
     demo.simulate,

@@ -21,7 +21,6 @@ from hullwatch.cli.options import (
     pipeline_of,
     with_topics,
 )
-from hullwatch.cli.reading import require
 from hullwatch.cli.terminal import LogFormat, start_logging
 from hullwatch.config.pipeline import Pipeline
 from hullwatch.errors import HullwatchError
@@ -48,7 +47,8 @@ def run(
     more: Annotated[list[str] | None, Argument(hidden=True, metavar="")] = None,
     brokers: Brokers = None,
     follow: Annotated[
-        list[str] | None, Option(metavar="FILE...", help="Follow logs, and write verdicts to standard output.")
+        list[str] | None,
+        Option(metavar="PATH...", help="Follow logs or Zeek's log folder, and write verdicts to standard output."),
     ] = None,
     topics: Topics = None,
     folder: StateFolder = None,
@@ -85,7 +85,7 @@ def run(
         raise HullwatchError("Give one source: --brokers HOSTS, or --follow FILE.")
     if follow and (role is not Role.ALL or topics):
         raise HullwatchError("--role and --topic need Kafka. With --follow, one process does all.")
-    require(files := [*follow, *more] if follow else [])
+    files = [*follow, *more] if follow else []
     paths, place = list(map(Path, files)), address(listen) if listen else None
     sensor, from_now = "" if follow else " ".join(more), start == "now"
     _check_role(pipeline, role, sensor)

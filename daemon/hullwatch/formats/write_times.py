@@ -12,6 +12,7 @@ from hullwatch.data.arrays import Floats
 CLOSED_TCP, OPEN_TCP, DNS, OTHER = 5, 300, 10, 60
 """Seconds from a connection's last packet until Zeek writes its row."""
 OPEN_STATES = frozenset({"S1", "S2", "S3", "OTH"})
+STATES = OPEN_STATES | {"S0", "SF", "REJ", "RSTO", "RSTR", "RSTOS0", "RSTRH", "SH", "SHR"}
 LAST_EPOCH_SECONDS = 1e11
 """A larger time is in milliseconds."""
 
@@ -53,7 +54,7 @@ def _write_time(message: bytes) -> float:
             return datetime.fromisoformat(record.timestamp).timestamp() if record.timestamp else -inf
         if isinstance(start, str):
             start = datetime.fromisoformat(start).timestamp()
-    except (ValueError, IndexError, RecursionError):
+    except (ValueError, RecursionError):
         return -inf
     if start > LAST_EPOCH_SECONDS:
         start /= 1000
@@ -69,4 +70,6 @@ def _write_time(message: bytes) -> float:
 def _from_tsv(line: bytes) -> Timing:
     """By the places of conn.log's first twelve columns, which no version of Zeek has changed."""
     cells = line.decode().split("\t", 12)
+    if len(cells) < 12 or cells[11] not in STATES:
+        return Timing(float(cells[0]))
     return Timing(float(cells[0]), None if cells[8] == "-" else float(cells[8]), cells[6], cells[7], cells[11])

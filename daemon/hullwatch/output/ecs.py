@@ -6,11 +6,11 @@ ECS = Raw(b'{"version":"8.17.0"}')
 CATEGORY = Raw(b'["intrusion_detection","network"]')
 
 
-class Part(Struct, omit_defaults=True, gc=False):
-    """A part of a document. A field that has its default is left out."""
+class Fields(Struct, omit_defaults=True, gc=False):
+    """A document, or a set of its fields. A field that has its default is left out."""
 
 
-class Event(Part):
+class Event(Fields):
     id: str
     kind: str
     category: Raw
@@ -21,14 +21,14 @@ class Event(Part):
     reason: str | None = None
 
 
-class Decision(Part):
+class ClassFields(Fields):
     class_: str = field(name="class")
     confidence: float
 
 
-class Own(Decision):
+class HullwatchFields(ClassFields):
     model: int
-    sensors: dict[str, Decision]
+    sensors: dict[str, ClassFields]
     novel: bool
     correction: int = 0
     nearest: str = ""
@@ -37,7 +37,7 @@ class Own(Decision):
     suppressed: bool = False
 
 
-class Endpoint(Part):
+class Endpoint(Fields):
     ip: str | None = None
     address: str | None = None
     port: int | None = None
@@ -45,19 +45,20 @@ class Endpoint(Part):
     packets: int | None = None
 
 
-class Network(Part):
+class NetworkFields(Fields):
     transport: str | None = None
-    protocol: str | None = None
+    protocol: str | list[str] | None = None
     community_id: str | None = None
 
 
-class Verdict(Part):
+class VerdictDocument(Fields):
     timestamp: str = field(name="@timestamp")
+    message: str
     ecs: Raw
     event: Event
     observer: dict[str, str]
-    hullwatch: Own
+    hullwatch: HullwatchFields
     source: Endpoint | None = None
     destination: Endpoint | None = None
-    network: Network | None = None
+    network: NetworkFields | None = None
     rule: dict[str, str] | None = None

@@ -18,7 +18,16 @@ from hullwatch.incidents.incident import LEAST_RISK
 from hullwatch.model.explanations import reasons
 from hullwatch.model.model import Model
 from hullwatch.output.community_id import community_id
-from hullwatch.output.ecs import CATEGORY, ECS, Decision, Endpoint, Event, Network, Own, Verdict
+from hullwatch.output.ecs import (
+    CATEGORY,
+    ECS,
+    ClassFields,
+    Endpoint,
+    Event,
+    HullwatchFields,
+    NetworkFields,
+    VerdictDocument,
+)
 
 SEVERITIES = (21, 47, 73)
 """Elastic's low, medium and high, for a confidence below 0.6, below 0.9, and above."""
@@ -30,19 +39,35 @@ Document = dict[str, Any]
 """A verdict that has been read back."""
 
 
-def documents(pipeline: Pipeline, model: Model, decided: ScoredBatch) -> list[bytes]:
-    batch = decided.batch
+def documents(pipeline: Pipeline, model: Model, scored: ScoredBatch) -> list[bytes]:
+    batch = scored.batch
     sites = batch.flows.site.tolist()
     observers = {site: {"name": site or pipeline.name, "product": "Hullwatch", "type": "ids"} for site in set(sites)}
-    parts = (_events(batch), map(observers.get, sites), _own(pipeline, decided.verdicts), *_flow(batch.flows))
-    found = list(map(Verdict, _timestamps(decided.times), repeat(ECS), *parts))
-    if len(rows := np.flatnonzero(decided.verdicts.alerts)):
-        _add_alerts([found[row] for row in rows], model, decided.take(rows))
+    parts = (_events(batch), map(observers.get, sites), _own(pipeline, scored.verdicts), *_flow(batch.flows))
+    found = list(map(VerdictDocument, _timestamps(scored.times), _messages(scored), repeat(ECS), *parts))
+    if len(rows := np.flatnonzero(scored.verdicts.alerts)):
+        _add_alerts([found[row] for row in rows], model, scored.take(rows))
     return list(map(json.Encoder().encode, found))
 
 
+def _messages(scored: ScoredBatch) -> list[str]:
+    """What a SIEM shows as an alert's name, such as "dos connection from 10.0.0.1 to 10.0.0.2, port 80"."""
+    flows, classes = scored.batch.flows, scored.verdicts.classes
+    kinds = np.where((classes == UNKNOWN) & flows.behaviour.known, flows.behaviour.text(), classes)
+    kinds[kinds == UNKNOWN] = "unusual"
+    if not (flows.source_ip.known.any() or flows.destination_ip.known.any()):
+        return [f"{kind} connection" for kind in kinds.tolist()]
+    # For ICMP the ports hold type and code.
+    ports = np.where(flows.transport.apply(lambda name: "icmp" in name, bool), np.nan, flows.destination_port)
+    rows = zip(kinds.tolist(), flows.source_ip.tolist(), flows.destination_ip.tolist(), _integers(ports), strict=True)
+    return [
+        f"{kind} connection from {source or '?'} to {destination or '?'}{'' if port is None else f', port {port}'}"
+        for kind, source, destination, port in rows
+    ]
+
+
 def _events(batch: Batch) -> Iterable[Event]:
-    start, end = batch.flows.start, batch.flows.end
+    start, end = batch.flows.start, np.where(batch.flows.end < batch.flows.start, np.nan, batch.flows.end)
     times = np.full((2, len(batch)), None)
     for spelt, seconds in zip(times, (start, end), strict=True):
         spelt[~np.isnan(seconds)] = _timestamps(seconds[~np.isnan(seconds)])
@@ -50,9 +75,11 @@ def _events(batch: Batch) -> Iterable[Event]:
     return map(Event, batch.ids.tolist(), repeat("event"), repeat(CATEGORY), *times.tolist(), nanoseconds)
 
 
-def _own(pipeline: Pipeline, verdicts: Verdicts) -> list[Own]:
+def _own(pipeline: Pipeline, verdicts: Verdicts) -> list[HullwatchFields]:
     names = list(pipeline.sensors)
-    decisions = map(map, repeat(Decision), verdicts.sensor_classes.T.tolist(), _rounded(verdicts.sensor_confidence.T))
+    decisions = map(
+        map, repeat(ClassFields), verdicts.sensor_classes.T.tolist(), _rounded(verdicts.sensor_confidence.T)
+    )
     sensors = map(dict, map(zip, repeat(names), zip(*decisions, strict=True)))
     rest = (
         verdicts.model.tolist(),
@@ -61,7 +88,7 @@ def _own(pipeline: Pipeline, verdicts: Verdicts) -> list[Own]:
         verdicts.correction.tolist(),
         verdicts.nearest.tolist(),
     )
-    found = list(map(Own, verdicts.classes.tolist(), _rounded(verdicts.confidence), *rest))
+    found = list(map(HullwatchFields, verdicts.classes.tolist(), _rounded(verdicts.confidence), *rest))
     for own in (found[row] for row in np.flatnonzero((verdicts.sensor_classes == "").any(axis=1))):
         own.missing = [name for name in names if not own.sensors[name].class_]
         own.sensors = {name: decision for name, decision in own.sensors.items() if decision.class_}
@@ -79,8 +106,13 @@ def _flow(flows: Flows) -> tuple[Iterable[Any], ...]:
     return (
         _endpoints(flows.source_ip, flows.source_port, flows.source_bytes, flows.source_packets),
         _endpoints(flows.destination_ip, flows.destination_port, flows.destination_bytes, flows.destination_packets),
-        map(Network, _or_none(flows.transport.text()), _or_none(flows.protocol.text()), hashes),
+        map(NetworkFields, _or_none(flows.transport.text()), flows.protocol.apply(_services).tolist(), hashes),
     )
+
+
+def _services(listed: str) -> str | list[str] | None:
+    """A SIEM searches an array's items, and not the parts of one keyword."""
+    return listed.split(",") if "," in listed else listed or None
 
 
 def _endpoints(addresses: Addresses, *counts: Floats) -> Iterable[Endpoint]:
@@ -89,7 +121,7 @@ def _endpoints(addresses: Addresses, *counts: Floats) -> Iterable[Endpoint]:
     return map(Endpoint, _or_none(ips), _or_none(addresses.names.text()), *map(_integers, counts))
 
 
-def _add_alerts(found: list[Verdict], model: Model, flagged: ScoredBatch) -> None:
+def _add_alerts(found: list[VerdictDocument], model: Model, flagged: ScoredBatch) -> None:
     """A connection of a low incident is no alert. A silenced one is, with the severity of its verdict alone."""
     silenced, behaviours = flagged.suppressed, flagged.batch.flows.behaviour
     by_confidence = np.take(SEVERITIES, np.digitize(flagged.verdicts.confidence, (0.6, 0.9)))

@@ -29,7 +29,7 @@ class Unusable:
     """Why the last of them was rejected."""
 
     def add(self, counts: StreamCounts) -> None:
-        self.kinds += counts.passed_over + Counter(f"records rejected as {each.reason}" for each in counts.rejected)
+        self.kinds += counts.others + Counter(f"records rejected as {each.reason}" for each in counts.rejected)
         self.detail = counts.rejected[-1].detail if counts.rejected else self.detail
 
     def has_lasted(self) -> bool:
@@ -51,7 +51,7 @@ class InputMonitor:
     def count(self, arrivals: Arrivals) -> None:
         metrics = self._metrics
         for stream, counts in arrivals.streams.items():
-            metrics.passed_over.inc(counts.passed_over.total())
+            metrics.passed_over.inc(counts.passed_over)
             for each in counts.rejected:
                 metrics.rejects.labels(each.reason).inc()
             if counts.records:
@@ -60,7 +60,7 @@ class InputMonitor:
                 self._silence[stream].postpone(SILENCE_SECONDS)
                 metrics.records.labels(stream).inc(counts.records)
                 metrics.last_record.labels(stream).set_to_current_time()
-            elif counts.passed_over or counts.rejected:
+            elif counts.others or counts.rejected:
                 self._unusable.setdefault(stream, Unusable()).add(counts)
         metrics.late.inc(arrivals.late)
         if arrivals.late and self._late_warning.due():

@@ -61,7 +61,9 @@ def on_files(
     metrics = Metrics(map(str, paths), pipeline.classes)
     serving, sink = Serving(pipeline, metrics), FileSink(output, state.path / "incidents.jsonl")
     with ExitStack() as stack:
-        source = stack.enter_context(closing(FileSource(paths, state.recent_db, from_now=from_now)))
+        source = stack.enter_context(
+            closing(FileSource(paths, pipeline.records.format, state.recent_db, from_now=from_now))
+        )
         trainer = stack.enter_context(closing(_trainer(pipeline, state, serving, lambda kind, data: None, metrics)))
         matcher = LabelMatcher(pipeline, state, trainer, metrics)
         intake = Intake(whole, source, lambda site: decoder_for(whole, site, lines=True))

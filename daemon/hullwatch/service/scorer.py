@@ -121,6 +121,7 @@ class Scorer:
             self._barrier = RefreshBarrier(self._trainer)
             self._stage.restore()
         batches = [*arrivals.whole, *self._unscored_partials(arrivals)]
+        batches += filter(None, (each.take(~self._matcher.holds(each.ids)) for each in arrivals.paired))
         self.inputs.count(arrivals)
         if arrivals.signatures:
             self._trainer.signatures([Label(id_, class_, source=SIGNATURE) for id_, class_ in arrivals.signatures])

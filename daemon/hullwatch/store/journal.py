@@ -4,6 +4,8 @@ After a restart those lines rebuild the traffic windows, even if the file has si
 """
 
 from collections.abc import Sequence
+from math import inf
+from pathlib import Path
 
 import msgspec
 import zstandard
@@ -11,36 +13,54 @@ import zstandard
 from hullwatch.store.database import Database
 
 KEPT_LINES = 50_000
-KEPT_HEADERS = 32
+KEPT_HEADERS = 256
+SCHEMA = (
+    "CREATE TABLE IF NOT EXISTS journal (path TEXT, upto INTEGER, lines BLOB, PRIMARY KEY (path, upto))",
+    "CREATE TABLE IF NOT EXISTS file_positions (path TEXT PRIMARY KEY, position BLOB NOT NULL)",
+)
 
 
-class Position(msgspec.Struct):
+class FilePosition(msgspec.Struct, frozen=True):
+    """A place in one of a log's files, with enough of its content to find it again under another name."""
+
     inode: int = 0
     offset: int = 0
+    """In bytes, after any decompression."""
     line: int = 0
     head: bytes = b""
-    """The file's first bytes, which tell it from a later file with the same inode."""
+    """The file's first bytes."""
+    tail: bytes = b""
+    """The last bytes of the line before the offset."""
+    modified: float = inf
+    """When the file was last written. If it is gone, the rotated files that were written later are unread."""
+    finished: bool = False
+    """Whether the file was read to its end."""
+    skip_to: int = 0
+    """The lines before this offset get no verdicts."""
 
 
 class Journal:
     def __init__(self, db: Database, path: str) -> None:
+        """`path` is the file or the folder that is followed."""
         self._db, self._path = db, path
-        db.executescript("""
-            CREATE TABLE IF NOT EXISTS journal (path TEXT, upto INTEGER, lines BLOB, PRIMARY KEY (path, upto));
-        """)
+        for statement in SCHEMA:
+            db.execute(statement)
 
-    def position(self) -> Position | None:
-        stored = self._db.mark(f"position {self._path}")
-        return msgspec.msgpack.decode(stored, type=Position) if stored else None
+    def position(self, log: Path) -> FilePosition | None:
+        stored = self._db.value("SELECT position FROM file_positions WHERE path = ?", str(log.absolute()))
+        return msgspec.msgpack.decode(stored, type=FilePosition) if stored else None
+
+    def move(self, log: Path, position: FilePosition) -> None:
+        row = str(log.absolute()), msgspec.msgpack.encode(position)
+        self._db.execute("REPLACE INTO file_positions VALUES (?, ?)", row)
 
     def lines(self) -> list[bytes]:
         chunks = self._db.values("SELECT lines FROM journal WHERE path = ? ORDER BY upto", self._path)
         return [line for chunk in chunks for line in zstandard.decompress(chunk).split(b"\n")]
 
-    def append(self, lines: Sequence[bytes], position: Position) -> None:
-        with self._db.transaction():
-            self._db.set_mark(f"position {self._path}", msgspec.msgpack.encode(position))
-            if lines:
+    def append(self, lines: Sequence[bytes]) -> None:
+        if lines:
+            with self._db.transaction():
                 upto = len(lines) + (self._db.value("SELECT max(upto) FROM journal WHERE path = ?", self._path) or 0)
                 self._put(upto, lines)
                 self._forget(upto - KEPT_LINES)

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import starmap
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -19,6 +20,7 @@ from hullwatch.learning.traffic_sample import TrafficSample
 from hullwatch.store import recent
 from hullwatch.store.database import AMONG, Database, among
 from hullwatch.store.incident_store import IncidentStore
+from hullwatch.store.journal import FilePosition, Journal
 from hullwatch.store.label_log import LabelLog
 from hullwatch.store.packing import pack, unpack, unpack_batch
 from hullwatch.store.positions import Offsets, TopicPositions
@@ -38,6 +40,7 @@ def from_format_1(db: Database, recent_db: Database) -> None:
     marks = dict(db.execute("SELECT name, value FROM marks").fetchall())
     _move_sample(db, recent_db, marks)
     _move_offsets(db, recent_db, marks)
+    _move_file_positions(recent_db)
     db.execute("CREATE TABLE IF NOT EXISTS label_revisions (latest INTEGER NOT NULL, outdated INTEGER NOT NULL)")
     db.execute("CREATE TABLE IF NOT EXISTS settings (pipeline BLOB NOT NULL)")
     latest, fact = marks.get("revision", 0) + 1, "json_extract(CAST(version AS TEXT), '$.{}')".format
@@ -172,3 +175,10 @@ def _move_offsets(db: Database, recent_db: Database, marks: dict[str, int]) -> N
             _, topic, topic_id, partition = name.split()
             for each in (db, recent_db):
                 TopicPositions(each).put(topic, topic_id.removesuffix("None"), int(partition), Offsets.at(offset))
+
+
+def _move_file_positions(recent_db: Database) -> None:
+    with recent_db.transaction():
+        for name, stored in recent_db.execute("DELETE FROM marks WHERE name GLOB 'position *' RETURNING *").fetchall():
+            path = name.removeprefix("position ")
+            Journal(recent_db, path).move(Path(path), msgspec.msgpack.decode(stored, type=FilePosition))

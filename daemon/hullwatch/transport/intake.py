@@ -1,5 +1,6 @@
 """From a source's messages to whole connections: decode, then join."""
 
+import logging
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
@@ -16,10 +17,16 @@ from hullwatch.transport.join import LIMIT, SensorJoin
 from hullwatch.transport.recent_set import RecentSet
 
 EXPIRY_SECONDS = 0.5
+IDLE_SECONDS = 5
+
+log = logging.getLogger(__name__)
 
 
 class MessageDecoder(Protocol):
     def decode(self, values: Sequence[bytes], keys: Sequence[bytes | None]) -> Decoded: ...
+
+    def flush(self, idle: float) -> Decoded:
+        """The records that give up waiting for their other direction, after so many seconds without a message."""
 
 
 @dataclass
@@ -28,8 +35,9 @@ class StreamCounts:
 
     records: int = 0
     rejected: list[Rejected] = field(default_factory=list)
-    passed_over: Counter[str] = field(default_factory=Counter)
-    """By kind."""
+    passed_over: int = 0
+    others: Counter[str] = field(default_factory=Counter)
+    """The records that are no connections, by kind."""
 
 
 @dataclass
@@ -38,6 +46,8 @@ class Arrivals:
 
     whole: list[Batch] = field(default_factory=list)
     partial: Batch | None = None
+    paired: list[Batch] = field(default_factory=list)
+    """Connections of one-way records. One that was scored when its stream fell idle comes again after a restart."""
     streams: dict[str, StreamCounts] = field(default_factory=lambda: defaultdict(StreamCounts))
     signatures: list[tuple[str, str]] = field(default_factory=list)
     late: int = 0
@@ -53,7 +63,7 @@ class Intake:
     ) -> None:
         """`behind` gives the seconds by which a stream's own writer says that it lags."""
         self.source, self._pipeline, self._decoder_for, self._behind = source, pipeline, decoder_for, behind
-        self._next_expiry = 0.0
+        self._next_expiry, self._pairs_records = 0.0, pipeline.records.format == "netflow"
         self._start_over()
 
     def poll(self, timeout: float, *, paused: bool = False) -> Arrivals:
@@ -65,11 +75,10 @@ class Intake:
         arrivals, now = Arrivals(), time.monotonic()
         for delivery in deliveries:
             self._take(delivery, arrivals, now)
+        if now >= self._next_expiry and not paused and not self.source.trouble():
+            self._next_expiry = now + EXPIRY_SECONDS
+            self._expire(arrivals, now)
         if self._join is not None:
-            if now >= self._next_expiry and not paused and not self.source.trouble():
-                self._next_expiry = now + EXPIRY_SECONDS
-                caught_up = {stream: until - self._behind(stream) for stream, until in self.source.caught_up.items()}
-                arrivals.partial = self._join.expire(caught_up, now)
             arrivals.late, self._join.late = self._join.late, 0
         return arrivals
 
@@ -88,6 +97,7 @@ class Intake:
         self._decoders = {stream: self._decoder_for(stream) for stream in {each.stream for each in partitions}}
         self._join = SensorJoin(self._pipeline, partitions) if self._pipeline.records.joined else None
         self._messages = RecentSet(LIMIT)
+        self._last_message: dict[str, float] = {}
 
     def _take(self, delivery: Delivery, arrivals: Arrivals, now: float) -> None:
         if self._join is None and not (delivery := self._without_repeats(delivery, arrivals)):
@@ -95,16 +105,31 @@ class Intake:
         decoded = self._decoders[delivery.stream].decode(delivery.values, delivery.keys)
         batch = decoded.batch.with_flows(sent=delivery.sent[decoded.places])
         self.source.note(delivery, decoded)
+        self._last_message[delivery.stream] = now
+        for note in decoded.notes:
+            log.warning("%s: %s", delivery.origin, note)
         if delivery.age is Age.NEW:
             counts = arrivals.streams[delivery.stream]
             counts.records += len(batch)
             counts.rejected += [delivery.rejected(r.place, r.reason, r.detail, r.text) for r in decoded.rejects]
-            counts.passed_over += Counter({"records of other kinds": decoded.passed_over})
+            counts.passed_over += decoded.passed_over
+            counts.others += decoded.others
             arrivals.signatures += decoded.signatures
         if self._join is not None:
             batch = self._join.add(delivery.partition, batch, delivery.age, self.source.epoch, now)
         if len(batch) and (self._join is not None or delivery.age is Age.NEW):
-            arrivals.whole.append(batch)
+            (arrivals.paired if self._pairs_records else arrivals.whole).append(batch)
+
+    def _expire(self, arrivals: Arrivals, now: float) -> None:
+        """Give up waiting for other sensors in the join, and for a flow's other direction in an idle stream."""
+        if self._join is not None:
+            caught_up = {stream: until - self._behind(stream) for stream, until in self.source.caught_up.items()}
+            arrivals.partial = self._join.expire(caught_up, now)
+        for stream, last in self._last_message.items() if self._pairs_records else ():
+            is_idle = now - last >= IDLE_SECONDS and not self.source.lag.get(stream)
+            if is_idle and (batch := self._decoders[stream].flush(now - last).batch):
+                arrivals.streams[stream].records += len(batch)
+                arrivals.paired.append(batch.with_flows(sent=np.full(len(batch), time.time())))
 
     def _without_repeats(self, delivery: Delivery, arrivals: Arrivals) -> Delivery:
         """Drop the messages that a site sends twice, before they count twice in its traffic windows."""

@@ -1,7 +1,7 @@
 """What the scoring loop needs of Kafka or of files."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from typing import NamedTuple, Protocol, Self
 
@@ -54,6 +54,8 @@ class Delivery:
     """Or line numbers."""
     sent: Floats
     age: Age = Age.NEW
+    files: Mapping[int, str] = field(default_factory=dict)
+    """For followed logs, the file that each partition was read from."""
 
     def __len__(self) -> int:
         return len(self.values)
@@ -70,7 +72,7 @@ class Delivery:
             places = rows.tolist()
             values, keys = [self.values[place] for place in places], [self.keys[place] for place in places]
         numbers = self.partitions[rows], self.offsets[rows], self.sent[rows]
-        return type(self)(self.stream, self.origin, values, keys, *numbers, self.age)
+        return type(self)(self.stream, self.origin, values, keys, *numbers, self.age, self.files)
 
     def followed_by(self, other: Self) -> Self:
         return replace(
@@ -83,13 +85,14 @@ class Delivery:
         )
 
     def rejected(self, place: int, reason: str, detail: str, record: str) -> Rejected:
-        return Rejected(reason, detail, self.origin, int(self.partitions[place]), int(self.offsets[place]), record)
+        partition, offset = int(self.partitions[place]), int(self.offsets[place])
+        return Rejected(reason, detail, self.files.get(partition, self.origin), partition, offset, record)
 
     @classmethod
-    def of_past(cls, stream: str, origin: str, lines: Sequence[bytes]) -> Self:
+    def of_past(cls, stream: str, origin: str, lines: Sequence[bytes], first: int = 0) -> Self:
         """Lines that a decoder must see again after a restart, and that have no place in the input."""
         zeros = np.zeros(len(lines), dtype=int)
-        keys = [b"past-%d" % number for number in range(len(lines))]
+        keys = [b"past-%d" % number for number in range(first, first + len(lines))]
         return cls(stream, origin, lines, keys, zeros, zeros, zeros.astype(float), Age.SCORED)
 
 

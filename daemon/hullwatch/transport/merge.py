@@ -1,11 +1,11 @@
-"""Merge the partitions of a site's topic back into the order in which its sensor wrote them.
+"""Merge the partitions of a site's topic, or the logs in its folder, into the order in which they were written.
 
 Kafka keeps order within a partition only, and in a backlog one partition may be fetched hours ahead of the next.
 Messages are ordered by their Kafka timestamps and, within one millisecond, by the times in their records. The two are
 the real and the imaginary part of a sort key, since NumPy orders complex numbers by one and then the other.
 """
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from functools import reduce
 from math import inf
@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hullwatch.data.arrays import Floats
+from hullwatch.formats.write_times import write_times
 from hullwatch.transport.interfaces import Delivery
 
 IDLE_WAIT_SECONDS = 0.1
@@ -41,17 +42,28 @@ class Buffered:
         return Buffered(self.messages.followed_by(more.messages), times, arrived)
 
 
+def by_write_time(delivery: Delivery) -> Keys:
+    keys = np.zeros(len(delivery), complex)
+    keys.imag = write_times(delivery.values)
+    return keys
+
+
+def by_send_time(delivery: Delivery) -> Keys:
+    return by_write_time(delivery) + delivery.sent
+
+
 class PartitionMerge:
-    def __init__(self, partitions: Collection[int], write_times: Callable[[Sequence[bytes]], Floats]) -> None:
-        self._partitions, self._write_times = sorted(partitions), write_times
+    def __init__(
+        self, partitions: Collection[int], order: Callable[[Delivery], Keys], idle_wait: float = IDLE_WAIT_SECONDS
+    ) -> None:
+        self._partitions, self._order, self._idle_wait = sorted(partitions), order, idle_wait
         self._buffers: dict[int, Buffered] = {}
         self._awaited_since: dict[int, float] = {}
 
     def add(self, delivery: Delivery, now: float) -> None:
         """Take the next messages of one partition."""
-        number, times = delivery.partition.number, delivery.sent.astype(complex)
-        if len(self._partitions) > 1:
-            times.imag = self._write_times(delivery.values)
+        number = delivery.partition.number
+        times = self._order(delivery) if len(self._partitions) > 1 else np.zeros(len(delivery), complex)
         more = Buffered(delivery, times, np.full(len(delivery), now))
         self._buffers[number] = self._buffers[number].followed_by(more) if number in self._buffers else more
         self._awaited_since.pop(number, None)
@@ -59,6 +71,13 @@ class PartitionMerge:
     def waiting(self) -> dict[int, int]:
         """The offset of each partition's first waiting message."""
         return {number: int(buffer.messages.offsets[0]) for number, buffer in self._buffers.items()}
+
+    def buffered(self, number: int) -> int:
+        return len(self._buffers[number].messages) if number in self._buffers else 0
+
+    def needs_more(self, number: int) -> bool:
+        """Whether nothing can be released before a partition's next messages, if it has any."""
+        return self.buffered(number) < 2
 
     def full(self) -> list[int]:
         return [number for number, buffer in self._buffers.items() if len(buffer.messages) >= BUFFERED]
@@ -88,12 +107,12 @@ class PartitionMerge:
         self, keys: Mapping[int, Keys], unread: Collection[int], now: float, *, has_ended: bool
     ) -> tuple[complex, float]:
         """The least key that a later fetch may bring, and the partition that may bring it. Equal keys go by number."""
-        waited = [each[self._buffers[n].arrived[: len(each)] <= now - IDLE_WAIT_SECONDS] for n, each in keys.items()]
+        waited = [each[self._buffers[n].arrived[: len(each)] <= now - self._idle_wait] for n, each in keys.items()]
         overdue = LATEST if has_ended else np.concatenate([[EARLIEST], *waited]).max()
         bounds: list[tuple[float, float, float]] = []
         for number in self._partitions:
             each = keys.get(number, np.empty(0, complex))
-            if number in unread and not self._has_stalled(number, len(each), now):
+            if number in unread and not self._has_stalled(number, now):
                 bound = each[-2] if len(each) > 1 else EARLIEST  # The last key depends on the message after it.
                 bounds.append((bound.real, bound.imag, number))
             else:
@@ -102,8 +121,8 @@ class PartitionMerge:
         sent, written, limiting = min(bounds)
         return complex(sent, written), limiting
 
-    def _has_stalled(self, number: int, buffered: int, now: float) -> bool:
-        return buffered < 2 and now - self._awaited_since.setdefault(number, now) > STALL_SECONDS
+    def _has_stalled(self, number: int, now: float) -> bool:
+        return self.needs_more(number) and now - self._awaited_since.setdefault(number, now) > STALL_SECONDS
 
     def _pop(self, number: int, count: int) -> Delivery:
         buffer = self._buffers.pop(number)

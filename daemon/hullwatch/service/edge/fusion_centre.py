@@ -81,6 +81,9 @@ class EvidenceDecoder:
         labels = strings([""] * len(places))
         return Decoded(Batch.concatenate(batches), np.array(places, dtype=int), labels, tuple(rejects))
 
+    def flush(self, idle: float) -> Decoded:
+        return self.decode([], [])
+
 
 class FusionCentre:
     def __init__(self, pipeline: Pipeline, store: EvidenceStore, intake: Intake, publisher: Publisher) -> None:

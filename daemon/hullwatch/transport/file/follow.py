@@ -1,160 +1,315 @@
-"""Follow one live log through rotation and truncation."""
+"""Follow one log through rotation, compression and truncation."""
 
-import glob
 import logging
 import os
 import time
+from collections import deque
 from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
 from hashlib import blake2b
+from itertools import accumulate
 from pathlib import Path
-from typing import BinaryIO
+from typing import IO
 from zlib import crc32
 
-import numpy as np
 from msgspec.structs import replace
 
 from hullwatch.errors import HullwatchError
-from hullwatch.store.journal import Journal, Position
-from hullwatch.transport.interfaces import Age, Delivery, Partition
+from hullwatch.formats.limits import MAX_LINE
+from hullwatch.formats.sources import open_log
+from hullwatch.store.journal import FilePosition
+from hullwatch.transport.file.rotation import RotatedFile, is_compressed, modified, rotated_files
 
 READ_BYTES = 1 << 20
-MAX_LINE_BYTES = 4 << 20
 HEAD_BYTES = 1024
-COMPRESSED = (".gz", ".bz2", ".xz", ".zst")
+TAIL_BYTES = 64
 ROTATION_SECONDS = 5.0
 """How long a writer may go on writing to a file that was renamed away."""
+SEARCH_SECONDS = 1.0
+"""How often the rotated files are listed while the live one is missing."""
+COMPRESSION_SECONDS = 60
+"""A compressed file that ends too soon is taken to be still in the making for this long."""
 
 log = logging.getLogger(__name__)
 
 
-class FollowedFile:
-    def __init__(self, path: Path, part: Partition, journal: Journal, *, from_now: bool) -> None:
-        if not path.is_file():
-            raise HullwatchError(f"{path}: no such file to follow.")
-        self.path, self._part, self._journal = path, part, journal
-        self._unmarked: list[bytes] = []
-        self._at: Position
-        self._last_use: float | None
-        """Since when the file has been both replaced and quiet."""
-        self._open(path)
-        with path.open("rb") as file:
-            if file.read(2) == b"\x1f\x8b":
-                raise HullwatchError(f"{path}: a compressed file cannot be followed. Give it to `hullwatch classify`.")
-        self._committed = journal.position()
-        self._skip_to = path.stat().st_size if from_now and self._committed is None else 0
-        if self._committed is not None:
-            self._find(self._committed)
+@dataclass(frozen=True)
+class LineRun:
+    """Lines that follow each other in one file."""
 
-    def past(self) -> Iterator[Delivery]:
-        """The lines before the last commit."""
-        lines = self._journal.lines()
-        for start in range(0, len(lines), 5000):
-            yield Delivery.of_past(self._part.stream, str(self.path), lines[start : start + 5000])
+    path: Path
+    start: FilePosition
+    lines: list[bytes]
+    sizes: list[int]
+    """Their bytes in the file, which are more than those of a line that was cut at the limit."""
 
-    def read(self) -> Delivery | None:
+    def numbers(self) -> range:
+        return range(self.start.line + 1, self.start.line + 1 + len(self.lines))
+
+    def keys(self, live: Path) -> list[bytes]:
+        """A row without an id of its own is named by its file, its number and its content."""
+        name = blake2b(b"%d %b" % (self.start.inode, bytes(live)), digest_size=4).hexdigest().encode()
+        return [b"%b-%d-%08x" % (name, n, crc32(line)) for n, line in zip(self.numbers(), self.lines, strict=True)]
+
+    def position_after(self, count: int) -> FilePosition:
+        start, last = self.start, self.lines[count - 1]
+        offset, tail = start.offset + sum(self.sizes[:count]), last[-TAIL_BYTES:] if len(last) <= MAX_LINE else b""
+        return replace(start, offset=offset, line=start.line + count, tail=tail, finished=False)
+
+
+class FollowedLog:
+    def __init__(self, live: Path, stored: FilePosition | None, *, rotated_too: bool, from_now: bool) -> None:
+        """Without a stored position it starts in the live file or, with `rotated_too`, in the oldest rotated one."""
+        self.live = self._path = live
+        self._file: IO[bytes] | None = None
+        self._at = stored or FilePosition(modified=0.0 if rotated_too and not from_now else time.time(), finished=True)
+        """After the last whole line that was read. It stays at a file's end until the next file has given a line."""
+        self._begins: FilePosition | None = None
+        """The start of the open file, until it has given a line."""
+        self._lineless: set[int] = set()
+        """The inodes of the files since `_at` that had no line to give."""
+        self._partial, self._partial_size = b"", 0
+        self._runs: deque[LineRun] = deque()
+        self._stamp, self._later = "", deque[RotatedFile]()
+        self._replaced_since: float | None = None
+        self._next_search = 0.0
+        self.has_more = True
+        """False if the last read found nothing."""
+        if live.is_file():
+            with live.open("rb") as file:
+                if is_compressed(live) or file.read(2) == b"\x1f\x8b":
+                    raise HullwatchError(f"{live}: a compressed file cannot be followed. Give it to `hullwatch hunt`.")
+            if stored is None and (from_now or not rotated_too):
+                self._begin(live, live.open("rb", buffering=0), skip_to=live.stat().st_size * from_now)
+                self._at = replace(self._at, skip_to=self._position.skip_to)
+
+    @property
+    def skipping(self) -> bool:
+        """Whether the next lines were written before a start `--from now`."""
+        return self._position.offset + self._partial_size < self._position.skip_to
+
+    def read(self) -> LineRun | None:
         """The next whole lines. A last line without an end waits for it, unless its file has been replaced."""
-        if not self._continues(self._file, self._at):
-            log.info("%s was truncated. Reading it from the start.", self.path)
-            self._at, self._skip_to = Position(self._at.inode), 0
-        skipping = self._at.offset < self._skip_to
-        data = os.pread(
-            self._file.fileno(),
-            min(READ_BYTES, self._skip_to - self._at.offset) if skipping else READ_BYTES,
-            self._at.offset,
-        )
-        size = data.rfind(b"\n") + 1
-        if not size and skipping and len(data) < READ_BYTES:
-            self._skip_to = 0
-        elif not size and len(data) == READ_BYTES:
-            data, size = self._long_line()
-        elif not size and self._replaced():
-            if not data:
-                successor = self._successor()
-                self._file.close()
-                self._open(successor)
-            size = len(data)
-        return self._deliver(data[:size], size, Age.SCORED if skipping else Age.NEW) if size else None
+        if self._file and self._was_truncated(self._file):
+            log.info("%s was truncated.", self._path)
+            self._at = replace(self._at, finished=self._at.finished or not self._partial)
+            self.close()
+            self._next_search = 0.0
+        if self._file is None and time.monotonic() >= self._next_search:
+            self._next_search = time.monotonic() + SEARCH_SECONDS
+            self._resume()
+        data = self._read_bytes(self._file) if self._file else b""
+        self.has_more = bool(data)
+        if data:
+            return self._split(data)
+        if self._file is None or not self._is_complete(self._file):
+            return None
+        if self._partial:
+            self.has_more = True
+            return self._run([self._partial], [self._partial_size])
+        self._at = replace(self._at, finished=True)
+        self.has_more = self._open_next()
+        return None
+
+    def position(self, undelivered: int) -> FilePosition:
+        """Before so many of the lines that were read last."""
+        counts = list(accumulate(len(run.lines) for run in reversed(self._runs)))
+        while counts and (len(counts) > 1 and counts[-2] > undelivered):
+            counts.pop()
+            self._runs.popleft()
+        if not undelivered:
+            return self._at
+        run = self._runs[0]
+        return run.position_after(counts[-1] - undelivered) if counts[-1] > undelivered else run.start
 
     def unread_lines(self) -> int:
-        """An estimate, from the length of the lines so far."""
-        unread = max(os.fstat(self._file.fileno()).st_size - self._at.offset, 0)
-        return unread * self._at.line // max(self._at.offset, 1)
-
-    def save(self) -> None:
-        if self._at != self._committed:
-            self._journal.append(self._unmarked, self._at)
-            self._committed, self._unmarked = self._at, []
+        """An estimate for the open file, from the length of its lines so far. At least 1 if anything is left."""
+        at, size = self._position, 0
+        if self._file and not is_compressed(self._path):
+            size = os.fstat(self._file.fileno()).st_size
+        return max((size - at.offset - self._partial_size) * at.line // max(at.offset, 1), self._is_behind(size))
 
     def close(self) -> None:
-        self._file.close()
+        if self._file:
+            self._file.close()
+        self._file, self._begins, self._partial, self._partial_size = None, None, b"", 0
 
-    def _deliver(self, data: bytes, size: int, age: Age) -> Delivery:
-        lines, at = data.removesuffix(b"\n").split(b"\n"), self._at
-        head = (
-            at.head
-            if len(at.head) == HEAD_BYTES
-            else os.pread(self._file.fileno(), min(HEAD_BYTES, at.offset + size), 0)
-        )
-        self._at = replace(at, offset=at.offset + size, line=at.line + len(lines), head=head)
-        self._unmarked += lines
-        self._last_use = None
-        # A row without an id of its own is named by its file, its number and its content.
-        name = blake2b(b"%d %b" % (at.inode, bytes(self.path)), digest_size=4).hexdigest().encode()
-        numbers = range(at.line + 1, self._at.line + 1)
-        keys = [b"%b-%d-%08x" % (name, number, crc32(line)) for number, line in zip(numbers, lines, strict=True)]
-        columns = np.zeros(len(lines), int), np.array(numbers), np.full(len(lines), time.time())
-        return Delivery(self._part.stream, str(self.path), lines, keys, *columns, age)
+    @property
+    def _position(self) -> FilePosition:
+        """In the open file."""
+        return self._begins or self._at
 
-    def _long_line(self) -> tuple[bytes, int]:
-        """The start of a line that is longer than one read, which the decoder will reject, and its whole length."""
-        start, size = os.pread(self._file.fileno(), MAX_LINE_BYTES, self._at.offset), 0
-        while data := os.pread(self._file.fileno(), READ_BYTES, self._at.offset + size):
-            if (end := data.find(b"\n")) >= 0:
-                return start[: size + end], size + end + 1
-            size += len(data)
-        return start, size if self._replaced() else 0
+    def _is_behind(self, size: int) -> bool:
+        is_unread = size > self._position.offset + self._partial_size
+        return self._file is not None and (is_unread or (self._path != self.live and self.has_more))
 
-    def _open(self, path: Path) -> None:
-        self._file: BinaryIO = path.open("rb", buffering=0)
-        self._at = Position(os.fstat(self._file.fileno()).st_ino)
-        self._last_use = None
-
-    def _replaced(self) -> bool:
-        """Whether another file has taken the name, and the writer has had time to move over to it."""
+    def _read_bytes(self, file: IO[bytes]) -> bytes:
+        size = self._position.skip_to - self._position.offset - self._partial_size if self.skipping else READ_BYTES
+        if not is_compressed(self._path):
+            return file.read(min(size, READ_BYTES))
         try:
-            replaced = self.path.stat().st_ino != self._at.inode
-        except FileNotFoundError:
-            replaced = False
-        self._last_use = (self._last_use or time.monotonic()) if replaced else None
-        return self._last_use is not None and time.monotonic() - self._last_use >= ROTATION_SECONDS
+            return bytes(file.read1(READ_BYTES))  # type: ignore[attr-defined]
+        except Exception as error:  # noqa: BLE001 (Each decompressor has an error class of its own.)
+            if time.time() - modified(self._path) < COMPRESSION_SECONDS:
+                self.close()
+            else:
+                log.error(
+                    "%s is damaged after line %d, and the rest is lost: %s", self._path, self._position.line, error
+                )
+                self._partial, self._partial_size = b"", 0
+            return b""
 
-    def _successor(self) -> Path:
-        """The file that was written after this one. It may have been rotated too."""
-        left = os.fstat(self._file.fileno()).st_mtime_ns
-        later = [p for p in self.path.parent.glob(f"{glob.escape(self.path.name)}?*") if p.stat().st_mtime_ns > left]
-        for path in sorted(later, key=lambda path: path.stat().st_mtime_ns):
-            if path.suffix not in COMPRESSED:
-                return path
-            log.warning("%s was compressed before it was read. Give it to `hullwatch classify`.", path)
-        return self.path
+    def _split(self, data: bytes) -> LineRun | None:
+        """A line past the limit is cut just past it, so that the decoder rejects it."""
+        read = self._position.offset + self._partial_size
+        if len(self._position.head) == read < HEAD_BYTES:
+            head = self._position.head + data[: HEAD_BYTES - read]
+            if self._begins:
+                self._begins = replace(self._begins, head=head)
+            else:
+                self._at = replace(self._at, head=head)
+        *lines, rest = data.split(b"\n")
+        if not lines:
+            # After `copytruncate`, a writer that does not append leaves a hole of zeros at the file's start.
+            self._partial = (self._partial + rest).lstrip(b"\0")[: MAX_LINE + 1]
+            self._partial_size += len(rest)
+            return None
+        sizes = [len(line) + 1 for line in lines]
+        lines[0], sizes[0] = (self._partial + lines[0]).lstrip(b"\0")[: MAX_LINE + 1], sizes[0] + self._partial_size
+        run = self._run(lines, sizes)
+        self._partial, self._partial_size = rest, len(rest)
+        return run
 
-    def _find(self, left: Position) -> None:
-        """Resume in the file that was being read, which may have been renamed or copied away since."""
-        siblings = (path for path in self.path.parent.iterdir() if path.is_file() and os.access(path, os.R_OK))
-        for path in sorted(siblings, key=lambda path: (path.stat().st_ino != left.inode, path != self.path)):
-            with path.open("rb") as file:
-                found = self._continues(file, left) and (left.offset or path == self.path)
-            if found and (path.stat().st_ino == left.inode or path.name.startswith(self.path.stem)):
-                self._file.close()
-                self._open(path)
-                self._at = replace(left, inode=self._at.inode)
+    def _run(self, lines: list[bytes], sizes: list[int]) -> LineRun:
+        assert self._file is not None
+        written = modified(self._path) if is_compressed(self._path) else os.fstat(self._file.fileno()).st_mtime
+        self._runs.append(run := LineRun(self._path, replace(self._position, modified=written), lines, sizes))
+        self._lineless.clear()
+        self._at, self._begins, self._replaced_since = run.position_after(len(lines)), None, None
+        self._partial, self._partial_size = b"", 0
+        return run
+
+    def _was_truncated(self, file: IO[bytes]) -> bool:
+        if is_compressed(self._path):
+            return False
+        at, size = self._position, os.fstat(file.fileno()).st_size
+        return size < at.offset + self._partial_size or os.pread(file.fileno(), len(at.head), 0) != at.head
+
+    def _is_complete(self, file: IO[bytes]) -> bool:
+        """Whether the file has lost the live name, and its writer has had time to move on."""
+        if is_compressed(self._path) or self._later:
+            return True
+        with suppress(FileNotFoundError):
+            if os.path.samestat(self.live.stat(), os.fstat(file.fileno())):
+                self._replaced_since = None
+                return False
+        self._replaced_since = self._replaced_since or time.monotonic()
+        return time.monotonic() - self._replaced_since >= ROTATION_SECONDS
+
+    def _resume(self) -> None:
+        """Go on in the file that was being read, which may have been renamed, copied or compressed since."""
+        rotated = rotated_files(self.live)
+        for path in self._candidates(rotated):
+            if file := _open_at(path, self._at):
+                self._file, self._path, self._replaced_since = file, path, None
+                self._later = deque(self._after(path, rotated) or ())
                 return
-        log.warning(
-            "%s was rotated away while Hullwatch was stopped. Lines after %d of the old file were not read.",
-            self.path,
-            left.line,
-        )
+        if self._at.offset and not self._at.finished:
+            log.warning(
+                "%s was rotated away before it was read to its end. Any lines after %d are lost.",
+                self.live,
+                self._at.line,
+            )
+        self._at = replace(self._at, finished=True)
+        self._open_next()
 
-    @staticmethod
-    def _continues(file: BinaryIO, at: Position) -> bool:
-        return os.fstat(file.fileno()).st_size >= at.offset and os.pread(file.fileno(), len(at.head), 0) == at.head
+    def _candidates(self, rotated: list[RotatedFile]) -> Iterator[Path]:
+        """A file that was only renamed has the same inode, whatever its name."""
+        if self._at.offset:
+            with suppress(OSError), os.scandir(self.live.parent) as entries:
+                yield from [Path(entry.path) for entry in entries if entry.inode() == self._at.inode]
+            yield self.live
+            yield from (each.path for each in reversed(rotated))
+
+    def _after(self, path: Path, rotated: list[RotatedFile]) -> list[RotatedFile] | None:
+        """The rotated files after one of them."""
+        for place, each in enumerate(rotated):
+            if each.path == path:
+                self._stamp = each.stamp
+                return rotated[place + 1 :]
+        return None
+
+    def _open_next(self) -> bool:
+        """Open the file that was written after the one at `_at`, if there is one yet."""
+        if self._begins:
+            self._lineless.add(self._begins.inode)
+        self.close()
+        live = None
+        if not (self._later and self._later[0].is_dated and self._later[0].path.exists()):
+            with suppress(FileNotFoundError):  # Before the listing, so that a rotation between the two skips nothing.
+                live = self.live.open("rb", buffering=0)
+            self._later = deque(self._unread_files())
+        while self._later:
+            following = self._later.popleft()
+            is_copy = following.stamp == self._stamp and _starts_with(following.path, self._at.head)
+            is_read = (is_copy and self._at.head) or _inode(following.path) in self._lineless
+            if not is_read and (file := _open_at(following.path, FilePosition())):
+                if live:
+                    live.close()
+                self._stamp = following.stamp
+                self._begin(following.path, file)
+                return True
+        with suppress(FileNotFoundError):
+            self._begin(self.live, live or self.live.open("rb", buffering=0))
+        return self._file is not None
+
+    def _unread_files(self) -> list[RotatedFile]:
+        rotated = rotated_files(self.live)
+        for each in reversed(rotated if self._at.offset else ()):
+            if file := _open_at(each.path, self._at):
+                file.close()
+                return self._after(each.path, rotated) or []
+        return [each for each in rotated if modified(each.path) > self._at.modified]
+
+    def _begin(self, path: Path, file: IO[bytes], skip_to: int = 0) -> None:
+        inode = _inode(path) if is_compressed(path) else os.fstat(file.fileno()).st_ino
+        self._file, self._path, self._replaced_since = file, path, None
+        self._begins = FilePosition(inode, skip_to=skip_to)
+
+
+def _open_at(path: Path, position: FilePosition) -> IO[bytes] | None:
+    """The file, ready to read from a position, if its first bytes and the last line before the position are those."""
+    if not _starts_with(path, position.head):
+        return None
+    file, start = _open(path), max(position.offset - TAIL_BYTES - 1, 0)
+    with suppress(Exception):  # Each decompressor has an error class of its own.
+        if is_compressed(path):
+            for skipped in range(0, start, READ_BYTES):
+                file.read(min(READ_BYTES, start - skipped))
+        else:
+            file.seek(start)
+        if len(before := file.read(position.offset - start)) == position.offset - start and position.tail in before:
+            return file
+    file.close()
+    return None
+
+
+def _starts_with(path: Path, head: bytes) -> bool:
+    try:
+        with _open(path) as file:
+            return file.read(len(head)) == head
+    except PermissionError:
+        raise
+    except Exception:  # noqa: BLE001 (It is gone, or damaged. Each decompressor has an error class of its own.)
+        return False
+
+
+def _inode(path: Path) -> int:
+    with suppress(FileNotFoundError):
+        return path.stat().st_ino
+    return 0
+
+
+def _open(path: Path) -> IO[bytes]:
+    return open_log(path) if is_compressed(path) else path.open("rb", buffering=0)

@@ -1,47 +1,121 @@
 """Followed logs in place of Kafka."""
 
 import time
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
+import numpy as np
+
+from hullwatch.errors import HullwatchError
 from hullwatch.formats.decoded import Decoded
 from hullwatch.store.database import Database
 from hullwatch.store.journal import Journal
-from hullwatch.transport.file.follow import FollowedFile
-from hullwatch.transport.interfaces import Delivery, Partition
+from hullwatch.transport.file.follow import FollowedLog, LineRun
+from hullwatch.transport.file.rotation import logs_in, rotated_files
+from hullwatch.transport.interfaces import Age, Delivery, Partition
+from hullwatch.transport.merge import PartitionMerge, by_write_time
+
+PAST_LINES = 5000
+"""In one delivery."""
+
+
+class FollowedSite:
+    """One file, or the logs of a sensor's folder merged by time."""
+
+    def __init__(self, path: Path, format: str, db: Database, *, from_now: bool) -> None:
+        self.name, self._journal = str(path), Journal(db, str(path.absolute()))
+        paths = logs_in(path, format) if path.is_dir() else [path]
+        self._saved = [self._journal.position(each) for each in paths]
+        # Zeek makes a log anew only when it has a row for it, so the live file may be missing for a while.
+        if not (path.is_dir() or path.is_file() or (not path.exists() and (self._saved[0] or rotated_files(path)))):
+            raise HullwatchError(f"{path}: no such file to follow.")
+        is_new = self._saved[0] is None
+        self._logs = [
+            FollowedLog(each, saved, rotated_too=is_new and path.is_dir(), from_now=is_new and from_now)
+            for each, saved in zip(paths, self._saved, strict=True)
+        ]
+        self._merge = PartitionMerge(range(len(paths)), by_write_time, idle_wait=0)
+        self._files = dict(enumerate(map(str, paths)))
+        self._unsaved: list[bytes] = []
+
+    @property
+    def has_more(self) -> bool:
+        return any(log.has_more for log in self._logs) or bool(self._merge.waiting())
+
+    def past(self) -> Iterator[Delivery]:
+        """The lines before the last checkpoint."""
+        lines = self._journal.lines()
+        for first in range(0, len(lines), PAST_LINES):
+            yield Delivery.of_past(self.name, self.name, lines[first : first + PAST_LINES], first)
+
+    def read(self) -> Delivery | None:
+        delivery = self._read_skipped() if any(log.skipping for log in self._logs) else self._read_merged()
+        if delivery is None:
+            return None
+        self._unsaved += delivery.values
+        return replace(delivery, files=dict(self._files))
+
+    def unread_lines(self) -> int:
+        return sum(log.unread_lines() + self._merge.buffered(number) for number, log in enumerate(self._logs))
+
+    def save(self) -> None:
+        for number, log in enumerate(self._logs):
+            if (position := log.position(self._merge.buffered(number))) != self._saved[number]:
+                self._journal.move(log.live, position)
+                self._saved[number] = position
+        self._journal.append(self._unsaved)
+        self._unsaved = []
+
+    def close(self) -> None:
+        for log in self._logs:
+            log.close()
+
+    def _read_skipped(self) -> Delivery | None:
+        """What was written before a start `--from now` gets no verdicts. It gives the headers and fills the windows."""
+        number, log = [(number, log) for number, log in enumerate(self._logs) if log.skipping][-1]
+        return replace(self._delivery(number, run), age=Age.SCORED) if (run := log.read()) else None
+
+    def _read_merged(self) -> Delivery | None:
+        for number, log in enumerate(self._logs):
+            if self._merge.needs_more(number) and (run := log.read()):
+                self._merge.add(self._delivery(number, run), 0.0)
+        return self._merge.release([number for number, log in enumerate(self._logs) if log.has_more], 0.0)
+
+    def _delivery(self, number: int, run: LineRun) -> Delivery:
+        self._files[number], count = str(run.path), len(run.lines)
+        columns = np.full(count, number), np.array(run.numbers()), np.full(count, time.time())
+        return Delivery(self.name, self.name, run.lines, run.keys(self._logs[number].live), *columns)
 
 
 class FileSource:
-    """Each file is a site, named by its path as given."""
+    """Each path is a site, named as it was given."""
 
     generation = 1
     epoch = lost = 0
 
-    def __init__(self, paths: Sequence[Path], db: Database, *, from_now: bool) -> None:
-        self._files = {
-            (part := Partition(str(path), 0)): FollowedFile(
-                path, part, Journal(db, str(path.absolute())), from_now=from_now
-            )
-            for path in dict.fromkeys(paths)
-        }
-        self.origins: Mapping[str, str] = {str(path): str(path) for path in paths}
-        self._past = chain.from_iterable(file.past() for file in self._files.values())
+    def __init__(self, paths: Sequence[Path], format: str, db: Database, *, from_now: bool) -> None:
+        sites = (FollowedSite(path, format, db, from_now=from_now) for path in dict.fromkeys(paths))
+        self._sites = {Partition(site.name, 0): site for site in sites}
+        self._past = chain.from_iterable(site.past() for site in self._sites.values())
         self._paused: Collection[Partition] = ()
+        self.origins: Mapping[str, str] = {name: name for name, _ in self._sites}
         self.caught_up: dict[str, float] = {}
-        self.lag: dict[str, int] = {}
+        self.lag = {site.name: site.unread_lines() for site in self._sites.values()}
 
     def poll(self, timeout: float) -> list[Delivery]:
         if past := next(self._past, None):
             return [past]
-        read = [found for part, file in self._files.items() if part not in self._paused and (found := file.read())]
-        self.lag = {part.stream: file.unread_lines() for part, file in self._files.items()}
-        if not read:
+        active = [site for partition, site in self._sites.items() if partition not in self._paused]
+        deliveries = [delivery for site in active if (delivery := site.read())]
+        self.lag = {site.name: site.unread_lines() for site in self._sites.values()}
+        if not (deliveries or any(site.has_more for site in active)):
             time.sleep(timeout)
-        return read
+        return deliveries
 
     def partitions(self) -> Collection[Partition]:
-        return self._files.keys()
+        return self._sites.keys()
 
     def note(self, delivery: Delivery, decoded: Decoded) -> None:
         """A file is never shared, and its journal counts lines."""
@@ -50,8 +124,8 @@ class FileSource:
         self._paused = partitions
 
     def save(self, oldest_waiting: int | None) -> None:
-        for file in self._files.values():
-            file.save()
+        for site in self._sites.values():
+            site.save()
 
     def commit(self) -> None:
         """A file has no other reader."""
@@ -60,5 +134,5 @@ class FileSource:
         return None
 
     def close(self) -> None:
-        for file in self._files.values():
-            file.close()
+        for site in self._sites.values():
+            site.close()

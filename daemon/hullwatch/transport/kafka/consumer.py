@@ -13,7 +13,6 @@ from kafka.consumer.fetcher import ConsumerRecord
 from kafka.coordinator.assignors.range import RangePartitionAssignor
 
 from hullwatch.formats.decoded import Decoded
-from hullwatch.formats.write_times import write_times
 from hullwatch.store.positions import Offsets, TopicPositions
 from hullwatch.transport.interfaces import Age, Delivery, Partition
 from hullwatch.transport.kafka.alignment import Alignment
@@ -22,7 +21,7 @@ from hullwatch.transport.kafka.commits import Commit, resume_from
 from hullwatch.transport.kafka.group import GroupMember, StickyTopicAssignor
 from hullwatch.transport.kafka.lag import Lag
 from hullwatch.transport.kafka.watch import TopicWatch
-from hullwatch.transport.merge import IDLE_WAIT_SECONDS, PartitionMerge
+from hullwatch.transport.merge import IDLE_WAIT_SECONDS, PartitionMerge, by_send_time
 from hullwatch.transport.offsets import OffsetTracker
 
 LAG_SECONDS = 1.0
@@ -168,7 +167,7 @@ class KafkaSource:
         self._saved, self._committed = {}, offsets
         self._lag, self._next_lag, self.caught_up = Lag(), 0.0, dict[str, float]()
         self._merges = {
-            key: PartitionMerge([each.number for each in assigned if self._merge_key(each) == key], write_times)
+            key: PartitionMerge([each.number for each in assigned if self._merge_key(each) == key], by_send_time)
             for key in map(self._merge_key, assigned)
         }
 
