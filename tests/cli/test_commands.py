@@ -173,4 +173,5 @@ def test_the_demo_misses_learns_and_catches_an_attack(request, kafka):
         float(word.rstrip("%")) for word in words[words.index("Summary:") :] if word.endswith("%") and "." not in word
     )
     assert "simulated;" in words
-    assert before < 30 < 80 < after
+    assert "192.0.2.77:443" in words
+    assert before < 30 < 70 < after

@@ -48,6 +48,7 @@ class Logins:
         )
         size = np.maximum(log_ratio(guesses, PAR_GUESSES), log_ratio(hosts, PAR_HOSTS))
         evidence = np.where(size < 0, 4 * size, np.where(home, 2 * size + 1, np.minimum(size / 4, BACKGROUND)))
+        evidence = np.where(remote | (hosts > PAR_HOSTS), evidence, np.minimum(evidence, BACKGROUND))
         yield Evidence(logins, {"brute_force": evidence}, {"hosts": hosts})
 
 

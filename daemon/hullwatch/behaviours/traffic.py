@@ -18,7 +18,7 @@ NO_EVIDENCE = -20.0
 OUTSIDER = -2.0
 """Added where the source is not a home host: every public address is scanned and tried all day."""
 BACKGROUND = 0.3
-"""The most that such scanning and guessing comes to, so that it never buries what a home host does."""
+"""The most evidence for what is real but often harmless, such as that scanning, so that it buries nothing."""
 
 
 class Traffic(Subjects):

@@ -14,6 +14,8 @@ from hullwatch.behaviours.traffic import NO_EVIDENCE, Evidence, Traffic, log_rat
 PAR_CHARACTERS = 10_000
 PAR_BYTES = 40_000
 """Without names the sign is weaker, since a packet may be large for its options."""
+FULL_NAME = 80
+"""Content networks make up many names too, but short ones. Below this length, each character counts for less."""
 MEMORY_SECONDS = 6 * 3600
 
 
@@ -33,7 +35,8 @@ class Tunnels:
         queries[rows] = flows.query[rows].apply(text_key, np.uint64)
         new = traffic.locate(self.tables["queries"], taken, traffic.source, queries).fresh
         count = np.where(named, new * np.fmax(flows.queries[rows], 1), traffic.packets[rows]) * traffic.counted[rows]
-        carried = zones.fading("carried", traffic.starts, count * traffic.payload[rows], MEMORY_SECONDS)
+        payload = traffic.payload[rows] * np.minimum(traffic.payload[rows] / FULL_NAME, 1)
+        carried = zones.fading("carried", traffic.starts, count * payload, MEMORY_SECONDS)
         # Security and content services put hashes in names too, but for many hosts.
         at = traffic.locate(table := self.tables["zone users"], taken, traffic.zone_keys)
         users, _ = count_users(
