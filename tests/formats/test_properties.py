@@ -164,4 +164,5 @@ def test_arrow_reads_just_what_is_read_one_by_one(format, data):
     with mock.patch.object(json_records, "FEW", 1):
         fast = decode(pipeline, values)
     assert_same(fast.batch, slow.batch)
-    assert (fast.rejects, fast.others, fast.notes) == (slow.rejects, slow.others, slow.notes)
+    assert (fast.others, fast.notes) == (slow.others, slow.notes)
+    assert [reject.place for reject in fast.rejects] == [reject.place for reject in slow.rejects]

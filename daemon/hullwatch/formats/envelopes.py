@@ -89,7 +89,7 @@ class Envelopes:
             try:
                 inner = flatten(parse(line))
             except Fault:
-                return
+                inner = {}
             lines = (line.replace(b"\n", b" ").replace(b"\r", b" "),)
             found = [replace(each, path=name, lines=lines, in_list=False) for each in self._readings(inner, depth + 1)]
             yield from found or [Reading(name, lines=lines)]
@@ -133,7 +133,9 @@ def flatten(record: Any, depth: int = 1) -> dict[str, Any]:
     for name, value in record.items():
         if type(value) is dict:
             inner = flatten(value, depth + 1).items()
-            nested.update({f"{name}.{key}": cell for key, cell in inner if len(name) + len(key) < MAX_TEXT})
+            nested.update(
+                {f"{name}.{key}": cell for key, cell in inner if len(name) + len(key) < MAX_TEXT and plain(key)}
+            )
         elif type(value) is list and len(name) < MAX_TEXT:
             for key, cell in (pair for item in value if type(item) is dict for pair in item.items()):
                 if type(cell) is str:

@@ -12,6 +12,7 @@ from hullwatch.config.pipeline import Pipeline
 from hullwatch.formats.bgp.mrt import is_mrt, read_mrt
 from hullwatch.formats.decoded import Decoded
 from hullwatch.formats.decoders import Decoder
+from hullwatch.formats.fields import Fault
 from hullwatch.formats.file_order import in_order
 from hullwatch.formats.file_parser import FileParser
 from hullwatch.formats.registry import format_for
@@ -65,7 +66,11 @@ def describe(pipeline: Pipeline, path: str) -> str:
         return "JSON"
     delimiter = DELIMITER_NAMES.get(layout.delimiter, repr(layout.delimiter))
     notes = [f"{len(layout.names)} columns parted by {delimiter}, with {layout.origin}"]
-    if not isinstance(logs := parser.lines.text.headers.logs_of(layout), str):
+    try:
+        logs = parser.lines.text.headers.logs_of(layout)
+    except Fault as fault:
+        return "; ".join([*notes, fault.detail])
+    if not isinstance(logs, str):
         read = wanted(logs)
         unread = [name for at, name in enumerate(layout.names) if name and at not in read]
         absent = [format.id] * (logs[0].log is format.log and format.log.by_name[format.id] not in logs[0].places)
