@@ -183,7 +183,7 @@ def speed():
     recent, batch = examples.batch.take(slice(5000)), examples.batch.take(slice(60_000))
     model, first = seconds(trained, KDD, earlier)
     candidate, again = seconds(train, KDD, taught, BaselineSample.empty(KDD), model, 2)
-    gate = seconds(judge, Trial(model, candidate, taught, recent.take(slice(0)), recent))[1]
+    gate = seconds(judge, Trial(model, candidate, taught, BaselineSample.empty(KDD), recent))[1]
     bulk = min(seconds(candidate.classify, batch)[1] for _ in range(3))
     small = np.median([seconds(candidate.classify, batch.take(slice(n, n + 50)))[1] for n in range(0, 10_000, 50)])
     rows = [

@@ -16,6 +16,7 @@ from benchmarks.papers.results import table
 from hullwatch.config.loading import load_pipeline
 from hullwatch.data.batch import Batch
 from hullwatch.data.label import Label
+from hullwatch.data.scored_batch import ALERT_RISK
 from hullwatch.formats.file_reader import read_files
 from hullwatch.offline.simulated_daemon import SimulatedDaemon
 from hullwatch.store.state import State
@@ -46,7 +47,8 @@ CAPTURES = {
     "captures/sme-windows": {},
     "captures/home-hour": {},
 }
-HONEST_SIZES = (5, 50, 300)
+PUBLIC_HOSTS = "147.32.0.0/16"
+HONEST_SIZES = (3, 10, 50, 300)
 
 
 class Site:
@@ -56,9 +58,14 @@ class Site:
         self.batch = self.daemon.score(batch).batch
         self.attacks = {name: np.flatnonzero(rule(self.batch.flows)) for name, rule in attacks.items()}
         self.benign = np.setdiff1d(np.arange(len(self.batch)), np.concatenate([[], *self.attacks.values()]))
+        # What behaviours raise is an alert either way, and the publisher calls all that reaches a public host malicious.
+        inbound = self.batch.flows.destination_ip.within(PUBLIC_HOSTS) & ~self.batch.flows.source_ip.within(
+            PUBLIC_HOSTS
+        )
+        self.benign = self.benign[((self.batch.flows.risk < ALERT_RISK) & ~inbound)[self.benign]]
 
     def classes(self):
-        """The verdicts of the model and its overrides. Behaviours do not depend on labels, and are left out."""
+        """The verdicts of the model and its overrides."""
         engine = self.daemon.engine
         return engine.overrides.apply(engine.model, self.batch, engine.model.classify(self.batch)).classes
 
@@ -78,6 +85,11 @@ class Site:
         self.daemon.label([Label(id_, None, batch=str(self.batches)) for id_ in self.batch.ids[rows].tolist()])
         self.daemon.settle()
         self.restored = np.mean(self.classes() == before)
+
+    def rise(self, before, after, rows=None):
+        """New alerts among benign connections, or some of them, in points of all benign ones."""
+        rows = self.benign if rows is None else rows
+        return 100 * (np.sum(after[rows] != "normal") - np.sum(before[rows] != "normal")) / len(self.benign)
 
     def honest(self):
         for name, rows in self.attacks.items():
@@ -108,12 +120,11 @@ def main():
         with TemporaryDirectory() as folder, State(Path(folder), ZEEK, create=True) as state:
             site, capture = Site(state, path, attacks), Path(path).name.partition(".")[0]
 
-            def rise(before, after, site=site):
-                return 100 * (np.mean(after[site.benign] != "normal") - np.mean(before[site.benign] != "normal"))
-
             for title, rows, name, meant in site.honest():
                 with site.trying(rows, name) as (learned, before, _, after):
-                    honest.append([capture, title, learned, 100 * np.mean(after[meant] == name), rise(before, after)])
+                    honest.append(
+                        [capture, title, learned, 100 * np.mean(after[meant] == name), site.rise(before, after)]
+                    )
                 restored.append(site.restored)
             for name, rows in site.attacks.items():
                 site.label(spread(rows, 50), name)
@@ -125,19 +136,42 @@ def main():
                     silenced = max(
                         (np.mean(v[each] == "normal") for each in others for v in (at_once, after)), default=0
                     )
-                    wrong.append([capture, title, learned, rise(before, at_once), rise(before, after), 100 * silenced])
+                    targets = site.batch.flows.destination_ip.keys
+                    elsewhere = site.benign[~np.isin(targets[site.benign], targets[rows])]
+                    spill = max(site.rise(before, each, elsewhere) for each in (at_once, after))
+                    wrong.append(
+                        [
+                            capture,
+                            title,
+                            learned,
+                            site.rise(before, at_once),
+                            site.rise(before, after),
+                            spill,
+                            100 * silenced,
+                        ]
+                    )
                 restored.append(site.restored)
 
     def shown(rows):
         return [[f"{cell:.1f}" if isinstance(cell, float) else cell for cell in row] for row in rows]
 
     table("Honest batches:", ["Capture", "Batch", "Learned", "Then right, %", "Benign alerts, points"], shown(honest))
-    header = ["Capture", "Batch", "Learned", "Benign alerts at once, points", "After the retrain", "Others silenced, %"]
+    header = [
+        "Capture",
+        "Batch",
+        "Learned",
+        "Benign alerts at once, points",
+        "After the retrain",
+        "To other destinations",
+        "Others silenced, %",
+    ]
     table("Wrong batches:", header, shown(wrong))
     print(f"Honest batches learned: {sum(row[2] for row in honest)} of {len(honest)}")
     print(f"Wrong batches refused: {sum(not row[2] for row in wrong)} of {len(wrong)}")
-    print(f"Wrong batches that raise benign alerts by over 2 points: {sum(max(row[3:5]) > 2 for row in wrong)}")
-    print(f"Most of another named attack silenced: {max(row[5] for row in wrong):.1f}%")
+    print(f"Wrong batches that raise benign alerts by over 2 points: {sum(row[4] > 2 for row in wrong)}")
+    print(f"The same before the gate has spoken: {sum(row[3] > 2 for row in wrong)}")
+    print(f"Most of another named attack silenced: {max(row[6] for row in wrong):.1f}%")
+    print(f"Largest rise on destinations that a wrong batch does not name: {max(row[5] for row in wrong):.1f} points")
     print(f"Verdicts as before, after undo: at least {min(restored):.3%}")
 
 

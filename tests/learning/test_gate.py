@@ -5,6 +5,7 @@ import json
 import pytest
 
 from hullwatch.data.examples import Examples
+from hullwatch.learning.baseline import BaselineSample
 from hullwatch.learning.dataset import canonical
 from hullwatch.learning.gate import judge
 from hullwatch.learning.gate_checks import Trial
@@ -26,7 +27,7 @@ RECENT = connections(5, **KNOWN)
 def tried(current, earlier, new, recent=RECENT):
     examples = after(earlier, new)
     candidate = train(pipeline(), examples, NO_TRAFFIC, current, 9)
-    return judge(Trial(current, candidate, canonical(examples, 10**6), NO_TRAFFIC, recent))
+    return judge(Trial(current, candidate, canonical(examples, 10**6), BaselineSample.of(NO_TRAFFIC), recent))
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from tests.traffic import CALM, KNOWN, SENSORS, baseline, connections, labels, t
 
 
 def taught(model, *batches):
-    overrides = fit_overrides(model, Examples.concatenate(batches), connections(2, **CALM), connections(3, **CALM), 7)
+    overrides = fit_overrides(model, Examples.concatenate(batches), connections(2, **CALM), 7)
     return Overrides.load(overrides.dump())
 
 

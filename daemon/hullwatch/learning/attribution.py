@@ -6,8 +6,9 @@ from hullwatch.data.arrays import Bools, Floats, Ints
 from hullwatch.data.batch import Batch
 from hullwatch.data.examples import Examples
 from hullwatch.data.flows import Flows
+from hullwatch.data.scored_batch import ALERT_RISK
 from hullwatch.model.encoder import Encoder
-from hullwatch.model.geometry import ALIKE, evenly, nearest
+from hullwatch.model.geometry import ALIKE, distances, evenly, nearest
 
 MOST_LABELS = 5000
 NTP_PORT = 123
@@ -41,7 +42,7 @@ def attributed(encoder: Encoder, batch: Batch, X: Floats, labels: Examples) -> B
     flows, known = batch.flows, attacks.flows
     gaps = nearest(X, encoder(attacks))[1]
     from_spreader = np.isin(flows.source_ip.keys, _spreaders(known))
-    on_target = flows.destination_ip.known & np.isin(service_keys(flows), service_keys(known))
+    on_target = flows.destination_ip.known & np.isin(service_keys(flows), _several(service_keys(known)))
     on_channel = on_target & np.isin(channel_keys(flows), channel_keys(known))
     alike = gaps < np.select([on_target, from_spreader | ~known.source_ip.known.any()], [5 * ALIKE, 2 * ALIKE])
     claimed = (on_channel | alike) & _machine_like(encoder, batch)
@@ -50,6 +51,27 @@ def attributed(encoder: Encoder, batch: Batch, X: Floats, labels: Examples) -> B
     claimed &= ~np.any([flows.destination_port == NTP_PORT, *map(flows.destination_ip.within, GROUP_ADDRESSES)], axis=0)
     claimed[claimed] = gaps[claimed] < nearest(X[claimed], encoder(normal))[1]
     return np.asarray(claimed)
+
+
+def unexplained(encoder: Encoder, batch: Batch, X: Floats, labels: Examples) -> Bools:
+    """The rows that new labels have no business turning into alerts.
+
+    Labels that are about no one thing explain nothing, and a behaviour's connections are alerts already.
+    """
+    trusted = labels.take(~labels.new | coherent(encoder, labels))
+    return ~attributed(encoder, batch, X, trusted) & ~(batch.flows.risk >= ALERT_RISK)
+
+
+def coherent(encoder: Encoder, labels: Examples) -> Bools:
+    """The new labels whose class is one thing: most of its new labels look alike, fail, or share their destination."""
+    found = labels.new & ~labels.is_attack
+    for name in set(labels.classes[labels.new & labels.is_attack]):
+        rows = np.flatnonzero(labels.new & (labels.classes == name))
+        some = labels.batch.take(rows[evenly(len(rows), 500)])
+        alike = (distances(X := encoder(some), X) < 4 * ALIKE).mean(axis=1).max()
+        targets = np.unique(some.flows.destination_ip.keys[some.flows.destination_ip.known], return_counts=True)[1]
+        found[rows] = max(alike, _failed(some.flows).mean(), targets.max(initial=0) / len(some)) >= MOSTLY
+    return found
 
 
 def service_keys(flows: Flows) -> Ints:
@@ -63,10 +85,16 @@ def channel_keys(flows: Flows) -> Ints:
 
 
 def _spreaders(known: Flows) -> Ints:
-    """The sources whose labels have three targets or more, as a scanner's do, or do not say their target."""
+    """The sources whose labels have several targets, as a scanner's do, or do not say their target."""
     _, rows = np.unique(channel_keys(known), return_index=True)
-    sources, targets = np.unique(known.source_ip.keys[rows], return_counts=True)
-    return np.append(sources[targets >= 3], known.source_ip.keys[~known.destination_ip.known])
+    sources = known.source_ip.keys
+    return np.append(_several(sources[rows]), _several(sources[~known.destination_ip.known]))
+
+
+def _several(keys: Ints) -> Ints:
+    """One or two labels may be a slip, and speak only for their own connections."""
+    values, counts = np.unique(keys, return_counts=True)
+    return np.asarray(values[counts >= 3])
 
 
 def _failed(flows: Flows) -> Bools:

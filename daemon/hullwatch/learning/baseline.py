@@ -98,8 +98,8 @@ def _in_incidents(batch: Batch, witnesses: Batch) -> Bools:
 
 
 def _renewed(kept: Batch, offered: Batch) -> Batch:
-    """One period replaces at most half."""
-    return Batch.concatenate([kept, sampled(offered, SIZE // 4)]).take(slice(-SIZE // 2, None))
+    """A period replaces at most an eighth, so that the rows span much of a day."""
+    return Batch.concatenate([kept, sampled(offered, SIZE // 16)]).take(slice(-SIZE // 2, None))
 
 
 def _balanced(batch: Batch) -> Batch:

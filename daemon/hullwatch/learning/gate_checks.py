@@ -11,7 +11,8 @@ from hullwatch.config.pipeline import NORMAL
 from hullwatch.data.arrays import Bools
 from hullwatch.data.batch import Batch
 from hullwatch.data.examples import Examples
-from hullwatch.learning.attribution import attributed
+from hullwatch.learning.attribution import coherent, unexplained
+from hullwatch.learning.baseline import BaselineSample
 from hullwatch.learning.dataset import CLASS_RESERVE, held_out, numbered
 from hullwatch.learning.sampling import among, lots, ranks
 from hullwatch.model.geometry import ALIKE, evenly, nearest, spread_out
@@ -28,7 +29,7 @@ TOSS_UP = 2 / 3
 HANDFUL = 8
 """So few prove nothing."""
 ORDINARY, NEW_TRAFFIC = 0.01, 0.05
-"""The share of ordinary traffic that may become alerts; and of recent traffic, if the baseline had none like it."""
+"""The share of ordinary traffic that may become alerts; and of later traffic, for one thing that the baseline lacks."""
 LARGE = 0.2
 
 
@@ -50,8 +51,8 @@ class Trial:
     candidate: Model
     examples: Examples
     """All that the candidate learned, in its order."""
-    anchor: Batch
-    """The baseline's established traffic, if the models have one."""
+    baseline: BaselineSample
+    """Empty if the models have none."""
     recent: Batch
 
     @cached_property
@@ -62,12 +63,6 @@ class Trial:
     @cached_property
     def earlier(self) -> Examples:
         return self.latest(~self.examples.new)
-
-    @cached_property
-    def calm(self) -> tuple[Batch, Bools]:
-        """The recent connections that raise no alert now, and which of them would."""
-        calm = self.recent.take(~self.current.classify(self.recent).alerts)
-        return calm, self.candidate.classify(calm).alerts
 
     def latest(self, chosen: Bools) -> Examples:
         rows = np.flatnonzero(chosen)[::-1]
@@ -138,22 +133,27 @@ def overturned_attacks(trial: Trial) -> Iterator[Harm]:
 
 def ordinary_alerts(trial: Trial) -> Iterator[Harm]:
     """New alerts on traffic that is not more of the labelled attack. That attack may well be most of the baseline."""
-    if not len(trial.anchor):
-        return
-    anchor = trial.anchor.take(~trial.current.classify(trial.anchor).alerts)
     encoder, share = trial.candidate.encoder, ORDINARY
-    samples = {"baseline": (anchor, trial.candidate.classify(anchor).alerts), "recent": trial.calm}
-    for name, (calm, raised) in samples.items():
-        ordinary = ~attributed(encoder, calm, encoder(calm), trial.examples)
-        count, rows = int(np.sum(raised & ordinary)), int(ordinary.sum())
-        what, kinds = f"ordinary {name} connections would become alerts", _kinds(calm.take(raised & ordinary))
-        yield Harm(f"{name} alerts", count, max(HANDFUL, int(share * rows)), rows, what, kinds)
-        share = NEW_TRAFFIC if count <= ORDINARY / 2 * rows else ORDINARY
+    samples = {"baseline": trial.baseline.established, "later": trial.baseline.rolling, "recent": trial.recent}
+    for name, sample in samples.items() if len(trial.baseline.anchor) else ():
+        calm = sample.take(~trial.current.classify(sample).alerts)
+        calm = calm.take(unexplained(encoder, calm, encoder(calm), trial.examples))
+        raised = calm.take(trial.candidate.classify(calm).alerts)
+        what, allowed = f"ordinary {name} connections would become alerts", max(int(share * len(calm)), HANDFUL // 2)
+        yield Harm(f"{name} alerts", len(raised), allowed, len(calm), what, _kinds(raised))
+        if (
+            name == "baseline"
+            and len(raised) <= allowed / 2
+            and len(trial.new) > 2
+            and coherent(encoder, trial.new).all()
+        ):
+            share = NEW_TRAFFIC
 
 
 def unrelated_alerts(trial: Trial) -> Iterator[Harm]:
     """An attack is like its labels, and of few kinds. This needs no addresses and no baseline."""
-    (calm, raised), encoder = trial.calm, trial.candidate.encoder
+    calm, encoder = trial.recent.take(~trial.current.classify(trial.recent).alerts), trial.candidate.encoder
+    raised = trial.candidate.classify(calm).alerts
     X, labelled = encoder(calm), encoder(trial.new.batch.take(trial.new.is_attack))
     unlike = calm.take(np.flatnonzero(raised)[nearest(X[raised], labelled)[1] > 4 * ALIKE])
     what = "unlabelled connections would become alerts, though unlike any new label"

@@ -56,6 +56,6 @@ def run_job(job: Job, progress: Callable[[str], None] = lambda stage: None) -> O
         model = replace(model, summary=model.summary | rate)
     if job.current is None or job.ungated:
         return Outcome(model, baseline, Judgement(True, job.ungated))
-    anchor = baseline.established if needs_baseline(pipeline, job.examples) else Batch.unset(pipeline)
+    presumed = baseline if needs_baseline(pipeline, job.examples) else BaselineSample.empty(pipeline)
     examples = canonical(job.examples, pipeline.store.labels)
-    return Outcome(model, baseline, judge(Trial(job.current, model, examples, anchor, job.recent)))
+    return Outcome(model, baseline, judge(Trial(job.current, model, examples, presumed, job.recent)))

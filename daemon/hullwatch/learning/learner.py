@@ -13,7 +13,9 @@ from hullwatch.data.examples import Examples
 from hullwatch.learning.baseline import SIZE, SMALLEST_BASELINE
 from hullwatch.learning.drift import Drift
 from hullwatch.learning.fit_overrides import fit_overrides
+from hullwatch.learning.gate_checks import ORDINARY
 from hullwatch.learning.jobs import Job, Outcome
+from hullwatch.learning.sampling import among
 from hullwatch.learning.schedule import Schedule
 from hullwatch.learning.standing_labels import LabelChanges, StandingLabels
 from hullwatch.learning.traffic_sample import TrafficSample
@@ -83,9 +85,18 @@ class Learner:
         if self.model is None or not self.pipeline.retrain.corrections:
             return None
         labels = self._live.updated(self.waiting.ids, self.waiting).examples
-        ordinary = Batch.concatenate([self.sample.baseline.established.take(slice(-SIZE, None)), self._file_normal])
-        recent = self.sample.recent().take(slice(SIZE // 2 if len(self.sample.baseline.anchor) else 0))
-        return fit_overrides(self.model, labels.take(labels.live), ordinary, recent, self.revision)
+        baseline, ordinary = self.sample.baseline, self._file_normal
+        if len(baseline.anchor) and labels.is_attack.any():
+            recent = self.sample.recent().take(slice(SIZE // 2))
+            named = among(recent.ids, labels.batch.ids[labels.is_attack])
+            # A few labelled connections must not bound their own overrides. Many may be the site's ordinary traffic.
+            recent = recent.take(
+                ~self.model.classify(recent).alerts & ~(named & (named.sum() <= ORDINARY * len(recent)))
+            )
+            ordinary = Batch.concatenate(
+                [ordinary, baseline.anchor.take(slice(SIZE)), baseline.late, baseline.rolling, recent]
+            )
+        return fit_overrides(self.model, labels.take(labels.live), ordinary, self.revision)
 
     def next_job(self, number: int, now: float) -> Job | None:
         """The retrain that is due. What needs no gate goes first, so that the gate judges the new labels alone."""
