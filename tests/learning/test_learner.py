@@ -7,6 +7,7 @@ import pytest
 
 from hullwatch.data.label import Label
 from hullwatch.errors import HullwatchError
+from hullwatch.learning.sampling import among
 from hullwatch.store import model_store
 from hullwatch.store.rollback import learned_after, roll_back
 from tests.office import Office
@@ -196,10 +197,12 @@ def test_what_is_learned_does_not_depend_on_the_size_of_the_batches(tmp_path):
 
 def test_one_service_does_not_make_up_most_of_a_baseline(tmp_path):
     with Office(tmp_path) as office:
-        office.run(2000, flood=0.7)
+        batch = office.traffic(10_000)[0]
+        lookups = batch.flows.destination_ip.within("10.0.0.2") & (batch.flows.destination_port == 53)
+        office.daemon.score(batch.take(np.sort([*np.flatnonzero(lookups)[:1400], *np.flatnonzero(~lookups)[:600]])))
         anchor = office.daemon.learner.sample.baseline.anchor
         assert len(anchor) > 1000
-        assert np.mean(anchor.flows.source_ip.within("192.0.2.0/24")) <= 0.5
+        assert np.mean(among(anchor.ids, batch.ids[lookups])) <= 0.5
 
 
 def test_guessing_from_ever_new_addresses_does_not_become_normal_by_going_on(tmp_path):

@@ -30,7 +30,7 @@ def fit_overrides(model: Model, labels: Examples, ordinary: Batch, version: int)
     said = model.classify(labels.batch.take(newest)).classes
     # Whether a new label may overturn an attack that analysts have named is for the gate to say.
     disputes = labels.new[newest] & np.isin(said, [*{*model.attacks.named_by_analysts()} & {*labels.classes}])
-    disputes &= nearest(X[newest], X[labels.is_attack & ~labels.new])[1] < ALIKE
+    disputes &= nearest(X[newest], X[labels.is_attack & ~labels.new])[1] < model.attacks.reach
     # So is whether new labels on all sorts of traffic are one attack.
     disputes |= (labels.new & labels.batch.flows.source_ip.known & ~coherent(model.encoder, labels))[newest]
     wrong = newest[(said != labels.classes[newest]) & ~disputes]

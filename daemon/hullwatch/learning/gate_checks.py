@@ -113,6 +113,9 @@ def overturned_attacks(trial: Trial) -> Iterator[Harm]:
         labels = trial.examples.take(~trial.examples.new & (trial.examples.classes == name))
         points = current.encoder(labels.batch.take(evenly(len(labels), SAMPLE)))
         dismissed = new.batch.take((said == name) & ~new.is_attack)
+        # Where earlier labels disagree already, one more batch may tip the balance.
+        contested = current.encoder(trial.earlier.batch.take(~trial.earlier.is_attack & trial.earlier.live))
+        dismissed = dismissed.take(nearest(current.encoder(dismissed), contested)[1] > ALIKE / 4)
         if not len(labels) or np.sum(new.classes == name) > len(dismissed):
             continue
         twins = dismissed.take(nearest(current.encoder(dismissed), points)[1] < ALIKE)
