@@ -58,7 +58,7 @@ class Site:
         self.batch = self.daemon.score(batch).batch
         self.attacks = {name: np.flatnonzero(rule(self.batch.flows)) for name, rule in attacks.items()}
         self.benign = np.setdiff1d(np.arange(len(self.batch)), np.concatenate([[], *self.attacks.values()]))
-        # What behaviours raise is an alert either way, and the publisher calls all that reaches a public host malicious.
+        # What behaviours raise is an alert either way. The publisher calls all that reaches a public host malicious.
         inbound = self.batch.flows.destination_ip.within(PUBLIC_HOSTS) & ~self.batch.flows.source_ip.within(
             PUBLIC_HOSTS
         )

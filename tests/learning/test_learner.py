@@ -250,7 +250,8 @@ def test_a_dismissal_that_would_overturn_a_named_attack_is_held_until_the_analys
 
     office.state.labels.release("dismissal")
     office.daemon.settle()
-    assert (office.status("dismissal"), office.status("named")) == (LEARNED, HELD)
+    overruled = [bool(label.quarantine) for label in office.state.labels.listed(batch="named")]
+    assert (office.status("dismissal"), np.mean(overruled) > 0.9) == (LEARNED, True)
     assert office.share(later, "normal") > 0.95
     office.undo("dismissal")
     office.daemon.settle()

@@ -136,7 +136,7 @@ class Join(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class Retrain(Struct, frozen=True, forbid_unknown_fields=True):
-    every: Seconds = 30.0
+    every: Seconds = 5.0
     min_labels: Count = 1
     corrections: bool = True
 

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.optimize import minimize
 
 from hullwatch.data.arrays import Floats, Ints
-from hullwatch.learning.dataset import CLASS_RESERVE, HELD_SHARE, TrainingData
+from hullwatch.learning.dataset import HELD_SHARE, TrainingData, reserved
 from hullwatch.learning.sampling import ranks
 from hullwatch.model.fusion import Reliability, dempster
 from hullwatch.model.views import View
@@ -50,7 +50,7 @@ def _rows(data: TrainingData) -> tuple[Ints, Floats]:
     held = data.sample(data.held, len(data.held))
     counts = np.bincount(data.codes[held], minlength=len(data.classes))
     held = held[ranks(data.codes[held]) < PER_CLASS]
-    reserve = np.flatnonzero(ranks(data.codes) < CLASS_RESERVE)
+    reserve = np.flatnonzero(reserved(data.codes, data.live))
     rates = np.append(np.maximum(counts / PER_CLASS, 1)[data.codes[held]], np.full(len(reserve), HELD_SHARE))
     rows = np.append(held, reserve)
     return rows, data.weights[rows] * rates

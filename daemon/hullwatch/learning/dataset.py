@@ -81,7 +81,11 @@ def canonical(examples: Examples, limit: int) -> Examples:
 
 def held_out(drawn: Floats, codes: Ints, live: Bools) -> Bools:
     """A tenth of the rows, by their lots, beyond each class's reserve."""
-    return np.asarray((drawn < HELD_SHARE) & (ranks(2 * codes + live) >= np.where(live, LIVE_RESERVE, CLASS_RESERVE)))
+    return np.asarray((drawn < HELD_SHARE) & ~reserved(codes, live))
+
+
+def reserved(codes: Ints, live: Bools) -> Bools:
+    return np.asarray(ranks(2 * codes + live) < np.where(live, LIVE_RESERVE, CLASS_RESERVE))
 
 
 def numbered(examples: Examples) -> tuple[tuple[str, ...], Ints]:
