@@ -83,17 +83,20 @@ class Daemon:
 
     def _loop(self, stopping: Event) -> None:
         chores, checkpoints, busy = Every(CHORE_SECONDS), Every(CHECKPOINT_SECONDS), False
-        sweeper = Sweeper()
+        sweeper, refreshing = Sweeper(), False
         self._report(Trouble("starting"))
         while not stopping.is_set():
             sweeper.step()
             scorer = None if self.kafka and self.kafka.control.starting else self.scorer
             if scorer:
                 scorer.step(0.01 if busy else POLL_SECONDS)
+            if self._is_refreshing() and not refreshing:
+                self._checkpoint(stopping)  # A restart must not give the new model what the old one has scored.
             if busy or not scorer or chores.due():
                 busy = self._chores(0 if scorer or busy else POLL_SECONDS)
                 self._report(self._trouble())
-            if not (scorer and scorer.holds_back) and (checkpoints.due() or self.sink.backlog() > MOST_IN_FLIGHT):
+            refreshing = self._is_refreshing()
+            if checkpoints.due() or self.sink.backlog() > MOST_IN_FLIGHT:
                 self._checkpoint(stopping)
         self.health.beat(Trouble("stopping"))
         self._checkpoint(stopping)
@@ -116,7 +119,7 @@ class Daemon:
         """This order makes every record take effect exactly once, wherever a crash comes.
 
         1. Verdicts and incidents are delivered. After a crash they may be published again, but never not at all.
-        2. One transaction stores the connections, the engine's state and the input positions. A restart resumes there.
+        2. One transaction stores the connections, profiles, incidents, traffic sample and input positions.
         3. The positions are committed to the consumer group, for a scorer that takes over and for lag monitors.
         """
         if self.scorer:
@@ -126,11 +129,17 @@ class Daemon:
         self._await_delivery(stopping)
         if self.kafka and self.kafka.forwarder:
             self.kafka.forwarder.checkpoint()
-        if self.scorer and not self.scorer.holds_back:
-            with self.state.recent_db.transaction():
+        with self.state.recent_db.transaction():
+            if self.scorer:
                 self.scorer.save()
-                self._await_delivery(stopping)  # Saving forwards alerts to a trainer elsewhere.
-            self.scorer.intake.source.commit()
+            if self.trainer:
+                self.trainer.save()
+            self._await_delivery(stopping)  # Saving forwards alerts to a trainer elsewhere.
+        if self.scorer:
+            self.scorer.commit()
+
+    def _is_refreshing(self) -> bool:
+        return self.trainer is not None and self.trainer.refreshing
 
     def _await_delivery(self, stopping: Event) -> None:
         """While the sink takes nothing this waits, so that lag grows at the source and memory does not."""

@@ -75,6 +75,9 @@ class Forwarder:
     def signatures(self, labels: Sequence[Label]) -> None:
         send_labels(self._pipeline, self._producer, labels)
 
+    def restore(self) -> None:
+        """What was sent cannot be called back, and the trainer's sample can bear a few rows twice."""
+
     def report(self, status: DaemonStatus) -> None:
         if self._reports.due() or not status.running:
             self._producer.send(self._pipeline.topic("connections"), [Forwarded.STATUS.value], [msgpack.encode(status)])

@@ -45,6 +45,9 @@ class TrainerClient(Protocol):
 
     def signatures(self, labels: Sequence[Label]) -> None: ...
 
+    def restore(self) -> None:
+        """Forget what was observed since the last checkpoint, because it will be read again."""
+
 
 def store_labels(state: State, pipeline: Pipeline, labels: Sequence[Label]) -> dict[int, str]:
     """Store labels, with the records that some carry. Returns why any were refused, by their places."""

@@ -8,13 +8,16 @@ from collections.abc import Sequence
 
 from hullwatch.data.batch import Batch
 from hullwatch.service.label_matcher import TrainerClient
+from hullwatch.store.batch_list import BatchList
+from hullwatch.store.database import Database
 
 
 class RefreshBarrier:
-    def __init__(self, trainer: TrainerClient) -> None:
-        self._trainer = trainer
-        self._observed: list[Batch] = []
-        self._blocked: list[Batch] = []
+    """What it holds is part of the checkpoint, because the profiles and the learner have seen it already."""
+
+    def __init__(self, trainer: TrainerClient, db: Database) -> None:
+        self._trainer, self._stored = trainer, (BatchList(db, "observed"), BatchList(db, "blocked"))
+        self._observed, self._blocked = (each.load() for each in self._stored)
 
     def __len__(self) -> int:
         return sum(map(len, self._observed + self._blocked))
@@ -25,6 +28,10 @@ class RefreshBarrier:
 
     def add(self, batches: Sequence[Batch]) -> None:
         self._blocked += batches
+
+    def save(self) -> None:
+        for stored, batches in zip(self._stored, (self._observed, self._blocked), strict=True):
+            stored.save(batches)
 
     def release(self, *, has_model: bool, wait: bool) -> Batch | None:
         """The connections that the model in service may score, in their order."""

@@ -68,7 +68,8 @@ def on_files(
         matcher = LabelMatcher(pipeline, state, trainer, metrics)
         intake = Intake(whole, source, lambda site: decoder_for(whole, site, lines=True))
         stage = Publisher(pipeline, serving.engine, sink, state, metrics)
-        scorer = Scorer(pipeline, intake, stage, serving, sink, matcher, trainer, metrics, _worker(pipeline, stack))
+        worker = _worker(pipeline, stack)
+        scorer = Scorer(pipeline, intake, stage, serving, sink, matcher, trainer, metrics, state.recent_db, worker)
         yield Daemon(Role.ALL, state, serving, matcher, sink, Health(metrics), scorer, trainer)
 
 
@@ -151,8 +152,8 @@ class KafkaBuilder:
         return Publisher(self._pipeline, self._serving.engine, self._sink, self._state, self._metrics, forward)
 
     def scorer(self, intake: Intake, stage: ScoringStage, worker: ScoringWorker | None = None) -> Scorer:
-        serving, sink, matcher = self._serving, self._sink, self._matcher
-        return Scorer(self._pipeline, intake, stage, serving, sink, matcher, self._client, self._metrics, worker)
+        serving, sink, matcher, db = self._serving, self._sink, self._matcher, self._state.recent_db
+        return Scorer(self._pipeline, intake, stage, serving, sink, matcher, self._client, self._metrics, db, worker)
 
     def daemon(self, scorer: Scorer | None) -> Daemon:
         serving, matcher, health = self._serving, self._matcher, Health(self._metrics)

@@ -20,6 +20,7 @@ from hullwatch.service.pace import Every
 from hullwatch.service.refresh_barrier import RefreshBarrier
 from hullwatch.service.scoring_worker import PendingBatch, ScoringWorker
 from hullwatch.service.serving import Serving
+from hullwatch.store.database import Database
 from hullwatch.transport.intake import Arrivals, Intake
 from hullwatch.transport.interfaces import Sink
 
@@ -63,12 +64,13 @@ class Scorer:
         matcher: LabelMatcher,
         trainer: TrainerClient,
         metrics: Metrics,
+        db: Database,
         worker: ScoringWorker | None = None,
     ) -> None:
         self._pipeline, self.intake, self._stage, self._serving = pipeline, intake, stage, serving
         self._sink, self._matcher, self._trainer, self._metrics, self._worker = sink, matcher, trainer, metrics, worker
         self.inputs = InputMonitor(intake, metrics)
-        self._barrier = RefreshBarrier(trainer)
+        self._db, self._barrier = db, RefreshBarrier(trainer, db)
         self._pending: deque[PendingBatch] = deque()
         self._scored: list[ScoredBatch] = []
         """Since the last checkpoint."""
@@ -77,11 +79,6 @@ class Scorer:
         self._partial_warning = Every(60)
         self.read_until = 0.0
         """When the newest record so far was sent."""
-
-    @property
-    def holds_back(self) -> bool:
-        """Whether connections were read that cannot be scored yet. No checkpoint is taken meanwhile."""
-        return bool(self._barrier)
 
     def step(self, timeout: float) -> None:
         began, model = time.monotonic(), self._serving.model
@@ -112,13 +109,20 @@ class Scorer:
             self._trainer.sample(scored.take(np.sort(self._rng.permutation(len(scored))[:SAMPLE])))
             self._metrics.last_progress.set_to_current_time()
         self._stage.save()
+        self._barrier.save()
         self.intake.save()
+
+    def commit(self) -> None:
+        """Call after the checkpoint. Connections that are held on this disk alone are not declared done."""
+        if not self._barrier:
+            self.intake.source.commit()
 
     def _read(self, timeout: float, *, paused: bool) -> list[Batch]:
         arrivals = self.intake.poll(timeout, paused=paused)
         if self._generation != self.intake.generation:
             self._generation, self._pending, self._scored = self.intake.generation, deque(), []
-            self._barrier = RefreshBarrier(self._trainer)
+            self._barrier = RefreshBarrier(self._trainer, self._db)
+            self._trainer.restore()
             self._stage.restore()
         batches = [*arrivals.whole, *self._unscored_partials(arrivals)]
         batches += filter(None, (each.take(~self._matcher.holds(each.ids)) for each in arrivals.paired))

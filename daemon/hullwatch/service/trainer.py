@@ -19,12 +19,12 @@ from hullwatch.service.pace import Every
 from hullwatch.service.serving import Serving
 from hullwatch.service.training_worker import TrainingWorker
 from hullwatch.store.model_store import Version
+from hullwatch.store.sample_checkpoint import SampleCheckpoint
 from hullwatch.store.state import State
 from hullwatch.store.stored_learner import StoredLearner
 
 QUEUE_SECONDS = 15
 OVERRIDE_SECONDS = 0.5
-SAVE_SECONDS = 60
 
 log = logging.getLogger(__name__)
 
@@ -45,11 +45,12 @@ class Trainer:
         self._learner, self._worker = self._stored.learner, TrainingWorker()
         self._queue = LabelQueue(pipeline, state)
         self._queueing, self._overriding, self._reporting = Every(QUEUE_SECONDS), Every(OVERRIDE_SECONDS), Every(10)
-        self._saving = Every(SAVE_SECONDS, at_once=False)
+        self._checkpoint, self._has_unsaved_rows = SampleCheckpoint(pipeline, state), False
         self._overridden: tuple[int, int] | None = None
         """The model and the revision of the labels that the overrides in service were made for."""
-        self._reported, self._saved, self._classes = -1, self._learner.sample.count, set(state.labels.classes())
+        self._reported, self._classes = -1, set(state.labels.classes())
         self._incidents = IncidentMonitor(state.incidents, announce, metrics)
+        self._learner.sample = self._checkpoint.load()
         self._serve()
 
     @property
@@ -57,6 +58,7 @@ class Trainer:
         return self._learner.refreshing
 
     def observe(self, batch: Batch, *, has_model: bool) -> int:
+        self._has_unsaved_rows = True
         return self._learner.observe(batch, time.time())
 
     def labelled(self, scored: ScoredBatch) -> None:
@@ -94,9 +96,6 @@ class Trainer:
         if learner.model and self._queueing.due():
             self._queue.renew(learner.model)
             self._queueing.postpone(QUEUE_SECONDS if self._state.queue.verdicts() else 1)
-        if self._saved != learner.sample.count and self._saving.due():
-            self._saved = learner.sample.count
-            self._stored.save()
         if (progress := self.learning()) and learner.sample.count != self._reported and self._reporting.due():
             self._reported = learner.sample.count
             log.info("%s.", progress.capitalize())
@@ -110,8 +109,21 @@ class Trainer:
         self._metrics.baseline.set(seen / wanted)
         return f"learning the baseline: {seen:,} of {wanted:,} connections"
 
+    def save(self) -> None:
+        """Call inside the checkpoint's transaction."""
+        self._checkpoint.save(self._learner.sample)
+        self._has_unsaved_rows = False
+
+    def restore(self) -> None:
+        if self._has_unsaved_rows:
+            sample, self._has_unsaved_rows = self._checkpoint.load(), False
+            sample.closed = self._learner.sample.closed[: len(sample.closed)]  # A running job knows these very objects.
+            self._learner.sample = sample
+
     def close(self) -> None:
+        """Leave the sample where `train` finds it."""
         self._worker.close()
+        self.restore()
         self._stored.save()
 
     def _finish(self, job: Job, result: Outcome | str, now: float) -> None:

@@ -22,7 +22,7 @@ from hullwatch.store.database import AMONG, Database, among
 from hullwatch.store.incident_store import IncidentStore
 from hullwatch.store.journal import FilePosition, Journal
 from hullwatch.store.label_log import LabelLog
-from hullwatch.store.packing import pack, unpack, unpack_batch
+from hullwatch.store.packing import pack, pack_batch, unpack, unpack_batch
 from hullwatch.store.positions import Offsets, TopicPositions
 from hullwatch.store.sample_store import PARTS, SampleStore
 
@@ -98,6 +98,11 @@ def add_numbers(db: Database, recent_db: Database, old: Pipeline, new: Pipeline)
         closed = [replace(period, rows=widened(period.rows)) for period in sample.closed]
         parts = list(map(widened, sample.parts))
         samples.save(replace(sample, baseline=baseline, previous=widened(sample.previous), parts=parts, closed=closed))
+    with recent_db.transaction():
+        if recent_db.value("SELECT 1 FROM sqlite_master WHERE name = 'batch_lists'"):
+            for row, data in recent_db.execute("SELECT rowid, data FROM batch_lists").fetchall():
+                data = pack_batch(widened(unpack_batch(data)))
+                recent_db.execute("UPDATE batch_lists SET data = ? WHERE rowid = ?", (data, row))
     for table in recent_db.values(f"SELECT name FROM sqlite_master WHERE name {AMONG}", among(["alerts", "others"])):
         with recent_db.transaction():
             for block in recent_db.values(f"SELECT block FROM {table}"):

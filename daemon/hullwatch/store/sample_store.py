@@ -62,7 +62,13 @@ class SampleStore:
             latest=sample.latest.tolist(),
             **{name: getattr(sample, name) for name in COUNTERS},
         )
-        self._db.execute("REPLACE INTO traffic_sample (rowid, data) VALUES (1, ?)", (msgspec.msgpack.encode(packed),))
+        with self._db.transaction():
+            revision = self._db.execute("INSERT INTO traffic_sample VALUES (?)", (msgspec.msgpack.encode(packed),))
+            self._db.execute("DELETE FROM traffic_sample WHERE rowid < ?", (revision.lastrowid,))
+
+    def revision(self) -> int:
+        """Counts the saves."""
+        return int(self._db.value("SELECT coalesce(max(rowid), 0) FROM traffic_sample"))
 
     def request_relearning(self, now: float) -> None:
         self._db.execute("INSERT INTO relearn_requests VALUES (?)", (now,))

@@ -35,7 +35,8 @@ def sensor_daemon(
 
 @contextmanager
 def fusion_daemon(pipeline: Pipeline, state: State, brokers: str, *, from_now: bool) -> Iterator[Daemon]:
-    """Corrections need features, and the centre has none."""
+    """The centre has no features. So it applies no corrections, and reads nothing ahead for a first baseline."""
+    pipeline = replace(pipeline, baseline=replace(pipeline.baseline, connections=0))
     pipeline = replace(pipeline, retrain=replace(pipeline.retrain, corrections=False))
     evidence = EvidenceStore(pipeline)
     topics = {evidence_topic(pipeline, sensor): Topic() for sensor in pipeline.sensors}
