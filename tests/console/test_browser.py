@@ -1,0 +1,319 @@
+"""The console in headless Chromium."""
+
+import csv
+import re
+from dataclasses import replace
+
+import pytest
+from msgspec.structs import replace as replace_fields
+from playwright.sync_api import expect
+
+from hullwatch.data.label import Label
+from hullwatch.incidents.incident import IncidentUpdate
+from hullwatch.store.rollback import roll_back
+from tests import planting
+from tests.campus import AGENTS, BACKUP, CONTROLLER, INFECTED, LONG_HOST, LONG_NAME, LONG_SERVER, SCANNER, Campus
+from tests.console.gestures import agree, ask, shows, visit
+from tests.planting import DAY, HOUR
+
+ROWS, OPEN_ROW, SEARCH = ".rows li", ".rows li[aria-current]", "#search input"
+
+
+def copies(campus, count):
+    """So many more incidents, each a little less bad than the last. Returns their ids."""
+    scan = campus.incident(SCANNER, "scan")
+    more = [replace_fields(scan, id=f"{n:012x}", risk=99 - n / 10, message=f"Copy {n}.") for n in range(count)]
+    campus.state.incidents.save([IncidentUpdate(each, []) for each in more])
+    return [each.id for each in more]
+
+
+def test_an_incident_says_who_to_whom_how_much_and_why_and_leads_to_its_connections_and_its_host(page, campus):
+    assert [row.get_attribute("id") for row in page.locator(ROWS).all()] == [f"row-{i.id}" for i in campus.undecided()]
+    visit(page, f"/incidents/{campus.incident(INFECTED).id}")
+    for words in (f"{CONTROLLER}:80", "552 connections", "232 kB sent", "no other host", "It keeps a rhythm", "80/tcp"):
+        shows(page, "#detail", words)
+    for chart in ("Connections over time", "Gaps between them"):
+        assert sum(map(int, page.get_by_role("img", name=chart).locator("title").all_text_contents())) in (551, 552)
+    with page.expect_download() as download:
+        page.get_by_text("Export as CSV").click()
+    assert [row["id"] for row in csv.DictReader(download.value.path().open())] == [f"beacon0-{n}" for n in range(552)]
+    page.get_by_text("List its connections").click()
+    shows(page, "tbody tr >> nth=0", "beacon0-0")
+    page.keyboard.press("]")
+    shows(page, "tbody tr >> nth=0", "beacon0-50")
+    page.get_by_text("The incident").click()
+    page.locator(".facts a").click()
+    shows(page, "h2 >> nth=0", f"Host {INFECTED}")
+    shows(page, ".brief", f"contacted {CONTROLLER}:80")
+    shows(page, ".peers >> nth=0", CONTROLLER)
+
+
+def test_stray_typing_decides_nothing_and_becomes_a_search(page, campus):
+    (made,) = campus.decide([campus.incident(SCANNER, "scan")], "scan")
+    words = [(word, 30) for word in ("192.168.2.115", "ddos", "scanner", "nmap", "ubuntu", "d c2", "jd")]
+    for word, pause in [*words, ("c2", 900)]:
+        visit(page, "/incidents")
+        page.keyboard.type(word, delay=pause)
+        if word == "jd":  # A step and a question, but the Enter comes before the question can have been read.
+            page.keyboard.press("Enter")
+            expect(page.locator("#agree")).to_be_focused()
+        else:
+            page.keyboard.press("Enter")
+            shows(page, "#total", f"for “{word}”")
+    assert campus.state.decisions.history(10) == [made]
+    assert (campus.labels(), campus.review.classes()) == ({"scan": 150}, ["scan"])
+
+
+def test_a_double_press_dismisses_nothing_unseen_and_undo_goes_back_step_by_step(page, campus):
+    first, second, third, *_ = before = campus.undecided()
+    page.keyboard.type("dd")
+    expect(page.locator(SEARCH)).to_have_value("dd")
+    expect(ask(page, "d")).to_contain_text(first.message)
+    for key in ("Enter", "Enter", "d", "Enter"):
+        page.keyboard.press(key)
+    shows(page, "#last", first.message)
+    visit(page, "/incidents")
+    assert campus.undecided() == before[1:]
+    ask(page, "c")
+    agree(page)
+    shows(page, OPEN_ROW, third.message)
+
+    for incident, undecided in ((second, before[1:]), (first, before)):
+        expect(ask(page, "u")).to_contain_text(incident.message)
+        agree(page)
+        shows(page, OPEN_ROW, incident.message)
+        assert campus.undecided() == undecided
+    assert (campus.labels(), campus.state.incidents.dismissals()) == ({}, [])
+    expect(page.locator("[data-key=u]")).to_have_count(0)
+
+
+def test_a_stale_tab_cannot_overwrite_a_decision_without_being_told(page, campus):
+    worst = campus.undecided()[0]
+    question = ask(page, "d")
+    Campus(campus.state, "bob").decide([worst], "comfoo")
+    page.keyboard.press("Enter")
+    expect(question).to_contain_text(re.compile("was confirmed as comfoo by bob .* Nothing was decided"))
+    expect(ask(page, "d")).to_contain_text("It was already confirmed as comfoo by bob")
+    page.keyboard.press("Enter")
+    expect(question.get_by_label("Decide it again")).to_be_focused()
+    assert set(campus.labels()) == {"comfoo"}
+    page.keyboard.press("Space")
+    agree(page)
+    assert set(campus.labels()) == {"normal"}
+
+
+def test_a_link_to_a_missing_incident_opens_no_other(page):
+    for path in ("/incidents/0123456789ab", "/incidents?at=0123456789ab"):
+        assert visit(page, path).status == 404
+        shows(page, "#message", "There is no incident 0123456789ab")
+        expect(page.locator("[data-key=d]")).to_have_count(0)
+
+
+def test_a_class_keeps_its_key_an_undone_typing_error_frees_one_and_confirming_keeps_a_name(page, campus):
+    beacon, scan, agent = campus.incident(INFECTED), campus.incident(SCANNER, "scan"), campus.incident(AGENTS[0])
+    for incident, name in ((beacon, "Zeus"), (scan, "scna"), (agent, "agent")):
+        visit(page, f"/incidents/{incident.id}")
+        ask(page, "c").get_by_label("Name of the attack").fill(name)
+        agree(page)
+    keys = page.locator(".actions .quiet")
+    expect(keys).to_have_text(["1 zeus", "2 scna", "3 agent"])
+    campus.review.undo([campus.review.decision_on(scan.id).id])
+    visit(page, f"/incidents/{beacon.id}")
+    expect(keys).to_have_text(["1 zeus", "3 agent"])
+    expect(ask(page, "3").get_by_label("Name of the attack")).to_have_value("agent")
+    ask(page, "c").get_by_label("Decide it again").check()
+    agree(page)
+    assert campus.incident(INFECTED).decision == "zeus"
+
+
+def test_every_page_says_whether_the_daemon_works_and_an_action_is_pending_until_it_has_taken_effect(page, campus):
+    with campus.running(lag=250_000):
+        shows(page, "#daemon", "is 250,000 records behind")
+    with campus.running() as serve:
+        shows(page, "#daemon", "runs, reads and keeps up")
+        ask(page, "c")
+        agree(page)
+        campus.retrain()
+        shows(page, "#last", re.compile("pending.*Model 2 has learned it, and is not yet in service", re.S))
+        serve()
+        shows(page, "#last .tag", "learned")
+    for path in ("incidents", "queue", "decisions", "rules", "classes", "quarantine", f"hosts/{INFECTED}", "models"):
+        visit(page, f"/{path}")
+        shows(page, "#daemon", "The daemon is not running")
+    expect(ask(page, "b")).to_contain_text(f"552 labels of beacon {campus.incident(INFECTED).message}")
+    agree(page)
+    shows(page, "#verdict", "Model 1 pending")
+    assert "Rolled back" not in page.inner_text("body")
+    with campus.running():
+        shows(page, "#verdict", "Model 1 serving")
+
+
+def test_a_refused_batch_shows_its_reason_and_examples_and_is_released_or_discarded_by_name(page, campus):
+    for host in (4, 6):
+        campus.state.labels.add(
+            campus.review.pipeline, [Label(f"early-{n}", "worm", batch=f"wrong-{host}") for n in range(host, 1200, 4)]
+        )
+    for found in campus.state.recent.find([id_ for _, id_ in campus.state.labels.unmatched()]):
+        campus.state.labels.attach(campus.review.pipeline, found.batch)
+    assert {version.status for version in campus.retrain()} == {"refused"}
+    visit(page, "/quarantine")
+    card = page.locator("#batch-wrong-4")
+    expect(card).to_contain_text(re.compile(r"[\d,]+ of [\d,]+ .* would become alerts"))
+    expect(card.locator("li").first).to_contain_text(re.compile(r"connections from .* to 198.18.[\d.]+ port 443"))
+
+    card.get_by_text("discard").click()
+    shows(page, "dialog h2", "Discard the batch wrong-4?")
+    agree(page)
+    assert campus.state.labels.ids_in("wrong-4") == []
+    page.locator("#batch-wrong-6").get_by_text("release").click()
+    shows(page, "dialog h2", "Release the batch wrong-6?")
+    agree(page)
+    shows(page, "#notices", "pending until a retrain")
+    assert [version.status for version in campus.retrain()] == ["accepted"]
+
+
+def test_quarantine_swaps_no_batch_under_its_reader(page, campus):
+    first, second = campus.decide([campus.incident(INFECTED), campus.incident(SCANNER, "scan")])
+    campus.retrain()
+    roll_back(campus.state, 1)
+    visit(page, "/quarantine")
+    page.locator(f"#batch-{first.id}").get_by_text("release").click()
+    shows(page, "dialog h2", first.id)
+    campus.review.discard(first.id)
+    expect(page.locator("#changed")).to_be_visible()
+    page.locator("#agree").click()
+    shows(page, "dialog .error", f"The batch {first.id} is no longer in quarantine")
+    assert campus.state.labels.quarantined() == second.labelled
+
+
+def test_each_figure_of_a_model_has_its_count(page, campus):
+    models = campus.state.models
+    scores = {"held_out": 7, "accuracy": 1.0, "false_alarm_rate": 0.0, "recall": {"normal": 1.0, "scan": 1.0}}
+    scores["held_out_by_class"] = {"normal": 3, "scan": 4}
+    summary = models.current().summary
+    assert summary["seconds"] > 0
+    assert 0 <= summary["alert_rate"] <= 1 < summary["alert_rate_of"]
+    summary |= {"scores": scores, "alert_rate": 0.26, "alert_rate_of": 2000, "seconds": 2.5, "stages": {"a": 2, "b": 2}}
+    models.record(replace(models.current(), summary=summary))
+    visit(page, "/models")
+    expect(page.locator("#scores dd")).to_have_text(
+        ["7 of 7 labels (100%)", "0 of 3 normal labels (0%)", "4 of 4 labels (100%)"]
+    )
+    for place in (OPEN_ROW, "#alert-rate"):
+        shows(page, place, "Flags 520 of 2,000 recent connections (26%)")
+    shows(page, "#training", "2.5 s")
+
+
+def test_j_and_k_cross_pages_and_back_returns_to_each_page_and_search(page, campus):
+    ids = copies(campus, 60)
+    visit(page, f"/incidents/{ids[48]}")
+    page.keyboard.type("jj")
+    shows(page, OPEN_ROW, "Copy 50.")
+    shows(page, ".pager", "Page 2 of 2")
+    for text, total in (("203.0.113.0/28", "for “203.0.113.0/28”"), ("EU-Central", "for “EU-Central”")):
+        page.fill(SEARCH, text)
+        page.keyboard.press("Enter")
+        shows(page, "#total", total)
+    page.go_back()
+    shows(page, OPEN_ROW, CONTROLLER)
+    expect(page.locator(SEARCH)).to_have_value("203.0.113.0/28")
+    page.go_back()
+    shows(page, OPEN_ROW, "Copy 50.")
+    page.keyboard.press("k")
+    shows(page, ".pager", "Page 1 of 2")
+    page.go_back()
+    shows(page, ".pager", "Page 2 of 2")
+
+
+CUT_OFF = """() => [...document.querySelectorAll("body *:not(input, select, option, svg *)")].filter((element) => {
+    const box = element.getBoundingClientRect();
+    const spills = element.clientWidth && element.scrollWidth > element.clientWidth + 1;
+    return box.width && (spills || box.right > innerWidth + 1);
+}).map((element) => element.outerHTML.slice(0, 80))"""
+
+
+@pytest.mark.parametrize("width", [1280, 360])
+def test_long_names_and_ipv6_addresses_are_never_cut_off(page, campus, width):
+    page.set_viewport_size({"width": width, "height": 740})
+    long = campus.incident(LONG_HOST)
+
+    def whole(path, *texts):
+        visit(page, path)
+        assert all(text in page.inner_text("main") for text in texts), path
+        assert page.evaluate(CUT_OFF) == [], path
+
+    whole("/incidents", LONG_HOST, LONG_NAME)
+    whole(f"/incidents/{long.id}/connections", LONG_HOST, LONG_SERVER)
+    whole(f"/hosts/{LONG_HOST}", LONG_NAME)
+    whole(f"/incidents/{long.id}", LONG_HOST, LONG_NAME, LONG_SERVER)
+    page.get_by_role("button", name="Dismiss…").click()
+    shows(page, "dialog", LONG_NAME)
+    assert page.evaluate(CUT_OFF) == []
+    agree(page)
+    for path in ("/decisions", "/rules"):
+        whole(path, LONG_HOST, LONG_NAME)
+
+
+def test_a_dismissal_says_what_else_it_covers_and_its_rule_can_be_removed(page, campus):
+    one, other = map(campus.incident, AGENTS)
+    visit(page, f"/incidents/{one.id}")
+    question = ask(page, "d")
+    expect(question).to_contain_text("This labels 345 connections as normal")
+    choice = question.locator(".choice", has_text="This destination")
+    expect(choice).to_contain_text(f"Also dismisses 1 other open incident: {other.message}")
+    choice.click()
+    question.get_by_label("Note").fill("our backup")
+    question.get_by_label("Decided by").fill("Grace Hopper")
+    agree(page)
+    expect(page.locator(ROWS, has_text=BACKUP)).to_have_count(0)
+    page.get_by_role("link", name="Rules").click()
+    shows(page, "tbody", re.compile(f"Grace Hopper.*any host to {BACKUP}.*our backup.*2 incidents, 690 conn", re.S))
+    page.get_by_text("Remove…").click()
+    agree(page)
+    assert {one.id, other.id} < {each.id for each in campus.undecided()}
+    assert campus.state.decisions.history(1)[0].undone_by == "Grace Hopper"
+
+
+def test_filters_narrow_the_list_and_ticked_incidents_are_decided_as_one_step(page, campus):
+    page.get_by_label("Kind").select_option("beacon")
+    expect(page.locator(ROWS)).to_have_count(4)
+    page.get_by_label("Host or network").fill("198.51.100.0/24")
+    page.keyboard.press("Enter")
+    expect(page.locator(ROWS)).to_have_count(2)
+    page.get_by_label("Tick all").check()
+    expect(ask(page, "c")).to_contain_text("This labels 690 connections")
+    agree(page)
+    page.get_by_label("Decision").select_option("confirmed")
+    expect(page.locator(ROWS, has_text="confirmed as beacon")).to_have_count(2)
+    ask(page, "u")
+    agree(page)
+    assert campus.labels() == {}
+
+
+def test_classes_are_renamed_merged_and_removed(page, campus):
+    campus.decide([campus.incident(INFECTED), campus.incident(SCANNER, "scan")])
+    visit(page, "/classes")
+    page.locator("tr", has_text="beacon").get_by_text("Rename…").click()
+    page.get_by_label("New name").fill("C2")
+    agree(page)
+    page.locator("tr", has_text="scan").get_by_text("Merge…").click()
+    page.get_by_label("Into").select_option("c2")
+    agree(page)
+    assert campus.labels() == {"c2": 702}
+    page.get_by_text("Remove…").click()
+    shows(page, "dialog", "702 labels and 2 decisions")
+    agree(page)
+    assert (campus.labels(), len(campus.undecided())) == ({}, 6)
+
+
+def test_rows_hold_still_and_markup_in_names_stays_text(page, campus):
+    name = '<img src=x onerror=alert(1)>"\u202e.example'
+    campus.feed(planting.beacon("10.1.0.2", "203.0.113.50", 60, 0.2, start=DAY, length=8 * HOUR, domain=name))
+    expect(page.locator("#changed")).to_be_visible()
+    expect(page.locator(ROWS)).to_have_count(6)
+    page.keyboard.press("r")
+    page.locator(".row", has_text="10.1.0.2 contacted").click()
+    shows(page, ".peers >> nth=0", name.replace("\u202e", "\\u202e"))
+    expect(ask(page, "d")).to_contain_text("<img src=x")
+    agree(page)
+    expect(page.locator("img")).to_have_count(0)
