@@ -10,7 +10,8 @@ import typer
 
 from hullwatch.cli.options import Files, PipelineName, Settings, StateFolder, opened, pipeline_of
 from hullwatch.cli.reading import Tally, require
-from hullwatch.cli.terminal import counted, progress, tell
+from hullwatch.cli.terminal import progress, tell
+from hullwatch.text import counted
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

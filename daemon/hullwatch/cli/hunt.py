@@ -12,8 +12,9 @@ from typer import Argument, Option
 
 from hullwatch.cli.options import Json, PipelineName, Settings, opened, pipeline_of
 from hullwatch.cli.reading import Tally, require
-from hullwatch.cli.terminal import clock, counted, print_table, progress, tell
+from hullwatch.cli.terminal import clock, print_table, progress, tell
 from hullwatch.errors import HullwatchError, explained
+from hullwatch.text import counted
 
 if TYPE_CHECKING:
     from hullwatch.data.batch import Batch

@@ -8,17 +8,22 @@ import typer
 
 from hullwatch.cli import (
     backup,
+    classes,
     classify,
     console,
+    deciding,
     demo,
     evaluate,
     hunt,
+    incidents,
     labels,
     models,
     pipelines,
     queue,
     replay,
+    rules,
     run,
+    status,
     train,
 )
 from hullwatch.cli import labelling as label
@@ -31,6 +36,12 @@ for command in (
     hunt.hunt,
     demo.demo,
     run.run,
+    status.status,
+    incidents.incidents,
+    deciding.confirm,
+    deciding.dismiss,
+    deciding.undo,
+    deciding.decisions,
     train.train,
     classify.classify,
     evaluate.evaluate,
@@ -45,6 +56,8 @@ for command in (
     demo.simulate,
 ):
     app.command()(command)
+app.add_typer(rules.app, name="rules")
+app.add_typer(classes.app, name="classes")
 app.add_typer(models.app, name="models")
 app.add_typer(labels.app, name="labels")
 

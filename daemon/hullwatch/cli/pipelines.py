@@ -8,9 +8,8 @@ from typer import Argument, Exit, Option
 
 from hullwatch.cli.options import PipelineName, Settings, pipeline_of
 from hullwatch.cli.reading import Tally, require
-from hullwatch.cli.terminal import counted
 from hullwatch.config.pipeline import Pipeline
-from hullwatch.text import printable
+from hullwatch.text import counted, printable
 
 
 def check(

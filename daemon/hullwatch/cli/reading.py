@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from hullwatch.cli.terminal import counted, tell
+from hullwatch.cli.terminal import tell
 from hullwatch.config.pipeline import Pipeline
 from hullwatch.errors import HullwatchError
+from hullwatch.text import counted
 
 if TYPE_CHECKING:
     from hullwatch.formats.decoded import Decoded

@@ -7,8 +7,9 @@ from typer import Option
 
 from hullwatch.cli.options import Brokers, Files, PipelineName, Settings, Topics, pipeline_of, with_topics
 from hullwatch.cli.reading import Tally, require
-from hullwatch.cli.terminal import counted, progress, tell
+from hullwatch.cli.terminal import progress, tell
 from hullwatch.errors import HullwatchError
+from hullwatch.text import counted
 
 
 def replay(

@@ -93,8 +93,10 @@ def run(
     from hullwatch.service.edge import builder as edge
     from hullwatch.service.health import serve
     from hullwatch.service.tuning import tune_for_scoring
+    from hullwatch.service.webhook import notifying, webhook_url
 
     try:
+        webhook = webhook_url(pipeline) if role.trains else None
         with opened(folder, pipeline, create=True) as state:
             state.lock()
             if follow or not brokers:
@@ -105,7 +107,7 @@ def run(
                 started = edge.fusion_daemon(pipeline, state, brokers, from_now=from_now)
             else:
                 started = roles.on_kafka(pipeline, state, brokers, role, existing=existing, from_now=from_now)
-            with started as daemon, serve(daemon.health, place):
+            with started as daemon, serve(daemon.health, place), notifying(pipeline, state, webhook):
                 tune_for_scoring()
                 daemon.run(stopping)
     except HullwatchError as error:

@@ -8,9 +8,9 @@ from typer import Argument
 
 from hullwatch.cli.options import PipelineName, Settings, StateFolder, opened, pipeline_of
 from hullwatch.cli.reading import Tally, require
-from hullwatch.cli.terminal import counted, progress, tell
+from hullwatch.cli.terminal import progress, tell
 from hullwatch.errors import HullwatchError
-from hullwatch.text import printable
+from hullwatch.text import counted, printable
 
 
 def train(

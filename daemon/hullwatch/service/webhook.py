@@ -116,12 +116,12 @@ def webhook_url(pipeline: Pipeline) -> str | None:
 
 
 @contextmanager
-def notifying(pipeline: Pipeline, state: State) -> Iterator[None]:
+def notifying(pipeline: Pipeline, state: State, url: str | None) -> Iterator[None]:
     """Notify in the background, if a URL is set."""
     stopping = Event()
     if state.notifications.fault():
         state.notifications.clear_fault()
-    if url := webhook_url(pipeline):
+    if url:
         log.info("Incidents of %s severity or worse go to the webhook.", pipeline.webhook.severity)
         Thread(target=_notify, args=(pipeline, state.path, url, stopping), name="webhook", daemon=True).start()
     try:
