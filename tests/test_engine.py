@@ -127,7 +127,7 @@ def test_a_suppression_rule_silences_a_kind_of_behaviour(day):
 
 
 def test_a_lone_odd_connection_is_low_and_a_run_of_them_is_raised():
-    odd = merged(connections("lone", [0], "10.1.0.1", CONTROLLER), connections("run", np.arange(200), HOST, "10.9.0.1"))
+    odd = merged(connections("lone", [0], "10.1.0.1", CONTROLLER), connections("run", np.arange(400), HOST, "10.9.0.1"))
     engine = Engine(ZEEK)
     scored = engine.process(odd, 0, said(odd, UNKNOWN))
     assert [(each.kind, each.source, each.severity) for each in ranked(engine)] == [
@@ -149,6 +149,12 @@ def test_what_the_model_names_first_stays_one_incident_when_its_behaviour_shows(
     (late,) = ranked(engine)
     assert (early.kind, early.class_, early.severity) == ("learned", "worm", 47)
     assert (late.id, late.kind, late.class_, late.connections) == (early.id, kind, "worm", len(attack))
+
+
+def test_a_fast_beacon_that_is_also_unusual_is_one_incident():
+    attack, engine = beacon(HOST, CONTROLLER, 5, length=2 * HOUR), Engine(ZEEK)
+    engine.process(attack, 0, said(attack, UNKNOWN))
+    assert outline(ranked(engine)) == outline(hunted(attack)) == [("beacon", HOST, len(attack))]
 
 
 def test_a_class_that_the_model_forgets_leaves_no_trace_in_an_incident():

@@ -15,7 +15,6 @@ from hullwatch.config.pipeline import UNKNOWN, Pipeline
 from hullwatch.data.arrays import Bools, Floats
 from hullwatch.data.batch import Batch
 from hullwatch.data.categorical import Categorical
-from hullwatch.data.flows import Flows
 from hullwatch.data.scored_batch import ALERT_RISK, ScoredBatch
 from hullwatch.data.verdicts import Verdicts
 from hullwatch.incidents.dismissal import Dismissal, covering
@@ -68,7 +67,7 @@ class Engine:
         # That a behaviour's connections are also unusual adds nothing to it. That they have a known class does.
         flagged = verdicts.alerts & ~silenced
         flagged[flagged] &= (verdicts.classes[flagged] != UNKNOWN) | ~flows.finding.known[flagged]
-        by_model, model_risks = self._gather(flows, verdicts, flagged, now)
+        by_model, model_risks = self._gather(batch, verdicts, flagged, now)
         if self.pipeline.suppress:
             for id_, is_silenced in dict(zip(flows.finding.tolist(), silenced.tolist(), strict=True)).items():
                 self.tracker.suppress(id_, is_silenced)
@@ -93,11 +92,14 @@ class Engine:
         verdicts = verdicts or self.model.classify(batch)
         return self.overrides.apply(self.model, batch, verdicts) if self.overrides else verdicts
 
-    def _gather(self, flows: Flows, verdicts: Verdicts, flagged: Bools, now: float) -> tuple[Categorical, Floats]:
+    def _gather(self, batch: Batch, verdicts: Verdicts, flagged: Bools, now: float) -> tuple[Categorical, Floats]:
+        flows = batch.flows
         findings, risks = Categorical.full(len(flows)), np.zeros(len(flows))
         if flagged.any():
             classes, confidence = Categorical.of(verdicts.classes[flagged]), verdicts.confidence[flagged].astype(float)
-            traffic, claims = self.detector.gather(flows.take(flagged), classes, confidence, now)
+            period = batch.numbers[flagged][:, np.isin(self.pipeline.numbers, "channel_period")]
+            rhythmic = np.asarray((period > 0).any(axis=1))
+            traffic, claims = self.detector.gather(flows.take(flagged), classes, confidence, rhythmic, now)
             findings[flagged], risks[flagged] = self.tracker.add(traffic, [claims])
         return findings, risks
 

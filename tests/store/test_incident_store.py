@@ -31,12 +31,16 @@ def of_kind(state, kind):
 
 
 def undecided(state):
-    return {(each.kind, each.source) for each in state.incidents.find(IncidentFilter(decided=False, severity=47))}
+    return {
+        (each.kind, each.source) for each in state.incidents.find(IncidentFilter(decision="undecided", severity=47))
+    }
 
 
 def dismiss(state, scope, **options):
     incident = of_kind(state, "beacon")
-    state.incidents.dismiss(Dismissal.of("rule", scope, incident, state.incidents.findings(incident.id), **options))
+    state.incidents.change_dismissals(
+        added=[Dismissal.of("rule", scope, incident, state.incidents.findings(incident.id), **options)]
+    )
 
 
 @pytest.mark.parametrize("kind", PLANTED)
@@ -92,7 +96,7 @@ def test_a_dismissal_does_not_hide_an_upload_on_its_channel(state):
 def test_a_dismissal_ends_at_its_date_and_its_removal_restores_the_list(state):
     before = state.incidents.find(IncidentFilter())
     dismiss(state, "channel")
-    assert state.incidents.remove_dismissal("rule")
+    state.incidents.change_dismissals(removed=["rule"])
     assert state.incidents.find(IncidentFilter()) == before
     dismiss(state, "channel", until=MIDNIGHT + 1.5 * DAY)
     assert ("beacon", HOST) not in undecided(state)

@@ -19,7 +19,7 @@ from hullwatch.behaviours.totals import Claims, claim
 from hullwatch.behaviours.traffic import Traffic
 from hullwatch.behaviours.tunnel import Tunnels
 from hullwatch.config.pipeline import Pipeline
-from hullwatch.data.arrays import Floats, Ids
+from hullwatch.data.arrays import Bools, Floats, Ids
 from hullwatch.data.categorical import Categorical
 from hullwatch.data.flows import Flows
 
@@ -61,14 +61,16 @@ class Detector:
             claims += [claim(traffic, evidence, inf) for evidence in self._channels.observe(traffic, features)]
         return Observation(traffic, claims, dict(zip(FEATURES, features, strict=True)))
 
-    def gather(self, flows: Flows, classes: Categorical, confidence: Floats, now: float) -> tuple[Traffic, Claims]:
+    def gather(
+        self, flows: Flows, classes: Categorical, confidence: Floats, rhythmic: Bools, now: float
+    ) -> tuple[Traffic, Claims]:
         """Take connections that `observe` has seen, and that the model then flagged."""
         starts, (latest, hours) = flows.times(now), self.clock[["latest", "hours"]][0].item()
         stray = np.abs(np.fmax(flows.end, starts) - latest) > PLAUSIBLE_SECONDS
         starts, ends = np.where(stray, latest, starts), np.where(stray, latest, np.fmax(flows.end, starts))
         traffic = Traffic(flows, starts, ends, np.full(len(flows), hours), self._sites(flows))
         traffic.repeated = flows.repeated == 1
-        return traffic, claim(traffic, self._alerts.observe(traffic, classes, confidence), EPISODE_SECONDS)
+        return traffic, claim(traffic, self._alerts.observe(traffic, classes, confidence, rhythmic), EPISODE_SECONDS)
 
     def _sites(self, flows: Flows) -> Keys:
         return flows.site.apply(text_key, np.uint64) if self.by_site else np.zeros(len(flows), np.uint64)

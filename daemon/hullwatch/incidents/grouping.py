@@ -101,7 +101,9 @@ def _belongs(finding: Finding, group: str, first: Finding, latest: Finding) -> b
 
 def _new_id(finding: Finding) -> str:
     """From what the incident is about, so that every scorer and every replay gives the same."""
-    on_channel = finding.kind == "learned" and finding.destination and finding.groups[0].endswith(finding.id)
+    # What the model flags on a channel takes the channel's id, so that it is one incident with the behaviour to come.
+    alone = finding.subject == "verdicts" and finding.destination and finding.groups[0].endswith(finding.id)
+    on_channel = alone and (finding.kind == "learned" or finding.measures["rhythmic"])
     if finding.subject in CHANNELS or on_channel:
         port = finding.port if finding.direction == "internal" else ""
         about = f"{finding.site}|{finding.addresses[0]}|{finding.domain or finding.addresses[1]}|{port}"
