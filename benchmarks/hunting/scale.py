@@ -1,10 +1,11 @@
 """The engine's memory and speed on made-up traffic, each run in a process of its own."""
 
-import resource
+import re
 import time
 from concurrent.futures import ProcessPoolExecutor
 from itertools import chain
 from multiprocessing import get_context
+from pathlib import Path
 
 import numpy as np
 
@@ -35,7 +36,8 @@ def _run(count, days, flooding):
     raised = [incident for incident in hunt.incidents() if incident.severity >= MEDIUM]
     found = [place for place, incident in enumerate(raised, 1) if incident.destination == "203.0.113.9"]
     floods = [incident.connections for incident in raised if incident.kind == "flood"]
-    megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024
+    # getrusage would give the parent's peak, where that is higher.
+    megabytes = int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) // 1024
     place = f"{found[0] if found else '-'} of {len(raised)}"
     return [f"{hunt.connections:,}", days, place, floods, megabytes, f"{hunt.connections / busy:,.0f}"]
 

@@ -16,13 +16,24 @@ SERVERS = [f"10.9.0.{n}" for n in range(1, 61)]
         (scan(HOST, SERVERS[:1], range(1, 1001), 0.01), "scan"),
         (scan(HOST, SERVERS, [445], 300), "scan"),
         (scan(HOST, SERVERS, range(1, 101), 0.1), "scan"),
+        (connections("scan", np.arange(300), HOST, SERVERS * 5, np.arange(1, 301), 44, 0), "scan"),
         (logins(HOST, SERVERS[:1], 300, 3), "brute_force"),
         (logins(HOST, SERVERS[:30], 2, 120), "brute_force"),
         (logins(HOST, SERVERS, 1, 60, port=445), "brute_force"),
         (tunnel(HOST, "10.9.0.53", "example.net", 2000, 10), "tunnel"),
         (tunnel(HOST, "10.9.0.53", "", 2000, 10), "tunnel"),
     ],
-    ids=["ports", "slow sweep", "block", "guessing", "spraying", "smb spraying", "tunnel", "tunnel without names"],
+    ids=[
+        "ports",
+        "slow sweep",
+        "block",
+        "scattered",
+        "guessing",
+        "spraying",
+        "smb spraying",
+        "tunnel",
+        "tunnel without names",
+    ],
 )
 def test_an_attack_is_one_incident_that_holds_each_of_its_connections_once(planted, kind):
     (incident,) = raised(planted)

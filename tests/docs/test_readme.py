@@ -61,7 +61,7 @@ def test_connecting_to_a_zeek_topic(shell, broker):
     run, console = (line.replace("localhost:9092", broker.address) for line in CONNECT[1:])
     log = shell.start(run)
     until(lambda: "Ready." in log(), why=log)
-    broker.send("zeek", [(None, line) for line in simulator.take(500, {"flood": 0.5})[0]])
+    broker.send("zeek", [(None, line) for line in simulator.take(2000, {"flood": 0.7})[0]])
     until(lambda: len(broker.read("hullwatch.zeek.verdicts")) > 200, why=log)
     said = shell.start(console)
     until(lambda: "http://127.0.0.1:" in said(), why=said)

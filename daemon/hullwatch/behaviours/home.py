@@ -16,7 +16,7 @@ DIRECTIONS = ("", "external", "inbound", "outbound", "internal")
 
 def directions(flows: Flows, home: Sequence[str]) -> Categorical:
     """Without `home`, the sensor's marks decide. Where it marks neither end as local, the private ranges do."""
-    source, destination = (_within(ends, home) for ends in (flows.source_ip, flows.destination_ip))
+    source, destination = (at_home(ends, home) for ends in (flows.source_ip, flows.destination_ip))
     if not home:
         marked = (flows.source_local == 1) | (flows.destination_local == 1)
         source = np.where(marked, flows.source_local == 1, source)
@@ -25,7 +25,8 @@ def directions(flows: Flows, home: Sequence[str]) -> Categorical:
     return Categorical(np.where(known, 1 + 2 * source + destination, 0).astype(np.int32), DIRECTIONS)
 
 
-def _within(addresses: Addresses, home: Sequence[str]) -> Bools:
+def at_home(addresses: Addresses, home: Sequence[str]) -> Bools:
+    """With no networks given, the private addresses."""
     inside = np.zeros(len(addresses), bool)
     for network in home or PRIVATE + PRIVATE_V6 * bool(addresses.high.any()):
         inside |= addresses.within(network)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from hullwatch.behaviours.fading import FADING
+from hullwatch.behaviours.home import at_home
 from hullwatch.behaviours.profiles import ProfileTable
 from hullwatch.behaviours.subjects import mix, text_key
 from hullwatch.behaviours.totals import OPENS, TOTALS
@@ -14,7 +15,7 @@ from hullwatch.data.categorical import Categorical
 BURST_SECONDS = 600
 PAR_ANOMALIES = 200
 FROM_OUTSIDE = -0.5
-"""The most evidence in unusual connections from outside. The Internet always has something new to send."""
+"""The most evidence in unusual connections to a public address. The Internet always has something new to send."""
 PAR_IN_BEHAVIOUR = 2.5
 """One stray verdict does not raise a behaviour's incident."""
 
@@ -39,9 +40,10 @@ class ModelAlerts:
         alerts = Profiled("verdicts", table, keys, traffic.locate(table, traffic.unclaimed, keys))
         burst = alerts.fading("burst", traffic.starts, traffic.counted * 1.0, BURST_SECONDS)
         count = alerts.fading("all", traffic.starts, traffic.counted * 1.0, 86_400)
+        exposed = inbound & ~at_home(flows.destination_ip, ())
         # With no address there is nothing to gather by, and each odd record has to count alone.
         anomaly = log_ratio(burst, PAR_ANOMALIES).clip(
-            np.where(addressed, OPENS, 0), np.where(inbound, FROM_OUTSIDE, 2)
+            np.where(addressed, OPENS, 0), np.where(exposed, FROM_OUTSIDE, 2)
         )
         learned = 4 * (confidence - 0.5).clip(0) + np.log(count.clip(1, 50))
         learned = np.where(flows.finding.known & (count < PAR_IN_BEHAVIOUR), OPENS, learned)

@@ -1,4 +1,4 @@
-"""Scans across a host's ports, and across hosts on one port.
+"""Scans across a host's ports, across hosts on one port, and across the home network in any order.
 
 Each is a threshold random walk over a source's first contacts (Jung, Paxson, Berger and Balakrishnan, 2004): those
 that carry nothing step up, and those that carry data step down. A walk fades over a day, so a slow scan adds up too.
@@ -20,6 +20,7 @@ PAR_PORTS = 25
 PAR_HOME_HOSTS = 25
 PAR_OUTSIDE_HOSTS = 100
 """Browsers and peer-to-peer programs leave many connections to the outside unused or unanswered."""
+PAR_SWEEP, SWEEP_SECONDS = 35, 3600
 
 
 class Scans:
@@ -28,6 +29,7 @@ class Scans:
             "contacts": ProfileTable(1 << 20, {}),
             "ports": ProfileTable(1 << 17, {"totals": TOTALS}),
             "hosts": ProfileTable(1 << 17, {"totals": TOTALS}),
+            "sweep": ProfileTable(1 << 16, {"totals": TOTALS, "walk": FADING}),
             "ports walk": ProfileTable(1 << 18, {"walk": FADING}),
             "hosts walk": ProfileTable(1 << 18, {"walk": FADING}),
         }
@@ -38,6 +40,7 @@ class Scans:
         first = np.zeros(len(taken), bool)
         first[contacts.rows] = contacts.fresh
         steps = np.where(traffic.probe, 1.0, SUCCESS) * first
+        sweeps = traffic.profile(self.tables["sweep"], "sweep")  # Now, so that it counts what the others will claim.
         par_hosts = np.where(traffic.outbound, PAR_OUTSIDE_HOSTS, PAR_HOME_HOSTS)
         for subject, line, par in (("ports", traffic.destination, PAR_PORTS), ("hosts", traffic.port, par_hosts)):
             walks, walk = self.tables[f"{subject} walk"], np.zeros(len(taken))
@@ -52,6 +55,8 @@ class Scans:
             outside = np.minimum(np.maximum(evidence + OUTSIDER, np.minimum(evidence, OUTSIDER)), BACKGROUND)
             evidence = np.where(traffic.from_home[rows], evidence, outside)
             yield Evidence(probes, {"scan": evidence}, {"tried": walk[rows]})
+        tried = sweeps.fading("walk", traffic.starts, steps[sweeps.at.rows], SWEEP_SECONDS)
+        yield Evidence(sweeps, {"scan": _evidence(tried / PAR_SWEEP)}, {"tried": tried}, calm=tried < 1.001)
 
 
 def _evidence(walk: Floats) -> Floats:

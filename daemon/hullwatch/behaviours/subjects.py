@@ -12,7 +12,9 @@ from hullwatch.data.categorical import Categorical
 from hullwatch.data.flows import Flows
 
 Keys: TypeAlias = NDArray[np.uint64]
-Subject: TypeAlias = Literal["listed", "target", "ports", "hosts", "logins", "zone", "name", "pair", "verdicts"]
+Subject: TypeAlias = Literal[
+    "listed", "target", "ports", "hosts", "sweep", "logins", "zone", "name", "pair", "verdicts"
+]
 
 HEADER_BYTES = 52
 """IPv4 and TCP headers with the usual options."""
@@ -83,6 +85,8 @@ class Subjects:
             taken, columns = taken & self.probe, [self.source, self.destination]
         elif subject == "hosts":
             taken, columns = taken & self.probe, [self.source, self.port]
+        elif subject == "sweep":
+            taken = taken & self.probe & self.internal
         elif subject == "logins":
             taken, columns = taken & self.login, [self.source, self.port]
         elif subject == "zone":

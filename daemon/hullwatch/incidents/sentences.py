@@ -87,6 +87,9 @@ def _scanned(incident: Incident, findings: Sequence[Finding]) -> str:
     )
     if not incident.source:
         return incident.destination or "home hosts"
+    swept = max((finding.measures["tried"] for finding in findings if finding.subject == "sweep"), default=0)
+    if swept > 1.5 * sum(finding.measures["tried"] for finding in findings if finding.subject != "sweep"):
+        return f"about {_many(round(swept), 'port')} across the home network"
     if not hosts:
         targets = incident.destination or _many(len({finding.destination for finding in findings}), "host")
         return f"about {_many(round(ports), 'port')} of {targets}"

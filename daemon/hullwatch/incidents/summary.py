@@ -39,7 +39,7 @@ def summarise(id_: str, findings: Collection[Finding], raised: float | None) -> 
         start=min(finding.start for finding in ranked),
         end=max(finding.end for finding in ranked),
         raised=raised if risk >= ALERT_RISK else None,
-        connections=max(sum(finding.connections for finding in counted), 1),
+        connections=max(_connections(counted), 1),
         sent=sum(finding.sent for finding in counted),
         received=sum(finding.received for finding in counted),
         users=int(top.measures["users"]) if "users" in top.measures and top.direction != "inbound" else None,
@@ -47,8 +47,12 @@ def summarise(id_: str, findings: Collection[Finding], raised: float | None) -> 
         suppressed=not risks,
     )
     incident.class_ = _class_of(incident, [finding for finding in ranked if finding.kind == "learned" and finding.note])
-    describe(incident, counted if top in counted else main)
+    describe(incident, counted if top in counted and top.kind != "scan" else main)
     return incident
+
+
+def _connections(findings: list[Finding]) -> int:
+    return sum(finding.connections for finding in findings)
 
 
 def _sole(values: Iterable[Value]) -> Value | None:
@@ -57,6 +61,10 @@ def _sole(values: Iterable[Value]) -> Value | None:
 
 def _disjoint(findings: list[Finding]) -> list[Finding]:
     """Where two profiles took the same connections, only the fuller view counts."""
+    if sweeps := [finding for finding in findings if finding.subject == "sweep"]:
+        lines = _disjoint([finding for finding in findings if finding.subject != "sweep"])
+        at_home = [finding for finding in lines if finding.direction == "internal"]
+        return max(sweeps, at_home, key=_connections) + [each for each in lines if each.direction != "internal"]
     views: dict[str, list[Finding]] = {}
     for finding in findings:
         views.setdefault(finding.subject, []).append(finding)
@@ -66,7 +74,7 @@ def _disjoint(findings: list[Finding]) -> list[Finding]:
     else:
         named = {finding.addresses for finding in views.get("name", ())}
         overlap = any(finding.addresses in named for finding in views.get("pair", ()))
-    return max(views.values(), key=lambda view: sum(each.connections for each in view)) if overlap else findings
+    return max(views.values(), key=_connections) if overlap else findings
 
 
 def _class_of(incident: Incident, learned: list[Finding]) -> str:
