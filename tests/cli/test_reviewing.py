@@ -1,0 +1,123 @@
+"""`incidents`, `status` and the commands that decide."""
+
+import csv
+import json
+
+import pytest
+from typer.testing import CliRunner
+
+from hullwatch.cli.main import app
+from hullwatch.errors import HullwatchError
+from tests import planting
+from tests.campus import AGENTS, BACKUP, CONTROLLER, INFECTED, SCANNER
+from tests.planting import DAY, HOUR
+
+
+@pytest.fixture
+def run(campus):
+    def run(command, *words, status=0):
+        arguments = [*command.split(), "zeek", *words, "--state", str(campus.folder)]
+        result = CliRunner().invoke(app, arguments, env={"HULLWATCH_USER": "ada"}, catch_exceptions=False)
+        assert result.exit_code == status, result.output
+        return result
+
+    return run
+
+
+def listed(run, *words):
+    return [json.loads(line) for line in run("incidents", "--json", *words).stdout.splitlines()]
+
+
+def test_incidents_are_listed_worst_first_and_filtered(run, campus):
+    risks = [each["event"]["risk_score"] for each in listed(run)]
+    assert risks == sorted(risks, reverse=True)
+    assert len(risks) == 6 < len(listed(run, "--all"))
+    assert {each["source"]["ip"] for each in listed(run, "--address", "198.51.100.0/24")} == set(AGENTS)
+    assert {each["hullwatch"]["kind"] for each in listed(run, "--since", "2026-01-05T20:00")} == {"beacon"}
+    assert [each["source"]["ip"] for each in listed(run, "--kind", "scan", "--severity", "high")] == [SCANNER]
+    table = run("incidents", "--limit", "2")
+    assert campus.undecided()[0].message in table.stdout.splitlines()[1]
+    assert table.stderr.startswith("6 incidents; --limit shows more than these 2")
+
+
+def test_one_incident_is_shown_in_full_and_its_export_is_safe_in_a_spreadsheet(run, campus):
+    shown = run("incidents", campus.incident(INFECTED).id.upper()).stdout
+    assert all(words in shown for words in ("Why it is suspicious", "Gaps between", f"{CONTROLLER}: 552 connections"))
+    campus.feed(planting.beacon("10.1.0.2", "203.0.113.50", 60, start=DAY, length=8 * HOUR, domain="=cmd|'x'\x1b[2J"))
+    id_ = campus.incident("10.1.0.2").id
+    rows = list(csv.DictReader(run("incidents", id_, "--connections").stdout.splitlines()))
+    assert (len(rows), {row["destination_domain"] for row in rows}) == (480, {"'=cmd|'x'\\x1b[2J"})
+    assert "\x1b" not in run("incidents", id_).stdout
+
+
+def test_decisions_are_previewed_made_listed_and_undone_step_by_step(run, campus):
+    beacon, agent, before = campus.incident(INFECTED).id, campus.incident(AGENTS[0]).id, listed(run)
+    preview = run("dismiss", agent, "--scope", "destination", "--dry-run").stderr
+    assert all(words in preview for words in (f"any host to {BACKUP}", "345 connections", "dismisses 1 open incident"))
+    assert listed(run) == before
+
+    assert "Pending: The next retrain learns it. No daemon" in run("confirm", beacon, "--as", "Comfoo").stderr
+    run("dismiss", agent, "--scope", "destination", "--note", "our backup")
+    assert len(listed(run)) == 3
+    assert [each["hullwatch"]["class"] for each in listed(run, "--decision", "confirmed")] == ["comfoo"]
+    rule = json.loads(run("rules list", "--json").stdout)
+    assert (rule["author"], rule["note"], rule["incidents"], rule["connections"]) == ("ada", "our backup", 2, 690)
+    assert [json.loads(line)["label"] for line in run("decisions", "--json").stdout.splitlines()] == ["normal", "comfoo"]
+
+    assert "no longer dismissed" in run("undo").stderr
+    assert "no longer confirmed as comfoo" in run("undo").stderr
+    assert (listed(run), campus.labels()) == (before, {})
+
+
+def test_labelling_an_incident_is_a_decision_and_retracting_undoes_it(run, campus):
+    agent, scan = campus.incident(AGENTS[0]).id, campus.incident(SCANNER, "scan").id
+    run("label", "--incident", agent, "false positive")
+    run("label", "--incident", scan, "portscan")
+    (rule,) = campus.state.incidents.dismissals()
+    assert (rule.source, rule.destinations) == (AGENTS[0], {BACKUP})
+    run("classes rename", "portscan", "scan")
+    assert campus.labels() == {"normal": 345, "scan": 150}
+    run("label", "--incident", agent, "--retract")
+    run("labels retract", campus.review.decision_on(scan).id)
+    assert (len(campus.undecided()), campus.labels(), campus.state.incidents.dismissals()) == (6, {}, [])
+
+
+def test_a_rollback_first_lists_what_it_sets_aside_and_is_pending_without_a_daemon(run, campus):
+    with campus.running():
+        (made,) = campus.decide([campus.incident(SCANNER, "scan")])
+        campus.retrain()
+    assert f"150 of scan in the batch {made.id}" in run("models rollback", "--dry-run").stderr
+    assert campus.state.models.current_number() == 2
+    assert "Pending: The daemon is not running." in run("models rollback").stderr
+
+
+def test_status_exits_with_1_unless_a_daemon_works(run, campus):
+    with campus.running():
+        report = json.loads(run("status", "--json").stdout)
+        assert "conn.log: read 5,000 records" in run("status").stdout
+    assert (report["working"], report["model"]) == (True, {"version": 1, "in_service": True})
+    assert report["incidents"]["high"] + report["incidents"]["medium"] == 6
+    assert run("status", status=1).stdout.startswith("The daemon is not running.")
+
+
+@pytest.mark.parametrize(
+    ("command", "words", "says"),
+    [
+        ("label", ["C404", "--retract"], "there is no label for C404. Nothing was retracted"),
+        ("incidents", ["0123456789ab"], "There is no incident 0123456789ab"),
+        ("incidents", ["--address", "10.0.0"], "not an address or a network"),
+        ("incidents", ["--since", "yesterday"], "is not a time"),
+        ("incidents", ["--kind", "beakon"], "not one of beacon"),
+        ("confirm", ["BEACON", "0123456789ab"], "There is no incident"),
+        ("confirm", ["BEACON", "--as", "benign"], "Use `hullwatch dismiss`"),
+        ("confirm", ["BEACON", "--as", "unknown"], "means that there is no label"),
+        ("undo", [], "ada has no decision to undo"),
+        ("undo", ["BEACON"], "There is no decision on"),
+        ("rules remove", ["none"], "There is no rule none"),
+        ("classes merge", ["a", "b"], "There is no attack class a"),
+    ],
+)
+def test_a_command_that_did_nothing_says_so(run, campus, command, words, says):
+    with pytest.raises(HullwatchError, match=says):
+        run(command, *(campus.incident(INFECTED).id if word == "BEACON" else word for word in words))
+    assert (campus.labels(), campus.state.decisions.history(1)) == ({}, [])

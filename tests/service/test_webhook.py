@@ -1,0 +1,132 @@
+"""The webhook, against a receiver on loopback."""
+
+import json
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from threading import Event, Thread
+
+import pytest
+from msgspec.structs import replace
+
+from hullwatch.config.loading import load_pipeline
+from hullwatch.errors import HullwatchError
+from hullwatch.incidents.incident import IncidentUpdate
+from hullwatch.service.webhook import Notifier, webhook_url
+from hullwatch.triage.overview import Overview
+from tests.campus import INFECTED, RARE_REFRESHES, SCANNER
+from tests.planting import DAY, browsing, zeek_lines
+from tests.rig import Daemon
+
+SECRET = "T0000/s3cret"
+
+
+class Receiver(BaseHTTPRequestHandler):
+    def do_POST(self):
+        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        self.server.tried.append(body)
+        self.server.free.wait(60)
+        status = self.server.answer(body)
+        if status == 200:
+            self.server.received.append(body)
+        self.send_response(status)
+        self.send_header("Retry-After", "30" if status == 429 else "soon")
+        self.send_header("Location", "/elsewhere")
+        self.end_headers()
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def receiver():
+    with ThreadingHTTPServer(("127.0.0.1", 0), Receiver) as server:
+        server.tried, server.received, server.answer, server.free = [], [], lambda body: 200, Event()
+        server.url = f"http://127.0.0.1:{server.server_port}/{SECRET}"
+        server.free.set()
+        Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        yield server
+        server.free.set()
+        server.shutdown()
+
+
+def notifier(campus, receiver, *settings):
+    pipeline = load_pipeline("zeek", ["webhook.severity=medium", *(f"webhook.{each}" for each in settings)])
+    return Notifier(pipeline, campus.state, receiver.url)
+
+
+def drain(sender, now):
+    while sender.step(now):
+        pass
+
+
+def change(campus, incident, **changes):
+    campus.state.incidents.save([IncidentUpdate(replace(incident, **changes), [])])
+
+
+def test_each_incident_is_sent_once_also_after_a_restart_and_again_only_when_it_is_worse(campus, receiver):
+    campus.decide([campus.incident(SCANNER, "scan")], "normal")
+    owed = campus.undecided()
+    drain(notifier(campus, receiver, "format=ecs"), 0)
+    assert [each["event"]["id"] for each in receiver.received] == [each.id for each in owed]
+    restarted = notifier(campus, receiver, "format=ecs")
+    for risk in (owed[-1].risk + 0.1, 95, 96):
+        change(campus, owed[-1], risk=risk)
+        drain(restarted, 0)
+    assert [each["event"]["severity"] for each in receiver.received[len(owed) :]] == [99]
+
+
+def test_the_rate_is_limited_and_nothing_is_dropped(campus, receiver):
+    sender, counts = notifier(campus, receiver, "per_minute=4"), []
+    for now in (0, 59, 60):
+        drain(sender, now)
+        counts.append(len(receiver.received))
+    assert counts == [4, 4, 6]
+
+
+@pytest.mark.parametrize(("status", "pause"), [(500, 2), (400, 2), (302, 2), (429, 30)])
+def test_a_refused_message_is_retried_after_a_pause_and_blocks_no_other(campus, receiver, caplog, status, pause):
+    caplog.set_level("INFO")
+    receiver.answer = lambda body: status if INFECTED in body["text"] else 200
+    sender = notifier(campus, receiver)
+    for now in (0, pause - 0.1):
+        drain(sender, now)
+    assert len(receiver.tried) == 1
+    assert str(status) in (fault := Overview.of(campus.state).webhook_fault)
+    assert str(status) in caplog.text
+    assert SECRET not in caplog.text + fault
+    drain(sender, pause)
+    assert len(receiver.received) == 5
+    receiver.answer = lambda body: 200
+    drain(sender, 100)
+    assert (len(receiver.received), Overview.of(campus.state).webhook_fault) == (6, None)
+
+
+def test_a_name_from_traffic_can_neither_mention_nor_link_in_a_chat(campus, receiver):
+    change(campus, campus.incident(INFECTED), risk=99, message="``` <!channel> <http://a.example|b>&\n```")
+    drain(notifier(campus, receiver, "severity=critical"), 0)
+    ((text, *flags),) = (each.values() for each in receiver.received)
+    assert text.split("\n")[1:4] == ["```", "''' &lt;!channel&gt; &lt;http://a.example|b&gt;&amp;\\n'''", "```"]
+    assert flags == [False, False, "none"]
+
+
+def test_a_url_is_read_from_a_file_as_editors_save_it_and_a_bad_one_is_not_repeated(tmp_path):
+    pipeline = load_pipeline("zeek", [f"webhook.url_file={(file := tmp_path / 'url')}"])
+    file.write_bytes(b"\xef\xbb\xbfhttps://chat.example/hook\r\n")
+    assert webhook_url(pipeline) == "https://chat.example/hook"
+    file.write_text(f"chat.example/{SECRET}")
+    with pytest.raises(HullwatchError, match="not a webhook's URL") as refusal:
+        webhook_url(pipeline)
+    assert SECRET not in str(refusal.value)
+
+
+def test_the_daemon_scores_on_while_the_receiver_hangs(campus, receiver, tmp_path, monkeypatch):
+    monkeypatch.setenv("HULLWATCH_WEBHOOK_URL", receiver.url)
+    receiver.free.clear()
+    (log := tmp_path / "conn.log").touch()
+    with Daemon("zeek", campus.folder, "--follow", log, "--set", RARE_REFRESHES) as daemon:
+        daemon.until(lambda: receiver.tried)
+        log.write_bytes(b"\n".join([*zeek_lines(browsing(20, 50, length=DAY, name="more")), b""]))
+        daemon.reaches("verdicts_total", 50)
+        assert receiver.received == []
+        receiver.free.set()
+        daemon.until(lambda: len(receiver.received) >= 2)
+    assert SECRET not in daemon.log()
