@@ -62,7 +62,10 @@ def test_decisions_are_previewed_made_listed_and_undone_step_by_step(run, campus
     assert [each["hullwatch"]["class"] for each in listed(run, "--decision", "confirmed")] == ["comfoo"]
     rule = json.loads(run("rules list", "--json").stdout)
     assert (rule["author"], rule["note"], rule["incidents"], rule["connections"]) == ("ada", "our backup", 2, 690)
-    assert [json.loads(line)["label"] for line in run("decisions", "--json").stdout.splitlines()] == ["normal", "comfoo"]
+    assert [json.loads(line)["label"] for line in run("decisions", "--json").stdout.splitlines()] == [
+        "normal",
+        "comfoo",
+    ]
 
     assert "no longer dismissed" in run("undo").stderr
     assert "no longer confirmed as comfoo" in run("undo").stderr

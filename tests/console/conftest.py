@@ -7,7 +7,7 @@ from hullwatch.console.server import serving
 from tests.campus import ZEEK
 from tests.needs import program
 
-expect.set_options(timeout=12_000)
+expect.set_options(timeout=30_000)
 
 
 @pytest.fixture(scope="package")

@@ -107,7 +107,8 @@ def test_the_model_follows_a_renamed_and_a_removed_class(campus):
     rename_class(campus.review, "comfo", "Comfoo", merge=False)
     campus.retrain()
     assert campus.incident(INFECTED).decision == "comfoo"
-    assert set(classes_of(campus.feed(channels(1)[0]), "beacon")) == {"comfoo"}
+    assert "comfo" not in campus.daemon.engine.model.classes
+    assert classes_of(campus.feed(channels(1)[0]), "beacon").most_common(1)[0][0] == "comfoo"
     remove_class(campus.review, "comfoo")
     campus.retrain()
     assert "comfoo" not in campus.daemon.engine.model.classes

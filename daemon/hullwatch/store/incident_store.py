@@ -1,5 +1,6 @@
 """Incidents with their findings, the terms that find them, and the analysts' dismissals."""
 
+import re
 import time
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
@@ -24,6 +25,7 @@ from hullwatch.store.database import AMONG, Database, among
 MAX_INCIDENTS = 100_000
 MAX_TERMS = 20_000
 """For one incident. A flood's further addresses do not find it."""
+MAX_WORDS = 10
 LOW_KEPT_SECONDS = 7 * 86_400
 WAITING = f"risk >= {LEAST_RISK[MEDIUM]} AND decision = '' AND dismissed_by = ''"
 DECISIONS = {
@@ -77,7 +79,7 @@ class IncidentFilter:
         ):
             if value is not None:
                 clauses.append((clause, value))
-        clauses += [_touching(text.strip().lower()) for text in (self.address, self.text) if text.strip()]
+        clauses += map(_touching, _words(f"{self.address} {self.text}"))
         return " AND ".join(clause[0] for clause in clauses), [value for clause in clauses for value in clause[1:]]
 
 
@@ -295,6 +297,21 @@ def _terms(incident: Incident, findings: Sequence[Finding]) -> set[str]:
     for finding in findings:
         terms |= {finding.domain, *finding.addresses, "" if finding.port is None else f":{finding.port}"}
     return {term.lower() for term in terms}
+
+
+def _words(search: str) -> list[str]:
+    """An incident must match each. An endpoint is two: its host and its port.
+
+    >>> _words("Beacon a.example:80 [2001:db8::1]:53 2001:db8::53 445/tcp")
+    ['beacon', 'a.example', ':80', '2001:db8::1', ':53', '2001:db8::53', ':445']
+    """
+    words = []
+    for word in search.lower().split()[:MAX_WORDS]:
+        if endpoint := re.fullmatch(r"(?:\[(.+)\]|([^:]*\.[^:]*))(:\d+)", word):
+            words += [endpoint[1] or endpoint[2], endpoint[3]]
+        else:
+            words.append(re.sub(r"^(\d+)/(?:tcp|udp)$", r":\1", word))
+    return words
 
 
 def _touching(text: str) -> tuple[Any, ...]:

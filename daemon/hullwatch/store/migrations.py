@@ -19,12 +19,14 @@ from hullwatch.learning.baseline import YOUTH_SECONDS, BaselineSample, Period
 from hullwatch.learning.traffic_sample import TrafficSample
 from hullwatch.store import recent
 from hullwatch.store.database import AMONG, Database, among
+from hullwatch.store.decisions import Decision, DecisionStore
 from hullwatch.store.incident_store import IncidentStore
 from hullwatch.store.journal import FilePosition, Journal
 from hullwatch.store.label_log import LabelLog
 from hullwatch.store.packing import pack, pack_batch, unpack, unpack_batch
 from hullwatch.store.positions import Offsets, TopicPositions
 from hullwatch.store.sample_store import PARTS, SampleStore
+from hullwatch.text import counted
 
 LONE_ALERTS = 3
 """Format 1 took so few for an oddity of normal traffic."""
@@ -35,6 +37,7 @@ UPGRADED = "upgraded.from.format.1"
 def from_format_1(db: Database, recent_db: Database) -> None:
     """Format 1 told learned labels from waiting ones by revisions, and kept single values in a table of marks."""
     _move_incidents(db, recent_db)
+    _move_decisions(db, recent_db)
     if not db.value("SELECT 1 FROM pragma_table_info('labels') WHERE name = 'revision'"):
         return
     marks = dict(db.execute("SELECT name, value FROM marks").fetchall())
@@ -138,6 +141,30 @@ def _move_incidents(db: Database, recent_db: Database) -> None:
         ):
             store.set_decision(subject, msgspec.json.decode(data)["label"])
         recent_db.execute("DROP TABLE incidents")
+
+
+def _move_decisions(db: Database, recent_db: Database) -> None:
+    """Format 1 kept them beside the recent connections, each with the verdict of its first alert."""
+    if not recent_db.value("SELECT 1 FROM sqlite_master WHERE name = 'decisions'"):
+        return
+    store, incidents = DecisionStore(db), IncidentStore(recent_db, db)
+    with db.transaction():
+        for old in map(msgspec.json.decode, recent_db.values("SELECT decision FROM decisions ORDER BY rowid")):
+            is_incident, incident = not old["subject"].startswith("connection-"), incidents.get(old["subject"])
+            source = old["verdict"].get("source", {}).get("ip")
+            summary = f"{counted(old['count'], 'connection')}{f' from {source}' if source else ''}."
+            decision = Decision(
+                id=old["batch"],
+                step=old["batch"],
+                subject=old["subject"] if is_incident else old["ids"][0],
+                is_incident=is_incident,
+                summary=incident.message if incident else summary,
+                label=old["label"],
+                labelled=len(old["ids"]),
+                time=old["time"],
+            )
+            store.add(decision, old["ids"])
+    recent_db.execute("DROP TABLE decisions")
 
 
 def _old_finding(id_: str, start: float, end: float, count: int, document: bytes) -> Finding:

@@ -60,7 +60,7 @@ def _standing(decision: Decision, counts: BatchCounts, overview: Overview) -> St
 def _undoing(decision: Decision, undone: float, counts: BatchCounts, overview: Overview) -> Stage:
     if counts.stored or (overview.outage and undone > overview.updated):
         return _pending("Undone here, and the daemon has yet to follow", overview)
-    if decision.labelled and overview.outdated and undone > overview.trained:
+    if decision.labelled and overview.outdated and undone > overview.learned_until:
         return _pending("Undone, and the next retrain forgets its labels", overview)
     return Stage("undone", f"Undone by {decision.undone_by}.")
 

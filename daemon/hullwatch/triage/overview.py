@@ -18,7 +18,8 @@ class Overview:
     """The one that runs on the state folder, or that last did."""
     model: int | None
     """The current one, which the daemon may not serve yet."""
-    trained: float
+    learned_until: float
+    """Its training began after this time, so it reflects every change to the labels from before."""
     outdated: bool
     """Whether the current model has learned labels that were withdrawn since."""
     waiting: int
@@ -32,7 +33,7 @@ class Overview:
         return cls(
             read_status(state.path),
             current.number if current else None,
-            current.created if current else 0.0,
+            state.models.version(line[1]).created if len(line := state.models.way_back(2)) > 1 else 0.0,
             current is not None and withdrawn_at > current.revision,
             labels.waiting(),
             labels.quarantined(),
