@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -59,6 +60,15 @@ class Broker:
             self.process = subprocess.Popen(command, stdout=output, stderr=output)
         until(lambda: listening(self.port) or self.process.poll() is not None, 280, log.read_text)
         assert self.process.poll() is None, log.read_text()
+
+    def follower(self, folder, node):
+        """A further broker of this one's cluster, which this one controls."""
+        other = Broker(folder)
+        (voters,) = re.findall(r"controller.quorum.voters=.*", (self.folder / "server.properties").read_text())
+        settings = "process.roles=broker", f"node.id={node}", voters, f"listeners=PLAINTEXT://{other.address}"
+        security = "listener.security.protocol.map=PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT"
+        (other.folder / "extra.properties").write_text("\n".join((*settings, security, "")))
+        return other
 
     def stop(self):
         self.process.terminate()

@@ -85,6 +85,31 @@ tests:
             exp_annotations: {summary: Kafka deleted messages before Hullwatch had read them.}
       - {eval_time: 70m, alertname: HullwatchMessagesLost}
 
+  - name: messages are found lost at the start, before the first scrape
+    interval: 1m
+    input_series:
+      - {series: 'hullwatch_lost_messages_total{job="hullwatch", instance="1"}', values: 40x70}
+      - {series: 'process_start_time_seconds{job="hullwatch", instance="1"}', values: 0x70}
+    alert_rule_test:
+      - eval_time: 2m
+        alertname: HullwatchMessagesLost
+        exp_alerts:
+          - exp_labels: {job: hullwatch, severity: critical}
+            exp_annotations: {summary: Kafka deleted messages before Hullwatch had read them.}
+      - {eval_time: 70m, alertname: HullwatchMessagesLost}
+
+  - name: an input brings nothing usable, as against starting with other logs
+    interval: 1m
+    input_series:
+      - {series: 'hullwatch_unusable_input{job="hullwatch", sensor="dmz", seen="dns records"}', values: 1x8}
+      - {series: 'hullwatch_unusable_input{job="hullwatch", sensor="lan", seen="dns records"}', values: 1 1 stale}
+    alert_rule_test:
+      - eval_time: 7m
+        alertname: HullwatchInputUnusable
+        exp_alerts:
+          - exp_labels: {job: hullwatch, sensor: dmz, seen: dns records, severity: critical}
+            exp_annotations: {summary: "dmz brings no usable record, only dns records."}
+
   - name: a sensor is silent, as against being read by another scorer
     interval: 1m
     input_series:

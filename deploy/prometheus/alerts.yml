@@ -33,8 +33,14 @@ groups:
         annotations:
           summary: "Hullwatch is falling behind {{ $labels.sensor }}."
 
+      # increase() misses what a counter gained before its first scrape, so a young process's whole count is taken too.
+      - record: instance:hullwatch_young
+        expr: time() - process_start_time_seconds{job=~"hullwatch.*"} < 3600
+
       - alert: HullwatchMessagesLost
-        expr: sum by (job) (increase(hullwatch_lost_messages_total[1h])) > 0
+        expr: |
+          sum by (job) (increase(hullwatch_lost_messages_total[1h])) > 0
+          or sum by (job) (hullwatch_lost_messages_total and on (job, instance) instance:hullwatch_young) > 0
         labels: {severity: critical}
         annotations:
           summary: Kafka deleted messages before Hullwatch had read them.
@@ -48,6 +54,13 @@ groups:
         annotations:
           summary: "No record has come from {{ $labels.sensor }} for ten minutes."
 
+      - alert: HullwatchInputUnusable
+        expr: hullwatch_unusable_input == 1
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.sensor }} brings no usable record, only {{ $labels.seen }}."
+
       - alert: HullwatchRecordsRejected
         expr: |
           sum by (job, reason) (rate(hullwatch_rejects_total{reason!~"bad_label|bad_parcel"}[5m]))
@@ -58,7 +71,9 @@ groups:
           summary: "Over 1% of the records are rejected as {{ $labels.reason }}."
 
       - alert: HullwatchLabelsRejected
-        expr: sum by (job, reason) (increase(hullwatch_rejects_total{reason=~"bad_label|bad_parcel"}[1h])) > 0
+        expr: |
+          sum by (job, reason) (increase(hullwatch_rejects_total{reason=~"bad_label|bad_parcel"}[1h])) > 0
+          or sum by (job, reason) (hullwatch_rejects_total{reason=~"bad_label|bad_parcel"} and on (job, instance) instance:hullwatch_young) > 0
         labels: {severity: warning}
         annotations:
           summary: "Messages for the trainer were rejected as {{ $labels.reason }}."
@@ -87,13 +102,17 @@ groups:
           summary: "The rate of {{ $labels.signal }} has risen."
 
       - alert: HullwatchRetrainFailed
-        expr: sum by (job) (increase(hullwatch_retrains_total{outcome="failed"}[1h])) > 0
+        expr: |
+          sum by (job) (increase(hullwatch_retrains_total{outcome="failed"}[1h])) > 0
+          or sum by (job) (hullwatch_retrains_total{outcome="failed"} and on (job, instance) instance:hullwatch_young) > 0
         labels: {severity: warning}
         annotations:
           summary: A retrain failed. The trainer's log says why.
 
       - alert: HullwatchRetrainRefused
-        expr: sum by (job) (increase(hullwatch_retrains_total{outcome="refused"}[1h])) > 0
+        expr: |
+          sum by (job) (increase(hullwatch_retrains_total{outcome="refused"}[1h])) > 0
+          or sum by (job) (hullwatch_retrains_total{outcome="refused"} and on (job, instance) instance:hullwatch_young) > 0
         labels: {severity: warning}
         annotations:
           summary: The gate refused a model, and its new labels went into quarantine.

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from urllib.parse import urlencode
 
 import yaml
+from prometheus_client import generate_latest
 
 from hullwatch.service.metrics import Metrics
 from tests.needs import ROOT, program
@@ -112,12 +113,22 @@ def test_the_manual_lists_every_metric_with_its_labels():
     metrics = Metrics(["site"], ["normal"])
     for unseen in (metrics.recall, metrics.stage_seconds, metrics.support_vectors, metrics.model):
         unseen.labels("any")
+    metrics.unusable.labels("site", "dns records")
+    metrics.undecided.labels("beacon", "high")
     exported = {
-        (family.name + "_total" * (family.type == "counter"), "".join(family.samples[-1].labels))
+        (family.name + "_total" * (family.type == "counter"), ",".join(family.samples[-1].labels))
         for family in metrics.registry.collect()
         if family.name.startswith("hullwatch_")
     }
-    assert set(re.findall(r"^\| `(hullwatch_\w+)\{?(\w*)\}?` \|", MANUAL, re.MULTILINE)) == exported
+    assert set(re.findall(r"^\| `(hullwatch_\w+)\{?([\w,]*)\}?` \|", MANUAL, re.MULTILINE)) == exported
+
+
+def test_the_counters_that_rules_use_start_at_zero_and_latency_has_a_bucket_at_its_target():
+    text = generate_latest(Metrics(["site"], []).registry).decode()
+    for name in {name for rule in RULES for name in re.findall(r"hullwatch_\w+_total", rule["expr"])}:
+        assert re.search(rf"^{name}(\{{.*\}})? 0.0$", text, re.MULTILINE), name
+    assert 'hullwatch_verdicts_total{class="unknown"} 0.0' in text
+    assert 'hullwatch_latency_seconds_bucket{le="0.25"} 0.0' in text
 
 
 def test_the_manual_lists_every_alert_with_its_severity():

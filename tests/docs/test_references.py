@@ -25,7 +25,7 @@ def blocks(page, language):
 def settings(struct, prefix=""):
     for field in msgspec.structs.fields(struct):
         if isinstance(field.default, msgspec.Struct):
-            yield from settings(type(field.default), f"{field.name}.")
+            yield from settings(type(field.default), f"{prefix}{field.name}.")
         elif field.name == "sensors":
             yield from settings(Sensor, "sensors.NAME.")
         else:

@@ -3,6 +3,7 @@
 import json
 import os
 import resource
+import shutil
 import signal
 import time
 from collections import Counter
@@ -66,9 +67,9 @@ def test_a_backlog_is_shared_with_a_second_process_whose_death_loses_nothing(toy
     rows, log = connections(120_000), toy.folder / "records.jsonl"
     log.write_text("".join(json.dumps(row) + "\n" for row in rows))
     with Daemon(toy.file, toy.state, "--follow", log, "--set", "output.publish=alerts") as daemon:
-        (assistant,) = daemon.until(daemon.children)
+        (worker,) = daemon.until(daemon.children)
         daemon.reaches("verdicts_total", len(rows))
-        os.kill(assistant, signal.SIGKILL)
+        os.kill(worker, signal.SIGKILL)
         with log.open("a") as file:
             file.write(log.read_text())
         daemon.reaches("verdicts_total", 2 * len(rows))
@@ -84,16 +85,16 @@ def test_batches_that_a_hung_second_process_holds_are_neither_committed_nor_lost
     lines = [json.dumps(row) + "\n" for row in rows]
     log.write_text("".join(lines[:120_000]))
     with Daemon(toy.file, toy.state, "--follow", log, "--set", "output.publish=alerts") as daemon:
-        (assistant,) = daemon.until(daemon.children)
+        (worker,) = daemon.until(daemon.children)
         daemon.reaches("verdicts_total", 120_000)
         time.sleep(2)  # So that it has started.
-        os.kill(assistant, signal.SIGSTOP)
+        os.kill(worker, signal.SIGSTOP)
         with log.open("a") as file:
             file.write("".join(lines[120_000:]))
         if killed:
             time.sleep(3)  # Past a checkpoint.
             daemon.kill()
-            os.kill(assistant, signal.SIGKILL)
+            os.kill(worker, signal.SIGKILL)
             daemon.start()
         classified = toy.command("classify", ..., "-", input="".join(lines[120_000:])).stdout.splitlines()
         alerts = {json.loads(line)["event"]["id"] for line in classified if '"alert"' in line}
@@ -121,13 +122,17 @@ def test_a_second_daemon_on_one_state_folder_is_refused(kafka_toy):
         assert daemon.get("/readyz")[0] == 200
 
 
-def test_a_second_daemon_that_trains_on_the_same_topics_is_refused(kafka_toy):
+def test_a_second_daemon_that_trains_on_the_same_topics_is_refused_before_it_publishes(kafka_toy):
     toy = kafka_toy
-    with toy.daemon() as daemon:
+    shutil.copytree(toy.state, other := toy.folder / "other")
+    with toy.daemon("--role", "trainer") as daemon:
         daemon.ready()
-        second = toy.command("run", ..., "--brokers", toy.broker.address, state=toy.folder / "other", status=1)
-        assert "127.0.0.1 already trains" in second.stderr
-        assert "--role scorer" in second.stderr
+        for role in ("trainer", "all"):
+            second = toy.command("run", ..., "--brokers", toy.broker.address, "--role", role, state=other, status=1)
+            assert "127.0.0.1 already trains" in second.stderr
+            assert "--role scorer" in second.stderr
+        assert daemon.get("/readyz")[0] == 200
+    assert [message.key for message in toy.broker.messages(toy.topic("models"))].count(b"model/0") == 1
 
 
 def test_a_full_disk_stops_the_daemon_clearly_and_loses_nothing(kafka_toy):

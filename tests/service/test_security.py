@@ -1,9 +1,14 @@
 """TLS, mutual TLS, SASL and the documented ACLs, against a broker that enforces them."""
 
+import json
 import os
 import re
 import subprocess
+import time
+from base64 import b64encode, urlsafe_b64encode
 from contextlib import closing
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from threading import Thread
 
 import pytest
 from kafka import KafkaAdminClient
@@ -16,6 +21,7 @@ from kafka.admin import (
     ScramMechanism,
     UserScramCredentialUpsertion,
 )
+from kafka.record import MemoryRecords
 
 from hullwatch.transport.kafka.cluster import Cluster
 from hullwatch.transport.kafka.topics import stream_topics, topics_for
@@ -69,10 +75,12 @@ ssl.keystore.location={folder}/broker.pem
 ssl.truststore.type=PEM
 ssl.truststore.location={folder}/client.crt
 listener.name.mutual.ssl.client.auth=required
-sasl.enabled.mechanisms=PLAIN,SCRAM-SHA-256,SCRAM-SHA-512
+sasl.enabled.mechanisms=OAUTHBEARER,PLAIN,SCRAM-SHA-256,SCRAM-SHA-512
 listener.name.sasl.plain.sasl.jaas.config={MODULES}.plain.PlainLoginModule required {users};
 listener.name.sasl.scram-sha-256.sasl.jaas.config={MODULES}.scram.ScramLoginModule required;
 listener.name.sasl.scram-sha-512.sasl.jaas.config={MODULES}.scram.ScramLoginModule required;
+listener.name.sasl.oauthbearer.sasl.jaas.config={MODULES}.oauthbearer.OAuthBearerLoginModule required \\
+    unsecuredLoginStringClaim_sub="broker";
 authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer
 super.users=User:ANONYMOUS;User:admin;User:CN=client
 """)
@@ -87,7 +95,35 @@ def reach(broker, listener, **settings):
     return [f"--brokers=127.0.0.1:{broker.ports[listener]}", *(f"--set=kafka.{k}={v}" for k, v in settings.items())]
 
 
-def test_tls_mutual_tls_and_sasl_each_carry_a_label(secure, tmp_path, trained_toy):
+def unsigned_token(user):
+    """A JWT as the broker's built-in validator takes it."""
+    claims = {"sub": user, "iat": int(time.time()) - 5, "exp": int(time.time()) + 600}
+    parts = (urlsafe_b64encode(json.dumps(part).encode()).rstrip(b"=").decode() for part in ({"alg": "none"}, claims))
+    return ".".join((*parts, ""))
+
+
+@pytest.fixture
+def token_url():
+    """An OAuth server that knows one client."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            form = self.rfile.read(int(self.headers["Content-Length"]))
+            known = self.headers["Authorization"] == f"Basic {b64encode(f'admin:{PASSWORD}'.encode()).decode()}"
+            self.send_response(200 if known and form == b"grant_type=client_credentials&scope=kafka" else 401)
+            self.end_headers()
+            self.wfile.write(json.dumps({"access_token": unsigned_token("admin"), "expires_in": 600}).encode())
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        Thread(target=server.serve_forever, daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}/token"
+        server.shutdown()
+
+
+def test_tls_mutual_tls_and_sasl_each_carry_a_label(secure, tmp_path, trained_toy, token_url):
+    (tmp_path / "token").write_text(unsigned_token("admin"))
+    oauth = {"mechanism": "OAUTHBEARER", "extensions.logicalCluster": "lkc-1"}
+    client = {"client.compression_type": "none", "client.enable_idempotence": "false"}
     toy = Toy(tmp_path, trained_toy, secure)
     (tmp_path / "password").write_text(PASSWORD + "\n")
     ways = {
@@ -98,10 +134,17 @@ def test_tls_mutual_tls_and_sasl_each_carry_a_label(secure, tmp_path, trained_to
         "plain": reach(secure, "SASL", mechanism="PLAIN", username="admin"),
         "scram-256": reach(secure, "SASL", mechanism="SCRAM-SHA-256", username="admin"),
         "scram-512": reach(secure, "SASL", username="admin", password_file=tmp_path / "password"),
+        "token file": reach(secure, "SASL", password_file=tmp_path / "token", **oauth),
+        "token url": reach(secure, "SASL", username="admin", token_url=token_url, scope="kafka", **oauth, **client),
     }
     for way, arguments in ways.items():
         hullwatch("label", toy.file, way, "normal", *arguments, env=os.environ if way == "scram-512" else ENVIRONMENT)
     assert [label["id"] for label in secure.read(toy.topic("labels"))] == list(ways)
+    (segment,) = (secure.folder / "data" / f"{toy.topic('labels')}-0").glob("*.log")
+    *_, last = iter(MemoryRecords(segment.read_bytes()).next_batch, None)
+    assert (last.compression_type, last.has_producer_id()) == (0, False)
+    refused = reach(secure, "SASL", username="nobody", token_url=token_url, **oauth)
+    assert "no OAuth token" in hullwatch("label", toy.file, "c", "normal", *refused, env=ENVIRONMENT, status=1).stderr
 
 
 @pytest.mark.parametrize("fault", ["wrong password", "unknown authority", "no client certificate"])
@@ -122,13 +165,13 @@ def documented_acls(toy, role):
     for operation, cell in zip((ACLOperation.READ, ACLOperation.WRITE), row.groups(), strict=False):
         for name in re.findall(r"`(\w+)`", cell) + [*SENSORS] * ("sensor or site topics" in cell):
             yield operation, ResourcePattern(ResourceType.TOPIC, toy.topic(name))
-    if "hullwatch.PIPELINE" in row[3]:
-        yield ACLOperation.READ, ResourcePattern(ResourceType.GROUP, f"hullwatch.{toy.name}")
+    for group in re.findall(r"`([\w.]+)`", row[3]):
+        yield ACLOperation.READ, ResourcePattern(ResourceType.GROUP, group.replace("PIPELINE", toy.name))
 
 
 def test_the_documented_acls_suffice_and_no_secret_shows(secure, tmp_path, trained_toy):
     toy, worms = Toy(tmp_path, trained_toy, secure), connections(30, "worm")
-    purposes = ("labels", "verdicts", "rejects", "models", "connections")
+    purposes = ("labels", "verdicts", "incidents", "rejects", "models", "connections")
     Cluster(secure.address, toy.pipeline.kafka).ensure(
         stream_topics(toy.pipeline, ()) | topics_for(toy.pipeline, purposes)
     )
@@ -159,6 +202,7 @@ def test_the_documented_acls_suffice_and_no_secret_shows(secure, tmp_path, train
         shown = scorer.get("/metrics")[1] + scorer.log() + trainer.log()
     shown += hullwatch("check", toy.file, *reach(secure, "SASL", username="scorer")[1:], env=ENVIRONMENT).stdout
     assert PASSWORD not in shown
+    assert "unnoticed" not in shown
     arguments = reach(secure, "SASL", mechanism="PLAIN", username="scorer")
     assert (
         "cannot write to" in hullwatch("label", toy.file, "c", "normal", *arguments, env=ENVIRONMENT, status=1).stderr

@@ -77,6 +77,8 @@ class InputMonitor:
         metrics.lost.inc(source.lost - self._lost)
         self._lost = source.lost
         metrics.unusable.clear()
+        for stream in source.origins.keys() - self._troubled():
+            metrics.unusable.labels(stream, "")
         for stream, unusable in self._troubled().items():
             ((kind, _),) = unusable.kinds.most_common(1)
             metrics.unusable.labels(stream, kind if PLAIN_KIND.fullmatch(kind) else "records of other kinds").set(1)

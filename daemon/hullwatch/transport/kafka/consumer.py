@@ -69,6 +69,7 @@ class KafkaSource:
         self.generation = self.lost = 0
         self.lag = dict.fromkeys(topics, 0)
         self._alignment: Alignment | None = None
+        self._has_unsaved = False
         self._merges: dict[tuple[str, int | None], PartitionMerge]
         self._paused: set[Partition]
         self._saved: dict[Partition, Offsets]
@@ -84,7 +85,11 @@ class KafkaSource:
         return self._assigned.keys()
 
     def poll(self, timeout: float) -> list[Delivery]:
-        if remade := [topic for topic, id_ in self._topic_ids.items() if id_ != self._watch.id(topic)]:
+        remade = [topic for topic, id_ in self._topic_ids.items() if id_ != self._watch.id(topic)]
+        if self._has_unsaved and (remade or not self._settled()):
+            time.sleep(timeout)  # Start over only after the next checkpoint, or the last verdicts would be repeated.
+            return []
+        if remade:
             log.warning("The topic %s was made anew. Reading it from its start.", remade[0])
             self._member.close()
             self._join_group()
@@ -95,8 +100,8 @@ class KafkaSource:
                 self._measure_lag()
             waiting = any(merge.waiting() for merge in self._merges.values())
             polled = self._fetch(min(timeout, IDLE_WAIT_SECONDS / 4) if waiting else timeout)
-            if self._member.settled and not self._settled():
-                return self._resume()
+            if not self._settled():
+                return self._resume() if self._member.settled and not self._has_unsaved else []
             now = time.monotonic()
             for records in polled:
                 delivery = delivery_of(self._streams[records[0].topic], records)
@@ -107,7 +112,7 @@ class KafkaSource:
 
     def note(self, delivery: Delivery, decoded: Decoded) -> None:
         self._tracker.count(delivery.stream, max(len(decoded.batch), len(delivery)))
-        self._headers[delivery.stream] = decoded.headers
+        self._headers[delivery.stream], self._has_unsaved = decoded.headers, True
         if self._alignment and delivery.age is Age.NEW:
             self._alignment.check(delivery, decoded)
 
@@ -131,7 +136,7 @@ class KafkaSource:
                 self._positions.put(topic, self._topic_ids[topic], number, offsets[each])
             if self._settled():
                 self._claims[topic] = time.time()
-        self._saved = offsets
+        self._saved, self._has_unsaved = offsets, False
 
     def commit(self) -> None:
         """A commit that fails costs nothing here, and another scorer that takes over only repeats some verdicts."""
@@ -216,7 +221,8 @@ class KafkaSource:
         consumer, assignment = self._member.consumer, self._member.assignments
         assigned = {Partition(self._streams[at.topic], at.partition): at for at in sorted(consumer.assignment())}
         counts = {topic: len(consumer.partitions_for_topic(topic)) for topic in self._streams}
-        self._alignment = Alignment(counts) if self._joined and 0 < len(assigned) < sum(counts.values()) else None
+        is_shared = self._joined and all(counts.values()) and 0 < len(assigned) < sum(counts.values())
+        self._alignment = Alignment(counts) if is_shared else None
         firsts, ends = first_offsets(consumer, assigned.values()), end_offsets(consumer, assigned.values())
         wanted = {each: self._stored_offsets(at, firsts[at], ends[at]) for each, at in assigned.items()}
         offsets = {each: _within(wanted[each], firsts[at], ends[at]) for each, at in assigned.items()}
@@ -228,7 +234,7 @@ class KafkaSource:
         except (errors.IllegalStateError, KeyError):  # The next rebalance has begun.
             return []
         self._start(assigned, offsets)
-        self._assignment, self._from_now = assignment, False
+        self._assignment, self._from_now = assignment, self._from_now and not assigned
         self._ends = {each: ends[at] for each, at in assigned.items()}
         for each, at in assigned.items():
             self._positions.put(at.topic, self._topic_ids[at.topic], at.partition, offsets[each])

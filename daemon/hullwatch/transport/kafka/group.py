@@ -83,6 +83,9 @@ class GroupMember(ConsumerRebalanceListener):  # type: ignore[misc]
             **options,
         )
         self.consumer.subscribe(list(topics), listener=self)
+        with cluster.explained(), suppress(*PASSING):
+            for topic in topics:  # A member that leads before it knows the partitions would assign none.
+                self.consumer.partitions_for_topic(topic)
         self._evict_predecessors()
 
     def on_partitions_revoked(self, revoked: object) -> None:

@@ -1,0 +1,1 @@
+"""Real captures through the daemon under seeded faults, compared with an undisturbed run."""

@@ -1,0 +1,38 @@
+"""A capture's logs as the one stream of lines that its sensor wrote."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from hullwatch.formats.sources import open_log
+from hullwatch.formats.write_times import write_times
+
+LOGS = ("conn", "dns", "ssl", "http")
+
+
+@dataclass(frozen=True)
+class Capture:
+    headers: dict[str, list[bytes]]
+    rows: list[tuple[str, bytes]]
+    """Each with the name of its log."""
+
+    @classmethod
+    def read(cls, folder: Path) -> "Capture":
+        headers, rows, times = {}, [], []
+        for name in LOGS:
+            with open_log(next(folder.glob(f"{name}.log*"))) as file:
+                lines = file.read().splitlines()
+            headers[name] = [line for line in lines if line.startswith(b"#") and not line.startswith(b"#close")]
+            lines = [line for line in lines if not line.startswith(b"#")]
+            rows += [(name, line) for line in lines]
+            times.append(np.maximum.accumulate(write_times(lines)))
+        return cls(headers, [rows[place] for place in np.argsort(np.concatenate(times), kind="stable")])
+
+    def slices(self, count: int) -> list[list[tuple[str, bytes]]]:
+        edges = np.linspace(0, len(self.rows), count + 1).astype(int)
+        return [self.rows[edges[number] : edges[number + 1]] for number in range(count)]
+
+
+def connection_ids(rows: list[tuple[str, bytes]]) -> list[str]:
+    return [line.split(b"\t")[1].decode() for name, line in rows if name == "conn"]
