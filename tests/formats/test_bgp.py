@@ -6,7 +6,7 @@ from hullwatch.config.loading import load_pipeline
 from hullwatch.data.arrays import strings
 from hullwatch.data.batch import Batch
 from hullwatch.data.examples import Examples
-from hullwatch.features.bgp_ratios import PAST, Trailing
+from hullwatch.features.bgp_ratios import PAST, MinuteRatios
 from hullwatch.formats.file_reader import read_files
 from tests.traffic import train
 
@@ -15,7 +15,7 @@ COUNT, RATIO = (PIPELINE.numbers.index(name) for name in ("announcements", "anno
 
 
 def ratios(counts, size=10**6):
-    batch, trailing = Batch.unset(PIPELINE, ["minute"] * len(counts)), Trailing(PIPELINE)
+    batch, trailing = Batch.unset(PIPELINE, ["minute"] * len(counts)), MinuteRatios(PIPELINE)
     batch.numbers[:, COUNT] = counts
     parts = [trailing.apply(batch.take(slice(start, start + size))) for start in range(0, len(batch), size)]
     return Batch.concatenate(parts).numbers[:, RATIO]

@@ -54,6 +54,7 @@ SAVED = {
     "a hole of 3 MB": lambda: bytes(3 << 20) + LOG,
     "array": lambda: line(RECORDS),
     "pretty array": lambda: json.dumps(RECORDS, indent="\t").encode(),
+    "lines that break anywhere": lambda: b"\n".join(line(record).replace(b", ", b",\n ") for record in RECORDS),
     "Parquet": lambda: frame().to_parquet(),
     "pandas' CSV": lambda: frame().to_csv().encode(),
     "pandas' CSV with flags as numbers": lambda: (
@@ -116,3 +117,12 @@ def test_a_broken_object_in_an_array_costs_only_itself(saved, indent):
 
 def test_records_without_ids_on_one_line_get_distinct_ones(saved):
     assert len(set(read(ZEEK, saved(line([record | {"uid": "-"} for record in RECORDS])))[0].ids)) == len(RECORDS)
+
+
+@pytest.mark.parametrize(
+    ("change", "separator", "words"),
+    [({"resp_bytes": "5.200"}, ";", "thousands"), ({"ts": 45244.926}, ",", "day numbers")],
+)
+def test_a_spreadsheets_spelling_that_would_be_misread_is_refused(saved, change, separator, words):
+    with pytest.raises(HullwatchError, match=words):
+        read(ZEEK, saved(pd.DataFrame(RECORDS).assign(**change).to_csv(sep=separator).encode()))

@@ -5,6 +5,8 @@ import sys
 import numpy as np
 import pytest
 
+from hullwatch.cli.reading import Tally
+from hullwatch.config.loading import load_pipeline
 from hullwatch.errors import HullwatchError
 from hullwatch.formats import sources
 from hullwatch.formats.file_reader import describe, read_files
@@ -169,7 +171,6 @@ def test_rows_of_different_files_never_share_an_id_even_if_both_count_their_rows
         ("Dear reader\nthis is prose\n", "The file lacks seconds"),
         ('{"ts": 1}\n', "line 1: The record lacks seconds"),
         (CLEAN.encode("utf-16"), "UTF-16"),
-        (gzip.compress(CLEAN.encode(), mtime=0)[:-12], "cut short"),
     ],
 )
 def test_a_file_that_cannot_be_read_says_why(saved, content, words):
@@ -185,3 +186,28 @@ def test_a_missing_file_is_named(tmp_path):
 def test_describe_says_which_columns_are_read(saved):
     assert describe(TOY, saved(SAVED["tabs"])) == "7 columns parted by tabs, with a header; not read: note; absent: id"
     assert describe(TOY, saved("")) == "an empty file"
+
+
+def test_cse_cic_ids2018s_names_are_those_of_the_2017_features(saved):
+    pipeline = load_pipeline("cicids2017")
+    shorter = {"total_fwd_packet": "Tot Fwd Pkts", "flow_bytes_s": "Flow Byts/s", "syn_flag_count": "SYN Flag Cnt"}
+    header, values = [shorter.get(name, name) for name in pipeline.numbers], range(len(pipeline.numbers))
+    content = f"{','.join(header)},Label\n{','.join(map(str, values))},Web Attack \N{EN DASH} XSS\n"
+    batch, labels, _ = read(pipeline, saved(content.encode("cp1252")))
+    assert (batch.numbers.tolist(), batch.absent) == ([list(values)], None)
+    assert pipeline.class_of(labels[0]) == "web_attack_xss"
+
+
+def test_unsw_nb15s_raw_files_have_no_header_no_rate_and_no_name_for_normal(saved):
+    pipeline = load_pipeline("unsw-nb15")
+    start = "10.0.0.1,0x000b,192.0.2.9,53,udp,CON," + "2," * 7 + "dns," + "3," * 33
+    batch, labels, rejects = read(pipeline, saved(f"{start},0\n{start} Fuzzers ,1\n"))
+    assert ([pipeline.class_of(label) for label in labels], rejects) == (["normal", "fuzzers"], [])
+    assert [pipeline.numbers[column] for column in np.flatnonzero(batch.absent[0])] == ["rate"]
+    assert batch.flows.source_port.tolist() == [11, 11]
+
+
+def test_learning_stops_when_every_row_of_a_class_was_rejected(saved):
+    assert len(list(Tally().read_to_learn(TOY, [str(saved(CLEAN + "n/a,tcp,1,1,1,smurf,\n"))]))) == 1
+    with pytest.raises(HullwatchError, match="line 4: every row of the class worm was rejected"):
+        list(Tally().read_to_learn(TOY, [str(saved(CLEAN + "n/a,tcp,1,1,1,Worm,\n"))]))

@@ -16,7 +16,7 @@ RATIO = re.compile(r"(.+)_ratio_([1-9]\d{0,2})m")
 
 
 def measured(pipeline: Pipeline) -> tuple[str, ...]:
-    """The numbers that come from the input. `Trailing` derives the others."""
+    """The numbers that come from the input. `MinuteRatios` derives the others."""
     ratios = _ratios(pipeline)
     return tuple(name for name in pipeline.numbers if name not in ratios)
 
@@ -46,7 +46,7 @@ class Ratio:
         return exp(level - self._ranked[(len(self._ranked) - 1) // 2])
 
 
-class Trailing:
+class MinuteRatios:
     """Fills the ratio columns of one stream, whose records are consecutive minutes."""
 
     def __init__(self, pipeline: Pipeline) -> None:

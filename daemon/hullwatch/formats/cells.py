@@ -1,6 +1,6 @@
 """Arrow's columns to a log's typed ones. A whole column is cast at once, or else each distinct cell is read once."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -11,7 +11,7 @@ from pyarrow import compute
 from hullwatch.data.arrays import Bools, Floats, id_column
 from hullwatch.data.categorical import Categorical
 from hullwatch.formats.arrow_arrays import Array, is_set, take, to_mask, to_numpy
-from hullwatch.formats.fields import Fault, Field
+from hullwatch.formats.fields import Fault, Field, Kind
 from hullwatch.formats.logs import Log
 from hullwatch.formats.rows import Columns, column_of, is_unset, unset_column
 
@@ -24,10 +24,12 @@ TICKS = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 class Cells:
     """Converts the columns of one table, and notes each row's first fault."""
 
-    def __init__(self, count: int, tidy: Callable[[Field, str], str] | None = None, *, cast: bool = True) -> None:
-        """`tidy` undoes what a syntax did to a cell's text. Without `cast`, it sees every number too."""
+    def __init__(
+        self, count: int, tidy: Callable[[Field, str], str] | None = None, uncast: Collection[Kind] = ()
+    ) -> None:
+        """`tidy` undoes what a syntax did to a cell's text. It sees plain numbers only in `uncast` kinds of field."""
         self.faults: dict[int, Fault] = {}
-        self._count, self._tidy, self._cast = count, tidy, cast
+        self._count, self._tidy, self._uncast = count, tidy, uncast
 
     def columns(self, log: Log, found: Mapping[Field, Sequence[Array]]) -> Columns:
         return {field.name: self._column(field, found.get(field, ())) for field in log.fields}
@@ -68,7 +70,7 @@ class Cells:
             if "" not in (values := distinct.to_pylist()):
                 return Categorical(codes + 1, ("", *values))
             return Categorical.of([*values, ""])[codes]
-        if field.is_numeric and field.kind != "flag" and self._cast and distinct.type == pa.string():
+        if field.is_numeric and field.kind not in ("flag", *self._uncast) and distinct.type == pa.string():
             # Only the odd ones among a column's numbers are read one by one.
             decimal = to_mask(compute.match_substring_regex(distinct, DECIMAL))
             numbers = np.full(len(distinct) + 1, np.nan)
@@ -83,7 +85,7 @@ class Cells:
         if field.kind == "flag":
             return np.where(is_set(cells), to_mask(cells), np.nan) if cells.type == pa.bool_() else None
         if cells.type == pa.string():
-            types = [pa.float64()] * self._cast
+            types = [pa.float64()] * (field.kind not in self._uncast)
             types += [pa.timestamp("ns", "UTC"), pa.timestamp("ns")] * (field.kind in ("time", "date"))
             for kind in types:
                 with suppress(pa.ArrowInvalid):

@@ -11,10 +11,12 @@ from typing import Literal
 from hullwatch.formats.decoded import Reason, Reject
 from hullwatch.formats.limits import MAX_TEXT
 
-Kind = Literal["number", "count", "seconds", "time", "date", "flag", "text", "name", "id", "label", "list", "hex"]
+Kind = Literal[
+    "number", "count", "seconds", "time", "date", "flag", "tcp_flags", "text", "name", "id", "label", "list", "hex"
+]
 """A `count` is a whole number, so a comma in it can only group thousands. A `date` is a time that is unset when
 unreadable. A `name`, an `id` and a `label` are text, or a whole number that stands for it. A `list` is comma-joined."""
-NUMERIC = frozenset({"number", "count", "seconds", "time", "date", "flag"})
+NUMERIC = frozenset({"number", "count", "seconds", "time", "date", "flag", "tcp_flags"})
 
 NO_NUMBER = ("", "-", "?", "(empty)", "na", "null", "<na>", "nat")
 ZEEK_UNSET = ("-", "(empty)")
@@ -26,6 +28,8 @@ DURATIONS = (
     re.compile(r"P(?:(-?\d+)D)?T(?:(\d+)H)?(?:(\d+)M)?(?:(\d+(?:\.\d+)?)S)?"),
 )
 """Days, hours, minutes and seconds, as Python and pandas print them, and in ISO 8601."""
+TCP_FLAGS = ("FIN", "SYN", "RST", "PSH", "ACK", "URG", "ECE", "CWR")
+"""From the lowest bit up."""
 KIBANA_TIME = "%b %d, %Y @ %H:%M:%S.%f"
 
 
@@ -176,6 +180,18 @@ def _flag(value: object) -> float:
     return FLAGS[word]
 
 
+def _tcp_flags(value: object) -> float:
+    """
+    >>> [_tcp_flags(value) for value in (18, "18", "...A..S.", ["SYN", "ACK"], "0x12")]
+    [18.0, 18.0, 18.0, 18.0, 18.0]
+    """
+    words = _list(value).upper().split(",") if isinstance(value, str | list) else [""]
+    if value != [] and not (set(words) <= set(TCP_FLAGS) or re.fullmatch(r"[.FSRPAUEC]{1,9}", ",".join(words))):
+        return _number(value)
+    letters = [word[0] for word in words] if words[0] in TCP_FLAGS else list(words[0])
+    return float(sum(1 << bit for bit, name in enumerate(TCP_FLAGS) if name[0] in letters))
+
+
 def _text(value: object) -> str:
     if not isinstance(value, str):
         raise ValueError
@@ -219,6 +235,7 @@ READERS: dict[Kind, tuple[Callable[[object], float | str], str]] = {
     "time": (_time, "a time. Write epoch time or ISO 8601"),
     "date": (_date, "a time"),
     "flag": (_flag, "T or F"),
+    "tcp_flags": (_tcp_flags, 'TCP flags, such as 18 or "...A..S."'),
     "text": (_text, "text. Put it in quotes"),
     "name": (_name, "text or a whole number"),
     "id": (_name, "text or a whole number"),

@@ -28,11 +28,13 @@ LEAD = 600.0
 FAR = 7 * 86400.0
 """A time this far beyond the median of its block is taken to be wrong."""
 MAX_OPEN = 32
+MAX_NAMES = 100_000
+"""In one block."""
 KEPT_LINES = 200_000
 
 
 @dataclass(frozen=True)
-class Surveyed:
+class SampledFile:
     file: LogFile
     first_time: float = np.inf
     whole: Parsed | None = None
@@ -40,10 +42,10 @@ class Surveyed:
 
 
 @dataclass
-class Survey:
-    connections: list[Surveyed] = field(default_factory=list)
-    ongoing: list[Surveyed] = field(default_factory=list)
-    names: list[Surveyed] = field(default_factory=list)
+class SortedFiles:
+    connections: list[SampledFile] = field(default_factory=list)
+    ongoing: list[SampledFile] = field(default_factory=list)
+    names: list[SampledFile] = field(default_factory=list)
     others: dict[str, str] = field(default_factory=dict)
     """For each file that is passed over, what it holds instead."""
 
@@ -53,31 +55,29 @@ def in_order(format: Table, files: Sequence[LogFile]) -> Iterator[tuple[str, Par
     if len(files) == 1 and not files[0].is_found:
         yield from ((files[0].name, parsed) for parsed in FileParser(format, files[0]).blocks())
         return
-    survey = _survey(format, files)
-    if survey.others:
-        shown = ", ".join(f"{PurePath(name).name} ({kind})" for name, kind in list(survey.others.items())[:3])
-        note = (
-            f"Passed over {len(survey.others):,} other file{'s, such as' if len(survey.others) > 1 else ':'} {shown}."
-        )
-        yield next(iter(survey.others)), Parsed(np.zeros(0, int), notes=[note])
-    names, latest = Merge(format, survey.names), LatestReports(format)
-    for each in survey.ongoing:
+    found = _sort_files(format, files)
+    if found.others:
+        shown = ", ".join(f"{PurePath(name).name} ({kind})" for name, kind in list(found.others.items())[:3])
+        note = f"Passed over {len(found.others):,} other file{'s, such as' if len(found.others) > 1 else ':'} {shown}."
+        yield next(iter(found.others)), Parsed(np.zeros(0, int), notes=[note])
+    names, latest = TimeMerge(format, found.names), LatestReports(format)
+    for each in found.ongoing:
         yield from ((each.file.name, latest.keep(parsed)) for parsed in _blocks(format, each))
-    for are_found, group in groupby(survey.connections, lambda each: each.file.is_found):
+    for are_found, group in groupby(found.connections, lambda each: each.file.is_found):
         for merged in [list(group)] if are_found else ([each] for each in group):
-            for name, parsed, clock in Merge(format, merged).until(np.inf):
+            for name, parsed, clock in TimeMerge(format, merged).until(np.inf):
                 latest.close(parsed)
                 yield from _with_names(format, name, parsed, clock, names)
     yield from ((name, parsed) for name, parsed, _ in names.until(np.inf))
     if unclosed := latest.unclosed():
-        yield survey.ongoing[-1].file.name, unclosed
+        yield found.ongoing[-1].file.name, unclosed
 
 
-class Cursor:
+class FileCursor:
     """One file's blocks, to be taken up to a time."""
 
-    def __init__(self, format: Table, surveyed: Surveyed) -> None:
-        self.name, self._format, self._blocks = surveyed.file.name, format, _blocks(format, surveyed)
+    def __init__(self, format: Table, sampled: SampledFile) -> None:
+        self.name, self._format, self._blocks = sampled.file.name, format, _blocks(format, sampled)
         self.block: Parsed | None = None
         self._clock: Floats = np.array([-np.inf])
         self._first = 0
@@ -110,12 +110,12 @@ class Cursor:
             self._clock = np.maximum.accumulate(np.maximum(times, self._clock[-1]))
 
 
-class Merge:
+class TimeMerge:
     """Files in the order of their times. Those that overlap, as two sensors' logs do, take turns."""
 
-    def __init__(self, format: Table, files: Iterable[Surveyed]) -> None:
+    def __init__(self, format: Table, files: Iterable[SampledFile]) -> None:
         self._format, self._waiting = format, deque(sorted(files, key=lambda each: each.first_time))
-        self._open: list[Cursor] = []
+        self._open: list[FileCursor] = []
 
     def until(self, time: float) -> Iterator[tuple[str, Parsed, Floats]]:
         while True:
@@ -126,7 +126,7 @@ class Merge:
                 limit = min([next_file, *(each.time for each in self._open[1:2])]) + OVERLAP
                 yield cursor.name, *cursor.take(max(min(limit, time), cursor.time))
             elif self._waiting and len(self._open) < MAX_OPEN and next_file <= time:
-                self._open.append(Cursor(self._format, self._waiting.popleft()))
+                self._open.append(FileCursor(self._format, self._waiting.popleft()))
             else:
                 return
 
@@ -166,11 +166,11 @@ class LatestReports:
         return parsed
 
 
-def _survey(format: Table, files: Sequence[LogFile]) -> Survey:
-    survey, unreadable, room = Survey(), [], KEPT_LINES
+def _sort_files(format: Table, files: Sequence[LogFile]) -> SortedFiles:
+    found, unreadable, room = SortedFiles(), [], KEPT_LINES
     for file in files:
         if file.is_pipe:
-            survey.connections.append(Surveyed(file))
+            found.connections.append(SampledFile(file))
             continue
         try:
             sample, is_whole = FileParser(format, file).sample()
@@ -180,35 +180,38 @@ def _survey(format: Table, files: Sequence[LogFile]) -> Survey:
         times = _times(format, sample)
         room -= len(sample.places) + 100 if is_whole else 0
         first_time = float(known.min()) if len(known := times[np.isfinite(times)]) else -np.inf
-        surveyed = Surveyed(file, first_time, sample if is_whole and room > 0 else None)
+        sampled = SampledFile(file, first_time, sample if is_whole and room > 0 else None)
         kinds = {log.name for log in sample.parts} or set(sample.others)
         if rows := sample.rows(format.log):
-            (survey.ongoing if format.are_ongoing(rows).all() else survey.connections).append(surveyed)
+            (found.ongoing if format.are_ongoing(rows).all() else found.connections).append(sampled)
         elif len(kinds) == 1 and kinds <= {log.name for log in format.name_logs}:
-            survey.names.append(surveyed)
+            found.names.append(sampled)
         elif len(kinds) == 1 and not sample.parts and format.other_files:
-            survey.others[file.name] = next(iter(sample.others))
+            found.others[file.name] = next(iter(sample.others))
         else:
-            survey.connections.append(surveyed)  # A mixed stream may have its first connection further on.
+            found.connections.append(sampled)  # A mixed stream may have its first connection further on.
     # A file that is named like a log that is read, or by the user, was meant to be read: its fault is reported.
-    stems = {_stem(each.file) for each in survey.connections}
+    stems = {_stem(each.file) for each in found.connections}
     for file, cause in unreadable:
         is_other = format.other_files and re.match(format.other_files, PurePath(file.name).name)
         if is_other or (file.is_found and _stem(file) not in stems):
-            survey.others[file.name] = "no log" if is_other else cause
+            found.others[file.name] = "no log" if is_other else cause
         else:
-            survey.connections.append(Surveyed(file))
+            found.connections.append(SampledFile(file))
     order = {file: place for place, file in enumerate(files)}
-    survey.connections.sort(key=lambda each: order[each.file])
-    return survey
+    found.connections.sort(key=lambda each: order[each.file])
+    return found
 
 
-def _with_names(format: Table, name: str, parsed: Parsed, clock: Floats, names: Merge) -> Iterator[tuple[str, Parsed]]:
-    """The block with the names that are due."""
+def _with_names(
+    format: Table, name: str, parsed: Parsed, clock: Floats, names: TimeMerge
+) -> Iterator[tuple[str, Parsed]]:
+    """The block with the names that are due. It is cut where they grow many, so that memory stays bounded."""
     if not (rows := parsed.rows(format.log)):
         yield name, parsed
         return
-    for file, named, times in names.until(clock[rows.places[-1]] + LEAD):
+    (first, last), count = rows.places[[0, -1]], 0
+    for file, named, times in names.until(clock[last] + LEAD):
         if format.log in named.parts or named.rejects:
             yield file, named
             continue
@@ -216,16 +219,21 @@ def _with_names(format: Table, name: str, parsed: Parsed, clock: Floats, names: 
         parsed.remarks += named.remarks
         for log in named.parts:
             records = named.rows(log)
-            places = clock.searchsorted(times[records.places] - LEAD).clip(rows.places[0], rows.places[-1])
-            parsed.add(log, records.placed(places))
+            if count > MAX_NAMES:
+                is_due = clock[rows.places] + LEAD < times[records.places[0]] - OVERLAP
+                parsed.parts[format.log], rows = [rows.take(is_due)], rows.take(~is_due)
+                yield name, parsed
+                parsed, count = Parsed(parsed.places, {format.log: [rows]}), 0
+            parsed.add(log, records.placed(clock.searchsorted(times[records.places] - LEAD).clip(first, last)))
+            count += len(records)
     yield name, parsed
 
 
-def _blocks(format: Table, surveyed: Surveyed) -> Iterator[Parsed]:
+def _blocks(format: Table, sampled: SampledFile) -> Iterator[Parsed]:
     """A file in a folder that cannot be read costs only itself."""
-    file = surveyed.file
+    file = sampled.file
     try:
-        yield from [surveyed.whole] if surveyed.whole else FileParser(format, file).blocks()
+        yield from [sampled.whole] if sampled.whole else FileParser(format, file).blocks()
     except HullwatchError as error:
         if not file.is_found:
             raise

@@ -18,6 +18,7 @@ from hullwatch.formats.file_parser import FileParser
 from hullwatch.formats.registry import format_for
 from hullwatch.formats.rows import Parsed, Rows, unset_column
 from hullwatch.formats.sources import files_in
+from hullwatch.formats.suricata import EveFormat
 from hullwatch.formats.tables.columns import wanted
 from hullwatch.formats.tables.table import Table
 
@@ -73,7 +74,8 @@ def describe(pipeline: Pipeline, path: str) -> str:
     if not isinstance(logs, str):
         read = wanted(logs)
         unread = [name for at, name in enumerate(layout.names) if name and at not in read]
-        absent = [format.id] * (logs[0].log is format.log and format.log.by_name[format.id] not in logs[0].places)
+        has_ids = isinstance(format, EveFormat) or format.log.by_name[format.id] in logs[0].places
+        absent = [format.id] * (logs[0].log is format.log and not has_ids)
         notes += [f"{what}: {', '.join(names)}" for what, names in (("not read", unread), ("absent", absent)) if names]
     return "; ".join(notes)
 

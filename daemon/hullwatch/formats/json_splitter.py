@@ -5,7 +5,7 @@ import re
 
 from hullwatch.formats.limits import MAX_LINE
 
-FOLDED = re.compile(rb"\s*+(?:\[\s*+(?:[{\]]|\Z)|\{[ \t\r]*+(?:\n|\Z))")
+FOLDED = re.compile(rb"\s*+(?:\[\s*+(?:[{\]]|\Z)|\{(?:[^\n]*[,{\[])?[ \t\r]*+\n|\{\Z)")
 """How such JSON starts."""
 BETWEEN = re.compile(r"[\s,\[\]]*+")
 NEXT_OBJECT = re.compile(r"(?<=\}),\s*(?=\{)")

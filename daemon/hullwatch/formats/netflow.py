@@ -8,7 +8,6 @@ import numpy as np
 
 from hullwatch.config.pipeline import Pipeline
 from hullwatch.data.arrays import Bools, Ids, Ints
-from hullwatch.data.categorical import Categorical
 from hullwatch.data.flows import Flows
 from hullwatch.features.pairing import RST, SYN, Connection, OneWay, Pairing
 from hullwatch.formats.fields import Field
@@ -18,9 +17,6 @@ from hullwatch.formats.logs import Log
 from hullwatch.formats.rows import Columns, Parsed, Rows, unset_column
 from hullwatch.formats.suricata import FLAG_BITS, FLOW_ID, EveFormat, hex_bits
 
-FLAG_LETTERS = "FSRPAUEC"
-"""From the lowest bit up."""
-FLAG_WORDS = ("FIN", "SYN", "RST", "PSH", "ACK", "URG", "ECE", "CWR")
 REQUESTS = {8: 0, 13: 14, 128: 129}
 """ICMP's types of request, and of their replies."""
 COUNTERS = {
@@ -59,11 +55,11 @@ class NetFlow(EveFormat):
         "dst_port": ("count", "port_dst", "dp", "dest_port", "destination.port"),
         "icmp_type": ("count",),
         "icmp_code": ("count",),
-        "tcp_flags": ("list", "flg", "flags", "netflow.tcp_control_bits"),
+        "tcp_flags": ("tcp_flags", "flg", "flags", "netflow.tcp_control_bits"),
         "tcp.tcp_flags": ("hex",),
         "out_packets": ("count", "opkt", "destination.packets"),
         "out_bytes": ("count", "obyt", "destination.bytes"),
-        "out_tcp_flags": ("list",),
+        "out_tcp_flags": ("tcp_flags",),
         "sampling_rate": ("count",),
         "sampler_address": ("text", "peer_ip_src", "ip4_router", "ip6_router", "ra", "observer.ip"),
         "app_proto": ("text",),
@@ -74,7 +70,6 @@ class NetFlow(EveFormat):
     needs: ClassVar[FieldTable] = {
         **needs_of("bytes", "packets", "bytes", "packets"),
         **dict.fromkeys((*FLAGS, "source_refused_rate", "destination_refused_rate"), ("tcp_flags",)),
-        "duration": ("time_flow_end_ns",),
         "port": ("dst_port",),
     }
     own_events = ("netflow", "purge", "log")
@@ -202,8 +197,10 @@ class NetFlow(EveFormat):
             columns[one][is_reversed], columns[other][is_reversed] = destinations, sources
         for side, prefix in enumerate(("", "out_")):
             totals = [(each.packets, each.bytes, each.flags) if (each := pair[side]) else (0, 0, 0) for pair in sides]
-            columns[f"{prefix}packets"], columns[f"{prefix}bytes"], flags = np.array(totals, float).reshape(-1, 3).T
-            columns[f"{prefix}tcp_flags"] = Categorical.of(list(map(str, range(256))))[flags.astype(int)]
+            for name, column in zip(
+                ("packets", "bytes", "tcp_flags"), np.array(totals, float).reshape(-1, 3).T, strict=True
+            ):
+                columns[prefix + name] = column
         facts = [(each.start, each.end, 1 if each.is_ongoing else nan) for each in connections]
         columns["time_flow_start_ns"], columns["time_flow_end_ns"], columns["ongoing"] = (
             np.array(facts).reshape(-1, 3).T
@@ -215,20 +212,6 @@ class NetFlow(EveFormat):
         return self.with_report_ids(seen)
 
 
-def flag_bits(text: str) -> int:
-    """TCP's flags in any collector's spelling.
-
-    >>> [flag_bits(text) for text in ("18", "...A..S.", "SYN,ACK", "0x12", "")]
-    [18, 18, 18, 18, 0]
-    """
-    try:
-        return int(text.removesuffix(".0"), 16 if text.startswith("0x") else 10) & 0xFF
-    except ValueError:
-        words = text.upper().split(",")
-        letters = text.upper() if len(words) == 1 and words[0] not in FLAG_WORDS else [word[:1] for word in words]
-        return sum(1 << bit for bit, letter in enumerate(FLAG_LETTERS) if letter in letters)
-
-
 def _flags(columns: Columns, field: str) -> Ints:
-    bits = columns[field].apply(flag_bits, int)
-    return np.asarray(bits | hex_bits(columns["tcp.tcp_flags"]) & 0xFF if field == "tcp_flags" else bits)
+    bits = np.nan_to_num(columns[field]).clip(0, 0xFFFF).astype(int)
+    return np.asarray((bits | hex_bits(columns["tcp.tcp_flags"]) if field == "tcp_flags" else bits) & 0xFF)

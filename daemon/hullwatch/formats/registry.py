@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable
 
 from hullwatch.config.pipeline import Pipeline
 from hullwatch.data.batch import Batch
-from hullwatch.features.bgp_ratios import Trailing, measured
+from hullwatch.features.bgp_ratios import MinuteRatios, measured
 from hullwatch.formats.fields import Field
 from hullwatch.formats.flow_format import FlowFormat
 from hullwatch.formats.netflow import NetFlow
@@ -19,7 +19,7 @@ class Bgp(Table):
 
     def __init__(self, pipeline: Pipeline, sensors: Collection[str]) -> None:
         self.trailing = frozenset(pipeline.numbers) - set(measured(pipeline))
-        self._ratios = Trailing(pipeline)
+        self._ratios = MinuteRatios(pipeline)
         super().__init__(pipeline, sensors)
 
     def inputs(self) -> Iterable[Field]:

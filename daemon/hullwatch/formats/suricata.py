@@ -20,7 +20,7 @@ from hullwatch.formats.fields import Field
 from hullwatch.formats.flow_columns import epoch_seconds, transport_name
 from hullwatch.formats.flow_format import FieldTable, FlowFormat, host_records, log_of, needs_of
 from hullwatch.formats.logs import Log
-from hullwatch.formats.rows import Columns, Parsed, Rows
+from hullwatch.formats.rows import Columns, Parsed, Rows, is_unset
 
 FLAG_BITS = {"fin": FIN, "syn": SYN, "rst": RST, "psh": PSH, "ack": ACK}
 TCP_FLAGS = {
@@ -182,7 +182,8 @@ class Suricata(EveFormat):
         columns = rows.columns
         is_tcp = columns["proto"].map(transport_name).equals("tcp")
         expected = {"flow.state": True, "tcp.tcp_flags_ts": is_tcp, "tcp.tcp_flags_tc": is_tcp}
-        return rows.absent | {name: ~columns[name].known & due for name, due in expected.items()}
+        expected |= dict.fromkeys(COUNTERS, True)
+        return rows.absent | {name: is_unset(columns[name]) & due for name, due in expected.items()}
 
     def features(self, columns: Columns, flows: Flows) -> Columns:
         bits = {field: hex_bits(columns[field]) for field in ("tcp.tcp_flags_ts", "tcp.tcp_flags_tc")}

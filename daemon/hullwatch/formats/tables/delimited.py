@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 import pyarrow as pa
@@ -11,7 +11,7 @@ from pyarrow import compute, csv
 
 from hullwatch.formats.arrow_arrays import POOL, Array, to_mask, whole
 from hullwatch.formats.cells import Cells
-from hullwatch.formats.fields import Fault, Field
+from hullwatch.formats.fields import Fault, Field, Kind
 from hullwatch.formats.lines import Lines
 from hullwatch.formats.logs import Match
 from hullwatch.formats.rows import Parsed
@@ -21,6 +21,8 @@ from hullwatch.formats.tables.table import Table
 
 GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 """A fraction to some people, and thousands to others."""
+DAY_NUMBER = r"^4\d{4}[.,]\d+$"
+"""How a spreadsheet holds a time from 2009 to 2036. As epoch time it would lie in a few hours of 1970."""
 
 
 def read_rows(format: Table, matches: Sequence[Match], layout: Layout, lines: Lines, parsed: Parsed) -> None:
@@ -35,7 +37,13 @@ def read_rows(format: Table, matches: Sequence[Match], layout: Layout, lines: Li
         return
     places = matches[0].places.items()
     marks = _decimal_marks((arrays[at] for f, ats in places if f.is_numeric for at in ats if f.kind != "date"), layout)
-    cells = partial(Cells, len(rows), partial(_tidy, bool(layout.quote), marks), cast=len(marks) < 2)
+    uncast: set[Kind] = set(get_args(Kind)) if len(marks) == 2 else {"count"} if layout.delimiter == ";" else set()
+    times = [arrays[ats[0]] for field, ats in places if field.kind == "time"] if layout.quote else []
+    if any(map(_are_day_numbers, times)):
+        fault = Fault("wrong_type", "The times are a spreadsheet's day numbers. Save them as ISO 8601 or epoch time.")
+        parsed.rejects += (fault.reject(*line) for line in lines.take(rows))
+        return
+    cells = partial(Cells, len(rows), partial(_tidy, layout, marks), uncast)
     read_columns(format, matches, arrays, lines.places[rows], cells, lambda row: lines[rows[row]], parsed, layout.path)
 
 
@@ -68,16 +76,20 @@ def parse_cells(layout: Layout, text: bytes, columns: Iterable[int]) -> tuple[di
     return {int(name): whole(table[name]) for name in names}, faults
 
 
-def _tidy(is_quoted: bool, marks: str, field: Field, cell: str) -> str:
+def _tidy(layout: Layout, marks: str, field: Field, cell: str) -> str:
     text = cell.strip()
-    if is_quoted and len(text) > 1 and text[0] == text[-1] and text[0] in "\"'":
+    if layout.quote and len(text) > 1 and text[0] == text[-1] and text[0] in "\"'":
         text = text[1:-1]
-    if not field.is_numeric or "," not in marks:
+    if not field.is_numeric or layout.delimiter != ";":
         return text
-    if GROUPED.fullmatch(text) and ("." in marks or field.kind == "count"):
-        cause = f"{field.name} is {text!r}, among numbers with decimal commas"
+    if GROUPED.fullmatch(text) and (len(marks) == 2 or field.kind == "count"):
+        cause = f"{field.name} is {text!r}, which could be a fraction or thousands"
         raise Fault("wrong_type", f"{cause}. Save the file without thousands separators.")
     return text.replace(",", ".") if text.count(",") + text.count(".") == 1 else text
+
+
+def _are_day_numbers(times: Array) -> bool:
+    return all(to_mask(compute.match_substring_regex(cells, DAY_NUMBER)).all() for cells in (times[:10], times))
 
 
 def _decimal_marks(columns: Iterable[Array], layout: Layout) -> str:

@@ -8,7 +8,7 @@ from hullwatch.config.pipeline import MAX_CLASSES, normalize_label
 from hullwatch.errors import HullwatchError
 from hullwatch.formats.fields import plain
 from hullwatch.formats.sources import name_of
-from hullwatch.formats.tables.survey import Column, survey
+from hullwatch.formats.tables.column_sample import SampledColumn, sample_columns
 
 LABEL_NAMES = {"label", "labels", "class", "target", "outcome", "verdict", "y"}
 LABEL_WORDS = {"label", "labels", "attack", "malicious", "anomaly", "category"}
@@ -24,7 +24,7 @@ HARMLESS = (
 def draft_pipeline(path: str, label: str | None = None) -> str:
     """The pipeline as TOML. `label` names the label's column, where the guess would be wrong."""
     name = name_of(path := str(path))
-    columns, has_header = survey(path)
+    columns, has_header = sample_columns(path)
     target = _label_column(columns, label, name)
     features, left_out = _choose(columns, target)
     if not features:
@@ -40,7 +40,7 @@ def draft_pipeline(path: str, label: str | None = None) -> str:
     return "\n".join([*lines, "", *_classes(target), ""])
 
 
-def _label_column(columns: Sequence[Column], wanted: str | None, name: str) -> Column:
+def _label_column(columns: Sequence[SampledColumn], wanted: str | None, name: str) -> SampledColumn:
     """Of the columns named like a label, or else of the last two, the one that holds the most telling values."""
     if wanted:
         candidates = [column for column in columns if plain(column.name) == plain(wanted)]
@@ -55,18 +55,20 @@ def _label_column(columns: Sequence[Column], wanted: str | None, name: str) -> C
     return chosen
 
 
-def _is_named_as_label(column: Column) -> bool:
+def _is_named_as_label(column: SampledColumn) -> bool:
     return plain(column.name) in LABEL_NAMES or not LABEL_WORDS.isdisjoint(column.words)
 
 
-def _telling(column: Column) -> tuple[bool, bool, bool, int]:
+def _telling(column: SampledColumn) -> tuple[bool, bool, bool, int]:
     """Attacks' names say more than "attack or not", and that says more than any other column."""
     count, is_named = len(column.values), _is_named_as_label(column)
     has_words = not column.is_numeric and bool(_harmless(column))
     return has_words, plain(column.name) in LABEL_NAMES, count <= MAX_CLASSES, count if is_named else 0
 
 
-def _choose(columns: Sequence[Column], target: Column) -> tuple[list[Column], list[tuple[Column, str]]]:
+def _choose(
+    columns: Sequence[SampledColumn], target: SampledColumn
+) -> tuple[list[SampledColumn], list[tuple[SampledColumn, str]]]:
     features, left_out, seen = [], [], {plain(target.name)}
     after = [column for column in columns[columns.index(target) + 1 :] if column.words]
     afterthoughts = after if len(after) <= 2 and len(columns) > 20 else []
@@ -88,7 +90,7 @@ def _choose(columns: Sequence[Column], target: Column) -> tuple[list[Column], li
     return features, left_out
 
 
-def _gives_away(column: Column, target: Column) -> bool:
+def _gives_away(column: SampledColumn, target: SampledColumn) -> bool:
     """Whether it is a second label, with one value for all the harmless rows and for no other."""
     harmless = set(_harmless(target))
     pairs = {(cell, label in harmless) for cell, label in zip(column.cells, target.cells, strict=True) if label}
@@ -97,12 +99,12 @@ def _gives_away(column: Column, target: Column) -> bool:
     return is_like_label and len(normal) == 1 and bool(attacks) and normal.isdisjoint(attacks)
 
 
-def _harmless(column: Column) -> list[str]:
+def _harmless(column: SampledColumn) -> list[str]:
     found = ([value for value in column.values if normalize_label(value) in names] for names in HARMLESS)
     return next(filter(None, found), [])
 
 
-def _classes(target: Column) -> Iterator[str]:
+def _classes(target: SampledColumn) -> Iterator[str]:
     harmless = _harmless(target)
     yield "# Each class lists the labels that belong to it. A label that is not listed is a class of its own."
     yield "[classes]"

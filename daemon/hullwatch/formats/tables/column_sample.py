@@ -31,7 +31,7 @@ SOURCE_PORT = re.compile(r"(?:l4|tcp|udp)?(?:s|src|source|orig|client|cli)(?:tra
 
 
 @dataclass(frozen=True, eq=False)
-class Column:
+class SampledColumn:
     name: str
     values: Counter[str]
     """Each value that is set, with its count."""
@@ -90,7 +90,7 @@ class Column:
         return numbers == sorted(numbers) and len({b - a for a, b in pairwise(numbers)}) == 1
 
 
-def survey(path: str) -> tuple[list[Column], bool]:
+def sample_columns(path: str) -> tuple[list[SampledColumn], bool]:
     """The table's columns, and whether the file names them."""
     if (file := next(files_in(path), None)) and is_parquet(file):
         return _parquet_columns(file), True
@@ -125,7 +125,7 @@ def _layout(lines: Sequence[bytes]) -> tuple[Layout, int]:
     raise Fault("malformed", "Not a table. Part its columns by commas, semicolons, tabs or bars.")
 
 
-def _json_columns(lines: Sequence[bytes]) -> list[Column]:
+def _json_columns(lines: Sequence[bytes]) -> list[SampledColumn]:
     """Only a field that every record has can be a feature."""
     columns: dict[str, list[str | None]] = {name: [] for name in flatten(parse(lines[0]))}
     for record in map(flatten, map(parse, lines)):
@@ -137,7 +137,7 @@ def _json_columns(lines: Sequence[bytes]) -> list[Column]:
     return _columns(columns.items())
 
 
-def _parquet_columns(file: LogFile) -> list[Column]:
+def _parquet_columns(file: LogFile) -> list[SampledColumn]:
     return _columns(
         (name, [None if cell is None else str(cell) for cell in cells.to_pylist()])
         for table in islice(parquet_tables(file, ROWS), 1)
@@ -146,13 +146,13 @@ def _parquet_columns(file: LogFile) -> list[Column]:
     )
 
 
-def _columns(table: Iterable[tuple[str, Sequence[str | None]]]) -> list[Column]:
-    columns: list[Column] = []
+def _columns(table: Iterable[tuple[str, Sequence[str | None]]]) -> list[SampledColumn]:
+    columns: list[SampledColumn] = []
     first_address = None
     for place, (name, given) in enumerate(table):
         tidy = {cell: "" if (cell or "").strip().lower() in NO_VALUE else str(cell).strip() for cell in set(given)}
         cells = list(map(tidy.__getitem__, given))
-        columns.append(Column(name, Counter(filter(None, cells)), cells, first_address == place - 1))
+        columns.append(SampledColumn(name, Counter(filter(None, cells)), cells, first_address == place - 1))
         if first_address is None and columns[-1].holds_addresses():
             first_address = place
     return columns
