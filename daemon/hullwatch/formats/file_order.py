@@ -220,10 +220,15 @@ def _with_names(
         for log in named.parts:
             records = named.rows(log)
             if count > MAX_NAMES:
-                is_due = clock[rows.places] + LEAD < times[records.places[0]] - OVERLAP
-                parsed.parts[format.log], rows = [rows.take(is_due)], rows.take(~is_due)
-                yield name, parsed
-                parsed, count = Parsed(parsed.places, {format.log: [rows]}), 0
+                # No name that is still to come belongs before this line.
+                cut = np.clip(clock.searchsorted(times[records.places[0]] - LEAD - OVERLAP), first, last)
+                before, parsed, count = parsed, Parsed(parsed.places), 0
+                for each in list(before.parts):
+                    held = before.rows(each)
+                    is_before = held.places < cut if each is format.log else held.places <= cut
+                    before.parts[each] = [held.take(is_before)]
+                    parsed.add(each, held.take(~is_before))
+                yield name, before
             parsed.add(log, records.placed(clock.searchsorted(times[records.places] - LEAD).clip(first, last)))
             count += len(records)
     yield name, parsed

@@ -83,3 +83,16 @@ def test_a_table_that_allows_no_pipeline_says_why(drafted, content, words):
 def test_zeeks_destination_port_is_a_feature_and_its_source_port_is_not(drafted):
     rows = [{"id.orig_p": 40000 + n % 7, "id.resp_p": [22, 443][n % 2], "label": "benign"} for n in range(40)]
     assert drafted(table(rows))[0].numbers == ("id.resp_p",)
+
+
+@pytest.mark.parametrize("name", ["L4_SRC_PORT", "Src Port", "sport", "id.orig_p", "sourceTransportPort", "port_src"])
+def test_a_source_port_is_no_feature_and_a_destination_port_may_be_hexadecimal(drafted, name):
+    records = [{name: 40000 + n * n, "Dport": "0x0303" if n == 7 else 443} | record for n, record in enumerate(flows())]
+    numbers = drafted(table(records))[0].numbers
+    assert (name in numbers, "Dport" in numbers) == (False, True)
+
+
+def test_an_unnamed_column_of_attack_names_beside_the_label_is_no_feature(drafted):
+    records = [{"a": n * n, "b": n % 7, "kind": ["", "Exploits", "", "Fuzzers"][n % 4], "y": n % 2} for n in range(40)]
+    pipeline, _ = drafted(table(records, header=False))
+    assert (pipeline.records.label, pipeline.numbers + pipeline.categories) == ("column_4", ("column_1", "column_2"))
