@@ -1,70 +1,101 @@
-"""How long the console's first page takes in Chromium, with 100,000 simulated alerts behind it and with none."""
+"""How long the console and `hullwatch incidents` take with 100,000 simulated incidents. `picture` redraws the README's."""
 
 import shutil
 import subprocess
+import sys
 import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import numpy as np
+from msgspec.structs import replace
 from playwright.sync_api import sync_playwright
 
-from hullwatch.data.scored_batch import ScoredBatch
-from hullwatch.demo.simulator import Simulator
+from benchmarks.papers.results import DOCS, table
+from hullwatch.incidents.incident import IncidentUpdate
 from hullwatch.store.state import State
-from tests.console.office import alerts_on, changed, console_process, learn_baseline, store
+from tests import planting
+from tests.campus import BACKUP, INFECTED, LONG_HOST, ZEEK, Campus, console_process, first_day, furnish
+from tests.rig import hullwatch
 
-ALERTS = 100_000
+INCIDENTS = 100_000
 TARGET = 1.0
+SEARCHES = ("10.3.17.9", "10.3.0.0/16", "3.17", "443", "Host-4711.example", "no such name")
 
 
-def scan(baseline):
-    simulator, parts = Simulator(1), []
-    while sum(map(len, parts)) < ALERTS:
-        parts.append(alerts_on(baseline, simulator.take(26_000, {"scan": 1.0})[0]))
-    return ScoredBatch.concatenate(parts).take(slice(ALERTS))
+def multiply(campus):
+    """Copies of the beacon, each between other addresses."""
+    store, risks = campus.state.incidents, np.random.default_rng(0).uniform(50, 99, INCIDENTS).round(1).tolist()
+    beacon = campus.incident(INFECTED)
+    (finding, *_), updates = store.findings(beacon.id), []
+    for n, risk in enumerate(risks):
+        ends = tuple(f"{net}.{2 + (n >> 16)}.{n >> 8 & 255}.{n & 255}" for net in (10, 100))
+        same = {"source": ends[0], "destination": ends[1], "domain": f"host-{n}.example", "port": (80, 443)[n % 2]}
+        incident = replace(beacon, id=f"{n:012x}", risk=risk, related=ends, **same)
+        updates.append(IncidentUpdate(incident, [replace(finding, incident=incident.id, addresses=ends, **same)]))
+    store.save(updates)
 
 
-def timed(page, keys, selector):
+def trickle(campus):
+    """A day's beacon as a live daemon stores it: each connection at a checkpoint of its own."""
+    campus.feed(planting.beacon("10.1.0.2", "203.0.113.50", 27, 0.2, start=planting.DAY), checkpoint_rows=1)
+    return campus.incident("10.1.0.2")
+
+
+def seconds(work, *arguments, **options):
     began = time.perf_counter()
-    page.keyboard.type(keys)
-    page.wait_for_function("selector => document.querySelector(selector)", arg=selector)
-    return f"{time.perf_counter() - began:.2f}"
+    work(*arguments, **options)
+    return time.perf_counter() - began
 
 
-def measure(browser, folder, alerts):
-    """The console has just started, so its first page also compiles the templates."""
-    with (
-        console_process("zeek", folder, stderr=subprocess.DEVNULL) as url,
-        browser.new_context(bypass_csp=True) as context,
-    ):
-        page = context.new_page()
-        began = time.perf_counter()
-        page.goto(url)
-        first = time.perf_counter() - began
-        if not alerts:
-            return first, ["–", "–"]
-        assert page.locator("a.row").count() > 0
-        return first, [timed(page, "c", "#notice b"), timed(page, "/no such name\n", ".empty")]
+def measure(page, folder):
+    with State(folder, ZEEK) as state:
+        live = trickle(campus := Campus(state))
+        multiply(campus)
+
+    def ask_and_dismiss():
+        page.keyboard.press("d")
+        yield seconds(page.wait_for_selector, "#agree")
+        page.wait_for_selector("#agree:enabled")
+        page.keyboard.press("Enter")
+        yield seconds(page.wait_for_selector, "#last b")
+
+    with console_process("zeek", folder, stderr=subprocess.DEVNULL) as url:
+        root, rows = url.partition("?")[0], {"The list, on a console that has just started": seconds(page.goto, url)}
+        rows["Its last page"] = seconds(page.goto, f"{root}incidents?page={INCIDENTS // 50}")
+        for text in SEARCHES:
+            taken = seconds(page.goto, f"{root}incidents?find={text}")
+            rows[f"Search for {text}: {page.inner_text('#total b')}"] = taken
+        rows[f"A live beacon of {live.connections:,} connections"] = seconds(page.goto, f"{root}incidents/{live.id}")
+        rows["Ask to dismiss it"], rows["Dismiss it"] = ask_and_dismiss()
+    for words in ((), ("--find", "3.17")):
+        command = " ".join(("hullwatch incidents", *words))
+        rows[f"`{command}`"] = seconds(hullwatch, "incidents", "zeek", *words, "--state", folder)
+    cells = [(name, f"{taken:.2f}", "yes" if taken < TARGET else "NO") for name, taken in rows.items()]
+    table(f"{INCIDENTS:,} incidents", ["", "Seconds", f"Under {TARGET:.0f} s"], cells)
 
 
-def main():
+def picture(page, folder):
+    with State(folder, ZEEK, create=True) as state:
+        campus, day = Campus(state), first_day()
+        day = day.take(day.flows.source_ip.text() != LONG_HOST)
+        flows, shift = day.flows, time.time() - planting.MIDNIGHT - 23.05 * planting.HOUR
+        names = np.where(flows.destination_ip.text() == BACKUP, "backup.example.com", "").tolist()
+        day = day.with_flows(start=flows.start + shift, end=flows.end + shift, domain=names)
+        campus.feed(day.take(day.flows.end < time.time()))
+        with campus.running(), console_process("zeek", folder, stderr=subprocess.DEVNULL) as url:
+            page.goto(url)
+            page.screenshot(path=DOCS / "images" / "console.png")
+
+
+def main(part="times"):
     with TemporaryDirectory() as temporary, sync_playwright() as playwright:
-        baseline = learn_baseline(Path(temporary))
-        alerts = scan(baseline)
-        addresses = [f"10.{number >> 16}.{number >> 8 & 255}.{number & 255}" for number in range(ALERTS)]
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        print(f"| Alerts | Incidents | First page (s) | Under {TARGET:.0f} s | Confirm one (s) | Search all (s) |")
-        print("|--:|--:|--:|---|--:|--:|")
-        for number, stored in enumerate((alerts.take(slice(0)), alerts, changed(alerts, source_ip=addresses))):
-            folder = shutil.copytree(baseline, Path(temporary) / str(number))
-            with State(folder) as state:
-                state.recent_db.execute("DELETE FROM incidents")
-                store(folder, stored)
-                behind = state.recent_db.execute("SELECT total(count), count(*) FROM incidents").fetchone()
-            first, others = measure(browser, folder, stored)
-            cells = [*(f"{count:,.0f}" for count in behind), f"{first:.2f}", "yes" if first < TARGET else "NO", *others]
-            print(f"| {' | '.join(cells)} |", flush=True)
+        browser, folder = playwright.chromium.launch(executable_path=shutil.which("chromium")), Path(temporary) / "state"
+        if part == "picture":
+            picture(browser.new_page(viewport={"width": 1280, "height": 860}, device_scale_factor=1.5), folder)
+        else:
+            measure(browser.new_page(bypass_csp=True), furnish(folder))
 
 
 if __name__ == "__main__":
-    main()
+    main(*sys.argv[1:])

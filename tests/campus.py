@@ -64,7 +64,7 @@ class Campus:
     def restart(self):
         self._daemon = None
 
-    def feed(self, planted):
+    def feed(self, planted, checkpoint_rows=100_000):
         """Through Zeek's reader, which gives the features."""
         lines = planting.zeek_lines(planted)
         batch = decoder_for(ZEEK, "records").decode(lines, [None] * len(lines)).batch
@@ -72,7 +72,8 @@ class Campus:
         engine.dismissals = self.state.incidents.dismissals()
         scored = self.daemon.score(batch.with_flows(domain=planted.flows.domain))
         EngineStore(self.state).save(engine, engine.updates())
-        self.state.recent.add(scored, ZEEK.store.megabytes)
+        for first in range(0, len(scored), checkpoint_rows):
+            self.state.recent.add(scored.take(slice(first, first + checkpoint_rows)), ZEEK.store.megabytes)
         return scored
 
     def retrain(self):
