@@ -1,4 +1,4 @@
-"""How long the console and `hullwatch incidents` take with 100,000 simulated incidents. `picture` redraws the README's."""
+"""The console and `hullwatch incidents` with 100,000 simulated incidents. `picture` redraws the README's picture."""
 
 import shutil
 import subprocess
@@ -90,7 +90,10 @@ def picture(page, folder):
 
 def main(part="times"):
     with TemporaryDirectory() as temporary, sync_playwright() as playwright:
-        browser, folder = playwright.chromium.launch(executable_path=shutil.which("chromium")), Path(temporary) / "state"
+        browser, folder = (
+            playwright.chromium.launch(executable_path=shutil.which("chromium")),
+            Path(temporary) / "state",
+        )
         if part == "picture":
             picture(browser.new_page(viewport={"width": 1280, "height": 860}, device_scale_factor=1.5), folder)
         else:

@@ -8,6 +8,7 @@ import pytest
 from hullwatch.errors import HullwatchError
 from hullwatch.store.state import State
 from hullwatch.triage.class_editing import remove_class, rename_class
+from hullwatch.triage.connection_lists import incident_activity, runs_of
 from hullwatch.triage.decision_stages import stages
 from hullwatch.triage.overview import Overview
 from hullwatch.triage.review_service import Choice
@@ -149,3 +150,16 @@ def test_decisions_stored_by_0_1_0_show_and_can_be_undone(tmp_path):
         assert len(state.labels.ids_in(named.id)) == 51
         campus.review.undo([named.id])
         assert (state.labels.ids_in(named.id), state.incidents.get(named.subject).decision) == ([], "")
+
+
+def test_a_beacon_that_a_live_daemon_stored_piecemeal_is_drawn_and_labelled_over_its_whole_length(campus):
+    campus.feed(planting.beacon("10.1.0.2", "203.0.113.50", 120, 0.2, start=DAY, name="live"), checkpoint_rows=1)
+    incident = campus.incident("10.1.0.2")
+    activity = incident_activity(campus.state, incident)
+    assert activity.connections < incident.connections == 720
+    assert min(activity.timeline.counts[10:]) >= 6
+    assert activity.gaps.counts[-1] == 0
+    assert sum(map(len, runs_of(campus.state, incident.id))) == 720
+    (made,) = campus.decide([incident])
+    labelled = [int(id_.removeprefix("live-")) for id_ in campus.state.labels.ids_in(made.id)]
+    assert {number // 72 for number in labelled} == set(range(10))

@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Option
@@ -51,7 +50,6 @@ def incidents(
       hullwatch incidents zeek --address 10.0.0.0/24 --since 7d --all
       hullwatch incidents zeek 5f3a9c01d2e4 --connections > beacon.csv
     """
-    from hullwatch.incidents.incident import LOW
     from hullwatch.output.incident_documents import incident_document
     from hullwatch.triage.connection_lists import as_csv, runs_of
     from hullwatch.triage.search import incident_filter
@@ -79,9 +77,9 @@ def incidents(
             print("\n".join(map(printable, _in_full(review, found[0]))))
         else:
             _print_list(found)
-            total = store.count(wanted)
-            hidden = store.count(replace(wanted, severity=LOW, decision="all")) - total
-            _tell_rest(review, len(found), total, 0 if severity or decision else hidden)
+            total = store.count(wanted) if len(found) == (limit or TABLE_ROWS) else len(found)
+            hidden = 0 if everything or severity or decision else store.count(wanted.widened()) - total
+            _tell_rest(review, len(found), total, hidden)
 
 
 def _print_list(found: Sequence["Incident"]) -> None:
@@ -126,8 +124,10 @@ def _in_full(review: "ReviewService", incident: "Incident") -> Iterator[str]:
     for title, sentences in (("Why it is suspicious", incident.reasons), ("What speaks against that", incident.doubts)):
         yield from ("", title, *(f"  - {sentence}" for sentence in sentences)) if sentences else ()
     if activity := incident_activity(review.state, incident):
-        yield from ("", f"{counted(activity.connections, 'stored connection')}, over time (UTC)")
+        yield from ("", "Connections over time (UTC)")
         yield from _chart(activity.timeline, moment(incident.start), moment(incident.end))
+        if activity.connections < incident.connections:
+            yield from ("", f"What follows rests on its latest {counted(activity.connections, 'connection')}.")
         if activity.gaps and incident.period:
             yield "Gaps between them"
             yield from _chart(activity.gaps, "0", f"{duration(activity.gaps.edges[-1], short=True)} or more")

@@ -1,13 +1,12 @@
 """The list of incidents, an incident, its connections, and a host."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 from flask import Blueprint, render_template, request
 from werkzeug import Response
 
 from hullwatch.console.visit import PAGE_ROWS, current
-from hullwatch.incidents.incident import KINDS, LOW, SEVERITIES
+from hullwatch.incidents.incident import KINDS, SEVERITIES
 from hullwatch.store.incident_store import DECISIONS
 from hullwatch.store.state import State
 from hullwatch.triage.connection_lists import as_csv, host_activity, incident_activity, page_of, runs_of
@@ -38,7 +37,7 @@ def listing(id_: str = "") -> str:
     page = min(visit.page, max(total - 1, 0) // PAGE_ROWS)
     # The rows just before and after the page let j and k go on across its ends.
     first = max(page * PAGE_ROWS - 1, 0)
-    window = dict(enumerate(store.find(wanted, PAGE_ROWS + 2, first), first))
+    window = dict(enumerate(store.find(wanted, min(PAGE_ROWS + 2, total - first), first), first))
     rows = [incident for place, incident in window.items() if place // PAGE_ROWS == page]
     incident = review.incident(asked) if (asked := id_ or given.get("at")) else next(iter(rows), None)
 
@@ -59,7 +58,7 @@ def listing(id_: str = "") -> str:
         choices={"kind": KINDS, "severity": SEVERITIES, "decision": DECISIONS, "site": store.sites()},
         rows=rows,
         total=total,
-        hidden=0 if total else store.count(replace(wanted, severity=LOW, decision="all")),
+        hidden=0 if total or wanted == wanted.widened() else store.count(wanted.widened()),
         page=page,
         pages=-(-total // PAGE_ROWS),
         following=following,

@@ -13,7 +13,6 @@ from hullwatch.data.batch import Batch
 from hullwatch.data.label import Label
 from hullwatch.data.scored_batch import ScoredBatch
 from hullwatch.errors import HullwatchError
-from hullwatch.formats.messages import record_from
 from hullwatch.incidents.incident import IncidentUpdate
 from hullwatch.service.metrics import Metrics
 from hullwatch.service.pace import Every
@@ -57,6 +56,8 @@ def store_labels(state: State, pipeline: Pipeline, labels: Sequence[Label]) -> d
             if label.label is not None and not pipeline.is_label(label.class_ or label.label):
                 raise HullwatchError(f"{label.label!r} means that there is no label. Give a class, or null to retract.")
             if label.record is not None:
+                from hullwatch.formats.messages import record_from  # The readers take a second to import.
+
                 records[place] = record_from(pipeline, str(label.id), label.record)
         except HullwatchError as error:
             refused[place] = str(error)

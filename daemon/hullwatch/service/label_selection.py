@@ -1,6 +1,7 @@
 """Find the stored connections that an analyst names, and tell an attack from its host's other traffic."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -30,15 +31,20 @@ def select(
     state: State, selection: Selection, *, port: int | None = None, alerts: bool = False
 ) -> tuple[ScoredBatch | None, int]:
     """The connections, thinned evenly to `MOST_SELECTED`, and how many there are."""
-    kept, total, stride = None, 0, 1
-    for block in state.recent.select(selection):
-        block = block.take(block.verdicts.alerts) if alerts else block
-        block = block if port is None else block.take(block.batch.flows.destination_port == port)
-        more = block.take(np.arange(-total % stride, len(block), stride))
-        kept, total = ScoredBatch.concatenate([kept, more]) if kept else more, total + len(block)
-        while len(kept) > MOST_SELECTED:
-            kept, stride = kept.take(slice(None, None, 2)), stride * 2
-    return kept, total
+    blocks = state.recent.select(selection)
+    blocks = (block.take(block.verdicts.alerts) for block in blocks) if alerts else blocks
+    return thinned(blocks if port is None else (b.take(b.batch.flows.destination_port == port) for b in blocks))
+
+
+def thinned(blocks: Iterable[ScoredBatch]) -> tuple[ScoredBatch | None, int]:
+    kept: list[ScoredBatch] = []
+    total, stride = 0, 1
+    for block in blocks:
+        kept.append(block if stride == 1 else block.take(np.arange(-total % stride, len(block), stride)))
+        total += len(block)
+        while total > stride * MOST_SELECTED:
+            kept, stride = [ScoredBatch.concatenate(kept).take(slice(None, None, 2))], stride * 2
+    return ScoredBatch.concatenate(kept) if total else None, total
 
 
 def kinds_of(found: ScoredBatch) -> list[TrafficKind]:

@@ -1,13 +1,13 @@
 """Incidents with their findings, the terms that find them, and the analysts' dismissals."""
 
+import dataclasses
 import re
 import time
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 from itertools import groupby
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from msgspec import json
@@ -52,7 +52,7 @@ CREATE TABLE IF NOT EXISTS term (incident TEXT, text TEXT, address BLOB, PRIMARY
 _INCIDENT, _FINDING, _DISMISSAL = json.Decoder(Incident), json.Decoder(Finding), json.Decoder(Dismissal)
 
 
-@dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True)
 class IncidentFilter:
     """Incidents that match every field. An empty one matches any."""
 
@@ -68,6 +68,10 @@ class IncidentFilter:
     until: float | None = None
     decision: str = "all"
     """One of `DECISIONS`."""
+
+    def widened(self) -> Self:
+        """With the decided and the low ones."""
+        return dataclasses.replace(self, severity=LOW, decision="all")
 
     def where(self) -> tuple[str, list[Any]]:
         clauses: list[tuple[Any, ...]] = [("risk >= ?", LEAST_RISK[self.severity]), (DECISIONS[self.decision],)]

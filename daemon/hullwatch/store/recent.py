@@ -2,11 +2,12 @@
 
 import time
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from math import inf
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 
@@ -30,6 +31,8 @@ CREATE TABLE IF NOT EXISTS incident_block (
 ) WITHOUT ROWID;
 CREATE INDEX IF NOT EXISTS blocks_by_incident ON incident_block (incident, spared, rows);
 """
+
+BlockPlace: TypeAlias = tuple[BlockStore, int]
 
 
 @dataclass(frozen=True)
@@ -86,22 +89,32 @@ class RecentConnections:
             if rows.any():
                 yield block.take(rows)
 
-    def of_incident(self, id_: str) -> Iterator[ScoredBatch]:
-        """An incident's stored connections, with those from before it was one. They are not in order of time."""
+    def blocks_of(self, id_: str) -> list[BlockPlace]:
+        """The blocks that may hold an incident's connections, roughly in order of time."""
         findings = [finding for finding in self._incidents.findings(id_) if finding.key]
         since = min((finding.start for finding in findings), default=inf)
         until = max((finding.opened for finding in findings), default=-inf)
-        for store in (self.others, self.alerts):
-            query = "SELECT block FROM incident_block WHERE incident = ? AND store = ?"
-            for number in sorted({*self._db.values(query, id_, store.name), *store.overlapping(since, until)}):
-                block = store.read(number)
-                if (
-                    block
-                    and (
-                        rows := members(id_, findings, Subjects(block.batch.flows), block.times, block.incidents)
-                    ).any()
-                ):
-                    yield block.take(rows)
+        query = "SELECT block FROM incident_block WHERE incident = ? AND store = ?"
+        return [
+            (store, number)
+            for store in (self.others, self.alerts)
+            for number in sorted({*self._db.values(query, id_, store.name), *store.overlapping(since, until)})
+        ]
+
+    def of_incident(self, id_: str, blocks: Sequence[BlockPlace] | None = None) -> Iterator[ScoredBatch]:
+        """An incident's stored connections, with those from before it was one; or those in some of its blocks."""
+        findings = [finding for finding in self._incidents.findings(id_) if finding.key]
+        for store, number in self.blocks_of(id_) if blocks is None else blocks:
+            if block := store.read(number):
+                rows = members(id_, findings, Subjects(block.batch.flows), block.times, block.incidents)
+                if rows.any():
+                    yield block if rows.all() else block.take(rows)
+
+    def arrivals(self, id_: str) -> list[tuple[float, int]]:
+        """For each block with connections of an incident, its latest time and their number. It reads no block."""
+        query = "SELECT last, rows FROM incident_block JOIN {} USING (block) WHERE incident = ? AND store = ?"
+        stores = (self.others.name, self.alerts.name)
+        return [row for name in stores for row in self._db.execute(query.format(name), (id_, name))]
 
     def _early(self, incidents: Strings) -> Bools:
         """Which alerts are among the first `SPARED_ALERTS` of their incident."""

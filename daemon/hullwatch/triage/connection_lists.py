@@ -2,7 +2,8 @@
 
 import csv
 import io
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from math import inf, isnan
 from typing import NamedTuple
 
@@ -10,16 +11,17 @@ import numpy as np
 
 from hullwatch.data.addresses import Addresses
 from hullwatch.data.scored_batch import ScoredBatch
-from hullwatch.incidents.activity import Activity
+from hullwatch.incidents.activity import Activity, Histogram
 from hullwatch.incidents.incident import Incident
+from hullwatch.model.geometry import evenly
+from hullwatch.service.label_selection import thinned
+from hullwatch.store.recent import BlockPlace
 from hullwatch.store.state import State
 from hullwatch.text import printable
 from hullwatch.triage.wording import moment
 
-RUN_ROWS = 100_000
-"""Connections are sorted by time in runs of about this many, so that a flood needs little memory."""
-HOST_BLOCKS = 300
-"""A host's page reads this many of the newest blocks of each store."""
+RUN_ROWS, RUN_BLOCKS = 100_000, 200
+"""The most that a page reads. A live daemon stores a block a second, so a slow beacon has one for each connection."""
 FORMULA_STARTS = ("=", "+", "-", "@")
 
 
@@ -40,11 +42,12 @@ class ConnectionRow(NamedTuple):
     verdict: str
 
 
-def runs_of(state: State, incident: str) -> Iterator[ScoredBatch]:
+def runs_of(state: State, incident: str, places: Sequence[BlockPlace] | None = None) -> Iterator[ScoredBatch]:
+    """Sorted by time a run at a time, so that a flood needs little memory."""
     blocks, size = [], 0
-    for block in state.recent.of_incident(incident):
+    for block in state.recent.of_incident(incident, places):
         blocks.append(block)
-        if (size := size + len(block)) >= RUN_ROWS:
+        if (size := size + len(block)) >= RUN_ROWS or len(blocks) == RUN_BLOCKS:
             yield _by_time(blocks)
             blocks, size = [], 0
     if blocks:
@@ -69,10 +72,27 @@ def as_csv(runs: Iterable[ScoredBatch]) -> Iterator[str]:
         yield text.getvalue()
 
 
+def sample_of(state: State, incident: str, until: float) -> tuple[ScoredBatch | None, int]:
+    """The connections to label, evenly spread over the incident up to a time, and how many are stored."""
+    places = state.recent.blocks_of(incident)
+    blocks = state.recent.of_incident(incident, [places[n] for n in evenly(len(places), 2 * RUN_BLOCKS)])
+    found, count = thinned(each if each.times.max() <= until else each.take(each.times <= until) for each in blocks)
+    if len(places) > 2 * RUN_BLOCKS:
+        count = max(count, sum(rows for _, rows in state.recent.arrivals(incident)))
+    return found, count
+
+
 def incident_activity(state: State, incident: Incident) -> Activity | None:
-    """From its first run of connections."""
-    run = next(runs_of(state, incident.id), None)
-    return None if run is None else Activity.of(run.batch.flows, run.times, incident.start, incident.end)
+    """From its latest run of connections. If there are more, the timeline comes from the store's index."""
+    places = state.recent.blocks_of(incident.id)
+    if (run := next(runs_of(state, incident.id, places[::-1][:RUN_BLOCKS]), None)) is None:
+        return None
+    activity = Activity.of(run.batch.flows, run.times, incident.start, incident.end)
+    if (len(places) > RUN_BLOCKS or len(run) >= RUN_ROWS) and (arrivals := state.recent.arrivals(incident.id)):
+        (times, rows), edges = np.array(arrivals).T, activity.timeline.edges
+        counts, _ = np.histogram(times.clip(edges[0], edges[-1]), edges, weights=rows)
+        return replace(activity, timeline=Histogram(edges, counts.astype(int).tolist()))
+    return activity
 
 
 def host_activity(state: State, address: str) -> tuple[Activity | None, Activity | None]:
@@ -80,7 +100,7 @@ def host_activity(state: State, address: str) -> tuple[Activity | None, Activity
     sides: tuple[list[ScoredBatch], list[ScoredBatch]] = [], []
     (key,) = Addresses.of([address]).keys
     for store in (state.recent.alerts, state.recent.others):
-        for block in filter(None, map(store.read, sorted(store.overlapping(-inf, inf))[-HOST_BLOCKS:])):
+        for block in filter(None, map(store.read, sorted(store.overlapping(-inf, inf))[-RUN_BLOCKS:])):
             for side, column in zip(
                 sides, (block.batch.flows.source_ip, block.batch.flows.destination_ip), strict=True
             ):

@@ -17,14 +17,13 @@ from hullwatch.incidents.dismissal import Dismissal, Scope, scopes_of
 from hullwatch.incidents.incident import Finding, Incident
 from hullwatch.output.verdict_documents import Document
 from hullwatch.service.label_intake import deliver
-from hullwatch.service.label_selection import select
 from hullwatch.store.daemon_status import trains_elsewhere
 from hullwatch.store.decisions import Decision
 from hullwatch.store.incident_store import IncidentFilter
 from hullwatch.store.label_groups import classes_in_use
-from hullwatch.store.recent import Selection
 from hullwatch.store.state import State
 from hullwatch.text import counted
+from hullwatch.triage.connection_lists import sample_of
 from hullwatch.triage.wording import decision_words, home_host, verdict_summary
 
 ATTACK = "attack"
@@ -251,7 +250,7 @@ class ReviewService:
         rule, ids, stored = None, [case.id], len(found) if found else 1
         if case.is_incident:
             if found is None:
-                found, stored = select(self.state, Selection(incident=case.id, until=case.end))
+                found, stored = sample_of(self.state, case.id, case.end)
             ids = list(dict.fromkeys(found.batch.ids.tolist())) if found else []
             if label == NORMAL and choice.scope:
                 rule = self.rule(case, choice.scope, id_, choice.until, choice.note)
