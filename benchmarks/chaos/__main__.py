@@ -22,8 +22,9 @@ from tests.rig import Broker
 LABELS_PER_SLICE = 2
 BY_MODEL = ("learned", "anomaly")
 """Which connections these kinds hold depends on the second in which a retrain on live labels ends."""
-LEARNING = ("retrain.every=2",)
+LEARNING = ("retrain.every=10", "baseline.every=14400")
 BASELINE_ONLY = ("retrain.min_labels=1000000", "retrain.corrections=false")
+HOMES = {"vps/2024-04-20": ["network.home=['64.225.56.201']"]}
 
 MakeSite = Callable[[Path, Sequence[str], Random, Capture], Site]
 
@@ -45,12 +46,16 @@ def live(site: Site, capture: Capture, count: int, disturbed: bool) -> Outcome:
     deck = (deck * (count // len(deck) + 1))[:count] if count >= len(deck) else site.random.sample(deck, count)
     site.random.shuffle(deck)
     site.start()
+    written = 0
     for number, (rows, fault) in enumerate(zip(capture.slices(count), deck, strict=True)):
         site.write(rows)
         ids = Random(number).sample(connection_ids(rows), LABELS_PER_SLICE)
         site.label([Label(id_, "normal") for id_ in ids])
         labelled += ids
+        written += len(connection_ids(rows))
         if disturbed:
+            if written > site.pipeline.baseline.connections:  # Or the faults would keep it from ever starting work.
+                site.daemon.reaches("verdicts_total", 1, 300)
             time.sleep(site.random.uniform(0, 0.5))
             fault()
             faults[fault.__name__.replace("_", " ")] += 1
@@ -128,7 +133,8 @@ def main() -> None:
         nonlocal passed
         capture, outcomes = Capture.read(DATA / "captures" / capture_name), []
         for disturbed in (False, True):
-            settings, random = LEARNING if play is live else BASELINE_ONLY, Random(arguments.seed)
+            settings = [*(LEARNING if play is live else BASELINE_ONLY), *HOMES.get(capture_name, ())]
+            random = Random(arguments.seed)
             with closing(
                 make(folder / f"{name}-{'rough' if disturbed else 'calm'}", settings, random, capture)
             ) as site:
@@ -146,7 +152,7 @@ def main() -> None:
             run("files", FileSite, "zetaswitch", 0.55)
         if "kafka" in arguments.runs:
             with Broker(folder / "broker") as broker:
-                run("kafka", partial(KafkaSite, broker=broker), "comfoo", 0.4)
+                run("kafka", partial(KafkaSite, broker=broker), "vps/2024-04-20", 0.4)
         if "backlog" in arguments.runs:
             run("backlog", FileSite, "zetaswitch", 0.05, backlog)
     sys.exit(not passed)

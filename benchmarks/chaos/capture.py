@@ -1,6 +1,7 @@
 """A capture's logs as the one stream of lines that its sensor wrote."""
 
 from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path
 
 import numpy as np
@@ -21,9 +22,11 @@ class Capture:
     def read(cls, folder: Path) -> "Capture":
         headers, rows, times = {}, [], []
         for name in LOGS:
-            with open_log(next(folder.glob(f"{name}.log*"))) as file:
-                lines = file.read().splitlines()
-            headers[name] = [line for line in lines if line.startswith(b"#") and not line.startswith(b"#close")]
+            lines = []
+            for path in sorted(folder.glob(f"{name}.*")):
+                with open_log(path) as file:
+                    lines += file.read().splitlines()
+            headers[name] = list(takewhile(lambda line: line.startswith(b"#"), lines))
             lines = [line for line in lines if not line.startswith(b"#")]
             rows += [(name, line) for line in lines]
             times.append(np.maximum.accumulate(write_times(lines)))

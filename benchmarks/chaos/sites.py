@@ -101,14 +101,13 @@ class FileSite(Site):
         (self._logs / "current").mkdir(parents=True)
         self.write([])
         self.daemon = Daemon("zeek", folder / "state", "--follow", self._logs, *self.options)
-        self._lines, self._readers, self._slow_until = list[bytes](), list[Thread](), 0.0
+        self._ids, self._slow_until = list[str](), 0.0
 
     def launch(self) -> None:
         command, unbuffered = [*COMMAND, *map(str, self.daemon.arguments)], os.environ | {"PYTHONUNBUFFERED": "1"}
         with self.daemon.log_file.open("a") as log:
             self.daemon.process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=log, env=unbuffered)
-        self._readers.append(Thread(target=self._read, args=(self.daemon.process,), daemon=True))
-        self._readers[-1].start()
+        Thread(target=self._read, args=(self.daemon.process,), daemon=True).start()
 
     def write(self, rows: Rows) -> None:
         for name, header in reversed(self._capture.headers.items()):
@@ -121,16 +120,16 @@ class FileSite(Site):
             send_to_state(self.pipeline, state, labels)
 
     def verdict_ids(self) -> list[str]:
-        return [json.loads(line)["event"]["id"] for line in list(self._lines)]
+        return list(self._ids)
 
     def faults(self) -> dict[Callable[[], None], int]:
-        restarts = {self.daemon_killed: 4, self.disk_full: 1, self.stopped_behind_slow_reader: 1}
+        restarts = {self.daemon_killed: 7, self.disk_full: 2, self.stopped_behind_slow_reader: 2}
         return restarts | {
-            self.killed_over_rotations: 1,
-            self.logs_rotated: 5,
-            self.reader_slow: 4,
-            self.daemon_frozen: 2,
-            self.workers_killed: 2,
+            self.killed_over_rotations: 2,
+            self.logs_rotated: 14,
+            self.reader_slow: 13,
+            self.daemon_frozen: 10,
+            self.workers_killed: 5,
         }
 
     def logs_rotated(self) -> None:
@@ -160,7 +159,7 @@ class FileSite(Site):
         assert process.stdout is not None
         for line in process.stdout:
             time.sleep(max(self._slow_until - time.monotonic(), 0))
-            self._lines.append(line)
+            self._ids.append(json.loads(line)["event"]["id"])
 
 
 class KafkaSite(Site):
@@ -188,13 +187,13 @@ class KafkaSite(Site):
         return [message.key.decode() for message in self._broker.messages(self.pipeline.topic("verdicts"))]
 
     def faults(self) -> dict[Callable[[], None], int]:
-        restarts = {self.daemon_killed: 8, self.daemon_stopped: 2, self.disk_full: 2}
+        restarts = {self.daemon_killed: 6, self.daemon_stopped: 1, self.disk_full: 1}
         return restarts | {
             self.broker_killed: 1,
             self.broker_restarted: 1,
-            self.group_rebalanced: 4,
-            self.daemon_frozen: 14,
-            self.workers_killed: 8,
+            self.group_rebalanced: 3,
+            self.daemon_frozen: 21,
+            self.workers_killed: 6,
         }
 
     def broker_killed(self) -> None:
