@@ -11,7 +11,7 @@ from random import Random
 from tempfile import TemporaryDirectory
 
 from benchmarks import DATA
-from benchmarks.chaos.capture import Capture, connection_ids
+from benchmarks.chaos.capture import Capture
 from benchmarks.chaos.sites import FileSite, KafkaSite, Site
 from hullwatch.data.label import Label
 from hullwatch.incidents.incident import Incident
@@ -49,10 +49,10 @@ def live(site: Site, capture: Capture, count: int, disturbed: bool) -> Outcome:
     written = 0
     for number, (rows, fault) in enumerate(zip(capture.slices(count), deck, strict=True)):
         site.write(rows)
-        ids = Random(number).sample(connection_ids(rows), LABELS_PER_SLICE)
+        ids = Random(number).sample(capture.connection_ids(rows), LABELS_PER_SLICE)
         site.label([Label(id_, "normal") for id_ in ids])
         labelled += ids
-        written += len(connection_ids(rows))
+        written += len(capture.connection_ids(rows))
         if disturbed:
             if written > site.pipeline.baseline.connections:  # Or the faults would keep it from ever starting work.
                 site.daemon.reaches("verdicts_total", 1, 300)
@@ -64,7 +64,7 @@ def live(site: Site, capture: Capture, count: int, disturbed: bool) -> Outcome:
 
 def backlog(site: Site, capture: Capture, count: int, disturbed: bool) -> Outcome:
     """The whole capture waits, and the daemon is killed all along its way through it."""
-    faults, ids = Counter[str](), connection_ids(capture.rows)
+    faults, ids = Counter[str](), capture.connection_ids(capture.rows)
 
     def has_scored(connections: float) -> bool:
         return len(set(site.verdict_ids())) >= connections
@@ -80,7 +80,7 @@ def backlog(site: Site, capture: Capture, count: int, disturbed: bool) -> Outcom
 
 
 def outcome(site: Site, capture: Capture, faults: Counter[str], labelled: list[str]) -> Outcome:
-    ids, daemon, deadline = set(connection_ids(capture.rows)), site.daemon, time.monotonic() + 300
+    ids, daemon, deadline = set(capture.connection_ids(capture.rows)), site.daemon, time.monotonic() + 300
 
     def stored_labels() -> Counter[str]:
         with State(daemon.state) as state:
@@ -105,7 +105,7 @@ def compare(name: str, capture: Capture, calm: Outcome, rough: Outcome, *, all_k
         compared = (each for each in run.incidents.values() if all_kinds or each.kind not in BY_MODEL)
         return {it.id: (it.kind, it.connections, it.start, it.end, it.raised, it.risk, it.message) for it in compared}
 
-    ids, expected, found = set(connection_ids(capture.rows)), facts(calm), facts(rough)
+    ids, expected, found = set(capture.connection_ids(capture.rows)), facts(calm), facts(rough)
     lost, repeated = len(ids - rough.verdicts.keys()), rough.verdicts.total() - len(rough.verdicts)
     labels = sum(rough.labels[id_] != count for id_, count in Counter(rough.sent_labels).items())
     differing = [id_ for id_ in expected.keys() | found.keys() if expected.get(id_) != found.get(id_)]

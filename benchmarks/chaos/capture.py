@@ -36,6 +36,6 @@ class Capture:
         edges = np.linspace(0, len(self.rows), count + 1).astype(int)
         return [self.rows[edges[number] : edges[number + 1]] for number in range(count)]
 
-
-def connection_ids(rows: list[tuple[str, bytes]]) -> list[str]:
-    return [line.split(b"\t")[1].decode() for name, line in rows if name == "conn"]
+    def connection_ids(self, rows: list[tuple[str, bytes]]) -> list[str]:
+        (fields,) = (line.split(b"\t")[1:] for line in self.headers["conn"] if line.startswith(b"#fields"))
+        return [line.split(b"\t")[fields.index(b"uid")].decode() for name, line in rows if name == "conn"]

@@ -1,6 +1,7 @@
 """The join and the commit rule together, under any interleaving, duplication and restart."""
 
 from collections import defaultdict
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -112,6 +113,16 @@ def test_a_clean_restart_repeats_no_verdict_even_while_a_connection_waits():
     run = Run(([1, 2, 3], [2, 3, 1], [2, 3, 1]))
     steps = [("read", A, 3), ("read", B, 2), ("read", C, 2), ("commit",), ("crash",)]
     assert run.play(steps) == {id_: [set(SENSORS)] for id_ in (1, 2, 3)}
+
+
+def test_features_that_a_sensors_records_lack_stay_marked_as_absent():
+    join, found = SensorJoin(PIPELINE, PARTITIONS), []
+    for number, lacking in ((1, B), (2, None)):
+        for partition in PARTITIONS:
+            absent = np.array([[False, True, False]]) if partition == lacking else None
+            whole = join.add(partition, replace(records(partition, [number]), absent=absent), Age.NEW, 0, 0.0)
+        found += whole.absent.tolist()
+    assert found == [[False, True, False], [False, False, False]]
 
 
 def test_the_clock_alone_decides_nothing_while_a_sensor_has_a_backlog():

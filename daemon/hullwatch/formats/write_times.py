@@ -1,5 +1,6 @@
 """When a sensor wrote each record, estimated from the raw message. It restores a log's order from its partitions."""
 
+import re
 from collections.abc import Sequence
 from datetime import datetime
 from math import inf
@@ -12,7 +13,9 @@ from hullwatch.data.arrays import Floats
 CLOSED_TCP, OPEN_TCP, DNS, OTHER = 5, 300, 10, 60
 """Seconds from a connection's last packet until Zeek writes its row."""
 OPEN_STATES = frozenset({"S1", "S2", "S3", "OTH"})
-STATES = OPEN_STATES | {"S0", "SF", "REJ", "RSTO", "RSTR", "RSTOS0", "RSTRH", "SH", "SHR"}
+TIME_CELL = re.compile(r"(?:^|\t)(\d+\.\d+)\t")
+CONN_ROW = re.compile(TIME_CELL.pattern + r"(?:[^\t]*\t){5}(\w+)\t([^\t]*)\t([\d.]+|-)\t(?:[\d-]+\t){2}([A-Z0-3]+)\t")
+"""ts, proto, service, duration and conn_state."""
 LAST_EPOCH_SECONDS = 1e11
 """A larger time is in milliseconds."""
 
@@ -38,6 +41,8 @@ def write_times(messages: Sequence[bytes]) -> Floats:
 
     >>> write_times([b'{"ts": 100, "duration": 2, "proto": "udp", "conn_state": "SF"}', b"#fields"]).tolist()
     [162.0, -inf]
+    >>> write_times([b"node 100.5 C1 ::1 1 ::2 2 tcp - 2.0 0 0 SF T".replace(b" ", b"\\t")]).tolist()
+    [107.5]
     """
     times: Floats = np.fromiter(map(_write_time, messages), float, len(messages))
     times[np.isnan(times)] = -inf
@@ -68,8 +73,9 @@ def _write_time(message: bytes) -> float:
 
 
 def _from_tsv(line: bytes) -> Timing:
-    """By the places of conn.log's first twelve columns, which no version of Zeek has changed."""
-    cells = line.decode().split("\t", 12)
-    if len(cells) < 12 or cells[11] not in STATES:
-        return Timing(float(cells[0]))
-    return Timing(float(cells[0]), None if cells[8] == "-" else float(cells[8]), cells[6], cells[7], cells[11])
+    """By the look of the cells, since a partition may lack the header and a site may put columns of its own first."""
+    text = line.decode(errors="replace")
+    if conn := CONN_ROW.search(text):
+        ts, proto, service, duration, state = conn.groups()
+        return Timing(float(ts), None if duration == "-" else float(duration), proto, service, state)
+    return Timing(float(time[1])) if (time := TIME_CELL.search(text)) else Timing()

@@ -27,5 +27,6 @@ class BatchList:
             saved = []
         new = batches[len(saved) :]
         for batch in [Batch.concatenate(new)] if merged and new else new:
-            self._db.execute("INSERT INTO batch_lists VALUES (?, ?)", (self._name, pack_batch(batch)))
+            data = pack_batch(batch) if batch.absent is None else pack_batch(batch, absent=batch.absent)
+            self._db.execute("INSERT INTO batch_lists VALUES (?, ?)", (self._name, data))
         self._saved = list(batches)

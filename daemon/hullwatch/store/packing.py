@@ -105,4 +105,4 @@ def _batch(arrays: Mapping[str, NDArray[Any]]) -> Batch:
     ids, categories = id_column(arrays["ids"]), _typed("categories", arrays)
     flows = Flows.of(len(ids), {name: _typed(FLOWS + name, arrays) for name in COLUMN_TYPES if FLOWS + name in arrays})
     categories = categories if isinstance(categories, Categorical) else Categorical.of(categories)
-    return Batch(ids, arrays["numbers"], categories, arrays["reported"], flows)
+    return Batch(ids, arrays["numbers"], categories, arrays["reported"], flows, arrays.get("absent"))

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 from itertools import compress, repeat
 
 import numpy as np
@@ -144,6 +145,10 @@ class SensorJoin:
         table.numbers[rows, numbers] = records.numbers[:, numbers]
         table.categories[rows, categories] = records.categories[:, categories]
         table.reported[rows, sensor] = True
+        if records.absent is not None:
+            absent = np.zeros((len(table), records.absent.shape[1]), bool) if table.absent is None else table.absent
+            absent[rows] |= records.absent
+            self._table = replace(table, absent=absent)
         for name, column in records.flows.set_columns().items():
             given = known(column)
             getattr(table.flows, name)[rows[given]] = column[given]
@@ -158,6 +163,8 @@ class SensorJoin:
             self._arrivals["partition"][rows][table.reported[rows]], minlength=len(self._partitions)
         )
         table.numbers[rows], table.categories.codes[rows], table.reported[rows] = np.nan, 0, False
+        if table.absent is not None:
+            table.absent[rows] = False
         for name in self._filled:
             getattr(table.flows, name)[rows] = unset(name, len(rows))
         self._free += rows.tolist()
