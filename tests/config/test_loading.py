@@ -64,3 +64,18 @@ def test_labels_map_to_classes_however_they_are_spelt():
     ]
     assert class_of("neptune", "probe") == "dos"
     assert class_of("e\u0301") == class_of("\xe9")
+
+
+def test_label_words_yield_to_the_pipelines_own_classes():
+    zeek, mapped = load_pipeline("zeek"), load_pipeline("zeek", ['classes.odd=["0", "background"]'])
+    assert [zeek.class_of(word) for word in ("False Positive", "FP", "0", "ddos")] == [*["normal"] * 3, "ddos"]
+    assert not any(map(zeek.is_label, ("No Label", "unknown", "NeedManualLabel", "Background")))
+    assert (mapped.class_of("0"), mapped.is_label("Background")) == ("odd", True)
+
+
+def test_a_new_class_is_announced_with_the_one_that_it_resembles():
+    zeek = load_pipeline("zeek")
+    assert zeek.new_class_notice("port_scan", ["port_scan"]) is None
+    assert zeek.new_class_notice("worm", ["port_scan"]) == "worm is a new attack class."
+    assert zeek.new_class_notice("portscan", ["port_scan"]).endswith("It resembles the existing port_scan.")
+    assert zeek.new_class_notice("false_postive", []).endswith("It resembles the existing normal.")

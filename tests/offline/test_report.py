@@ -7,7 +7,7 @@ from hullwatch.data.arrays import strings
 from hullwatch.offline import charts
 from hullwatch.offline.evaluation import evaluate
 from hullwatch.offline.report import report
-from hullwatch.offline.scores import Retrain
+from hullwatch.offline.scores import StreamRetrain
 from tests.traffic import KNOWN, pipeline, traffic, trained
 
 
@@ -17,7 +17,7 @@ def evaluated(**counts):
 
 
 def test_the_page_has_every_part_and_loads_nothing():
-    retrains = Retrain(500, 10, True, "fine"), Retrain(900, 10, False, "flipped")
+    retrains = StreamRetrain(500, 10, True, "fine"), StreamRetrain(900, 10, False, "flipped")
     page = report(replace(evaluated(**KNOWN, guess=50), retrains=retrains))
     assert re.findall("<h2>(.*?)</h2>", page) == [
         "Confusion matrix and recall",

@@ -11,7 +11,7 @@ from hullwatch.data.verdicts import Verdicts
 
 
 @dataclass(frozen=True)
-class Retrain:
+class StreamRetrain:
     after: int
     """The number of records scored before it."""
     labels: int
@@ -28,7 +28,7 @@ class Evaluation:
     """Each record's label in its one spelling. Several labels may share a class."""
     unseen: Bools
     """Whether the record is an attack whose label the training set did not have."""
-    retrains: tuple[Retrain, ...] = ()
+    retrains: tuple[StreamRetrain, ...] = ()
 
     @property
     def right(self) -> Bools:

@@ -13,7 +13,7 @@ from hullwatch.data.batch import Batch
 from hullwatch.data.label import Label
 from hullwatch.data.verdicts import Verdicts
 from hullwatch.learning.active_learning import choose
-from hullwatch.offline.scores import Retrain
+from hullwatch.offline.scores import StreamRetrain
 from hullwatch.offline.simulated_daemon import SimulatedDaemon
 from hullwatch.store.state import State
 
@@ -26,7 +26,7 @@ def replay(
     every: int,
     asked: bool,
     progress: Callable[[int], None],
-) -> tuple[Verdicts, tuple[Retrain, ...]]:
+) -> tuple[Verdicts, tuple[StreamRetrain, ...]]:
     """Give `every` verdicts, learn a fraction of their labels, and so on, in a copy of the state folder `start`."""
     (batch, truth), rng = records, np.random.default_rng(0)
     # The ids of another file may be those of the stored labels.
@@ -51,5 +51,5 @@ def replay(
             labels = [Label(window.ids[row], truth[first + row], batch=f"after-{last}") for row in np.sort(rows)]
             daemon.label(labels, window.take(rows))
             judged = [version for version in daemon.settle() if version.batches]
-            retrains += [Retrain(last, len(rows), each.status == "accepted", each.reason) for each in judged]
+            retrains += [StreamRetrain(last, len(rows), each.status == "accepted", each.reason) for each in judged]
     return Verdicts.concatenate(verdicts), tuple(retrains)

@@ -52,6 +52,8 @@ def kinds_of(found: ScoredBatch) -> list[TrafficKind]:
     flows = found.batch.flows
     targets, ports = flows.destination_ip.text(), np.nan_to_num(flows.destination_port, nan=-1).astype(int)
     kinds = [TrafficKind(found.verdicts.alerts, "that raised an alert", "--alerts")]
+    for id_, _ in Counter(found.incidents[found.alerts].tolist()).most_common(5):
+        kinds.append(TrafficKind(found.incidents == id_, f"of the incident {id_}", f"--incident {id_}"))
     for (target, port), _ in Counter(zip(targets.tolist(), ports.tolist(), strict=True)).most_common(5):
         if target and port >= 0:
             rows = (targets == target) & (ports == port)
@@ -66,8 +68,12 @@ def main_kind(found: ScoredBatch) -> TrafficKind | None:
     """The one thing that a selection mostly consists of, or None if it is a mixture."""
     flows = found.batch.flows
     failed = (flows.destination_packets == 0) | (flows.refused == 1)
-    candidates = [kind for kind in kinds_of(found) if kind.rows.mean() >= DOMINANT]
-    for kind in sorted(candidates, key=lambda kind: kind.options == "--alerts"):
-        if kind.options == "--alerts" or len(set(flows.destination_ip.keys[kind.rows].tolist())) <= FEW_TARGETS:
+    # A second attack of the same host has an incident of its own.
+    incidents = sorted(Counter(found.incidents[found.alerts].tolist()).values())
+    if len(incidents) > 1 and incidents[-2] > (1 - DOMINANT) / 2 * len(found):
+        return None
+    for kind in kinds_of(found):
+        targets = len(set(flows.destination_ip.keys[kind.rows].tolist()))
+        if kind.rows.mean() >= DOMINANT and (targets <= FEW_TARGETS or found.verdicts.alerts[kind.rows].all()):
             return kind
     return TrafficKind(failed, "that failed, as in a scan", "") if failed.mean() >= DOMINANT else None
