@@ -8,13 +8,16 @@ import pytest
 from msgspec.structs import replace as replace_fields
 from playwright.sync_api import expect
 
+from hullwatch.console.server import serving
 from hullwatch.data.label import Label
 from hullwatch.incidents.incident import IncidentUpdate
 from hullwatch.store.rollback import roll_back
+from hullwatch.store.state import State
 from tests import planting
 from tests.campus import AGENTS, BACKUP, CONTROLLER, INFECTED, LONG_HOST, LONG_NAME, LONG_SERVER, SCANNER, Campus
 from tests.console.gestures import agree, ask, shows, visit
 from tests.planting import DAY, HOUR
+from tests.toy import connections, write_table
 
 ROWS, OPEN_ROW, SEARCH = ".rows li", ".rows li[aria-current]", "#search input"
 
@@ -113,13 +116,15 @@ def test_a_class_keeps_its_key_an_undone_typing_error_frees_one_and_confirming_k
     beacon, scan, agent = campus.incident(INFECTED), campus.incident(SCANNER, "scan"), campus.incident(AGENTS[0])
     for incident, name in ((beacon, "Zeus"), (scan, "scna"), (agent, "agent")):
         visit(page, f"/incidents/{incident.id}")
-        ask(page, "c").get_by_label("Name of the attack").fill(name)
+        ask(page, "c")
+        page.keyboard.press("Tab")
+        page.keyboard.type(name)
         agree(page)
     keys = page.locator(".actions .quiet")
-    expect(keys).to_have_text(["1 zeus", "2 scna", "3 agent"])
+    expect(keys).to_have_text(["1 As zeus…", "2 As scna…", "3 As agent…"])
     campus.review.undo([campus.review.decision_on(scan.id).id])
     visit(page, f"/incidents/{beacon.id}")
-    expect(keys).to_have_text(["1 zeus", "3 agent"])
+    expect(keys).to_have_text(["1 As zeus…", "3 As agent…"])
     expect(ask(page, "3").get_by_label("Name of the attack")).to_have_value("agent")
     ask(page, "c").get_by_label("Decide it again").check()
     agree(page)
@@ -317,3 +322,22 @@ def test_rows_hold_still_and_markup_in_names_stays_text(page, campus):
     expect(ask(page, "d")).to_contain_text("<img src=x")
     agree(page)
     expect(page.locator("img")).to_have_count(0)
+
+
+def test_a_queued_record_without_addresses_can_be_labelled_though_the_queue_moves_on(toy, context):
+    toy.command("train", ..., write_table(toy.folder / "new.csv", [x | {"label": ""} for x in connections(20, "worm")]))
+    with (
+        State(toy.state, toy.pipeline) as state,
+        serving(toy.pipeline, toy.state, None, "ada") as url,
+        context.new_page() as page,
+    ):
+        page.goto(url)
+        visit(page, "/queue")
+        second = state.queue.verdicts()[1]["event"]["id"]
+        state.queue.replace([])
+        page.keyboard.press("j")
+        shows(page, "#detail h2", second)
+        shows(page, "#detail", "What the pace sensor saw")
+        ask(page, "c").get_by_label("Name of the attack").fill("worm")
+        agree(page)
+        assert [(label.class_, label.status) for label in state.labels.listed(ids=[second])] == [("worm", "waiting")]

@@ -7,7 +7,7 @@ from werkzeug import Response
 
 from hullwatch.console.visit import PAGE_ROWS, current
 from hullwatch.incidents.incident import KINDS, SEVERITIES
-from hullwatch.store.incident_store import DECISIONS
+from hullwatch.store.incident_store import DECISIONS, IncidentFilter
 from hullwatch.store.state import State
 from hullwatch.triage.connection_lists import as_csv, host_activity, incident_activity, page_of, runs_of
 from hullwatch.triage.search import incident_filter
@@ -93,11 +93,11 @@ def export(id_: str) -> Response:
     return response
 
 
-@pages.get("/hosts/<address>")
+@pages.get("/hosts/<path:address>")
 def host(address: str) -> str:
     visit = current()
     store = visit.review.state.incidents
-    wanted = incident_filter(address=address)
+    wanted = IncidentFilter(address=address)
     began, reached = (None, None) if visit.is_poll else host_activity(visit.review.state, address)
     return render_template(
         "host.html",

@@ -14,7 +14,7 @@ from hullwatch.data.label import Label, checked, new_batch
 from hullwatch.data.scored_batch import ScoredBatch
 from hullwatch.errors import HullwatchError
 from hullwatch.incidents.dismissal import Dismissal, Scope, scopes_of
-from hullwatch.incidents.incident import Finding, Incident
+from hullwatch.incidents.incident import LOW, Finding, Incident
 from hullwatch.output.verdict_documents import Document
 from hullwatch.service.label_intake import deliver
 from hullwatch.store.daemon_status import trains_elsewhere
@@ -122,10 +122,10 @@ class ReviewService:
         return next((rule for rule in self.state.incidents.dismissals() if rule.id == incident.dismissed_by), None)
 
     def also_covered(self, rules: Sequence[Dismissal], cases: Sequence[Case]) -> list[Incident]:
-        """The undecided incidents that these rules would dismiss besides the cases."""
+        """The incidents on the list that these rules would dismiss besides the cases."""
         ids = {case.id for case in cases}
         covered = self.state.incidents.covered(rules)
-        return [each for each in covered if each.id not in ids and not (each.decision or each.dismissed_by)]
+        return [i for i in covered if i.id not in ids and i.severity > LOW and not (i.decision or i.dismissed_by)]
 
     def classes(self) -> list[str]:
         """The attack classes in use."""

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 LAST_TIME = 253_402_300_799
 UNITS = {"m": 60, "h": 3600, "d": 86_400, "w": 7 * 86_400}
 MOST_NAMED = 3
+KIND_ADJECTIVES = {"anomaly": "unusual", "learned": "known-attack", "brute_force": "brute-force"}
 
 
 def moment(seconds: float, form: str = "%Y-%m-%d %H:%M") -> str:
@@ -118,7 +119,8 @@ def decision_words(decision: "Decision") -> str:
 
 
 def rule_words(rule: "Dismissal") -> str:
-    kinds = " or ".join(sorted(rule.kinds)).replace("_", " ").capitalize()
+    *others, last = sorted(KIND_ADJECTIVES.get(kind, kind) for kind in rule.kinds)
+    kinds = (f"{', '.join(others)} or {last}" if others else last).capitalize()
     if rule.only:
         return f"Incident {rule.only} alone" + _until(rule)
     source = rule.source or ("any outside address" if rule.direction == "inbound" else "any host")

@@ -159,6 +159,14 @@ document.addEventListener("keydown", (event) => {
     return interrupt();
   }
   if (event.key === "Enter" && event.repeat) return event.preventDefault();
+  // A question opens on its last button. The first Tab leads to what is most often changed.
+  const first = event.key === "Tab" && !event.shiftKey && event.target.matches("#agree, dialog") && dialog.querySelector("[data-first]");
+  if (first) {
+    event.preventDefault();
+    first.removeAttribute("data-first");
+    first.focus();
+    return first.select();
+  }
   const chord = (event.ctrlKey || event.metaKey || event.altKey) && !event.getModifierState("AltGraph");
   if (inField || chord || event.key.length !== 1) return;
   const inWord = dialog.open || event.timeStamp - typedAt < WORD_MILLISECONDS;
