@@ -42,9 +42,9 @@ def classify(name: PipelineName, files: Files, folder: StateFolder = None, setti
     with progress("Classifying", hidden=sys.stdout.isatty()) as show:
         batches = (engine.observe(chunk.batch, time.time()) for _, chunk in tally.read(pipeline, files) if chunk.batch)
         for batch, verdicts in one_ahead(model.classify, batches):
-            decided = engine.process(batch, time.time(), verdicts)
-            write_lines(sys.stdout.buffer, documents(pipeline, model, decided))
-            alerts += int(decided.alerts.sum())
+            scored = engine.process(batch, time.time(), verdicts)
+            write_lines(sys.stdout.buffer, documents(pipeline, model, scored))
+            alerts += int(scored.alerts.sum())
             show(description=f"Classified {tally.records:,}")
     tell(f"{tally} Raised {counted(alerts, 'alert')}.")
     raise typer.Exit(int(tally.rejects > 0))

@@ -21,7 +21,7 @@ from hullwatch.model.views import View
 from hullwatch.svm.kernels.devices import namespace
 
 BLOCK = 4096
-"""Connections decided at a time, which bounds memory."""
+"""Connections scored at a time, which bounds memory."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -42,7 +42,7 @@ class LabelQueue:
             state.queue.replace([])
             return
         self._queued = self._queued.take(choose(model, self._queued, LENGTH))
-        decided = Engine(self._pipeline, model).process(self._queued, time.time())
-        state.queue.replace(documents(self._pipeline, model, decided))
-        # Another scorer may have decided them, and a label given at this state folder must still find them.
-        state.recent.add(decided.take(~state.recent.holds(self._queued.ids)), self._pipeline.store.megabytes)
+        scored = Engine(self._pipeline, model).process(self._queued, time.time())
+        state.queue.replace(documents(self._pipeline, model, scored))
+        # Another scorer may have scored them, and a label given at this state folder must still find them.
+        state.recent.add(scored.take(~state.recent.holds(self._queued.ids)), self._pipeline.store.megabytes)

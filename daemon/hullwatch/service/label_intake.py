@@ -66,9 +66,9 @@ def match(pipeline: Pipeline, state: State, ids: Sequence[str]) -> int:
     waiting = {label.id for label in state.labels.listed(ids=ids) if not label.matched}
     if not (waiting and (found := list(state.recent.find(waiting)))):
         return len(waiting)
-    decided = ScoredBatch.concatenate(found)
-    state.labels.attach(pipeline, decided.batch, decided.verdicts.classes.tolist())
-    return len(waiting) - len(decided)
+    scored = ScoredBatch.concatenate(found)
+    state.labels.attach(pipeline, scored.batch, scored.verdicts.classes.tolist())
+    return len(waiting) - len(scored)
 
 
 def _chunks(labels: Sequence[Label]) -> Iterator[Sequence[Label]]:

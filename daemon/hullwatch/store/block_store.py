@@ -1,4 +1,4 @@
-"""Decided connections in compressed blocks, oldest out first, with an index by id.
+"""Scored connections in compressed blocks, oldest out first, with an index by id.
 
 A row in SQLite for each connection would cost more than scoring it. The index is instead an array of 64-bit entries:
 the CRC of an id, then the number of its block. Full indexes are sorted and written to files, which look-ups map.
@@ -90,8 +90,8 @@ class BlockStore:
     def between(self, since: float, until: float) -> Iterator[ScoredBatch]:
         query = f"SELECT data FROM {self.name} WHERE last >= ? AND first <= ?"
         for (data,) in self._db.execute(query, (since, until)):
-            decided = unpack(data)
-            yield decided.take((since <= decided.times) & (decided.times <= until))
+            scored = unpack(data)
+            yield scored.take((since <= scored.times) & (scored.times <= until))
 
     def size(self) -> int:
         return int(self._db.mark(self.name) or 0)

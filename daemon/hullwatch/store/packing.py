@@ -83,9 +83,9 @@ def _typed(name: str, arrays: Mapping[str, NDArray[Any]]) -> Any:
     return Addresses(arrays[f"{name}:high"], arrays[f"{name}:low"], text) if f"{name}:low" in arrays else text
 
 
-def pack(decided: ScoredBatch) -> bytes:
-    verdicts = {name: getattr(decided.verdicts, name) for name in VERDICT_COLUMNS}
-    return pack_batch(decided.batch, times=decided.times, incidents=decided.incidents, risks=decided.risks, **verdicts)
+def pack(scored: ScoredBatch) -> bytes:
+    verdicts = {name: getattr(scored.verdicts, name) for name in VERDICT_COLUMNS}
+    return pack_batch(scored.batch, times=scored.times, incidents=scored.incidents, risks=scored.risks, **verdicts)
 
 
 def unpack_batch(data: bytes) -> Batch:

@@ -64,8 +64,8 @@ class RecentConnections:
 
     def find(self, ids: Iterable[str]) -> Iterator[ScoredBatch]:
         missing = set(ids)
-        for shelf in (self.alerts, self.others):
-            for found in shelf.find(missing) if missing else ():
+        for store in (self.alerts, self.others):
+            for found in store.find(missing) if missing else ():
                 missing = missing.difference(found.batch.ids.tolist())
                 yield found
 
