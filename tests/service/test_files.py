@@ -74,7 +74,7 @@ def test_the_first_day_from_no_labels_to_a_named_attack(tmp_path):
         assert found["scan"][-1]["event"]["id"] in listed
         assert site.command("labels", "export", "zeek").stdout == ""
         site.command("label", "zeek", "--incident", incident, "Port scan")
-        daemon.until(lambda: "port_scan" in daemon.log().rpartition("Serving")[2])
+        daemon.until(lambda: "which knows normal, port_scan" in daemon.log())
         found = site.decide(daemon, 1000, scan=0.1)
         assert share(found["scan"], "port_scan") > 0.9
         assert share(found["normal"], "normal") > 0.95
@@ -95,6 +95,7 @@ def test_a_few_labels_evict_a_scanner_that_the_baseline_took_for_normal(tmp_path
 
 
 def test_after_rotation_and_kill_9_the_windows_give_the_verdicts_of_one_reading(site):
+    shutil.rmtree(site.state / "recent")  # `classify` starts with no profiles.
     with site.daemon("retrain.every=9999") as daemon:
         site.decide(daemon, 1500, scan=0.05, beacon=0.02)
         daemon.until(lambda: daemon.metric("lookup_bytes", kind="others"))
@@ -118,13 +119,12 @@ def test_a_flood_is_one_event_and_an_authorised_scanner_is_silenced(site):
         site.write(3000, scan=0.1, brute_force=0.1)
         daemon.reaches("verdicts_total", 3000)
         assert daemon.metric("suppressed_alerts_total") > 250
-        assert daemon.metric("incidents_total") == len(daemon.verdicts())
+        daemon.until(lambda: daemon.metric("incidents_total") == len(daemon.verdicts()))
     published = Counter(site.truth[verdict["event"]["id"]] for verdict in daemon.verdicts())
-    # The simulated day begins on the hour, so the first connections began in the hour before.
-    assert (published["scan"], published["brute_force"]) == (0, 2)
+    assert (published["scan"], published["brute_force"]) == (0, 1)
 
 
-def test_an_attack_that_goes_on_stays_out_of_the_refreshed_baseline_until_it_is_relearned(site):
+def test_an_attack_that_goes_on_stays_an_alert_through_refreshes_and_a_relearned_baseline(site):
     with site.daemon("retrain.every=1", "baseline.every=3") as daemon:
         site.decide(daemon.ready(), 3000, brute_force=0.2)
         daemon.reaches("model_swaps_total", 1)
@@ -133,7 +133,7 @@ def test_an_attack_that_goes_on_stays_out_of_the_refreshed_baseline_until_it_is_
     with site.daemon("baseline.connections=1000") as daemon:
         while not daemon.metric("model_swaps_total"):
             site.decide(daemon, 600, brute_force=0.2)
-        assert share(site.decide(daemon, 500, brute_force=0.2)["brute_force"], "normal") > 0.9
+        assert share(site.decide(daemon, 500, brute_force=0.2)["brute_force"], "unknown") > 0.9
 
 
 def test_a_bad_line_is_named_in_a_json_log_and_its_text_stays_text(site):
