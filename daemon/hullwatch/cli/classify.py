@@ -31,12 +31,14 @@ def classify(name: PipelineName, files: Files, folder: StateFolder = None, setti
     from hullwatch.engine import Engine
     from hullwatch.output.verdict_documents import documents
     from hullwatch.service.tuning import tune_for_scoring
+    from hullwatch.store.label_dismissals import current_dismissals
     from hullwatch.store.threat_list_files import ThreatListFiles
     from hullwatch.transport.file.sink import write_lines
 
     with opened(folder, pipeline) as state:
-        model = state.models.load(pipeline)
+        model, dismissals = state.models.load(pipeline), current_dismissals(state)
     engine = Engine(pipeline, model)
+    engine.dismissals = dismissals
     ThreatListFiles(pipeline.network.threat_lists).refresh(engine.detector)
     tune_for_scoring()
     with progress("Classifying", hidden=sys.stdout.isatty()) as show:

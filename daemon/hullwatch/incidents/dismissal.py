@@ -30,6 +30,9 @@ class Dismissal(Struct, frozen=True, kw_only=True, omit_defaults=True):
     note: str = ""
     author: str = ""
     time: float = 0.0
+    labelled_finding: str = ""
+    """If normal labels made the rule: the finding that they are on. It ends when fewer than `labels` stand."""
+    labels: int = 0
 
     @classmethod
     def of(

@@ -20,6 +20,7 @@ from hullwatch.incidents.incident import Finding, Incident, IncidentUpdate
 from hullwatch.incidents.membership import members
 from hullwatch.store.engine_store import EngineStore
 from hullwatch.store.incident_store import IncidentFilter
+from hullwatch.store.label_dismissals import store_label_dismissals
 from hullwatch.store.state import State
 from hullwatch.store.threat_list_files import ThreatListFiles
 
@@ -33,6 +34,7 @@ class Hunt:
         """With a state, it goes on from its profiles and model. `spool` keeps connections for `activities`."""
         self.engine, self._state, self._spool = Engine(pipeline), state, spool
         if state:
+            store_label_dismissals(state)
             self._stored = EngineStore(state)
             self._stored.load(self.engine)
             if state.models.current_number():

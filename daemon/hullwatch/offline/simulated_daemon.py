@@ -7,6 +7,7 @@ from hullwatch.data.batch import Batch
 from hullwatch.data.label import Label
 from hullwatch.data.scored_batch import ScoredBatch
 from hullwatch.engine import Engine
+from hullwatch.store.label_dismissals import current_dismissals
 from hullwatch.store.model_store import Version
 from hullwatch.store.state import State
 from hullwatch.store.stored_learner import StoredLearner
@@ -56,6 +57,8 @@ class SimulatedDaemon:
 
     def _serve(self) -> None:
         self.stored.sync(self.now)
+        known = self.engine.tracker.findings
+        self.engine.dismissals = current_dismissals(self.state, lambda ids: (known[id_] for id_ in ids if id_ in known))
         if self.learner.model:
             self.engine.swap(self.learner.model)
             self.engine.overrides = self.learner.overrides()

@@ -10,17 +10,23 @@ from hullwatch.incidents.incident import KINDS, SEVERITIES
 from hullwatch.service.metrics import Metrics
 from hullwatch.service.pace import Every
 from hullwatch.store.incident_store import IncidentStore
+from hullwatch.store.label_dismissals import store_label_dismissals
+from hullwatch.store.state import State
 
 
 class IncidentMonitor:
-    def __init__(self, store: IncidentStore, announce: Callable[[str, bytes], None], metrics: Metrics) -> None:
-        self._store, self._announce, self._metrics = store, announce, metrics
+    def __init__(self, state: State, announce: Callable[[str, bytes], None], metrics: Metrics) -> None:
+        self._state, self._store, self._announce, self._metrics = state, state.incidents, announce, metrics
         self._announced: list[Dismissal] | None = None
-        self._revision = self._counted = -1
-        self._counting, self._trimming = Every(2), Every(600)
+        self._revision = self._counted = self._labelled = -1
+        self._counting, self._retrying, self._trimming = Every(2), Every(30), Every(600)
 
     def step(self) -> None:
         """Tell other scorers of dismissals, count the undecided incidents, and keep their number bounded."""
+        # A label may come before a scorer has handed over its finding, so this is also done now and then.
+        if (labelled := self._state.labels.revision()) != self._labelled or self._retrying.due():
+            self._labelled = labelled
+            store_label_dismissals(self._state)
         if (revision := self._store.revision()) != self._revision:
             self._revision = revision
             if (rules := self._store.dismissals()) != self._announced:

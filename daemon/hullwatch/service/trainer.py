@@ -49,7 +49,7 @@ class Trainer:
         self._overridden: tuple[int, int] | None = None
         """The model and the revision of the labels that the overrides in service were made for."""
         self._reported, self._classes = -1, set(state.labels.classes())
-        self._incidents = IncidentMonitor(state.incidents, announce, metrics)
+        self._incidents = IncidentMonitor(state, announce, metrics)
         self._learner.sample = self._checkpoint.load()
         self._serve()
 

@@ -161,6 +161,11 @@ class IncidentStore:
         found = map(_FINDING.decode, self._db.values("SELECT data FROM finding WHERE incident = ?", id_))
         return sorted(found, key=lambda finding: -finding.evidence)
 
+    def findings_by_id(self, ids: Collection[str]) -> list[Finding]:
+        return list(
+            map(_FINDING.decode, self._db.values(f"SELECT data FROM finding WHERE id {AMONG}", among(list(ids))))
+        )
+
     def find(self, wanted: IncidentFilter, limit: int = -1, offset: int = 0) -> list[Incident]:
         """The worst first."""
         where, values = wanted.where()

@@ -18,6 +18,9 @@ CREATE TABLE IF NOT EXISTS records (
     revision INTEGER NOT NULL DEFAULT 0
 );
 CREATE INDEX IF NOT EXISTS records_by_revision ON records (revision);
+CREATE TABLE IF NOT EXISTS record_findings (id TEXT PRIMARY KEY, finding TEXT NOT NULL) WITHOUT ROWID;
+CREATE TRIGGER IF NOT EXISTS forget_finding AFTER DELETE ON records
+BEGIN DELETE FROM record_findings WHERE id = old.id; END;
 """
 
 
@@ -51,7 +54,16 @@ class RecordStore:
                 strict=True,
             ),
         )
+        in_findings = ((id_, finding) for id_, finding in zip(ids, flows.finding.tolist(), strict=True) if finding)
+        self._db.executemany("REPLACE INTO record_findings VALUES (?, ?)", in_findings)
         return list(ids)
+
+    def findings_with(self, class_: str) -> dict[str, str]:
+        """Each labelled connection's finding, for the findings on which an analyst has given this class."""
+        query = """SELECT id, finding FROM record_findings WHERE finding IN (
+            SELECT finding FROM record_findings CROSS JOIN labels USING (id) WHERE +class = ? AND live
+        )"""
+        return dict(self._db.execute(query, (class_,)).fetchall())
 
     def read(self, pipeline: Pipeline, ids: Sequence[str]) -> Batch:
         """A connection that is not stored has no sensor reported."""

@@ -222,6 +222,8 @@ class ReviewService:
         """Undoes the decision that made it, so its labels go too."""
         if (rule := next((rule for rule in self.state.incidents.dismissals() if rule.id == id_), None)) is None:
             raise NotFoundError(f"There is no rule {id_}. It may have been removed already.")
+        if rule.labelled_finding:
+            raise HullwatchError(f"The rule {id_} follows from normal labels. Retract their batch to end it.")
         if self.state.decisions.get(id_):
             self.undo([id_])
         else:
