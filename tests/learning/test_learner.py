@@ -8,9 +8,12 @@ import pytest
 from hullwatch.data.label import Label
 from hullwatch.errors import HullwatchError
 from hullwatch.learning.sampling import among
+from hullwatch.offline.simulated_daemon import SimulatedDaemon
 from hullwatch.store import model_store
 from hullwatch.store.rollback import learned_after, roll_back
+from hullwatch.store.state import State
 from tests.office import Office
+from tests.traffic import CALM, connections, pipeline, without
 
 LEARNED, HELD = {"learned"}, {"in quarantine"}
 
@@ -116,6 +119,26 @@ def test_a_rollback_after_an_undone_dismissal_sets_nothing_aside(office):
     office.daemon.settle()
     assert (office.status("named"), office.state.labels.quarantined()) == (LEARNED, 0)
     assert office.share(guessing, "guessing") == 1
+
+
+def test_each_rollback_goes_further_back_though_a_retraction_retrains_in_between(office):
+    office.teach(attack(office, "brute_force"), "guessing", "first")
+    office.teach(attack(office, "flood"), "flood", "second")
+    office.undo("second")
+    targets = []
+    for _ in range(3):
+        office.daemon.settle()
+        targets.append(roll_back(office.state).number)
+    assert targets == [3, 2, 1]
+
+
+def test_a_sensor_that_is_silent_from_the_start_does_not_prevent_a_first_model(tmp_path):
+    settings = pipeline(baseline={"connections": 500})
+    with State(tmp_path, settings, create=True) as state:
+        daemon = SimulatedDaemon(settings, state)
+        scored = daemon.score(without(connections(1, **CALM), "login"))
+        assert scored.verdicts.model.all()
+        assert scored.verdicts.alerts.mean() < 0.05
 
 
 def test_a_refused_batch_beyond_the_limit_costs_no_good_label(tmp_path):

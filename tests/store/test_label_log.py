@@ -113,6 +113,27 @@ def test_the_bound_thins_common_labels_and_spares_rare_and_waiting_ones(store):
     assert set(examples.batch.ids) == set(taught(store)) == set(store.db.values("SELECT id FROM records"))
 
 
+def test_a_label_that_is_said_again_outranks_one_that_is_released_later(store):
+    teach(store, Label("c", "normal"))
+    teach(store, Label("c", "smurf", batch="wrong"))
+    store.refuse(waiting(store).sequence.tolist(), "refused")
+    teach(store, Label("c", "normal"))
+    store.release("wrong")
+    assert taught(store) == {"c": "normal"}
+
+
+@pytest.mark.parametrize("batch", ["dismissal", None])
+def test_overruled_labels_come_back_however_their_rival_is_retracted(store, batch):
+    teach(store, Label("c", "smurf", batch="named"))
+    store.accept(waiting(store).sequence.tolist(), 1)
+    teach(store, Label("d", "normal", batch="dismissal"))
+    store.refuse(waiting(store).sequence.tolist(), "refused", opposed=["c"])
+    store.release("dismissal")
+    assert taught(store) == {"d": "normal"}
+    store.add(PIPELINE, [Label("d", None, batch=batch)])
+    assert taught(store) == {"c": "dos"}
+
+
 def test_classes_are_bounded(store):
     refused = store.add(PIPELINE, [Label(str(n), f"class{n}") for n in range(MAX_CLASSES)] + [Label("x", "smurf")])
     assert refused == [MAX_CLASSES - 2, MAX_CLASSES - 1]

@@ -2,6 +2,7 @@
 
 import fcntl
 import json
+import shutil
 import tarfile
 from collections import Counter
 from pathlib import Path
@@ -61,6 +62,20 @@ def test_the_stored_model_serves_and_its_successor_keeps_the_labels(released):
         assert roll_back(office.state, 1).number == 1
         office.daemon.settle()
         assert (office.daemon.engine.model.classes, office.status("scan")) == (("normal",), {"in quarantine"})
+
+
+def test_a_label_that_was_retracted_stays_so_through_a_rollback_and_a_release(released):
+    with Office(released / "zeek") as office:
+        roll_back(office.state, 1)
+        office.state.labels.release("scan")
+        assert len(list(office.state.labels.listed(batch="scan"))) == 19
+
+
+def test_without_its_recent_connections_the_baseline_comes_from_the_model(released):
+    shutil.rmtree(released / "zeek" / "recent")
+    with Office(released / "zeek", seed=3) as office:
+        assert office.daemon.settle()[-1].summary["presumed_normal"] > 1400
+        assert office.share(office.traffic(1500)[0], "normal") > 0.98
 
 
 def test_a_joined_pipeline_opens_and_retrains(released):

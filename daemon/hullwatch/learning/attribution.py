@@ -20,14 +20,14 @@ REPETITION = (
     "source_unanswered_rate",
     "source_refused_rate",
 )
-"""The traffic windows' shares that are high for a machine at work, whatever the format."""
+"""The traffic windows' shares that are high for automated traffic, whatever the format."""
 MOSTLY = 0.7
 SIZE_TOLERANCE = 0.15
 MIX = np.uint64(0x9E3779B97F4A7C15)
 
 
 def attributed(encoder: Encoder, batch: Batch, X: Floats, labels: Examples) -> Bools:
-    """The rows that attack labels speak for, so that a few labels can take a whole attack out of the baseline.
+    """The rows that belong to a labelled attack, so that a few labels can take a whole attack out of the baseline.
 
     They are machine-like, and either on a labelled channel, or look-alikes that share a label's target or come from
     a source whose labels have several targets. People's traffic is never among them, however alike it looks,
@@ -54,7 +54,7 @@ def attributed(encoder: Encoder, batch: Batch, X: Floats, labels: Examples) -> B
 
 
 def unexplained(encoder: Encoder, batch: Batch, X: Floats, labels: Examples) -> Bools:
-    """The rows that new labels have no business turning into alerts.
+    """The rows that new labels must not turn into alerts.
 
     Labels that are about no one thing explain nothing, and a behaviour's connections are alerts already.
     """
@@ -92,7 +92,7 @@ def _spreaders(known: Flows) -> Ints:
 
 
 def _several(keys: Ints) -> Ints:
-    """One or two labels may be a slip, and speak only for their own connections."""
+    """One or two labels may be a slip, so they are not generalised."""
     values, counts = np.unique(keys, return_counts=True)
     return np.asarray(values[counts >= 3])
 

@@ -10,14 +10,14 @@ from hullwatch.data.arrays import Bools, Ints
 from hullwatch.data.batch import Batch
 from hullwatch.data.scored_batch import ALERT_RISK
 from hullwatch.learning.attribution import channel_keys, service_keys
-from hullwatch.learning.sampling import lots, ranks, sampled
+from hullwatch.learning.sampling import id_hashes, ranks, sampled
 from hullwatch.model.geometry import ALIKE, nearest
 from hullwatch.model.reference import ReferenceFit
 
 SIZE = 5000
 """Of a period's sample. The rolling and the late part each hold half as many."""
 SMALLEST_BASELINE = 200
-YOUTH_SECONDS = 1200.0
+WARM_UP_SECONDS = 1200.0
 """Twice the longest time that Zeek or Suricata waits before it writes an idle connection's record."""
 
 
@@ -55,9 +55,9 @@ class BaselineSample:
 
     @classmethod
     def begun(cls, period: Period) -> Self:
-        """If incidents leave next to nothing, the first of their connections must stand in."""
-        rows = period.rows.take(np.argsort(lots(period.rows.ids), kind="stable"))
-        suspect = _in_incidents(rows, rows)
+        """If incidents and silent sensors leave next to nothing, some of their connections must stand in."""
+        rows = period.rows.take(np.argsort(id_hashes(period.rows.ids), kind="stable"))
+        suspect = _in_incidents(rows, rows) | ~rows.reported.all(axis=1)
         kept = np.argsort(suspect, kind="stable")[: max(np.count_nonzero(~suspect), SMALLEST_BASELINE)]
         return cls.of(_balanced(rows.take(kept)), period.seconds)
 
@@ -69,31 +69,32 @@ class BaselineSample:
     @property
     def unseen_delays(self) -> tuple[float, float]:
         """Records that take this long to be written have been arriving for under half of the time watched."""
-        return (self.seconds / 2, YOUTH_SECONDS) if self.seconds < YOUTH_SECONDS else (0.0, 0.0)
+        return (self.seconds / 2, WARM_UP_SECONDS) if self.seconds < WARM_UP_SECONDS else (0.0, 0.0)
 
     def refreshed(self, period: Period, reference: ReferenceFit, budget: float) -> Self:
         """Admit what `reference`, the fit of this baseline, finds ordinary or cannot judge yet.
 
         Novel connections and their look-alikes stay out however long they go on.
         """
-        rows, X = period.rows, reference.encoder(period.rows)
+        rows = period.rows.take(np.flatnonzero(period.rows.reported.all(axis=1)))
+        X = reference.encoder(rows)
         suspect = _in_incidents(rows, rows)
         late = reference.novelty.cannot_judge(rows.flows.delay) & ~suspect
         suspect |= (reference.novelty.score_ratio(X, rows.reported, budget) > 1) & ~late
-        calm = ~late & (nearest(X, X[suspect])[1] > 2 * ALIKE)
+        ordinary = ~late & (nearest(X, X[suspect])[1] > 2 * ALIKE)
         rolling = self.rolling.take(~_in_incidents(self.rolling, rows))
         return type(self)(
             self.anchor,
             sampled(_balanced(Batch.concatenate([self.late, rows.take(late)])), SIZE // 2),
-            _renewed(rolling, rows.take(calm)),
+            _renewed(rolling, rows.take(ordinary)),
             _renewed(self.suspects, rows.take(suspect)),
-            period.seconds if self.seconds < YOUTH_SECONDS else self.seconds,
+            period.seconds if self.seconds < WARM_UP_SECONDS else self.seconds,
         )
 
 
-def _in_incidents(batch: Batch, witnesses: Batch) -> Bools:
-    """The rows on a channel that a behaviour has raised among the witnesses, also from before it did."""
-    raised = witnesses.flows.take(witnesses.flows.risk >= ALERT_RISK)
+def _in_incidents(batch: Batch, scored: Batch) -> Bools:
+    """The rows on a channel that a behaviour has raised among the `scored` rows, also from before it did."""
+    raised = scored.flows.take(scored.flows.risk >= ALERT_RISK)
     return np.isin(channel_keys(batch.flows), channel_keys(raised))
 
 

@@ -10,7 +10,7 @@ from hullwatch.config.pipeline import NORMAL
 from hullwatch.data.arrays import Bools, Floats, Ints
 from hullwatch.data.batch import Batch
 from hullwatch.data.examples import Examples
-from hullwatch.learning.sampling import fair_share, lots, ranks
+from hullwatch.learning.sampling import fair_share, id_hashes, ranks
 from hullwatch.model.encoder import Encoder
 
 LIVE_WEIGHT = 10.0
@@ -33,7 +33,7 @@ class TrainingData:
     codes: Ints
     """Each row's index among the classes."""
     weights: Floats
-    lots: Floats
+    hashes: Floats
     held: Bools
     live: Bools
 
@@ -46,13 +46,13 @@ class TrainingData:
         weights[len(examples) :] = PRESUMED_WEIGHT
         if balance:
             weights *= (weights.sum() / len(classes) / np.bincount(codes, weights))[codes]
-        drawn = lots(rows.batch.ids)
-        held = held_out(drawn, codes, rows.live)
-        return cls(encoder, encoder(rows.batch), rows.batch.reported, classes, codes, weights, drawn, held, rows.live)
+        hashes = id_hashes(rows.batch.ids)
+        held = held_out(hashes, codes, rows.live)
+        return cls(encoder, encoder(rows.batch), rows.batch.reported, classes, codes, weights, hashes, held, rows.live)
 
     def sample(self, among: Bools, size: int) -> Ints:
         rows = np.flatnonzero(among)
-        return rows[np.argsort(self.lots[rows], kind="stable")[:size]]
+        return rows[np.argsort(self.hashes[rows], kind="stable")[:size]]
 
     @cached_property
     def scopes(self) -> dict[str, tuple[Ints, Bools]]:
@@ -69,19 +69,19 @@ def canonical(examples: Examples, limit: int) -> Examples:
 
     The commonest classes are thinned: first their rows from files, evenly, and then their oldest live labels.
     """
-    drawn, rows = lots(examples.batch.ids), np.arange(len(examples))
+    hashes, rows = id_hashes(examples.batch.ids), np.arange(len(examples))
     if len(examples) > limit:
         codes = numbered(examples)[1]
-        rows = np.lexsort((np.where(examples.live, -rows, drawn), ~examples.live))
+        rows = np.lexsort((np.where(examples.live, -rows, hashes), ~examples.live))
         rows = rows[ranks(codes[rows]) < fair_share(np.bincount(codes).tolist(), limit)]
-    # The lot's lower digits are independent of the hold-out, which goes by its first.
-    places = np.where(examples.live[rows], drawn[rows] * 2**16 % 1, rows)
+    # The hash's lower digits are independent of the hold-out, which goes by its first.
+    places = np.where(examples.live[rows], hashes[rows] * 2**16 % 1, rows)
     return examples.take(rows[np.lexsort((places, examples.live[rows]))])
 
 
-def held_out(drawn: Floats, codes: Ints, live: Bools) -> Bools:
-    """A tenth of the rows, by their lots, beyond each class's reserve."""
-    return np.asarray((drawn < HELD_SHARE) & ~reserved(codes, live))
+def held_out(hashes: Floats, codes: Ints, live: Bools) -> Bools:
+    """A tenth of the rows, by their hashes, beyond each class's reserve."""
+    return np.asarray((hashes < HELD_SHARE) & ~reserved(codes, live))
 
 
 def reserved(codes: Ints, live: Bools) -> Bools:

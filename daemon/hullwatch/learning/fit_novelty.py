@@ -12,7 +12,7 @@ from hullwatch.model.novelty import Mixture, NoveltyModel, ScoreDistribution
 
 NORMAL_ROWS = 12_000
 MAX_CLUSTERS, ROWS_PER_CLUSTER = 160, 16
-BORROWED = 5
+SHRINKAGE_ROWS = 5
 """Each cluster's variances are shrunk towards the pooled ones, as if by this many more rows."""
 ENOUGH_HELD = 2000
 """With fewer held-out normal rows than this, thresholds come from cross-validation."""
@@ -95,5 +95,5 @@ def _fit_mixture(X: Floats, sensors: Ints, rng: np.random.Generator) -> Mixture:
 def _estimate(X: Floats, sensors: Ints, clusters: Ints) -> Mixture:
     (sums, sizes), (squares, _) = grouped(X, clusters), grouped(X * X, clusters)
     scatter = (squares - sums**2 / sizes).clip(0)
-    variances = (scatter + BORROWED * scatter.sum(axis=0) / len(X)) / (sizes + BORROWED) + Mixture.floor
+    variances = (scatter + SHRINKAGE_ROWS * scatter.sum(axis=0) / len(X)) / (sizes + SHRINKAGE_ROWS) + Mixture.floor
     return Mixture((sums / sizes).astype(np.float32), variances, sizes[:, 0] / len(X), np.ones(len(sizes)), sensors)

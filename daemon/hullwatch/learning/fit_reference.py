@@ -60,7 +60,7 @@ def fit_reference(
 
 
 def unlabelled(encoder: Encoder, batch: Batch, labels: Examples) -> Batch:
-    """The rows that no label speaks for."""
+    """The rows that have no label and belong to no labelled attack."""
     if not (len(batch) and len(labels)):
         return batch
     return batch.take(~among(batch.ids, labels.batch.ids) & ~attributed(encoder, batch, encoder(batch), labels))

@@ -17,11 +17,11 @@ class Judgement:
 
 
 def judge(trial: Trial) -> Judgement:
-    """The candidate passes if no harm exceeds its allowance."""
-    harms = [harm for check in CHECKS for harm in check(trial) if harm.rows]
-    figures = {harm.name: {"harm": harm.count, "allowed": harm.allowed, "of": harm.rows} for harm in harms}
-    if not (failed := [harm for harm in harms if harm.count > harm.allowed]):
+    """The candidate passes if no check's count exceeds its allowance."""
+    results = [result for check in CHECKS for result in check(trial) if result.rows]
+    figures = {result.name: {"harm": result.count, "allowed": result.allowed, "of": result.rows} for result in results}
+    if not (failed := [result for result in results if result.count > result.allowed]):
         return Judgement(True, "No worse than the current model.", figures)
-    worst = max(failed, key=lambda harm: (bool(harm.opposed), (harm.count + 1) / (harm.allowed + 1)))
+    worst = max(failed, key=lambda result: (bool(result.opposed), (result.count + 1) / (result.allowed + 1)))
     reason = f"{worst.count:,} of {worst.rows:,} {worst.what}; {worst.allowed:,} would pass."
-    return Judgement(False, reason, figures, worst.examples, [id_ for harm in failed for id_ in harm.opposed])
+    return Judgement(False, reason, figures, worst.examples, [id_ for result in failed for id_ in result.opposed])

@@ -1,4 +1,4 @@
-"""The ways in which a candidate can be worse than the current model. A check yields harms, and `CHECKS` lists it."""
+"""The ways in which a candidate can be worse than the current model. A check yields results, and `CHECKS` lists it."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -14,7 +14,7 @@ from hullwatch.data.examples import Examples
 from hullwatch.learning.attribution import coherent, unexplained
 from hullwatch.learning.baseline import BaselineSample
 from hullwatch.learning.dataset import CLASS_RESERVE, held_out, numbered
-from hullwatch.learning.sampling import among, lots, ranks
+from hullwatch.learning.sampling import among, id_hashes, ranks
 from hullwatch.model.geometry import ALIKE, evenly, nearest, spread_out
 from hullwatch.model.model import Model
 
@@ -24,17 +24,19 @@ FALSE_ALARMS, RECALL = 0.02, 0.05
 """What a candidate may give up beyond noise, since honest labels too can contradict old ones."""
 NOISE = 2.5
 """Standard deviations of McNemar's statistic. There are many checks, and a refusal quarantines labels."""
-TOSS_UP = 2 / 3
-"""A model no surer than this was right by luck. Where labels disagree, an honest batch may tip many twins at once."""
-HANDFUL = 8
-"""So few prove nothing."""
+CONFIDENT = 2 / 3
+"""Less confident verdicts do not count: where labels disagree, an honest batch may flip many equal rows at once."""
+SMALL_COUNT = 8
+"""Added to an allowance, since a few rows may change by chance."""
 ORDINARY, NEW_TRAFFIC = 0.01, 0.05
 """The share of ordinary traffic that may become alerts; and of later traffic, for one thing that the baseline lacks."""
 LARGE = 0.2
 
 
 @dataclass(frozen=True)
-class Harm:
+class CheckResult:
+    """One figure of a check, with a name of its own. With no rows it is left out."""
+
     name: str
     count: int
     allowed: int
@@ -69,10 +71,10 @@ class Trial:
         return self.examples.take(rows[ranks(numbered(self.examples)[1][rows]) < SAMPLE])
 
 
-def lost_labels(trial: Trial) -> Iterator[Harm]:
+def lost_labels(trial: Trial) -> Iterator[CheckResult]:
     """The fall in each class's recall. For normal traffic that is the rise in false alarms."""
     examples, codes = trial.examples, numbered(trial.examples)[1]
-    held = held_out(lots(examples.batch.ids), codes, examples.live)
+    held = held_out(id_hashes(examples.batch.ids), codes, examples.live)
     # Few live labels and no rare ones are held out. Both models have learned these, so the match is still fair.
     learned = ~examples.new & ~held & (examples.live | (ranks(codes) < CLASS_RESERVE))
     groups = {"held-out": held & ~examples.live, "recent held-out": held & examples.live, "earlier": learned}
@@ -80,16 +82,16 @@ def lost_labels(trial: Trial) -> Iterator[Harm]:
         labels = trial.latest(chosen)
         old, new = trial.current.classify(labels.batch), trial.candidate.classify(labels.batch)
         before, after = old.closest_classes == labels.classes, new.closest_classes == labels.classes
-        losses, wins = before & ~after & (old.confidence > TOSS_UP), after & ~before & (new.confidence > TOSS_UP)
+        losses, wins = before & ~after & (old.confidence > CONFIDENT), after & ~before & (new.confidence > CONFIDENT)
         for name in sorted(set(labels.classes)):
             own = labels.classes == name
             rows, lost, won = (int(flags.sum()) for flags in (own, own & losses, own & wins))
             allowed = int((FALSE_ALARMS if name == NORMAL else RECALL) * rows + NOISE * (lost + won) ** 0.5)
             what, kinds = f"{group} {name} labels would be lost", _kinds(labels.batch.take(own & losses))
-            yield Harm(f"{group} {name}", lost - won, allowed, rows, what, kinds)
+            yield CheckResult(f"{group} {name}", lost - won, allowed, rows, what, kinds)
 
 
-def contradictions(trial: Trial) -> Iterator[Harm]:
+def contradictions(trial: Trial) -> Iterator[CheckResult]:
     """New labels that swap attack and normal against an earlier look-alike, where the candidate cannot serve both."""
     new, earlier, candidate = trial.new, trial.earlier, trial.candidate
     disputed = new.take(trial.current.classify(new.batch).alerts != new.is_attack)
@@ -99,11 +101,11 @@ def contradictions(trial: Trial) -> Iterator[Harm]:
         alike = candidate.classify(disputed.batch).alerts == candidate.classify(opposed.batch).alerts
         swapped = disputed.batch.take((disputed.is_attack != opposed.is_attack) & alike)
         what = "new labels contradict earlier labels of look-alikes"
-        yield Harm("contradictions", len(swapped), _allowance(LARGE, len(new)), len(new), what, _kinds(swapped))
+        yield CheckResult("contradictions", len(swapped), _allowance(LARGE, len(new)), len(new), what, _kinds(swapped))
 
 
-def overturned_attacks(trial: Trial) -> Iterator[Harm]:
-    """An SVM can keep a few earlier labels right by heart, and still lose the attack around them.
+def overturned_attacks(trial: Trial) -> Iterator[CheckResult]:
+    """Unlabelled alerts count too, since an SVM can fit a few earlier labels and still lose the attack around them.
 
     New labels that confirm an attack more often than they dispute it are a noisy feed, and no dismissal.
     """
@@ -123,27 +125,30 @@ def overturned_attacks(trial: Trial) -> Iterator[Harm]:
         alerts = Batch.concatenate([labels.batch, alerts.take(nearest(current.encoder(alerts), points)[1] < ALIKE)])
         alerts = alerts.take(evenly(len(alerts), SAMPLE))
         before = current.classify(alerts)
-        silenced = before.alerts & (before.confidence > TOSS_UP) & ~trial.candidate.classify(alerts).alerts
+        silenced = before.alerts & (before.confidence > CONFIDENT) & ~trial.candidate.classify(alerts).alerts
         opposed = labels.batch.take(nearest(current.encoder(labels.batch), current.encoder(dismissed))[1] < 2 * ALIKE)
         sides = [f"Now called normal: {kind}" for kind in _kinds(dismissed)]
         sides += [f"Earlier called {name}: {kind}" for kind in _kinds(opposed if len(opposed) else labels.batch)]
         ids = opposed.ids.tolist()
         what = f"new labels call normal what looks the same as the attack named {name}"
-        yield Harm(f"disputed {name}", len(twins), len(new) // 2, len(new), what, sides, ids)
+        yield CheckResult(f"disputed {name}", len(twins), len(new) // 2, len(new), what, sides, ids)
         what, allowed = f"alerts on the attack named {name} would fall silent", int(LARGE * len(alerts))
-        yield Harm(f"silenced {name}", int(silenced.sum()), allowed, len(alerts), what, sides, ids)
+        yield CheckResult(f"silenced {name}", int(silenced.sum()), allowed, len(alerts), what, sides, ids)
 
 
-def ordinary_alerts(trial: Trial) -> Iterator[Harm]:
+def ordinary_alerts(trial: Trial) -> Iterator[CheckResult]:
     """New alerts on traffic that is not more of the labelled attack. That attack may well be most of the baseline."""
     encoder, share = trial.candidate.encoder, ORDINARY
     samples = {"baseline": trial.baseline.established, "later": trial.baseline.rolling, "recent": trial.recent}
     for name, sample in samples.items() if len(trial.baseline.anchor) else ():
-        calm = sample.take(~trial.current.classify(sample).alerts)
-        calm = calm.take(unexplained(encoder, calm, encoder(calm), trial.examples))
-        raised = calm.take(trial.candidate.classify(calm).alerts)
-        what, allowed = f"ordinary {name} connections would become alerts", max(int(share * len(calm)), HANDFUL // 2)
-        yield Harm(f"{name} alerts", len(raised), allowed, len(calm), what, _kinds(raised))
+        unflagged = sample.take(~trial.current.classify(sample).alerts)
+        unflagged = unflagged.take(unexplained(encoder, unflagged, encoder(unflagged), trial.examples))
+        raised = unflagged.take(trial.candidate.classify(unflagged).alerts)
+        what, allowed = (
+            f"ordinary {name} connections would become alerts",
+            max(int(share * len(unflagged)), SMALL_COUNT // 2),
+        )
+        yield CheckResult(f"{name} alerts", len(raised), allowed, len(unflagged), what, _kinds(raised))
         if (
             name == "baseline"
             and len(raised) <= allowed / 2
@@ -153,25 +158,27 @@ def ordinary_alerts(trial: Trial) -> Iterator[Harm]:
             share = NEW_TRAFFIC
 
 
-def unrelated_alerts(trial: Trial) -> Iterator[Harm]:
+def unrelated_alerts(trial: Trial) -> Iterator[CheckResult]:
     """An attack is like its labels, and of few kinds. This needs no addresses and no baseline."""
-    calm, encoder = trial.recent.take(~trial.current.classify(trial.recent).alerts), trial.candidate.encoder
-    raised = trial.candidate.classify(calm).alerts
-    X, labelled = encoder(calm), encoder(trial.new.batch.take(trial.new.is_attack))
-    unlike = calm.take(np.flatnonzero(raised)[nearest(X[raised], labelled)[1] > 4 * ALIKE])
+    unflagged, encoder = trial.recent.take(~trial.current.classify(trial.recent).alerts), trial.candidate.encoder
+    raised = trial.candidate.classify(unflagged).alerts
+    X, labelled = encoder(unflagged), encoder(trial.new.batch.take(trial.new.is_attack))
+    unlike = unflagged.take(np.flatnonzero(raised)[nearest(X[raised], labelled)[1] > 4 * ALIKE])
     what = "unlabelled connections would become alerts, though unlike any new label"
-    yield Harm("new alerts", len(unlike), _allowance(LARGE, len(calm)), len(calm), what, _kinds(unlike))
+    yield CheckResult(
+        "new alerts", len(unlike), _allowance(LARGE, len(unflagged)), len(unflagged), what, _kinds(unlike)
+    )
     kinds = nearest(X, X[spread_out(X, np.full(len(X), np.inf), 200, 3 * ALIKE)])[0]
     shares = np.bincount(kinds, raised) / np.bincount(kinds).clip(1)
     what, allowed = "kinds of unlabelled traffic would become alerts", _allowance(0.5, len(shares))
-    yield Harm("kinds alerted", round(shares.sum()), allowed, len(shares), what, _kinds(calm.take(raised)))
+    yield CheckResult("kinds alerted", round(shares.sum()), allowed, len(shares), what, _kinds(unflagged.take(raised)))
 
 
 CHECKS = (lost_labels, contradictions, overturned_attacks, ordinary_alerts, unrelated_alerts)
 
 
 def _allowance(share: float, rows: int) -> int:
-    return HANDFUL + int(share * rows)
+    return SMALL_COUNT + int(share * rows)
 
 
 def _kinds(batch: Batch) -> list[str]:

@@ -67,6 +67,8 @@ class Learner:
                 np.flatnonzero(~self._files.examples.is_attack),
             )
             self._file_normal = self._files.examples.batch.take(normal[evenly(len(normal), SIZE)])
+        if changes.outdated > self._outdated_at and self.schedule.failures:
+            self.schedule.finished(now, on_labels=True)  # What made training fail may be gone.
         self.revision, self._outdated_at = changes.revision, changes.outdated
         if len(changes.waiting):
             self.schedule.labels_arrived(now)
@@ -78,7 +80,7 @@ class Learner:
 
     @property
     def outdated(self) -> bool:
-        """Whether the model may have learned a label that has been withdrawn."""
+        """Whether the model may have learned a label that has been withhashes."""
         return self._outdated_at > self._trained_at
 
     def overrides(self) -> Overrides | None:
@@ -117,7 +119,7 @@ class Learner:
         if waiting.released.any():
             return self._job(number, waiting.take(waiting.released), "Not judged, because a user released its labels.")
         if self.outdated:
-            return self._job(number, nothing, "Not judged, because labels were only withdrawn.")
+            return self._job(number, nothing, "Not judged, because labels were only withhashes.")
         while self._retrials:
             if group := waiting.take(np.isin(waiting.batches, self._retrials.pop())):
                 return self._job(number, group)

@@ -8,15 +8,15 @@ from hullwatch.data.arrays import Bools, Floats, Ids, Ints
 from hullwatch.data.batch import Batch
 
 
-def lots(ids: Ids) -> Floats:
+def id_hashes(ids: Ids) -> Floats:
     """A number in [0, 1) for each id, evenly spread."""
     keys = np.fromiter(map(crc32, map(str.encode, ids.tolist())), np.uint64, len(ids))
     return np.asarray(keys * np.uint64(0x9E3779B97F4A7C15) / 2.0**64)
 
 
 def sampled(batch: Batch, size: int) -> Batch:
-    """The rows with the lowest lots, each id once. Sampling in parts and then again gives the same rows."""
-    order = np.argsort(lots(batch.ids), kind="stable")[: 2 * size]
+    """The rows with the lowest hashes, each id once. Sampling in parts and then again gives the same rows."""
+    order = np.argsort(id_hashes(batch.ids), kind="stable")[: 2 * size]
     first = dict(zip(batch.ids[order[::-1]].tolist(), order[::-1].tolist(), strict=True))
     return batch.take(order[np.isin(order, list(first.values()))][:size])
 

@@ -11,8 +11,8 @@ import numpy as np
 from hullwatch.config.pipeline import Pipeline
 from hullwatch.data.arrays import Floats
 from hullwatch.data.batch import Batch
-from hullwatch.learning.baseline import SIZE, YOUTH_SECONDS, BaselineSample, Period
-from hullwatch.learning.sampling import lots, sampled
+from hullwatch.learning.baseline import SIZE, WARM_UP_SECONDS, BaselineSample, Period
+from hullwatch.learning.sampling import id_hashes, sampled
 
 LARGEST_FIRST = 20_000
 """The most rows of a first baseline."""
@@ -41,7 +41,7 @@ class TrafficSample:
     """How many of its records lie beyond its end."""
     latest: Floats = field(default_factory=lambda: np.zeros(0))
     """The times of the last records."""
-    highest_lot: float = 1.0
+    highest_hash: float = 1.0
     """A row with a higher one cannot enter the open period's sample any more."""
 
     @classmethod
@@ -54,7 +54,7 @@ class TrafficSample:
         if np.isnan(self.began) and len(batch):
             self.began = float(times[0])
         counts = self.count + np.arange(1, len(batch) + 1)
-        length = min(settings.every, self.seconds) if self.seconds < YOUTH_SECONDS else settings.every
+        length = min(settings.every, self.seconds) if self.seconds < WARM_UP_SECONDS else settings.every
         overdue = self.overdue + np.cumsum(np.abs(times - self.began) >= length)
         over = counts >= settings.connections
         if not self.first:
@@ -69,7 +69,7 @@ class TrafficSample:
     def add(self, batch: Batch) -> None:
         """Add rows to the open period, whatever their number and their times."""
         self.count += len(batch)
-        self.parts.append(batch.take(batch.reported.all(axis=1) & (lots(batch.ids) <= self.highest_lot)))
+        self.parts.append(batch.take(batch.reported.any(axis=1) & (id_hashes(batch.ids) <= self.highest_hash)))
         if len(self.parts) > 200 or sum(map(len, self.parts)) > 2 * self._size:
             self.rows()
 
@@ -77,7 +77,7 @@ class TrafficSample:
         """The open period's sample so far."""
         self.parts = [rows := sampled(Batch.concatenate([self.previous.take(slice(0)), *self.parts]), self._size)]
         if len(rows) == self._size:
-            self.highest_lot = float(lots(rows.ids[-1:])[0])
+            self.highest_hash = float(id_hashes(rows.ids[-1:])[0])
         return rows
 
     def recent(self) -> Batch:
@@ -91,6 +91,9 @@ class TrafficSample:
 
     def close(self, now: float) -> None:
         ended = float(np.median(self.latest)) if len(self.latest) else np.nan
+        if self.first and not len(self.rows()):
+            self.restart(first=True)
+            return
         if self.first:
             self.preview(now)
             self.seconds = self.closed[0].seconds if self.closed else 0.0
@@ -104,7 +107,7 @@ class TrafficSample:
 
     def restart(self, *, first: bool) -> None:
         """Drop the open period."""
-        self.first, self.parts, self.count, self.overdue, self.highest_lot, self.began = first, [], 0, 0, 1.0, np.nan
+        self.first, self.parts, self.count, self.overdue, self.highest_hash, self.began = first, [], 0, 0, 1.0, np.nan
 
     @property
     def _size(self) -> int:
@@ -118,8 +121,8 @@ def record_times(batch: Batch, now: float) -> Floats:
 
 
 def _seconds_watched(rows: Batch, now: float) -> float:
-    """Without the outermost times, which may be wrong. A format without delays has no youth."""
+    """Without the outermost times, which may be wrong. A format without delays needs no warm-up."""
     if np.isnan(rows.flows.delay).all():
-        return YOUTH_SECONDS
+        return WARM_UP_SECONDS
     early, late = np.quantile(record_times(rows, now), [0.01, 0.99], method="nearest")
     return float(late - early)

@@ -7,7 +7,10 @@ import numpy as np
 
 from hullwatch.config.pipeline import Pipeline
 from hullwatch.config.sections import Sensor
-from hullwatch.data.arrays import strings
+from hullwatch.data.arrays import id_column, strings
+from hullwatch.data.batch import Batch
+from hullwatch.data.categorical import Categorical
+from hullwatch.data.flows import Flows
 from hullwatch.errors import HullwatchError
 from hullwatch.model.model import Model
 from hullwatch.model.serialization import pack, unpack
@@ -33,6 +36,13 @@ def load(data: bytes, pipeline: Pipeline) -> Model:
             model, encoder=replace(model.encoder, sensors=pipeline.sensors, kept=tuple(kept)), reference=None
         )
     return model.with_settings(pipeline)
+
+
+def presumed_rows(data: bytes) -> Batch:
+    """The baseline that a model of format 1 carries."""
+    rows = unpack(data, dict, MARK, 1)["memory"]["presumed"]["sample"]
+    ids, categories = id_column(rows["ids"]), Categorical.of(rows["categories"])
+    return Batch(ids, rows["numbers"], categories, rows["reported"], Flows.of(len(ids), rows["context"]))
 
 
 def _layout(sensors: dict[str, Sensor]) -> list[str]:

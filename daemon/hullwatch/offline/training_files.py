@@ -27,7 +27,7 @@ def store_files(pipeline: Pipeline, state: State, chunks: Iterable[tuple[str, De
     with state.db.transaction():
         state.sample.relearn_if_requested(sample)
         earlier = sample.baseline.established.take(slice(0 if sample.first else None))
-        seen = replace(sample, parts=[*(sample.parts if sample.first else ()), earlier], first=True, highest_lot=1.0)
+        seen = replace(sample, parts=[*(sample.parts if sample.first else ()), earlier], first=True, highest_hash=1.0)
         unmatched = {id_ for _, id_ in labels.unmatched()}
         if found := list(state.recent.find(unmatched)):
             labels.attach(pipeline, Batch.concatenate([each.batch for each in found]))

@@ -93,6 +93,8 @@ class LabelLog:
                     self._undo(batch, [str(label.id) for _, label in run])
                 else:
                     refused += self._append(pipeline, dict(run), live)
+            if any(label.label is None for label in labels):
+                self._end_withdrawn_disputes()
         return refused
 
     def attach(self, pipeline: Pipeline, batch: Batch, verdicts: Sequence[str] | None = None) -> None:
@@ -233,8 +235,8 @@ class LabelLog:
         """A label that repeats the last one is not stored again, unless an analyst sends it in another batch."""
         hour, now, ids = f"{datetime.now(UTC):%Y%m%d-%H}", time.time(), [str(label.id) for label in labels.values()]
         found = set(self.db.values(f"SELECT id FROM records WHERE id {AMONG}", among(ids)))
-        query = f"SELECT id, label, class, source, batch FROM labels WHERE id {AMONG} AND quarantine IS NULL"
-        last = {row[0]: row for row in self.db.execute(f"{query} ORDER BY seq", (among(ids),))}
+        query = f"SELECT id, label, class, source, batch, quarantine FROM labels WHERE id {AMONG} ORDER BY seq"
+        last = {row[0]: () if row[-1] else row for row in self.db.execute(query, (among(ids),))}
         names = {pair: _named(pipeline, *pair) for pair in dict.fromkeys((x.label, x.class_) for x in labels.values())}
         admitted = self._admit(pipeline, [class_ for _, class_ in names.values() if class_])
         rows, refused = [], []
@@ -264,9 +266,12 @@ class LabelLog:
         """Withdraw one batch's labels. What stood before them stands again."""
         gone = self.db.values(f"DELETE FROM labels WHERE id {AMONG} AND +batch = ? RETURNING id", among(ids), batch)
         self.touch(gone, outdates=True)
-        if self.db.value("SELECT 1 FROM disputes WHERE batch = ?", batch) and not self.ids_in(batch):
-            self._reinstate(batch)
-            self.db.execute("DELETE FROM disputes WHERE batch = ?", (batch,))
+
+    def _end_withdrawn_disputes(self) -> None:
+        for batch in self.db.values("SELECT DISTINCT batch FROM disputes"):
+            if not any(self.listed(batch=batch)):
+                self._reinstate(batch)
+                self.db.execute("DELETE FROM disputes WHERE batch = ?", (batch,))
 
     def _reinstate(self, batch: str) -> None:
         where = "quarantine IS NOT NULL AND quarantine = ?"

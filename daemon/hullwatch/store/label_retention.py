@@ -26,11 +26,11 @@ def evict(log: LabelLog, limit: int, *, files_only: bool = False) -> int:
     share = fair_share([len(ids) for ids in groups.values()], limit)
     waiting = set() if files_only else {row.id for row in standing(rows).values() if row.model is None}
     evicted = [id_ for ids in groups.values() for id_ in ids[: max(len(ids) - share, 0)] if id_ not in waiting]
-    spent = [row for row in rows if row is not counted.get(row.id) and row.id not in waiting][:-MOST_SET_ASIDE]
+    superseded = [row for row in rows if row is not counted.get(row.id) and row.id not in waiting][:-MOST_SET_ASIDE]
     with log.db.transaction():
         # The records of earlier evictions stayed until the learner had read that their labels were gone.
         log.db.execute("DELETE FROM records WHERE id NOT IN (SELECT id FROM labels)")
         log.db.execute(f"DELETE FROM labels WHERE id {AMONG}", (among(evicted),))
-        log.db.execute(f"DELETE FROM labels WHERE seq {AMONG}", (among([row.sequence for row in spent]),))
+        log.db.execute(f"DELETE FROM labels WHERE seq {AMONG}", (among([row.sequence for row in superseded]),))
         log.touch(evicted)
     return len(evicted)

@@ -13,10 +13,12 @@ import numpy as np
 from hullwatch.config.pipeline import NORMAL, UNKNOWN, Pipeline
 from hullwatch.config.sections import Sensor
 from hullwatch.data.batch import Batch
+from hullwatch.errors import HullwatchError
 from hullwatch.incidents.incident import Finding, IncidentUpdate
 from hullwatch.incidents.summary import summarise
-from hullwatch.learning.baseline import YOUTH_SECONDS, BaselineSample, Period
+from hullwatch.learning.baseline import WARM_UP_SECONDS, BaselineSample, Period
 from hullwatch.learning.traffic_sample import TrafficSample
+from hullwatch.model.model_file import presumed_rows
 from hullwatch.store import recent
 from hullwatch.store.database import AMONG, Database, among
 from hullwatch.store.decisions import Decision, DecisionStore
@@ -34,14 +36,14 @@ UPGRADED = "upgraded.from.format.1"
 """The name in the stored settings until the folder has been opened with its pipeline."""
 
 
-def from_format_1(db: Database, recent_db: Database) -> None:
+def from_format_1(db: Database, recent_db: Database, models: Path) -> None:
     """Format 1 told learned labels from waiting ones by revisions, and kept single values in a table of marks."""
     _move_incidents(db, recent_db)
     _move_decisions(db, recent_db)
     if not db.value("SELECT 1 FROM pragma_table_info('labels') WHERE name = 'revision'"):
         return
     marks = dict(db.execute("SELECT name, value FROM marks").fetchall())
-    _move_sample(db, recent_db, marks)
+    _move_sample(db, recent_db, marks, models)
     _move_offsets(db, recent_db, marks)
     _move_file_positions(recent_db)
     db.execute("CREATE TABLE IF NOT EXISTS label_revisions (latest INTEGER NOT NULL, outdated INTEGER NOT NULL)")
@@ -54,10 +56,12 @@ def from_format_1(db: Database, recent_db: Database) -> None:
             CREATE TEMP TABLE lineage AS
                 SELECT number, {fact("revision")} AS upto FROM models WHERE status = 'accepted';
             ALTER TABLE labels ADD model INTEGER; ALTER TABLE labels ADD released INTEGER NOT NULL DEFAULT 0;
-            UPDATE labels SET model = (SELECT min(number) FROM lineage WHERE upto >= revision) WHERE quarantine IS NULL;
+            UPDATE labels SET model = (SELECT min(number) FROM lineage WHERE upto >= revision)
+                WHERE quarantine IS NULL AND label IS NOT NULL;
             INSERT INTO label_revisions SELECT {latest}, coalesce(max(revision), 0) FROM labels WHERE label IS NULL;
             UPDATE labels SET released = 1
-                WHERE model IS NULL AND quarantine IS NULL AND revision <= {int(marks.get("vouched", 0))};
+                WHERE model IS NULL AND quarantine IS NULL AND label IS NOT NULL
+                AND revision <= {int(marks.get("vouched", 0))};
             DROP INDEX labels_by_revision; ALTER TABLE labels RENAME revision TO matched;
             UPDATE labels SET matched = matched IS NOT NULL;
             ALTER TABLE records ADD destination_ip TEXT NOT NULL DEFAULT '';
@@ -190,14 +194,18 @@ def _old_finding(id_: str, start: float, end: float, count: int, document: bytes
     )
 
 
-def _move_sample(db: Database, recent_db: Database, marks: dict[str, int]) -> None:
-    """The sample that format 1 kept beside the recent connections becomes the baseline."""
-    samples = SampleStore(db)
-    if packed := recent_db.value("SELECT value FROM marks WHERE name = 'sample'"):
-        rows = unpack_batch(packed)
-        sample = TrafficSample(BaselineSample.begun(Period(rows, YOUTH_SECONDS, first=True)), rows, [])
-        sample.seconds, sample.first = YOUTH_SECONDS, bool(marks.get("relearn") or not marks.get("current"))
-        samples.save(sample)
+def _move_sample(db: Database, recent_db: Database, marks: dict[str, int], models: Path) -> None:
+    """The sample beside the recent connections becomes the baseline, or else the one inside the current model."""
+    samples, packed = SampleStore(db), recent_db.value("SELECT value FROM marks WHERE name = 'sample'")
+    try:
+        rows = (
+            unpack_batch(packed) if packed else presumed_rows((models / f"{marks.get('current')}.model").read_bytes())
+        )
+    except (FileNotFoundError, HullwatchError):
+        return
+    sample = TrafficSample(BaselineSample.begun(Period(rows, WARM_UP_SECONDS, first=True)), rows, [])
+    sample.seconds, sample.first = WARM_UP_SECONDS, bool(marks.get("relearn") or not marks.get("current"))
+    samples.save(sample)
 
 
 def _move_offsets(db: Database, recent_db: Database, marks: dict[str, int]) -> None:

@@ -3,7 +3,7 @@
 from collections import Counter
 
 from hullwatch.errors import HullwatchError
-from hullwatch.store.model_store import Version
+from hullwatch.store.model_store import HISTORY, Version
 from hullwatch.store.state import State
 
 
@@ -35,6 +35,9 @@ def learned_after(state: State, number: int) -> Counter[tuple[str, str]]:
 def target_of(state: State, number: int | None) -> int:
     """The model that a rollback would return to."""
     line = state.models.way_back()
+    # A rollback is followed by a retrain if labels were retracted since its target. The next one goes further back.
+    visited = {version.parent for version in state.models.history(HISTORY) if version.status == "rolled back"}
+    number = number or next((each for each in line[1:] if each not in visited or learned_after(state, each)), None)
     if (target := next((each for each in line[1:] if number in (None, each)), None)) is None:
         choices = ", ".join(map(str, line[1:11])) + ", and more in `hullwatch models list`" * (len(line) > 11)
         way = f"The versions to go back to: {choices}." if choices else "There is no earlier model."

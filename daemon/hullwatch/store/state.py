@@ -46,7 +46,7 @@ class State:
             self.db = self._database(path / "state.db", durable=True)
             if found < FORMAT:
                 with self._upgrading():
-                    migrations.from_format_1(self.db, self.recent_db)
+                    migrations.from_format_1(self.db, self.recent_db, path / "models")
                     with (path / "format").open("r+") as stamp:  # In place, because it carries the lock.
                         stamp.write(f"{FORMAT}\n")
             self.db.execute("CREATE TABLE IF NOT EXISTS settings (pipeline BLOB NOT NULL)")
