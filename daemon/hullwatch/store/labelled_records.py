@@ -67,17 +67,18 @@ class RecordStore:
 
     def read(self, pipeline: Pipeline, ids: Sequence[str]) -> Batch:
         """A connection that is not stored has no sensor reported."""
-        query = """SELECT key, numbers, categories, reported, source_ip, destination_ip, destination_port
-            FROM json_each(?) JOIN records ON records.id = value"""
+        query = """SELECT key, numbers, categories, reported, source_ip, destination_ip, destination_port,
+            coalesce(finding, '') FROM json_each(?) JOIN records ON records.id = value
+            LEFT JOIN record_findings ON record_findings.id = value"""
         batch = Batch.unset(pipeline, ids)
         if rows := self._db.execute(query, (among(ids),)).fetchall():
-            places, numbers, categories, reported, sources, destinations, ports = zip(*rows, strict=True)
+            places, numbers, categories, reported, sources, destinations, ports, findings = zip(*rows, strict=True)
             at, flows = np.array(places), batch.flows
             batch.numbers[at] = np.frombuffer(b"".join(numbers), "<f8").reshape(len(at), len(pipeline.numbers))
             batch.categories[at] = Categorical.of(msgspec.json.decode(b"[%b]" % b",".join(categories)))
             batch.reported[at] = np.frombuffer(b"".join(reported), bool).reshape(len(at), -1)
             flows.source_ip[at], flows.destination_ip[at] = Addresses.of(sources), Addresses.of(destinations)
-            flows.destination_port[at] = np.array(ports, float)
+            flows.destination_port[at], flows.finding[at] = np.array(ports, float), Categorical.of(findings)
         return batch
 
     def stamp(self, ids: Sequence[str], revision: int) -> int:
