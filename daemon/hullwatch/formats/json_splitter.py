@@ -26,15 +26,10 @@ class JsonSplitter:
         """The objects that are now complete, each with its line as counted from the start of `more`."""
         text, line, at, objects = self._rest + more, -self._rest.count("\n"), 0, []
         while (start := BETWEEN.match(text, at).end()) < len(text):  # type: ignore[union-attr]
-            is_whole = True
-            try:
-                end = self._scan(text, start)[1]
-            except (ValueError, RecursionError) as error:
-                fault = getattr(error, "pos", start)
-                is_cut = isinstance(error, ValueError) and text.find("\n", fault) < 0 and not last
-                if is_cut and len(text) - start <= MAX_LINE and not self._skips:
-                    break
-                end, is_whole = _resumption(text, start, fault), False
+            end, is_whole = self._object_end(text, start)
+            if end is None and not (last or self._skips or len(text) - start > MAX_LINE):
+                break
+            end = end if end and is_whole else _resumption(text, start, end or start)
             line += text.count("\n", at, start)
             # What follows a piece past the limit is more of the same record, until an object can be read again.
             if is_whole or not self._skips:
@@ -44,6 +39,21 @@ class JsonSplitter:
             line, at = line + text.count("\n", start, end), end
         self._rest = text[start:]
         return objects
+
+    def _object_end(self, text: str, start: int) -> tuple[int | None, bool]:
+        """Where the object ends or goes wrong, and which. None if the text or the limit ends first.
+
+        It is scanned in a window that grows, because an error costs as much as the text before it.
+        """
+        for size in (1 << 12, 1 << 16, MAX_LINE):
+            try:
+                return start + self._scan(window := text[start : start + size])[1], True
+            except RecursionError:
+                return start + 1, False
+            except json.JSONDecodeError as error:
+                if error.pos < len(window) - len("-Infinity") and not error.msg.startswith("Unterminated"):
+                    return start + error.pos, False
+        return None, False
 
 
 def _resumption(text: str, start: int, fault: int) -> int:
