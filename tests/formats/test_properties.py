@@ -156,13 +156,15 @@ def test_any_file_or_labels_record_is_read_or_refused_in_one_line(tmp_path_facto
 
 @pytest.mark.parametrize("format", STREAMS)
 @given(data=st.data())
-def test_arrow_reads_just_what_is_read_one_by_one(format, data):
+def test_arrow_and_msgspec_read_just_what_is_read_one_by_one(format, data):
     pipeline, record, _ = STREAMS[format]
     wrap = data.draw(st.sampled_from([dict, lambda inner: {"a": inner}, lambda inner: {"a": json.dumps(inner)}]))
     values = [line(wrap(each)) for each in (record, *data.draw(st.lists(altered(record), max_size=6)), record)]
-    slow = decode(pipeline, values)
-    with mock.patch.object(json_records, "FEW", 1):
-        fast = decode(pipeline, values)
-    assert_same(fast.batch, slow.batch)
-    assert (fast.others, fast.notes) == (slow.others, slow.notes)
-    assert [reject.place for reject in fast.rejects] == [reject.place for reject in slow.rejects]
+    with mock.patch.object(json_records, "MANY", 0):
+        slow = decode(pipeline, values)
+    for few, many in ((1, 0), (json_records.FEW, json_records.MANY)):
+        with mock.patch.multiple(json_records, FEW=few, MANY=many):
+            fast = decode(pipeline, values)
+        assert_same(fast.batch, slow.batch)
+        assert (fast.others, fast.notes) == (slow.others, slow.notes)
+        assert [reject.place for reject in fast.rejects] == [reject.place for reject in slow.rejects]

@@ -9,8 +9,11 @@ from numpy.typing import NDArray
 from hullwatch.data.arrays import Bools, Ints
 
 Array: TypeAlias = Any
+FLOAT, STRING = pa.float64(), pa.string()
 POOL = pa.system_memory_pool()
 """Arrow's own allocator keeps what it frees."""
+# Arrow would install a signal handler of its own around each read, which is slow and would take the daemon's SIGTERM.
+pa.enable_signal_handlers(False)
 
 
 def whole(column: Any) -> Array:

@@ -10,7 +10,7 @@ from pyarrow import compute
 
 from hullwatch.data.arrays import Bools, Floats, id_column
 from hullwatch.data.categorical import Categorical
-from hullwatch.formats.arrow_arrays import Array, is_set, take, to_mask, to_numpy
+from hullwatch.formats.arrow_arrays import FLOAT, STRING, Array, is_set, take, to_mask, to_numpy
 from hullwatch.formats.fields import Fault, Field, Kind
 from hullwatch.formats.logs import Log
 from hullwatch.formats.rows import Columns, column_of, is_unset, unset_column
@@ -57,9 +57,9 @@ class Cells:
     def _convert(self, field: Field, cells: Array) -> Any:
         if cells.null_count == len(cells):
             return unset_column(field, len(cells))
-        cells = _simplified(field, cells)
+        cells = cells if cells.type in (FLOAT, STRING) else _simplified(field, cells)
         if field.is_numeric and (numbers := self._numbers(field, cells)) is not None:
-            return np.where(np.isfinite(numbers), numbers, np.nan)
+            return np.where(np.isinf(numbers), np.nan, numbers)
         if field.kind == "id" and _is_ordinary(field, cells):
             return _ids(cells)
         if pa.types.is_nested(cells.type):
@@ -70,11 +70,11 @@ class Cells:
             if "" not in (values := distinct.to_pylist()):
                 return Categorical(codes + 1, ("", *values))
             return Categorical.of([*values, ""])[codes]
-        if field.is_numeric and field.kind not in ("flag", *self._uncast) and distinct.type == pa.string():
+        if field.is_numeric and field.kind not in ("flag", *self._uncast) and distinct.type == STRING:
             # Only the odd ones among a column's numbers are read one by one.
             decimal = to_mask(compute.match_substring_regex(distinct, DECIMAL))
             numbers = np.full(len(distinct) + 1, np.nan)
-            numbers[:-1][decimal] = to_numpy(take(distinct, np.flatnonzero(decimal)).cast(pa.float64()), np.float64)
+            numbers[:-1][decimal] = to_numpy(take(distinct, np.flatnonzero(decimal)).cast(FLOAT), np.float64)
             odd = np.flatnonzero(~decimal)
             odd_codes = np.full(len(distinct) + 1, -1)
             odd_codes[odd] = np.arange(len(odd))
@@ -84,16 +84,18 @@ class Cells:
     def _numbers(self, field: Field, cells: Array) -> Floats | None:
         if field.kind == "flag":
             return np.where(is_set(cells), to_mask(cells), np.nan) if cells.type == pa.bool_() else None
-        if cells.type == pa.string():
-            types = [pa.float64()] * (field.kind not in self._uncast)
+        if cells.type == STRING:
+            types = [FLOAT] * (field.kind not in self._uncast)
             types += [pa.timestamp("ns", "UTC"), pa.timestamp("ns")] * (field.kind in ("time", "date"))
             for kind in types:
                 with suppress(pa.ArrowInvalid):
                     cells[:8].cast(kind)  # A cast that fails is slow, so try a few cells first.
                     cells = cells.cast(kind)
                     break
+        if cells.type == FLOAT:
+            return to_numpy(cells, np.float64, np.nan)
         if pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type) or pa.types.is_decimal(cells.type):
-            return to_numpy(cells.cast(pa.float64(), safe=False), np.float64, np.nan)
+            return to_numpy(cells.cast(FLOAT, safe=False), np.float64, np.nan)
         if pa.types.is_timestamp(cells.type) or pa.types.is_duration(cells.type):
             ticks, unit = to_numpy(cells, np.int64), cells.type.unit
             if unit == "ns" and pa.types.is_timestamp(cells.type):
@@ -121,11 +123,9 @@ def _simplified(field: Field, cells: Array) -> Array:
         cells = cells.dictionary_decode()
     is_text = cells.type in (pa.large_string(), pa.string_view())
     if is_text or (not field.is_numeric and (pa.types.is_integer(cells.type) or pa.types.is_temporal(cells.type))):
-        return cells.cast(pa.string())
-    if field.kind == "list" and pa.types.is_list(cells.type) and cells.type.value_type == pa.string():
-        comma = pa.Array.from_buffers(
-            pa.string(), 1, [None, pa.py_buffer(np.arange(2, dtype="i4")), pa.py_buffer(b",")]
-        )[0]
+        return cells.cast(STRING)
+    if field.kind == "list" and pa.types.is_list(cells.type) and cells.type.value_type == STRING:
+        comma = pa.Array.from_buffers(STRING, 1, [None, pa.py_buffer(np.arange(2, dtype="i4")), pa.py_buffer(b",")])[0]
         return cells if cells.values.null_count else compute.binary_join(cells, comma)
     return cells
 
@@ -138,10 +138,10 @@ def _text_of(cells: Array) -> tuple[Any, bytes]:
 
 
 def _is_ordinary(field: Field, cells: Array) -> bool:
-    if cells.type != pa.string():
+    if cells.type != STRING:
         return False
     offsets, text = _text_of(cells)
-    return bool(np.diff(offsets).max() <= field.longest) and not text.translate(None, ORDINARY)
+    return bool((offsets[1:] - offsets[:-1]).max() <= field.longest) and not text.translate(None, ORDINARY)
 
 
 def _ids(cells: Array) -> Any:

@@ -62,9 +62,9 @@ class Decoder:
         format = self.format
         batch = format.in_traffic(format.batch(rows), rows, parsed)
         if self.site:
-            batch = batch.with_flows(site=Categorical.full(len(batch), self.site))
+            batch = replace(batch, flows=replace(batch.flows, site=Categorical.full(len(batch), self.site)))
         notes = list(parsed.notes)
-        if absent := [name for name in format.absent_fields(rows) if name not in self._noted]:
+        if absent := [name for name in format.absent_fields(batch, rows) if name not in self._noted]:
             self._noted.update(absent)
             notes.append(f"The records lack {', '.join(absent)}. They are judged on the rest.")
         others, names = others_in(format, parsed)

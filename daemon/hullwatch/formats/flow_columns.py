@@ -45,10 +45,8 @@ def flows_of(count: int, details: Columns) -> Flows:
     if "start" in columns:
         columns["start"], columns["end"] = span_of(columns)
     flows = Flows.of(count, {name: column for name, column in columns.items() if not name.endswith("seconds")})
-    # Zeek calls it icmp over IPv6 too.
-    if (
-        is_icmpv6 := flows.transport.apply(ICMP.__contains__, bool) & flows.source_ip.is_ip & ~flows.source_ip.is_ipv4
-    ).any():
+    if not set(flows.transport.values).isdisjoint(ICMP):  # Zeek calls it icmp over IPv6 too.
+        is_icmpv6 = flows.transport.apply(ICMP.__contains__, bool) & flows.source_ip.is_ip & ~flows.source_ip.is_ipv4
         flows.transport[is_icmpv6] = Categorical.full(int(is_icmpv6.sum()), "ipv6-icmp")
     return flows
 

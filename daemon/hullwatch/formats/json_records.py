@@ -12,9 +12,10 @@ from pyarrow import compute
 from pyarrow.json import ParseOptions, ReadOptions, read_json
 
 from hullwatch.data.arrays import Bools, Ints
-from hullwatch.formats.arrow_arrays import POOL, Array, is_set, take, to_numpy, whole
+from hullwatch.formats.arrow_arrays import FLOAT, POOL, Array, is_set, take, to_numpy, whole
 from hullwatch.formats.cells import Cells
 from hullwatch.formats.envelopes import MIN_TABS, Envelopes, Reading, flatten, parse
+from hullwatch.formats.exact_json import ExactJson
 from hullwatch.formats.fields import Fault, Field
 from hullwatch.formats.limits import MAX_TEXT
 from hullwatch.formats.lines import Lines
@@ -24,6 +25,8 @@ from hullwatch.formats.tables.table import Table
 
 FEW = 24
 """Fewer lines than this are quicker to read one by one."""
+MANY = 4000
+"""From this many lines on, Arrow is quicker than `ExactJson` too."""
 SAMPLES = 8
 """Lines from which shapes are learned in one call, and the most shapes that are kept."""
 
@@ -47,9 +50,14 @@ class JsonRecords:
     def __init__(self, format: Table) -> None:
         self._format, self._envelopes = format, Envelopes(format)
         self._shapes: list[Shape] = []
+        names = (name for field in format.log.fields for name in (field.name, *field.aliases))
+        self._exact = ExactJson(format.log, (keys[0] for name in names for keys in _spellings(name)))
 
     def read(self, lines: Lines, parsed: Parsed) -> list[Lines]:
         """Returns the lines that were found inside these, and are still to be read."""
+        if len(lines) < MANY and not self._format.pipeline.records.envelope and (rows := self._exact.read(lines)):
+            parsed.add(self._format.log, rows)
+            return [Lines.of([], [])]
         inner: list[Lines] = []
         if len(lines) >= FEW:
             known, self._shapes = self._shapes, []
@@ -58,7 +66,7 @@ class JsonRecords:
             for sample in range(SAMPLES):
                 if len(lines) >= FEW and (new := self._shape_of(lines[sample * len(lines) // SAMPLES])):
                     lines = self._read_shape(new, lines, parsed, inner)
-        return [*inner, self._read_each(lines, parsed)]
+        return [*inner, self._read_each(lines, parsed) if lines else lines]
 
     def _read_each(self, lines: Lines, parsed: Parsed) -> Lines:
         records: dict[tuple[Log, str], tuple[list[list[Any]], list[int]]] = defaultdict(lambda: ([], []))
@@ -254,10 +262,10 @@ def _first_set(table: Any, spellings: list[Keys]) -> Array:
 
 def _fits(log: Log | None, arrays: dict[Field, Array]) -> Bools:
     """The rows with the log's required fields and a mark, and without the NaN that Arrow takes and JSON does not."""
-    fits = np.logical_and.reduce([is_set(cells) for field, cells in arrays.items() if field.required])
+    fits = np.ones(len(next(iter(arrays.values()))), bool)
+    for cells in (cells for field, cells in arrays.items() if field.required and cells.null_count):
+        fits &= is_set(cells)
     if log and log.marks:
         fits &= np.logical_or.reduce([is_set(cells) for field, cells in arrays.items() if field.name in log.marks])
-    for cells in arrays.values():
-        if cells.type == pa.float64():
-            fits &= np.isfinite(to_numpy(cells, np.float64))
-    return np.asarray(fits)
+    numbers = [to_numpy(cells, np.float64) for cells in arrays.values() if cells.type == FLOAT]
+    return np.asarray(fits & np.isfinite(numbers).all(axis=0))

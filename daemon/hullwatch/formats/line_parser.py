@@ -37,9 +37,10 @@ class LineParser:
 
     def _read(self, lines: Lines, parsed: Parsed, depth: int) -> None:
         lines = _tidied(lines)
-        for place, line in lines.take(is_long := lines.lengths > MAX_LINE):
-            parsed.rejects.append(TOO_LONG.reject(place, line))
-        lines = self._without_json_prefixes(lines.take(~is_long))
+        if len(lines.data) > MAX_LINE and (is_long := lines.lengths > MAX_LINE).any():
+            parsed.rejects += (TOO_LONG.reject(*each) for each in lines.take(is_long))
+            lines = lines.take(~is_long)
+        lines = self._without_json_prefixes(lines)
         is_json = self._is_json(lines, depth)
         if self._in_file and self.holds_json:
             is_blank, is_comment = lines.lengths == 0, is_json & (lines.first_bytes == ord("#"))
@@ -68,7 +69,7 @@ class LineParser:
         return np.asarray(is_json | ~lines.match(self._format.delimited_messages))
 
     def _without_json_prefixes(self, lines: Lines) -> Lines:
-        prefixed = (lines.last_bytes == ord("}")) & ~np.isin(lines.first_bytes, list(b"{[#"))
+        prefixed = (lines.last_bytes == ord("}")) & ~lines.start_with(b"{[#")
         if not prefixed.any() or (self._in_file and self.text.headers.layout and not self.holds_json):
             return lines
         # A comma or a quote before it makes the object a cell of a table, or the end of a broken record.
@@ -86,7 +87,7 @@ class LineParser:
 
 def _tidied(lines: Lines) -> Lines:
     """A byte that is not UTF-8 is replaced, and is refused only in a column that is read."""
-    untidy = np.isin(lines.first_bytes, [0, BOM_UTF8[0], *b" \t"]) | (lines.last_bytes == ord(" "))
+    untidy = lines.start_with(b"\0 \t" + BOM_UTF8[:1]) | (lines.last_bytes == ord(" "))
     if not lines.data.isascii():
         try:
             lines.data.decode()

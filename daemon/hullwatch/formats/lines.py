@@ -79,19 +79,25 @@ class Lines:
     def lengths(self) -> Ints:
         return np.diff(self.offsets) - 1
 
-    @property
+    def start_with(self, characters: bytes) -> Bools:
+        chosen = np.zeros(256, bool)
+        chosen[list(characters)] = True
+        return np.asarray(chosen[self.first_bytes])
+
+    @cached_property
     def first_bytes(self) -> Ints:
         return np.frombuffer(self.data, np.uint8)[self.offsets[:-1]]
 
-    @property
+    @cached_property
     def last_bytes(self) -> Ints:
         return np.frombuffer(self.data, np.uint8)[self.offsets[1:] - 2]
 
     def take(self, rows: Bools | Ints) -> Self:
         if rows.dtype == bool and rows.all():
             return self
-        chosen = np.arange(len(self))[rows]
-        return self.from_arrow(take(self._array, chosen), self.places[chosen]) if len(chosen) else self.of([], [])
+        if not len(chosen := np.arange(len(self))[rows]):
+            return type(self)(b"", self.offsets[:1], chosen)
+        return self.from_arrow(take(self._array, chosen), self.places[chosen])
 
     def after(self, cuts: Ints) -> Self:
         """Each line without its first `cuts` bytes."""

@@ -53,7 +53,11 @@ class Rows:
                 for name in dict.fromkeys(name for part in parts for name in part.absent)
             }
             merged = cls(columns, np.concatenate([part.places for part in parts]), absent)
-        return merged.take(merged.places.argsort(kind="stable")) if (np.diff(merged.places) < 0).any() else merged
+        return (
+            merged.take(merged.places.argsort(kind="stable"))
+            if (merged.places[1:] < merged.places[:-1]).any()
+            else merged
+        )
 
 
 @dataclass

@@ -4,8 +4,6 @@ import re
 from collections.abc import Sequence
 from functools import lru_cache
 
-import numpy as np
-
 from hullwatch.data.arrays import Bools
 from hullwatch.formats.fields import Fault, is_number, lacking, locate
 from hullwatch.formats.limits import MAX_COLUMNS, MAX_TITLES
@@ -64,7 +62,7 @@ class Headers:
         first = lines.first_bytes
         rows = (first >= ord("0")) & (first <= ord("9"))
         if not (layout.is_zeeks and (rows | (first == ord("#"))).all()):
-            rows = ~np.isin(first, list(b"#@%")) & lines.match(HAS_NUMBER.pattern.decode())
+            rows = ~lines.start_with(b"#@%") & lines.match(HAS_NUMBER.pattern.decode())
             rows &= ~lines.match(TOTAL.pattern.decode())
         return rows if self.is_alone() else rows & (lines.count(layout.delimiter) + 1 == layout.width)
 

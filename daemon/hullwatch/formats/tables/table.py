@@ -1,6 +1,7 @@
 """The plainest format: a record's fields are its features. The other formats build on it."""
 
 from collections.abc import Collection, Iterable, Mapping
+from functools import cached_property
 from math import inf
 from typing import Any, ClassVar
 
@@ -117,11 +118,9 @@ class Table:
         """For a field, the rows in which it is unknown and not merely unset."""
         return rows.absent
 
-    def absent_fields(self, rows: Rows) -> list[str]:
-        """Those that features are made of."""
-        needed = {field for name in (*self.numbers, *self.categories) for field in self.needs.get(name, (name,))}
-        absent = self.absent(rows)
-        return [name for name in self.log.by_name if name in needed and name in absent and absent[name].any()]
+    def absent_fields(self, batch: Batch, rows: Rows) -> list[str]:
+        """Those that the batch's absent features are made of."""
+        return [] if batch.absent is None else list(self._absent_inputs(rows))
 
     def batch(self, rows: Rows) -> Batch:
         """The connections, each by itself."""
@@ -139,7 +138,8 @@ class Table:
         for column, name in enumerate(number_names):
             if name in features and name in self.numbers:
                 numbers[:, column] = features[name]
-        given = [features[name] if name in self.categories else Categorical.full(count) for name in category_names]
+        unset = Categorical.full(count)
+        given = [features[name] if name in self.categories else unset for name in category_names]
         categories = Categorical.stack(count, given)
         if (absent := self._absent_features(rows)) is not None:
             numbers[absent[:, : len(number_names)]] = np.nan
@@ -147,13 +147,22 @@ class Table:
         reported = np.array([[name in self.sensors for name in pipeline.sensors]]).repeat(count, axis=0)
         return Batch(rows.columns[self.id], numbers, categories, reported, flows, absent)
 
+    def _absent_inputs(self, rows: Rows) -> dict[str, Bools]:
+        absent = self.absent(rows) if self.sensors else {}
+        return {name: absent[name] for name in self._needed if name in absent and absent[name].any()}
+
+    @cached_property
+    def _needed(self) -> list[str]:
+        needed = {field for name in (*self.numbers, *self.categories) for field in self.needs.get(name, (name,))}
+        return [name for name in self.log.by_name if name in needed]
+
     def _absent_features(self, rows: Rows) -> Bools | None:
-        if not (fields := self.absent_fields(rows)):
+        if not (absent := self._absent_inputs(rows)):
             return None
-        names, absent = self.pipeline.numbers + self.pipeline.categories, self.absent(rows)
+        names = self.pipeline.numbers + self.pipeline.categories
         features = np.zeros((len(rows), len(names)), bool)
         for name in (*self.numbers, *self.categories):
-            for field in set(self.needs.get(name, (name,))).intersection(fields):
+            for field in absent.keys() & self.needs.get(name, (name,)):
                 features[:, names.index(name)] |= absent[field]
         return features
 
