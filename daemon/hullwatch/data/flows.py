@@ -1,7 +1,8 @@
 """The flow schema: what every format says about a connection, apart from a model's features."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
+from math import isnan
 from typing import Any, Self, TypeAlias
 
 import numpy as np
@@ -64,9 +65,9 @@ class Flows:
     def columns(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in COLUMN_TYPES}
 
-    def set_columns(self) -> dict[str, Any]:
+    def set_columns(self, among: Iterable[str] | None = None) -> dict[str, Any]:
         """The columns that have a value in some row."""
-        return {name: column for name, column in self.columns().items() if known(column).any()}
+        return {name: column for name in among or COLUMN_TYPES if _has_values(column := getattr(self, name))}
 
     def take(self, rows: Ints | Bools | slice) -> Self:
         return type(self)(*(column[rows] for column in self.columns().values()))
@@ -79,7 +80,10 @@ class Flows:
     def of(cls, count: int, columns: Mapping[str, Any] | None = None) -> Self:
         """From columns by name, each of its own type or as plain text or numbers. The others are unset."""
         given = {name: _typed(COLUMN_TYPES[name], column) for name, column in (columns or {}).items()}
-        return cls(**{name: given[name] if name in given else unset(name, count) for name in COLUMN_TYPES})
+        missing = [name for name in COLUMN_TYPES if name not in given]
+        numbers = [name for name in missing if COLUMN_TYPES[name] is None]
+        given |= zip(numbers, np.full((len(numbers), count), np.nan), strict=True)  # One allocation for them all.
+        return cls(**given, **{name: unset(name, count) for name in missing if COLUMN_TYPES[name]})
 
     @classmethod
     def concatenate(cls, parts: Sequence[Self]) -> Self:
@@ -94,6 +98,15 @@ COLUMN_TYPES: dict[str, Any] = {field.name: None if field.type is Floats else fi
 
 def known(column: FlowColumn) -> Bools:
     return ~np.isnan(column) if isinstance(column, np.ndarray) else column.known
+
+
+def _has_values(column: FlowColumn) -> bool:
+    """`known(column).any()`, in fewer calls. It runs on every column of every batch that is joined or stored."""
+    if isinstance(column, np.ndarray):
+        return not isnan(np.fmax.reduce(column, initial=np.nan))
+    if isinstance(column, Categorical):
+        return len(column.values) > 1 and bool(column.codes.any())
+    return bool(np.count_nonzero(column.known))
 
 
 def unset(name: str, count: int) -> Any:

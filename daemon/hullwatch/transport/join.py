@@ -4,18 +4,27 @@ from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 from itertools import compress, repeat
+from typing import Any
 
 import numpy as np
 
 from hullwatch.config.pipeline import Pipeline
-from hullwatch.data.arrays import Ints
+from hullwatch.data.arrays import Ints, id_column
 from hullwatch.data.batch import Batch
-from hullwatch.data.flows import known, unset
+from hullwatch.data.flows import COLUMN_TYPES, Flows, known, unset
 from hullwatch.transport.interfaces import Age, Partition
 from hullwatch.transport.recent_set import RecentSet
 
 LIMIT = 100_000
 """How many records of one sensor may wait, and so how far the sensors' orders may differ."""
+
+
+def _flow_names(pipeline: Pipeline) -> list[str]:
+    """The flow columns that may have values. A table has only its times, and what `records.context` maps."""
+    mapped = {"sent", "start", "end", *pipeline.records.context}
+    if mapped & {"icmp_type", "icmp_code"}:
+        mapped |= {"source_port", "destination_port"}
+    return [name for name in COLUMN_TYPES if name in mapped or pipeline.records.format != "table"]
 
 
 class SensorJoin:
@@ -24,9 +33,13 @@ class SensorJoin:
         self._sensors = list(pipeline.sensors)
         self._rows: dict[str, int] = {}
         self._free: list[int] = []
-        self._filled: set[str] = set()
-        """The flow columns that any sensor has given."""
-        self._table = Batch.unset(pipeline)
+        self._table = self._nothing = Batch.unset(pipeline)
+        """Its ids and its flows are not used."""
+        self._ids = np.empty(0, object)
+        """The keys of `_rows` themselves, so that they need not be made and hashed again."""
+        self._flow_names = _flow_names(pipeline)
+        self._flows: dict[str, Any] = {}
+        """Only the flow columns that some sensor has given, which are usually few."""
         by_sensor = (len(self._sensors),)
         fields = [
             ("since", "f8"),
@@ -49,12 +62,13 @@ class SensorJoin:
         if age is Age.SCORED:
             self._scored.add(ids := records.ids.tolist(), lasting=True)
             self._release(np.array([self._rows[id_] for id_ in set(ids) if id_ in self._rows], dtype=int))
-            return records.take(slice(0))
+            return self._nothing
         sensor, origin = self._sensors.index(partition.stream), self._partitions.index(partition)
-        rows = self._rows_of(records.ids.tolist(), epoch, now)
+        rows = self._rows_of(ids := records.ids.tolist(), epoch, now)
         fresh = np.flatnonzero(rows >= 0)
         fresh = fresh[~self._table.reported[rows[fresh], sensor]]
-        fresh = fresh[np.sort(np.unique(rows[fresh], return_index=True)[1])]
+        if len(set(ids)) < len(ids):
+            fresh = fresh[np.sort(np.unique(rows[fresh], return_index=True)[1])]
         rows = rows[fresh]
         self.late += (len(records) - len(rows)) * (age is Age.NEW)
         self._fill(rows, sensor, records if len(fresh) == len(records) else records.take(fresh))
@@ -64,9 +78,12 @@ class SensorJoin:
         self._read[origin] += len(records)
         self._waiting[origin] += len(rows)
 
-        whole = rows[self._table.reported[rows].all(axis=1)]
-        np.maximum.at(self._joined, self._arrivals["partition"][whole].ravel(), self._arrivals["place"][whole].ravel())
-        connections = self._table.take(whole[self._arrivals["new"][whole]])
+        whole = rows[self._table.reported.take(rows, 0).all(axis=1)]
+        if not len(whole):
+            return self._nothing
+        arrivals = self._arrivals.take(whole)
+        np.maximum.at(self._joined, arrivals["partition"].ravel(), arrivals["place"].ravel())
+        connections = self._take(whole[arrivals["new"]])
         self._release(whole)
         return connections
 
@@ -83,7 +100,12 @@ class SensorJoin:
         silent = (reported | (arrivals["since"][:, None] + self._pipeline.join.wait <= read_until)).all(axis=1)
         overtaken = (reported & (self._joined[arrivals["partition"]] - arrivals["place"] > self._limit)).any(axis=1)
         expired = rows[silent | overtaken] if (silent | overtaken).any() else self._deadlocked(rows, caught_up, now)
-        connections = self._table.take(expired)
+        connections = self._take(expired)
+        for silent_in, (numbers, categories) in zip(
+            ~connections.reported.T, self._pipeline.spans.values(), strict=True
+        ):
+            # Those cells still hold the last connection that had the row.
+            connections.numbers[silent_in, numbers], connections.categories.codes[silent_in, categories] = np.nan, 0
         self._release(expired)
         return connections
 
@@ -101,7 +123,7 @@ class SensorJoin:
         return [partition for partition, count in waiting if count * siblings[partition.stream] >= limit]
 
     def waiting(self) -> Batch:
-        return self._table.take(np.fromiter(self._rows.values(), int, len(self._rows)))
+        return self._take(np.fromiter(self._rows.values(), int, len(self._rows)))
 
     def oldest_epoch(self) -> int | None:
         return int(self._arrivals["epoch"][next(iter(self._rows.values()))]) if self._rows else None
@@ -119,7 +141,7 @@ class SensorJoin:
             if len(paused) > 1 and paused | drained == set(self._sensors):
                 lane = np.array([partition.number == number for partition in self._partitions])
                 stuck = rows[(lane[self._arrivals["partition"][rows]] & self._table.reported[rows]).any(axis=1)]
-                stuck = stuck[np.argsort(self._table.flows.sent[stuck], kind="stable")]
+                stuck = stuck[np.argsort(self._flows["sent"][stuck], kind="stable")]
                 alike = stuck[(self._table.reported[stuck, None] == self._table.reported[stuck[:1]]).all(axis=(1, 2))]
                 return np.asarray(alike[: len(alike) // 2 + 1])
         return rows[:0]
@@ -135,7 +157,7 @@ class SensorJoin:
             del self._free[-len(new) :]
             self._rows.update(zip(new, rows, strict=True))
             at = np.array(rows)
-            self._table.ids[at] = new
+            self._ids[at] = new
             self._arrivals["since"][at], self._arrivals["epoch"][at], self._arrivals["new"][at] = now, epoch, False
             found[found < 0] = at if len(new) == len(absent) else list(map(self._rows.get, absent, repeat(-1)))
         return found
@@ -143,33 +165,46 @@ class SensorJoin:
     def _fill(self, rows: Ints, sensor: int, records: Batch) -> None:
         table, (numbers, categories) = self._table, self._pipeline.spans[self._sensors[sensor]]
         table.numbers[rows, numbers] = records.numbers[:, numbers]
-        table.categories[rows, categories] = records.categories[:, categories]
+        if categories.start < categories.stop:
+            table.categories[rows, categories] = records.categories[:, categories]
         table.reported[rows, sensor] = True
         if records.absent is not None:
             absent = np.zeros((len(table), records.absent.shape[1]), bool) if table.absent is None else table.absent
             absent[rows] |= records.absent
             self._table = replace(table, absent=absent)
-        for name, column in records.flows.set_columns().items():
-            given = known(column)
-            getattr(table.flows, name)[rows[given]] = column[given]
-            self._filled.add(name)
+        for name, column in records.flows.set_columns(self._flow_names).items():
+            if name not in self._flows:
+                self._flows[name] = unset(name, len(table))
+            if (given := known(column)).all():
+                self._flows[name][rows] = column
+            else:
+                self._flows[name][rows[given]] = column[given]
+
+    def _take(self, rows: Ints) -> Batch:
+        table, flows = self._table, Flows.of(len(rows), {name: column[rows] for name, column in self._flows.items()})
+        features = table.numbers.take(rows, 0), table.categories[rows], table.reported.take(rows, 0)
+        absent = None if table.absent is None else table.absent[rows]
+        return Batch(id_column(self._ids[rows].tolist()), *features, flows, absent)
 
     def _release(self, rows: Ints) -> None:
         table = self._table
-        self._scored.add(ids := table.ids[rows].tolist())
+        self._scored.add(ids := self._ids[rows].tolist())
         for id_ in ids:
             del self._rows[id_]
         self._waiting -= np.bincount(
-            self._arrivals["partition"][rows][table.reported[rows]], minlength=len(self._partitions)
+            self._arrivals.take(rows)["partition"][table.reported.take(rows, 0)], minlength=len(self._partitions)
         )
-        table.numbers[rows], table.categories.codes[rows], table.reported[rows] = np.nan, 0, False
+        table.reported[rows] = False
         if table.absent is not None:
             table.absent[rows] = False
-        for name in self._filled:
-            getattr(table.flows, name)[rows] = unset(name, len(rows))
+        for name, column in self._flows.items():
+            column[rows] = unset(name, len(rows))
         self._free += rows.tolist()
 
     def _grow(self, more: int) -> None:
         self._free[:0] = range(len(self._table) + more - 1, len(self._table) - 1, -1)
-        self._table = Batch.concatenate([self._table, Batch.unset(self._pipeline, [""] * more)])
+        blank = replace(Batch.unset(self._pipeline, [""] * more), flows=self._nothing.flows)
+        self._table, self._ids = Batch.concatenate([self._table, blank]), np.append(self._ids, np.empty(more, object))
+        for name, column in self._flows.items():
+            self._flows[name] = (COLUMN_TYPES[name] or np).concatenate([column, unset(name, more)])
         self._arrivals = np.concatenate([self._arrivals, np.zeros(more, dtype=self._arrivals.dtype)])

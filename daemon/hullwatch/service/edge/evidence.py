@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from hullwatch.config.pipeline import Pipeline
-from hullwatch.data.arrays import Floats, Ids, id_column, strings
+from hullwatch.data.arrays import Floats, strings
 from hullwatch.store.packing import pack_columns, unpack_columns
 
 RULED_OUT = -30.0
@@ -19,7 +19,7 @@ def evidence_topic(pipeline: Pipeline, sensor: str) -> str:
 
 @dataclass(frozen=True)
 class EvidenceMessage:
-    ids: Ids
+    ids: list[str]
     classes: tuple[str, ...]
     """Those of the sensor's model. They differ among sensors while a new model spreads."""
     evidence: Floats
@@ -34,7 +34,7 @@ class EvidenceMessage:
 
     def encode(self) -> bytes:
         columns = {"classes": strings(self.classes), "behind": np.array([self.behind])}
-        return pack_columns(columns | {"ids": self.ids, "evidence": self.evidence})
+        return pack_columns(columns | {"ids": strings(self.ids), "evidence": self.evidence})
 
     @classmethod
     def decode(cls, message: bytes) -> Self:
@@ -43,4 +43,4 @@ class EvidenceMessage:
         ids, classes, evidence = found["ids"], tuple(found["classes"].tolist()), found["evidence"].astype("<f4")
         if ids.dtype != object or ids.ndim != 1 or evidence.shape != (len(ids), len(classes) + 1):
             raise ValueError("its columns do not fit together")
-        return cls(id_column(ids), classes, evidence, float(found["behind"].sum()))
+        return cls(ids.tolist(), classes, evidence, float(found["behind"].sum()))

@@ -10,7 +10,7 @@ import numpy as np
 
 from hullwatch.config.pipeline import Pipeline
 from hullwatch.config.sections import Sensor
-from hullwatch.data.arrays import Floats, strings
+from hullwatch.data.arrays import Floats
 from hullwatch.data.batch import Batch
 from hullwatch.data.scored_batch import ScoredBatch
 from hullwatch.data.verdicts import Verdicts
@@ -37,19 +37,22 @@ class EvidenceStore:
     def decoder(self, sensor: str) -> "EvidenceDecoder":
         return EvidenceDecoder(self, sensor)
 
-    def add(self, sensor: str, message: EvidenceMessage) -> Batch:
-        """Returns references to its rows."""
-        self._messages[number := next(self._numbers)] = message
-        self._last_heard[sensor] = (time.monotonic(), message.behind)
-        batch, column = Batch.unset(self.references, message.ids.tolist()), list(self.references.sensors).index(sensor)
-        batch.numbers[:, 2 * column], batch.numbers[:, 2 * column + 1] = number, np.arange(len(batch))
+    def add(self, sensor: str, messages: Sequence[EvidenceMessage]) -> Batch:
+        """Returns references to their rows."""
+        batch = Batch.unset(self.references, [id_ for message in messages for id_ in message.ids])
+        column, first = list(self.references.sensors).index(sensor), 0
         batch.reported[:, column] = True
+        for message, number in zip(messages, self._numbers, strict=False):
+            self._messages[number], self._last_heard[sensor] = message, (time.monotonic(), message.behind)
+            rows = slice(first, first := first + len(message.ids))
+            batch.numbers[rows, 2 * column], batch.numbers[rows, 2 * column + 1] = number, np.arange(len(message.ids))
         return batch
 
     def evidence(self, joined: Batch, classes: tuple[str, ...]) -> Floats:
         """By connection, sensor and class."""
         numbers, rows = (joined.numbers[:, first::2][joined.reported].astype(int) for first in (0, 1))
-        distinct, which = np.unique(numbers, return_inverse=True)
+        distinct = np.flatnonzero(np.bincount(numbers - numbers.min())) + numbers.min()
+        which = np.searchsorted(distinct, numbers)
         tables = [self._messages[number].evidence_for(classes) for number in distinct.tolist()]
         evidence = np.zeros((*joined.reported.shape, len(classes) + 1))
         evidence[joined.reported] = np.concatenate(tables)[np.cumsum([0, *map(len, tables)])[which] + rows]
@@ -71,15 +74,15 @@ class EvidenceDecoder:
     sensor: str
 
     def decode(self, values: Sequence[bytes], keys: Sequence[bytes | None]) -> Decoded:
-        batches, places, rejects = [Batch.unset(self.store.references)], list[int](), []
+        messages, rejects = {}, []
         for place, value in enumerate(values):
             try:
-                batches.append(self.store.add(self.sensor, EvidenceMessage.decode(value)))
-                places += [place] * len(batches[-1])
+                messages[place] = EvidenceMessage.decode(value)
             except ValueError as error:
                 rejects.append(Reject(place, "malformed", f"Not a sensor's evidence: {error}.", ""))
-        labels = strings([""] * len(places))
-        return Decoded(Batch.concatenate(batches), np.array(places, dtype=int), labels, tuple(rejects))
+        places = np.array(list(messages), int).repeat([len(message.ids) for message in messages.values()])
+        batch = self.store.add(self.sensor, list(messages.values()))
+        return Decoded(batch, places, np.full(len(batch), "", object), tuple(rejects))
 
     def flush(self, idle: float) -> Decoded:
         return self.decode([], [])

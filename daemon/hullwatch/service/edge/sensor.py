@@ -28,7 +28,7 @@ class EdgeSensor:
         evidence = model.evidence(self._sensor, batch).astype("<f4")
         behind = time.monotonic() - self._source.caught_up.get(self._sensor, -np.inf)
         messages = [
-            EvidenceMessage(batch.ids[rows], tuple(model.classes), evidence[rows], behind).encode()
+            EvidenceMessage(batch.ids[rows].tolist(), tuple(model.classes), evidence[rows], behind).encode()
             for rows in (slice(start, start + MESSAGE_ROWS) for start in range(0, len(batch), MESSAGE_ROWS))
         ]
         self._producer.send(evidence_topic(self._pipeline, self._sensor), [None] * len(messages), messages)
