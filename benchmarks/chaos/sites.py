@@ -11,6 +11,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing, suppress
 from datetime import datetime, timedelta
+from itertools import count
 from pathlib import Path
 from random import Random
 from secrets import token_hex
@@ -171,13 +172,19 @@ class KafkaSite(Site):
         cluster = Cluster(broker.address, self.pipeline.kafka)
         cluster.ensure({self._topic: Topic(PARTITIONS)} | topics_for(self.pipeline, ["labels"]))
         self._producer = self.stack.enter_context(closing(Producer(cluster)))
+        self._sensor = self.stack.enter_context(closing(cluster.producer()))
+        self._milliseconds, self._partitioner = count(int(1000 * (time.time() - 3600))), Random(0)
         self.write([(name, b"\n".join(header)) for name, header in capture.headers.items()])
         self.daemon = Daemon("zeek", folder / "state", "--brokers", broker.address, *self.options)
 
     def write(self, rows: Rows) -> None:
-        for _, line in rows:
-            self._producer.send(self._topic, [None], [line], self.random.randrange(PARTITIONS))
-        self._producer.finish(180)
+        """A millisecond apart, so that both runs get the very same input however fast it is sent."""
+        sent = [
+            self._sensor.send(self._topic, line, None, None, self._partitioner.randrange(PARTITIONS), milliseconds)
+            for (_, line), milliseconds in zip(rows, self._milliseconds, strict=False)
+        ]
+        for future in sent:
+            future.get(180)
 
     def label(self, labels: Sequence[Label]) -> None:
         send_labels(self.pipeline, self._producer, labels)

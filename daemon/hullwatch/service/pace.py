@@ -1,4 +1,4 @@
-"""Doing a thing now and then, from a loop that turns much faster."""
+"""A timer for work that a fast loop does only now and then."""
 
 import time
 
