@@ -66,7 +66,9 @@ def features(pipeline, batch, row=0):
 
 
 def assert_same(left, right):
-    np.testing.assert_equal(plain(left), plain(right))
+    assert len(left) == len(right)
+    for (name, one), other in zip(plain(left).items(), plain(right).values(), strict=True):
+        np.testing.assert_array_equal(one, other, name)
 
 
 def plain(batch):
