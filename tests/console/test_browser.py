@@ -63,6 +63,11 @@ def test_stray_typing_decides_nothing_and_becomes_a_search(page, campus):
         else:
             page.keyboard.press("Enter")
             shows(page, "#total", f"for “{word}”")
+    visit(page, "/incidents")
+    page.get_by_role("button", name="Dismiss…").click()
+    expect(page.locator("#agree")).to_be_focused()
+    page.keyboard.type(" scan\n")
+    shows(page, "#total", "for “scan”")
     assert campus.state.decisions.history(10) == [made]
     assert (campus.labels(), campus.review.classes()) == ({"scan": 150}, ["scan"])
 

@@ -44,7 +44,7 @@ def test_decisions_undo_rollback_and_release_reach_a_scorer_and_its_absence_show
         visit(page, f"/incidents/{campus.incident(INFECTED).id}")
         ask(page, "c").get_by_label("Name of the attack").fill("comfoo")
         agree(page)
-        becomes("#last", "Its labels have yet to reach the trainer. No daemon has run")
+        becomes("#last", "Its labels have yet to reach the trainer. No daemon is running")
         with trainer:
             becomes("#daemon", "The trainer runs, but no scorer does")
             with scorer:

@@ -60,5 +60,6 @@ def listing() -> str:
         following=visit.url(at=ids[place + 1]) if place + 1 < len(ids) else None,
         preceding=visit.url(at=ids[place - 1]) if place > 0 else None,
         standing=review.state.decisions.standing([id_]).get(id_),
+        incident=stored and review.state.incidents.get(stored.incidents[0]),
         features=features_of(review.pipeline, stored.batch, 0) if stored else {},
     )

@@ -185,4 +185,6 @@ class Daemon:
         kafka, model = self.kafka, self.serving.model
         brokers, scorers = (kafka.watch.cluster.brokers, kafka.control.scorers.running()) if kafka else (None, ())
         inputs, version = self.scorer.inputs.status() if self.scorer else (), model.version if model else None
-        return DaemonStatus(self.role, brokers, self._started, time.time(), inputs, version, trouble, running, scorers)
+        learning = bool(trouble and self.trainer and trouble == self.trainer.learning())
+        started, now = self._started, time.time()
+        return DaemonStatus(self.role, brokers, started, now, inputs, version, trouble, running, scorers, learning)

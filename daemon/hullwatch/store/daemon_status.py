@@ -52,6 +52,8 @@ class DaemonStatus(msgspec.Struct, frozen=True):
     running: bool = False
     scorers: tuple["DaemonStatus", ...] = ()
     """A trainer's: the scorers in other processes that have lately reported to it."""
+    learning: bool = False
+    """Whether `trouble` is only that the first baseline is being learned."""
 
     @property
     def problem(self) -> str | None:

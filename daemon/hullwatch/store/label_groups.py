@@ -57,6 +57,11 @@ def quarantined_batches(log: LabelLog) -> list[QuarantinedBatch]:
     return list(batches.values())
 
 
+def withdrawn_at(log: LabelLog) -> int:
+    """The last revision of the log that took away what a model may have learned."""
+    return int(log.db.value("SELECT outdated FROM label_revisions") or 0)
+
+
 def classes_in_use(log: LabelLog) -> list[str]:
     """Those with a label that stands or is in quarantine."""
     query = f"SELECT 1 FROM labels WHERE class = ? AND NOT {OUTRANKED} LIMIT 1"

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from hullwatch.store.daemon_status import DaemonStatus, InputStatus, Role, read_status
+from hullwatch.store.label_groups import withdrawn_at
 from hullwatch.store.state import State
 from hullwatch.text import counted, duration
 
@@ -29,12 +30,13 @@ class Overview:
     @classmethod
     def of(cls, state: State) -> Self:
         current, labels = state.models.current(), state.labels
-        withdrawn_at = state.db.value("SELECT outdated FROM label_revisions") or 0
+        # A scorer's folder holds no models. It gets them from its trainer.
+        served = daemon.model if (daemon := read_status(state.path)) and not daemon.role.trains else None
         return cls(
-            read_status(state.path),
-            current.number if current else None,
+            daemon,
+            served or (current.number if current else None),
             state.models.version(line[1]).created if len(line := state.models.way_back(2)) > 1 else 0.0,
-            current is not None and withdrawn_at > current.revision,
+            current is not None and withdrawn_at(labels) > current.revision,
             labels.waiting(),
             labels.quarantined(),
             state.notifications.fault(),
@@ -59,10 +61,22 @@ class Overview:
         return [each for scorer in self.scorers for each in scorer.inputs]
 
     @property
+    def _is_learning(self) -> bool:
+        """A daemon that reads records for its first baseline is not ready, but it works."""
+        daemon = self.daemon
+        return bool(daemon and daemon.learning and daemon.problem == daemon.trouble and self._has_read)
+
+    @property
+    def _has_read(self) -> bool:
+        return any(each.records for each in self.inputs)
+
+    @property
     def outage(self) -> str | None:
         """Why it is not working, or None if it is."""
         if self.daemon is None:
-            return "No daemon has run on this state folder."
+            return "No daemon is running on this state folder."
+        if self._is_learning:
+            return None
         if problem := self.daemon.problem:
             return f"The daemon is {'not ready: ' * (problem == self.daemon.trouble)}{problem}."
         if not self.scorers:
@@ -83,8 +97,9 @@ class Overview:
 
     @property
     def headline(self) -> str:
-        reads = any(each.records for each in self.inputs)
-        calm = "The daemon runs, reads and keeps up." if reads else "The daemon runs, and waits for records."
+        calm = "The daemon runs, reads and keeps up." if self._has_read else "The daemon runs, and waits for records."
+        if self.daemon and self._is_learning:
+            calm = f"The daemon runs, and is {self.daemon.trouble}."
         return self.outage or self.concern or calm
 
     @property

@@ -4,19 +4,15 @@ import re
 import time
 from collections.abc import Collection
 from datetime import UTC, date, datetime, timedelta
-from typing import TYPE_CHECKING
 
 from hullwatch.config.pipeline import NORMAL, UNKNOWN
 from hullwatch.errors import HullwatchError
+from hullwatch.incidents.dismissal import Dismissal
+from hullwatch.incidents.incident import Incident
+from hullwatch.output.verdict_documents import LAST_TIME, Document
+from hullwatch.store.decisions import Decision
 from hullwatch.text import byte_size, counted, duration
 
-if TYPE_CHECKING:
-    from hullwatch.incidents.dismissal import Dismissal
-    from hullwatch.incidents.incident import Incident
-    from hullwatch.output.verdict_documents import Document
-    from hullwatch.store.decisions import Decision
-
-LAST_TIME = 253_402_300_799
 UNITS = {"m": 60, "h": 3600, "d": 86_400, "w": 7 * 86_400}
 MOST_NAMED = 3
 KIND_ADJECTIVES = {"anomaly": "unusual", "learned": "known-attack", "brute_force": "brute-force"}
@@ -59,7 +55,7 @@ def endpoint(host: str, port: int | None) -> str:
     return f"[{host}]:{port}" if ":" in host else f"{host}:{port}" if host else f"port {port}"
 
 
-def ends(incident: "Incident") -> tuple[str, str]:
+def ends(incident: Incident) -> tuple[str, str]:
     """Who, and to whom. Both are empty for records without addresses."""
     if not incident.related:
         return "", ""
@@ -68,11 +64,11 @@ def ends(incident: "Incident") -> tuple[str, str]:
     return incident.source or "several hosts", "several hosts" + f", port {incident.port}" * (incident.port is not None)
 
 
-def home_host(incident: "Incident") -> str:
+def home_host(incident: Incident) -> str:
     return incident.destination if incident.direction == "inbound" else incident.source or incident.destination
 
 
-def facts(incident: "Incident") -> dict[str, str]:
+def facts(incident: Incident) -> dict[str, str]:
     """Who, to whom, since when and how much."""
     (source, destination), users = ends(incident), incident.users
     size = f"{byte_size(incident.sent)} sent, {byte_size(incident.received)} received"
@@ -93,32 +89,32 @@ def facts(incident: "Incident") -> dict[str, str]:
     return {name: value for name, value in found.items() if value}
 
 
-def verdict_ends(verdict: "Document") -> tuple[str, str]:
+def verdict_ends(verdict: Document) -> tuple[str, str]:
     source, destination = (verdict.get(side, {}) for side in ("source", "destination"))
     hosts = [side.get("ip") or side.get("address", "") for side in (source, destination)]
     return hosts[0], endpoint(hosts[1], destination.get("port"))
 
 
-def verdict_summary(verdict: "Document") -> str:
+def verdict_summary(verdict: Document) -> str:
     source, destination = verdict_ends(verdict)
     return f"A connection from {source} to {destination}." if source else f"The record {verdict['event']['id']}."
 
 
-def standing_words(incident: "Incident") -> str:
+def standing_words(incident: Incident) -> str:
     if incident.decision not in ("", NORMAL):
         return f"confirmed as {incident.decision}"
     return "dismissed" if incident.decision or incident.dismissed_by else ""
 
 
-def action_words(decision: "Decision") -> str:
+def action_words(decision: Decision) -> str:
     return "dismissed" if decision.label == NORMAL else f"confirmed as {decision.label}"
 
 
-def decision_words(decision: "Decision") -> str:
+def decision_words(decision: Decision) -> str:
     return f"{action_words(decision)}{f' by {decision.author}' * bool(decision.author)} at {moment(decision.time)} UTC"
 
 
-def rule_words(rule: "Dismissal") -> str:
+def rule_words(rule: Dismissal) -> str:
     *others, last = sorted(KIND_ADJECTIVES.get(kind, kind) for kind in rule.kinds)
     kinds = (f"{', '.join(others)} or {last}" if others else last).capitalize()
     if rule.only:
@@ -129,7 +125,7 @@ def rule_words(rule: "Dismissal") -> str:
     return f"{kinds} traffic from {source} to {_some(rule.destinations) or 'anywhere'}{ports}{site}{_until(rule)}"
 
 
-def _until(rule: "Dismissal") -> str:
+def _until(rule: Dismissal) -> str:
     return "" if rule.until is None else f", until {moment(rule.until)} UTC"
 
 

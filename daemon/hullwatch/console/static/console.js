@@ -170,8 +170,9 @@ document.addEventListener("keydown", (event) => {
   const chord = (event.ctrlKey || event.metaKey || event.altKey) && !event.getModifierState("AltGraph");
   if (inField || chord || event.key.length !== 1) return;
   const inWord = dialog.open || event.timeStamp - typedAt < WORD_MILLISECONDS;
-  // The space bar ticks and presses, unless it is part of what is being typed.
-  if (event.key === " " && !(typed && (event.timeStamp - typedAt < WORD_MILLISECONDS || event.target.id === "agree"))) return;
+  // The space bar ticks and scrolls, unless it is part of what is being typed. It never agrees.
+  const isText = event.target.id === "agree" || (typed && event.timeStamp - typedAt < WORD_MILLISECONDS);
+  if (event.key === " " && !isText) return;
   event.preventDefault();
   if (event.repeat && (pending || !MOVES.test(event.key))) return;
   const before = inWord || pending ? typed : "";
