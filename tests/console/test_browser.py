@@ -53,15 +53,13 @@ def test_an_incident_says_who_to_whom_how_much_and_why_and_leads_to_its_connecti
 
 def test_stray_typing_decides_nothing_and_becomes_a_search(page, campus):
     (made,) = campus.decide([campus.incident(SCANNER, "scan")], "scan")
-    words = [(word, 30) for word in ("192.168.2.115", "ddos", "scanner", "nmap", "ubuntu", "d c2", "jd")]
+    words = [(word, 0) for word in ("192.168.2.115", "ddos", "scanner", "nmap", "ubuntu", "d c2", "jd")]
     for word, pause in [*words, ("c2", 900)]:
         visit(page, "/incidents")
-        page.keyboard.type(word, delay=pause)
+        page.keyboard.type(f"{word}\n", delay=pause)
         if word == "jd":  # A step and a question, but the Enter comes before the question can have been read.
-            page.keyboard.press("Enter")
             expect(page.locator("#agree")).to_be_focused()
         else:
-            page.keyboard.press("Enter")
             shows(page, "#total", f"for “{word}”")
     visit(page, "/incidents")
     page.get_by_role("button", name="Dismiss…").click()
@@ -77,8 +75,7 @@ def test_a_double_press_dismisses_nothing_unseen_and_undo_goes_back_step_by_step
     page.keyboard.type("dd")
     expect(page.locator(SEARCH)).to_have_value("dd")
     expect(ask(page, "d")).to_contain_text(first.message)
-    for key in ("Enter", "Enter", "d", "Enter"):
-        page.keyboard.press(key)
+    page.keyboard.type("\n\nd\n")
     shows(page, "#last", first.message)
     visit(page, "/incidents")
     assert campus.undecided() == before[1:]
@@ -277,7 +274,9 @@ def test_a_dismissal_says_what_else_it_covers_and_its_rule_can_be_removed(page, 
     agree(page)
     expect(page.locator(ROWS, has_text=BACKUP)).to_have_count(0)
     page.get_by_role("link", name="Rules").click()
-    shows(page, "tbody", re.compile(f"Grace Hopper.*any host to {BACKUP}.*our backup.*2 incidents, 690 conn", re.S))
+    shows(
+        page, "#main-rules", re.compile(f"Grace Hopper.*any host to {BACKUP}.*our backup.*2 incidents, 690 conn", re.S)
+    )
     page.get_by_text("Remove…").click()
     agree(page)
     assert {one.id, other.id} < {each.id for each in campus.undecided()}
