@@ -34,10 +34,14 @@ def author_of(given: str | None) -> str:
 def reviewing(
     name: str, settings: Sequence[str] | None, folder: Path | None, brokers: str | None = None, by: str | None = None
 ) -> Iterator["ReviewService"]:
+    from hullwatch.store.daemon_status import trains_elsewhere
+    from hullwatch.store.label_dismissals import store_label_dismissals
     from hullwatch.triage.review_service import ReviewService
 
     pipeline = pipeline_of(name, settings)
     with opened(folder, pipeline) as state:
+        if not trains_elsewhere(state.path):  # No daemon may have seen the latest labels.
+            store_label_dismissals(state)
         yield ReviewService(pipeline, state, author_of(by), brokers)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from hullwatch.config.pipeline import Pipeline
 from hullwatch.data.batch import Batch
 from hullwatch.data.label import Label
-from hullwatch.data.scored_batch import ScoredBatch
+from hullwatch.data.scored_batch import ALERT_RISK, ScoredBatch
 from hullwatch.incidents.incident import IncidentUpdate
 from hullwatch.learning.jobs import Job, Outcome
 from hullwatch.offline.label_queue import LabelQueue
@@ -77,7 +77,7 @@ class Trainer:
         """Update drift and the label queue."""
         if scored := scored.take(np.flatnonzero(scored.batch.reported.all(axis=1))):
             self._learner.drift.observe_novelty(scored.verdicts.novel)
-            self._queue.offer(scored.batch)
+            self._queue.offer(scored.batch.take(~(scored.batch.flows.risk >= ALERT_RISK)))
 
     def step(self) -> None:
         now, learner = time.time(), self._learner

@@ -41,7 +41,7 @@ CREATE TABLE IF NOT EXISTS incident (
     id TEXT PRIMARY KEY, kind TEXT, site TEXT, risk REAL, start REAL, end REAL, connections INTEGER, stored REAL,
     revision INTEGER, dismissed_by TEXT DEFAULT '', decision TEXT DEFAULT '', terms INTEGER DEFAULT 0, data BLOB
 );
-CREATE INDEX IF NOT EXISTS incident_by_risk ON incident (risk DESC, id);
+CREATE INDEX IF NOT EXISTS incident_by_risk ON incident (risk DESC, id, decision, dismissed_by, kind, site, start, end);
 CREATE INDEX IF NOT EXISTS incident_by_site ON incident (site) WHERE site != '';
 CREATE INDEX IF NOT EXISTS incident_by_revision ON incident (revision);
 CREATE TABLE IF NOT EXISTS finding (
