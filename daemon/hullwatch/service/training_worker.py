@@ -3,6 +3,7 @@
 import os
 import time
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from queue import SimpleQueue
 from threading import Thread
 
@@ -78,11 +79,12 @@ def work() -> None:
             os._exit(0)
 
     Thread(target=listen, daemon=True).start()
-    while True:
-        try:
-            daemon.send(run_job(jobs.get()))
-        except HullwatchError as error:
-            daemon.send(str(error))
+    with suppress(BrokenPipeError):  # The daemon was killed just as the job ended.
+        while True:
+            try:
+                daemon.send(run_job(jobs.get()))
+            except HullwatchError as error:
+                daemon.send(str(error))
 
 
 if __name__ == "__main__":
