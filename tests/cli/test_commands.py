@@ -63,13 +63,13 @@ def test_a_label_given_with_no_daemon_running_is_exported_with_its_record(toy):
     assert "0 had a label" in toy.command("train", ..., write_table(toy.folder / "t.csv", rows)).stderr
     message = json.dumps({"id": rows[0]["id"], "label": "slammer", "class": "other", "batch": "mine"})
     sent = toy.command("label", ..., "--file", "-", "--class", "worm", input=message)
-    assert sent.stderr == "Sent 1 label as the batch mine.\n"
+    assert sent.stderr == "worm is a new attack class.\nSent 1 label as the batch mine.\n"
     exported = json.loads(toy.command("labels", "export", ..., "--batch", "mine").stdout)
     assert (exported["class"], exported["record"]["rate"]) == ("worm", rows[0]["rate"])
 
 
 def test_a_file_with_a_bad_label_names_its_line_and_sends_nothing(toy):
-    done = toy.command("label", ..., "--file", "-", input="id,label\nC1,scan\nC2,unknown\n", status=1)
+    done = toy.command("label", ..., "--file", "-", input="id,label\nC1,scan\n,scan\n", status=1)
     assert done.stderr.startswith("standard input, line 3: ")
     assert "scan" not in toy.command("labels", "list", ...).stdout
 
