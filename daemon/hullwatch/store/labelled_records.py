@@ -15,7 +15,7 @@ SCHEMA = """
 CREATE TABLE IF NOT EXISTS records (
     id TEXT PRIMARY KEY, numbers BLOB NOT NULL, categories BLOB NOT NULL, reported BLOB NOT NULL,
     verdict TEXT NOT NULL, source_ip TEXT NOT NULL, destination_ip TEXT NOT NULL DEFAULT '', destination_port REAL,
-    revision INTEGER NOT NULL DEFAULT 0
+    revision INTEGER NOT NULL DEFAULT 0, destination_packets REAL, refused REAL
 );
 CREATE INDEX IF NOT EXISTS records_by_revision ON records (revision);
 CREATE TABLE IF NOT EXISTS record_findings (id TEXT PRIMARY KEY, finding TEXT NOT NULL) WITHOUT ROWID;
@@ -39,7 +39,7 @@ class RecordStore:
         rows = np.flatnonzero(gains.any(axis=1))
         ids, flows = batch.ids[rows].tolist(), batch.flows.take(rows)
         self._db.executemany(
-            """INSERT INTO records VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, 0) ON CONFLICT DO UPDATE SET
+            """INSERT INTO records VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, 0, ?9, ?10) ON CONFLICT DO UPDATE SET
             numbers = ?2, categories = ?3, reported = ?4, source_ip = max(source_ip, ?6),
             destination_ip = max(destination_ip, ?7), destination_port = coalesce(destination_port, ?8)""",
             zip(
@@ -51,6 +51,8 @@ class RecordStore:
                 flows.source_ip.tolist(),
                 flows.destination_ip.tolist(),
                 flows.destination_port.tolist(),
+                flows.destination_packets.tolist(),
+                flows.refused.tolist(),
                 strict=True,
             ),
         )
@@ -67,18 +69,19 @@ class RecordStore:
 
     def read(self, pipeline: Pipeline, ids: Sequence[str]) -> Batch:
         """A connection that is not stored has no sensor reported."""
-        query = """SELECT key, numbers, categories, reported, source_ip, destination_ip, destination_port,
-            coalesce(finding, '') FROM json_each(?) JOIN records ON records.id = value
+        query = """SELECT key, numbers, categories, reported, source_ip, destination_ip, coalesce(finding, ''),
+            destination_port, destination_packets, refused FROM json_each(?) JOIN records ON records.id = value
             LEFT JOIN record_findings ON record_findings.id = value"""
         batch = Batch.unset(pipeline, ids)
         if rows := self._db.execute(query, (among(ids),)).fetchall():
-            places, numbers, categories, reported, sources, destinations, ports, findings = zip(*rows, strict=True)
+            places, numbers, categories, reported, sources, destinations, findings, *facts = zip(*rows, strict=True)
             at, flows = np.array(places), batch.flows
             batch.numbers[at] = np.frombuffer(b"".join(numbers), "<f8").reshape(len(at), len(pipeline.numbers))
             batch.categories[at] = Categorical.of(msgspec.json.decode(b"[%b]" % b",".join(categories)))
             batch.reported[at] = np.frombuffer(b"".join(reported), bool).reshape(len(at), -1)
             flows.source_ip[at], flows.destination_ip[at] = Addresses.of(sources), Addresses.of(destinations)
-            flows.destination_port[at], flows.finding[at] = np.array(ports, float), Categorical.of(findings)
+            flows.destination_port[at], flows.destination_packets[at], flows.refused[at] = np.array(facts, float)
+            flows.finding[at] = Categorical.of(findings)
         return batch
 
     def stamp(self, ids: Sequence[str], revision: int) -> int:

@@ -67,6 +67,7 @@ def from_format_1(db: Database, recent_db: Database, models: Path) -> None:
             ALTER TABLE records ADD destination_ip TEXT NOT NULL DEFAULT '';
             ALTER TABLE records ADD destination_port REAL;
             ALTER TABLE records ADD revision INTEGER NOT NULL DEFAULT {latest};
+            ALTER TABLE records ADD destination_packets REAL; ALTER TABLE records ADD refused REAL;
             DELETE FROM marks WHERE name IN ('revision', 'vouched', 'classes', 'current', 'relearn', 'features')
                 OR name GLOB 'offset *'
         """.split(";"):
