@@ -282,3 +282,28 @@ def test_a_folder_without_logs_and_a_missing_file_are_refused(tmp_path, source):
         source(tmp_path / "empty")
     with pytest.raises(HullwatchError, match="no such file"):
         source(tmp_path / "typo.log")
+
+
+def test_a_rotated_file_whose_first_lines_still_wait_for_their_turn_is_read_after_a_restart(
+    tmp_path, source, monkeypatch
+):
+    monkeypatch.setattr(follow, "READ_BYTES", 30)
+    (logs := tmp_path / "logs").mkdir()
+    lines = {"conn": [b'{"ts": %d}' % n for n in range(10, 30)], "dns": [b'{"ts": %d}' % n for n in (90, 91, 92)]}
+    for name, each in lines.items():
+        (logs / f"{name}.2027-01-01-08-00-00.log").write_bytes(b"\n".join((*each, b"")))
+    with closing(source(logs)) as following:
+        found = [line for _ in range(3) for each in following.poll(0) for line in each.values]
+        following.save(None)
+    assert found + read(source(logs)) == lines["conn"] + lines["dns"]
+
+
+def test_a_rotation_while_the_past_is_skipped_costs_no_new_line(log, source, monkeypatch):
+    monkeypatch.setattr(follow, "READ_BYTES", 4)
+    append(log, b"old\nold\n")
+    with closing(source(from_now=True)) as following:
+        following.poll(0)
+        following.save(None)
+    log.unlink()
+    append(log, b"new\n")
+    assert read(source()) == [b"new"]

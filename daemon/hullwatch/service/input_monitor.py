@@ -45,6 +45,8 @@ class InputMonitor:
         self._intake, self._source, self._metrics = intake, intake.source, metrics
         self._records, self._last_record = Counter[str](), dict[str, float]()
         self._unusable: dict[str, Unusable] = {}
+        self._proven: set[str] = set()
+        """The streams that have brought a usable record, also before the last restart."""
         self._silence = {stream: Every(SILENCE_SECONDS, at_once=False) for stream in self._source.origins}
         self._late_warning, self._lost = Every(60), 0
 
@@ -54,6 +56,8 @@ class InputMonitor:
             metrics.passed_over.inc(counts.passed_over)
             for each in counts.rejected:
                 metrics.rejects.labels(each.reason).inc()
+            if counts.records or counts.reread:
+                self._proven.add(stream)
             if counts.records:
                 self._records[stream], self._last_record[stream] = self._records[stream] + counts.records, time.time()
                 self._unusable.pop(stream, None)
@@ -107,5 +111,5 @@ class InputMonitor:
         return {
             stream: unusable
             for stream, unusable in self._unusable.items()
-            if stream in read and (not self._records[stream] or unusable.has_lasted())
+            if stream in read and (stream not in self._proven or unusable.has_lasted())
         }

@@ -31,9 +31,11 @@ class MessageDecoder(Protocol):
 
 @dataclass
 class StreamCounts:
-    """What became of one stream's new messages."""
+    """What became of one stream's messages."""
 
     records: int = 0
+    reread: int = 0
+    """Records from before the last checkpoint."""
     rejected: list[Rejected] = field(default_factory=list)
     passed_over: int = 0
     others: Counter[str] = field(default_factory=Counter)
@@ -115,6 +117,8 @@ class Intake:
             counts.passed_over += decoded.passed_over
             counts.others += decoded.others
             arrivals.signatures += decoded.signatures
+        else:
+            arrivals.streams[delivery.stream].reread += len(batch)
         if self._join is not None:
             batch = self._join.add(delivery.partition, batch, delivery.age, self.source.epoch, now)
         if len(batch) and (self._join is not None or delivery.age is Age.NEW):

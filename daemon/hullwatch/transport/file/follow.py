@@ -8,7 +8,6 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from hashlib import blake2b
-from itertools import accumulate
 from pathlib import Path
 from typing import IO
 from zlib import crc32
@@ -39,10 +38,17 @@ class LineRun:
     """Lines that follow each other in one file."""
 
     path: Path
+    before: FilePosition
+    """After the line before them, which may be the last of another file."""
     start: FilePosition
     lines: list[bytes]
     sizes: list[int]
     """Their bytes in the file, which are more than those of a line that was cut at the limit."""
+
+    @property
+    def is_skipped(self) -> bool:
+        """Whether they were written before a start `--from now`."""
+        return self.start.offset + sum(self.sizes) <= self.start.skip_to
 
     def numbers(self) -> range:
         return range(self.start.line + 1, self.start.line + 1 + len(self.lines))
@@ -82,12 +88,11 @@ class FollowedLog:
                     raise HullwatchError(f"{live}: a compressed file cannot be followed. Give it to `hullwatch hunt`.")
             if stored is None and (from_now or not rotated_too):
                 self._begin(live, live.open("rb", buffering=0), skip_to=live.stat().st_size * from_now)
-                self._at = replace(self._at, skip_to=self._position.skip_to)
 
     @property
     def skipping(self) -> bool:
         """Whether the next lines were written before a start `--from now`."""
-        return self._position.offset + self._partial_size < self._position.skip_to
+        return self._file is not None and self._position.offset + self._partial_size < self._position.skip_to
 
     def read(self) -> LineRun | None:
         """The next whole lines. A last line without an end waits for it, unless its file has been replaced."""
@@ -114,14 +119,13 @@ class FollowedLog:
 
     def position(self, undelivered: int) -> FilePosition:
         """Before so many of the lines that were read last."""
-        counts = list(accumulate(len(run.lines) for run in reversed(self._runs)))
-        while counts and (len(counts) > 1 and counts[-2] > undelivered):
-            counts.pop()
-            self._runs.popleft()
-        if not undelivered:
-            return self._at
-        run = self._runs[0]
-        return run.position_after(counts[-1] - undelivered) if counts[-1] > undelivered else run.start
+        position, needed = self._at, deque[LineRun]()
+        while undelivered > 0:
+            needed.appendleft(run := self._runs.pop())
+            undelivered -= len(run.lines)
+            position = run.position_after(-undelivered) if undelivered < 0 else run.before
+        self._runs = needed
+        return position
 
     def unread_lines(self) -> int:
         """An estimate for the open file, from the length of its lines so far. At least 1 if anything is left."""
@@ -184,7 +188,8 @@ class FollowedLog:
     def _run(self, lines: list[bytes], sizes: list[int]) -> LineRun:
         assert self._file is not None
         written = modified(self._path) if is_compressed(self._path) else os.fstat(self._file.fileno()).st_mtime
-        self._runs.append(run := LineRun(self._path, replace(self._position, modified=written), lines, sizes))
+        run = LineRun(self._path, self._at, replace(self._position, modified=written), lines, sizes)
+        self._runs.append(run)
         self._lineless.clear()
         self._at, self._begins, self._replaced_since = run.position_after(len(lines)), None, None
         self._partial, self._partial_size = b"", 0

@@ -51,8 +51,7 @@ class FollowedSite:
             yield Delivery.of_past(self.name, self.name, lines[first : first + PAST_LINES], first)
 
     def read(self) -> Delivery | None:
-        delivery = self._read_skipped() if any(log.skipping for log in self._logs) else self._read_merged()
-        if delivery is None:
+        if (delivery := self._read_next()) is None:
             return None
         self._unsaved += delivery.values
         return replace(delivery, files=dict(self._files))
@@ -72,16 +71,16 @@ class FollowedSite:
         for log in self._logs:
             log.close()
 
-    def _read_skipped(self) -> Delivery | None:
-        """What was written before a start `--from now` gets no verdicts. It gives the headers and fills the windows."""
-        number, log = [(number, log) for number, log in enumerate(self._logs) if log.skipping][-1]
-        return replace(self._delivery(number, run), age=Age.SCORED) if (run := log.read()) else None
-
-    def _read_merged(self) -> Delivery | None:
-        for number, log in enumerate(self._logs):
+    def _read_next(self) -> Delivery | None:
+        """What was written before a start `--from now` comes first. It only gives the headers and fills the windows."""
+        logs = list(enumerate(self._logs))
+        skipping = [(number, log) for number, log in logs if log.skipping]
+        for number, log in skipping[-1:] or logs:
             if self._merge.needs_more(number) and (run := log.read()):
+                if run.is_skipped:
+                    return replace(self._delivery(number, run), age=Age.SCORED)
                 self._merge.add(self._delivery(number, run), 0.0)
-        return self._merge.release([number for number, log in enumerate(self._logs) if log.has_more], 0.0)
+        return self._merge.release([number for number, log in logs if log.has_more], 0.0)
 
     def _delivery(self, number: int, run: LineRun) -> Delivery:
         self._files[number], count = str(run.path), len(run.lines)
