@@ -1,1 +1,1 @@
-"""The daemon on a local broker, with `nsl-kdd` and default settings: `python -m benchmarks.daemon [PART...]`."""
+"""The daemon on a local broker: `python -m benchmarks.daemon [PART...]`."""

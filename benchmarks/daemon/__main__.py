@@ -1,8 +1,4 @@
 import argparse
-import os
-import subprocess
-import time
-from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -12,45 +8,24 @@ from benchmarks.daemon.edge import edge
 from benchmarks.daemon.latency import correcting, latency, retraining
 from benchmarks.daemon.learning import learning
 from benchmarks.daemon.soak import soak
-from benchmarks.daemon.throughput import throughput
-from tests.rig import COMMAND, Broker
+from benchmarks.daemon.throughput import nsl_kdd, zeek
+from tests.rig import Broker
 
-PARTS = {part.__name__: part for part in (throughput, latency, retraining, correcting, learning, edge, soak)}
-
-
-def timed(*arguments: object) -> tuple[float, float]:
-    """A command's seconds and its peak memory in megabytes."""
-    began = time.monotonic()
-    with subprocess.Popen([*COMMAND, *map(str, arguments)], stdout=subprocess.DEVNULL) as process:
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise RuntimeError(f"hullwatch {arguments[0]} failed")
-    return time.monotonic() - began, usage.ru_maxrss / 1000
-
-
-def commands(folder: Path, trained: Path) -> Iterator[tuple[str, str]]:
-    yield "`hullwatch --help`, the median of five", f"{sorted(timed('--help')[0] for _ in range(5))[2]:.2f} s"
-    fixed = ("--set=train.C=32", "--set=train.gamma=2")
-    for what, arguments in (("at C = 32 and γ = 2", (folder / "fixed", *fixed)), ("with model selection", (trained,))):
-        seconds, megabytes = timed("train", "nsl-kdd", TRAIN, "--state", *arguments)
-        yield f"`hullwatch train` on KDDTrain+, {what}", f"{seconds:.0f} s, {megabytes:,.0f} MB"
+PARTS = {part.__name__: part for part in (zeek, nsl_kdd, latency, retraining, correcting, learning, edge, soak)}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser()
     parser.add_argument("parts", nargs="*", default=list(PARTS), help=", ".join(PARTS))
-    parser.add_argument("--trained", type=Path, help="a state folder to start from; it is trained if it is missing")
+    parser.add_argument("--trained", type=Path, help="where to keep the `nsl-kdd` state folder from run to run")
+    parser.add_argument("--rounds", type=int, default=3, help="for each backlog")
     arguments = parser.parse_args()
-    with TemporaryDirectory() as name:
-        folder = Path(name)
-        trained = arguments.trained or folder / "trained"
+    with TemporaryDirectory() as name, Broker((folder := Path(name)) / "kafka") as broker:
+        bench = Bench(folder, broker, arguments.trained or folder / "trained", Traffic(TRAIN), arguments.rounds)
         print("| | Measured |\n|---|---|")
-        for what, figure in () if trained.exists() else commands(folder, trained):
+        for what, figure in chain.from_iterable(PARTS[part](bench) for part in arguments.parts):
             print(f"| {what} | {figure} |", flush=True)
-        with Broker(folder / "kafka") as broker:
-            bench = Bench(folder, broker, trained, Traffic(TRAIN))
-            for what, figure in chain.from_iterable(PARTS[part](bench) for part in arguments.parts):
-                print(f"| {what} | {figure} |", flush=True)
 
 
-main()
+if __name__ == "__main__":
+    main()

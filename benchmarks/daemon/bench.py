@@ -10,6 +10,7 @@ from secrets import token_hex
 
 import msgspec
 import numpy as np
+import psutil
 
 from benchmarks import DATA
 from hullwatch.config.loading import load_pipeline
@@ -19,7 +20,7 @@ from hullwatch.formats.messages import messages_from
 from hullwatch.transport.kafka.cluster import Cluster, Topic
 from hullwatch.transport.kafka.producer import Producer
 from hullwatch.transport.kafka.topics import stream_topics, topics_for
-from tests.rig import Broker, Daemon
+from tests.rig import Broker, Daemon, hullwatch
 
 TRAIN = DATA / "nsl-kdd" / "KDDTrain+.txt.gz"
 TEST = DATA / "nsl-kdd" / "KDDTest+.txt.gz"
@@ -54,6 +55,7 @@ class Bench:
     broker: Broker
     trained: Path
     traffic: Traffic
+    rounds: int
 
     def pipeline(self, **configs: str) -> Pipeline:
         """`nsl-kdd` on new topics. `configs` are the verdict topic's."""
@@ -68,8 +70,14 @@ class Bench:
         return closing(Producer(Cluster(self.broker.address, pipeline.kafka)))
 
     def daemon(self, pipeline: Pipeline, *arguments: str) -> Daemon:
-        shutil.copytree(self.trained, state := self.folder / f"state-{token_hex(3)}")
-        return Daemon("nsl-kdd", state, "--brokers", self.broker.address, f"--set=name={pipeline.name}", *arguments)
+        if not self.trained.exists():
+            hullwatch("train", "nsl-kdd", TRAIN, "--state", self.trained)
+        return self.daemon_from("nsl-kdd", self.trained, f"--set=name={pipeline.name}", *arguments)
+
+    def daemon_from(self, pipeline: str, trained: Path, *arguments: str) -> Daemon:
+        """On a copy of a state folder, and in a consumer group of its own."""
+        shutil.copytree(trained, state := self.folder / f"state-{token_hex(3)}")
+        return Daemon(pipeline, state, "--brokers", self.broker.address, f"--set=kafka.group={state.name}", *arguments)
 
     def send(self, producer: Producer, pipeline: Pipeline, rows: Ints, first: int, per_message: int = 1) -> None:
         """The connections are named by their numbers, from `first` on."""
@@ -100,10 +108,16 @@ class Bench:
 
 def watch(daemon: Daemon, metric: str, until: float, every: float = 0.2) -> Iterator[tuple[float, float]]:
     """Times and values of a metric, until it reaches a value."""
-    deadline, value = time.monotonic() + 600, -1.0
+    deadline, value = time.monotonic() + 600, -np.inf
     while value < until:
         if time.monotonic() > deadline or daemon.process.poll() is not None:
             raise RuntimeError(f"{metric} stopped at {value}:\n{daemon.log()}")
         time.sleep(every)
         value = daemon.metric(metric)
         yield time.monotonic(), value
+
+
+def megabytes(daemon: Daemon) -> list[float]:
+    """The daemon's memory, and then each child's. A page that several share is divided among them."""
+    process = psutil.Process(daemon.process.pid)
+    return [each.memory_full_info().pss / 1e6 for each in (process, *process.children())]

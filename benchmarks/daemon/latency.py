@@ -8,9 +8,7 @@ from dataclasses import replace
 import numpy as np
 import psutil
 
-from benchmarks.daemon.bench import TEST, TRAIN, Bench, Traffic, watch
-from benchmarks.encoded import encoded
-from benchmarks.peers import run_intelex, run_svc
+from benchmarks.daemon.bench import TEST, Bench, Traffic, watch
 
 RATE = 2000
 STEP = 20
@@ -20,7 +18,7 @@ LABELS = 1000
 def latency(bench: Bench) -> Iterator[tuple[str, str]]:
     """From the producer's `send` to the broker's append of the alert."""
     pipeline = bench.pipeline(**{"message.timestamp.type": "LogAppendTime"})
-    with bench.daemon(pipeline, "--set=retrain.every=10") as daemon, bench.producer(pipeline) as producer:
+    with bench.daemon(pipeline) as daemon, bench.producer(pipeline) as producer:
         process = psutil.Process(daemon.ready().process.pid)
         time.sleep(2)
         process.cpu_percent()
@@ -53,28 +51,22 @@ def latency(bench: Bench) -> Iterator[tuple[str, str]]:
 
 
 def retraining(bench: Bench) -> Iterator[tuple[str, str]]:
-    """Labels from KDDTrain+ mostly agree with the model. KDDTest+'s hold new attacks, and disturb it."""
-    data = encoded(TRAIN)
-    peers = {"`SVC`": run_svc(data).seconds, "scikit-learn-intelex": run_intelex(data).seconds}
-    yield "The peers, on the sensors' 15 SVMs", ", ".join(f"{name} {seconds:.1f} s" for name, seconds in peers.items())
-    yield _retrains(bench, "KDDTrain+", min(peers.values()))
-    yield _retrains(replace(bench, traffic=Traffic(TEST)), "KDDTest+", min(peers.values()))
-
-
-def _retrains(bench: Bench, source: str, peer: float) -> tuple[str, str]:
-    pipeline, seconds = bench.pipeline(), []
-    settings = ("--set=retrain.every=8", f"--set=retrain.min_labels={LABELS}")
-    with bench.daemon(pipeline, *settings) as daemon, bench.producer(pipeline) as producer:
-        daemon.ready()
-        for round_ in range(3):
-            rows = np.arange(round_ * LABELS, (round_ + 1) * LABELS)
-            bench.send(producer, pipeline, rows, rows[0])
-            bench.label(producer, pipeline, rows, bench.traffic.labels[rows].tolist())
-            list(watch(daemon, "retrains_total", round_ + 1, every=1))
-            time.sleep(1)
-            took = daemon.metric("retrain_seconds")
-            seconds.append("refused" if daemon.metric("labels_quarantined") else f"{took:.1f} s ({peer / took:.1f}×)")
-    return f"Trigger to swap after {LABELS:,} new labels from {source}, three times in a row", ", ".join(seconds)
+    """From sending labels to the swap. The first round includes the start of the training process."""
+    for what, traffic, count in (("One label", bench.traffic, 1), (f"{LABELS:,} labels", Traffic(TEST), LABELS)):
+        source = replace(bench, traffic=traffic)
+        pipeline, seconds = source.pipeline(), []
+        with source.daemon(pipeline) as daemon, source.producer(pipeline) as producer:
+            daemon.ready()
+            for round_ in range(3):
+                rows = np.arange(round_ * count, (round_ + 1) * count)
+                source.send(producer, pipeline, rows, rows[0])
+                daemon.reaches("verdicts_total", rows[-1] + 1)
+                time.sleep(pipeline.retrain.every)
+                began = time.monotonic()
+                source.label(producer, pipeline, rows, traffic.labels[rows].tolist())
+                *_, (ended, _) = watch(daemon, "retrains_total", daemon.metric("retrains_total") + 1)
+                seconds.append("refused" if daemon.metric("labels_quarantined") else f"{ended - began:.1f} s")
+        yield f"{what} to the new model in service, three times in a row", ", ".join(seconds)
 
 
 def correcting(bench: Bench) -> Iterator[tuple[str, str]]:

@@ -1,41 +1,34 @@
-"""Five million connections with labels and swaps, to see memory and disk level off."""
+"""Millions of connections with labels and swaps, to see memory and disk level off."""
 
-import time
 from collections.abc import Iterator
 
 import numpy as np
-import psutil
 
-from benchmarks.daemon.bench import Bench
+from benchmarks.daemon.bench import Bench, megabytes, watch
 
-CONNECTIONS = 5_000_000
-STEP = 10_000
-SWAPS = 20
-MEGABYTES = 100
+CONNECTIONS, STEP, REPORT = 2_000_000, 10_000, 500_000
+SWAPS = 12
+MEGABYTES = 50
 """The disk budget, small enough for the run to fill it several times."""
 
 
 def soak(bench: Bench) -> Iterator[tuple[str, str]]:
-    pipeline, peak = bench.pipeline(), 0
+    pipeline, samples = bench.pipeline(), []
     settings = ("--set=retrain.every=2", f"--set=store.megabytes={MEGABYTES}")
     with bench.daemon(pipeline, *settings) as daemon, bench.producer(pipeline) as producer:
-        process, began = psutil.Process(daemon.ready().process.pid), time.monotonic()
+        daemon.ready()
         for first in range(0, CONNECTIONS, STEP):
-            rows = bench.traffic.draw(STEP, 0.035)
+            rows, done = bench.traffic.draw(STEP, 0.035), first + STEP
             bench.send(producer, pipeline, rows, first, 250)
             bench.label(producer, pipeline, first + np.arange(10), bench.traffic.labels[rows[:10]].tolist())
             producer.finish()
-            daemon.reaches("verdicts_total", first - 2 * STEP)
-            daemon.reaches("model_swaps_total", (first + STEP) * SWAPS // CONNECTIONS, seconds=300)
-            peak = max(peak, process.memory_info().rss)
-            if (done := first + STEP) % 1_000_000 == 0:
-                daemon.reaches("verdicts_total", done)
-                children = sum(child.memory_info().rss for child in process.children())
+            goals = {"verdicts_total": first - 2 * STEP, "model_swaps_total": done * SWAPS // CONNECTIONS}
+            samples += (megabytes(daemon) for goal in goals.items() for _ in watch(daemon, *goal, every=0.1))
+            if done % REPORT == 0:
+                peak, samples = max(samples, key=sum), []
                 disk = sum(path.stat().st_size for path in daemon.state.rglob("*") if path.is_file())
-                swaps, seconds = daemon.metric("model_swaps_total"), time.monotonic() - began
-                what = f"After {done:,} connections, {swaps:.0f} swaps and {seconds:.0f} s"
                 yield (
-                    what,
-                    f"daemon {peak / 1e6:.0f} MB at most, children {children / 1e6:.0f} MB, disk {disk / 1e6:.0f} MB",
+                    f"Up to {done:,} connections and {daemon.metric('model_swaps_total'):.0f} swaps",
+                    f"{sum(peak):,.0f} MB at most ({' + '.join(f'{each:.0f}' for each in peak)}), "
+                    f"and {disk / 1e6:.0f} MB of disk",
                 )
-                peak = 0

@@ -1,93 +1,90 @@
-"""Draining backlogs, beside a consumer that does nothing and one that calls River's forest."""
+"""Draining backlogs under default settings, beside a consumer that does nothing."""
 
 import gc
-import json
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
+from functools import partial
+from itertools import islice
 from secrets import token_hex
 
 import numpy as np
 from kafka import KafkaConsumer
-from kafka.consumer.fetcher import ConsumerRecord
-from river.forest import ARFClassifier
 
-from benchmarks.daemon.bench import Bench, watch
-from hullwatch.config.pipeline import Pipeline
+from benchmarks.daemon.bench import Bench, megabytes, watch
+from benchmarks.site_log import json_lines, site_log
+from hullwatch.config.loading import load_pipeline
 from hullwatch.data.arrays import Floats
+from hullwatch.demo.simulator import Simulator
+from hullwatch.transport.kafka.cluster import Cluster, Topic
+from hullwatch.transport.kafka.consumer import FETCHING
+from tests.rig import Daemon, hullwatch
 
-CONNECTIONS = 200_000
+ZEEK_CONNECTIONS, NSL_CONNECTIONS = 250_000, 200_000
+BASELINE = 20_000
 ATTACKS = 0.035
-ROUNDS = 5
-FOREST_CONNECTIONS = 10_000
 
 
-def throughput(bench: Bench) -> Iterator[tuple[str, str]]:
-    """In rounds, each with the peers right beside the daemon, because a shared machine changes its pace."""
-    ordinary, packed = bench.backlog(CONNECTIONS, ATTACKS), bench.backlog(4 * CONNECTIONS, ATTACKS, 250)
-    flood, rounds = bench.backlog(CONNECTIONS // 2, 1), []
-    for _ in range(ROUNDS):
-        bare = bare_rate(bench, ordinary)
-        rate, alerts = drain(bench, ordinary, CONNECTIONS)
-        bare, forest = (bare + bare_rate(bench, ordinary)) / 2, forest_rate(bench, ordinary)
-        rounds.append((rate, bare, forest, drain(bench, packed, 4 * CONNECTIONS)[0]))
-    rates, bares, forests, packed_rates = np.array(rounds).T
-    yield f"Backlog, three messages a connection, {alerts:.1%} alerts", _spread(rates)
-    yield "A bare kafka-python loop on the same topics", _spread(bares)
-    yield "Hullwatch's share of that", _spread(rates / bares, ".2f")
-    yield "A consumer that joins and calls `ARFClassifier`", _spread(forests)
-    yield "Hullwatch's multiple of that", _spread(rates / forests, ".1f")
-    yield "Backlog, 250 records a message", _spread(packed_rates)
-    rate, alerts = drain(bench, flood, CONNECTIONS // 2)
-    yield f"Flood, three messages a connection, {alerts:.1%} alerts", f"{rate:,.0f}"
+def zeek(bench: Bench) -> Iterator[tuple[str, str]]:
+    """One JSON record a message. The first model is trained on the records before the backlog."""
+    pipeline, count = load_pipeline("zeek"), BASELINE + ZEEK_CONNECTIONS
+    sources = {"A simulated site": Simulator().take(count)[0], "A day of merged captures": json_lines(site_log(count))}
+    for what, records in sources.items():
+        lines, topic = iter(records), f"zeek-{token_hex(3)}"
+        (first := bench.folder / f"{topic}.json").write_bytes(b"\n".join(islice(lines, BASELINE)))
+        hullwatch("train", "zeek", first, "--state", trained := bench.folder / topic)
+        Cluster(bench.broker.address, pipeline.kafka).ensure({topic: Topic()})
+        with bench.producer(pipeline) as producer:
+            while values := list(islice(lines, 5000)):
+                producer.send(topic, [None] * len(values), values)
+                producer.finish()
+        start = partial(bench.daemon_from, "zeek", trained, "--topic", topic)
+        yield from _compare(bench, what, start, [topic], ZEEK_CONNECTIONS)
+
+
+def nsl_kdd(bench: Bench) -> Iterator[tuple[str, str]]:
+    for what, count, attacks in (("Calm", NSL_CONNECTIONS, ATTACKS), ("A flood", NSL_CONNECTIONS // 2, 1)):
+        pipeline = bench.backlog(count, attacks)
+        start = partial(bench.daemon, pipeline)
+        yield from _compare(bench, f"{what}, three messages a connection", start, pipeline.streams.values(), count)
+    packed = bench.backlog(2 * NSL_CONNECTIONS, ATTACKS, 250)
+    rates = [_drain(bench.daemon(packed), 2 * NSL_CONNECTIONS)[0] for _ in range(bench.rounds)]
+    yield "Calm, 250 records a message", _spread(np.array(rates))
+
+
+def _compare(
+    bench: Bench, what: str, start: Callable[[], Daemon], topics: Iterable[str], count: int
+) -> Iterator[tuple[str, str]]:
+    """In rounds, each with the peer right beside the daemon, because a shared machine changes its pace."""
+    rounds = [(*_drain(start(), count), _bare_rate(bench, list(topics), count)) for _ in range(bench.rounds)]
+    rates, alerts, swaps, memory, bares = np.array(rounds).T
+    yield f"{what}, with {alerts.mean():.1%} alerts and {swaps.mean():.0f} swaps", _spread(rates)
+    yield "… a bare kafka-python loop", _spread(bares)
+    yield "… Hullwatch's share of that", _spread(rates / bares, ".0%")
+    yield "… all processes at the end", f"{memory.max():,.0f} MB"
 
 
 def _spread(values: Floats, form: str = ",.0f") -> str:
     return f"{np.median(values):{form}} ({values.min():{form}} to {values.max():{form}})"
 
 
-def drain(bench: Bench, pipeline: Pipeline, count: int) -> tuple[float, float]:
-    """Connections a second from the first verdicts to the last, and the share of alerts."""
-    with bench.daemon(pipeline, f"--set=kafka.group={token_hex(4)}") as daemon:
+def _drain(daemon: Daemon, count: int) -> tuple[float, float, float, float]:
+    """Connections a second from the first verdicts to the last, the share of alerts, the swaps, and the megabytes."""
+    with daemon:
         (began, before), *_, (ended, _) = [each for each in watch(daemon, "verdicts_total", count) if each[1]]
-        return (count - before) / (ended - began), 1 - daemon.metric("verdicts_total", class_="normal") / count
+        alerts = 1 - daemon.metric("verdicts_total", class_="normal") / count
+        return (count - before) / (ended - began), alerts, daemon.metric("model_swaps_total"), sum(megabytes(daemon))
 
 
-def polls(bench: Bench, pipeline: Pipeline) -> Iterator[list[ConsumerRecord]]:
-    """With the client settings and the garbage collection that the daemon uses, so that only the work differs."""
+def _bare_rate(bench: Bench, topics: list[str], count: int) -> float:
+    """With the daemon's fetch sizes and garbage collection, so that only the work differs."""
     gc.freeze()
     gc.set_threshold(100_000, 10, 10)
-    options = {"max_poll_records": 50_000, "max_partition_fetch_bytes": 1 << 18, "metrics_enabled": False}
-    consumer = KafkaConsumer(
-        *pipeline.streams.values(), bootstrap_servers=bench.broker.address, auto_offset_reset="earliest", **options
-    )
-    with closing(consumer):
-        while True:
-            yield from consumer.poll(500).values()
-
-
-def bare_rate(bench: Bench, pipeline: Pipeline) -> float:
-    batches = polls(bench, pipeline)
-    count = first = len(next(batches))
-    began = time.monotonic()
-    while count < 3 * CONNECTIONS:
-        count += len(next(batches))
-    return (count - first) / 3 / (time.monotonic() - began)
-
-
-def forest_rate(bench: Bench, pipeline: Pipeline) -> float:
-    forest, traffic = ARFClassifier(nominal_attributes=list(pipeline.categories), seed=0), bench.traffic
-    for row in range(3000):
-        features = {name: cell for values in traffic.values.values() for name, cell in json.loads(values[row]).items()}
-        forest.learn_one(features, pipeline.class_of(traffic.labels[row]))
-    waiting: dict[bytes, list[dict[str, object]]] = {}
-    batches, decided = polls(bench, pipeline), 0
-    records, began = next(batches), time.monotonic()
-    while decided < FOREST_CONNECTIONS:
-        for record in records:
-            (parts := waiting.setdefault(record.key, [])).append(json.loads(record.value))
-            if len(parts) == 3:
-                forest.predict_one(parts[0] | parts[1] | waiting.pop(record.key)[2])
-                decided += 1
-        records = next(batches)
-    return decided / (time.monotonic() - began)
+    options = {"bootstrap_servers": bench.broker.address, "auto_offset_reset": "earliest", "metrics_enabled": False}
+    with closing(KafkaConsumer(*topics, **options, **FETCHING)) as consumer:
+        while not (first := sum(map(len, consumer.poll(500).values()))):
+            pass
+        read, began = first, time.monotonic()
+        while read < count * len(topics):
+            read += sum(map(len, consumer.poll(500).values()))
+        return (read - first) / len(topics) / (time.monotonic() - began)

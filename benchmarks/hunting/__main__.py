@@ -4,8 +4,9 @@ from benchmarks.hunting.captures import benign, malicious
 from benchmarks.hunting.naming import naming
 from benchmarks.hunting.planted import planted
 from benchmarks.hunting.scale import scale
+from benchmarks.hunting.speed import speed
 
-PARTS = {part.__name__: part for part in (malicious, benign, planted, naming, scale)}
+PARTS = {part.__name__: part for part in (malicious, benign, planted, naming, scale, speed)}
 
 if __name__ == "__main__":
     for name in sys.argv[1:] or PARTS:

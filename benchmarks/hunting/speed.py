@@ -1,0 +1,72 @@
+"""`hullwatch hunt` beside what a notebook would do, each as a whole process."""
+
+import resource
+import subprocess
+import sys
+import time
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+
+from benchmarks import DATA
+from benchmarks.papers.results import table
+from benchmarks.site_log import json_lines, site_log, write_tsv
+from tests.formats.samples import CONN
+from tests.rig import COMMAND
+
+CONNECTIONS, ROUNDS = 500_000, 3
+FOREST = f"""
+import sys, numpy as np, pandas as pd
+from sklearn.ensemble import IsolationForest
+numbers = "id.resp_p duration orig_bytes resp_bytes orig_pkts orig_ip_bytes resp_pkts resp_ip_bytes".split()
+words = ["proto", "service", "conn_state"]
+log = pd.read_csv(sys.argv[1], sep="\\t", comment="#", names={list(CONN)}, usecols=numbers + words, na_values="-")
+X = np.column_stack([np.log1p(log[numbers].fillna(0)), *(pd.factorize(log[name])[0] for name in words)])
+IsolationForest(random_state=0).fit(X[:20_000]).predict(X)
+"""
+LOADS = """
+import json, sys
+for line in open(sys.argv[1]):
+    json.loads(line)
+"""
+
+
+def speed():
+    with TemporaryDirectory() as folder:
+        tsv, json, tenth = (Path(folder, name) for name in ("conn.log", "conn.json", "tenth.log"))
+        write_tsv(log := site_log(CONNECTIONS), tsv)
+        json.write_bytes(b"\n".join([*json_lines(log), b""]))
+        write_tsv(site_log(CONNECTIONS // 10), tenth)
+        day = _hunt(DATA / "captures" / "comfoo")
+        _seconds(day)  # Fills Numba's cache.
+        runs = {
+            f"`hunt`, {CONNECTIONS:,} connections as TSV": _hunt(tsv),
+            "`read_csv` and `IsolationForest`": [sys.executable, "-c", FOREST, tsv],
+            "`hunt`, the same as JSON": _hunt(json),
+            "A `json.loads` loop": [sys.executable, "-c", LOADS, json],
+            "`hunt`, a tenth as many as TSV": _hunt(tenth),
+            "`hunt`, a day of one host with its names": day,
+        }
+        seconds = np.median([[_seconds(command) for command in runs.values()] for _ in range(ROUNDS)], axis=0)
+    rows = [(name, f"{wall:.2f}", f"{cpu:.2f}") for name, (wall, cpu) in zip(runs, seconds, strict=True)]
+    table(f"The median of {ROUNDS} rounds", ["", "Seconds", "CPU seconds"], rows)
+    as_tsv, forest, as_json, loads, small, _ = seconds[:, 0]
+    ratios = [f"{ratio:.2f}×" for ratio in (forest / as_tsv, loads / as_json, as_tsv / small)]
+    table("Ratios", ["TSV, the peer's speed", "JSON, the peer's speed", "Ten times the input, the time"], [ratios])
+
+
+def _hunt(path):
+    return [*COMMAND, "hunt", "zeek", path]
+
+
+def _seconds(command):
+    """By the clock, and of CPU time."""
+    began, used = time.monotonic(), _children_cpu()
+    subprocess.run(command, check=True, capture_output=True)
+    return time.monotonic() - began, _children_cpu() - used
+
+
+def _children_cpu():
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
