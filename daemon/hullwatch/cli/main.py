@@ -1,5 +1,6 @@
 """The `hullwatch` command. Each command imports what it needs when it runs, so that `--help` is quick."""
 
+import gc
 import os
 import sys
 from typing import Annotated
@@ -87,6 +88,9 @@ def hullwatch(
 
 
 def main() -> None:
+    # Imports and batches make many objects and few cycles, and the readers' threads need the interpreter only briefly.
+    gc.set_threshold(100_000, 10, 10)
+    sys.setswitchinterval(0.001)
     try:
         with explained("hullwatch"):
             app(prog_name="hullwatch")
@@ -94,3 +98,5 @@ def main() -> None:
         sys.exit(printable(str(error)))
     except BrokenPipeError:
         os._exit(1)
+    finally:
+        gc.freeze()  # Spares the exit a collection of all that was imported.

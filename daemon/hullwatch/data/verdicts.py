@@ -44,16 +44,16 @@ class Verdicts:
     def normal(cls, shape: tuple[int, ...]) -> Self:
         """What stands while there is no model, for so many connections and sensors."""
         zeros = np.zeros(shape[0], int)
-        classes = np.full(shape[0], NORMAL, object)
+        classes, blank = np.array([[NORMAL], [""]], object).repeat(shape[0], axis=1)  # Far quicker than `np.full`.
         return cls(
             classes,
             zeros + 0.5,
             zeros > 0,
             zeros,
             zeros.copy(),
-            np.full(shape, "", object),
+            blank.repeat(shape[1]).reshape(shape),
             np.zeros(shape),
-            np.full(shape[0], "", object),
+            blank,
         )
 
     @classmethod

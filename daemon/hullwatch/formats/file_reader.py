@@ -1,5 +1,6 @@
 """Files, folders and archives in, batches out, through the same decoder as a stream."""
 
+from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -22,6 +23,7 @@ from hullwatch.formats.suricata import EveFormat
 from hullwatch.formats.tables.columns import wanted
 from hullwatch.formats.tables.table import Table
 
+BLOCKS_AHEAD = 4
 DELIMITER_NAMES = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
 
 
@@ -81,11 +83,11 @@ def describe(pipeline: Pipeline, path: str) -> str:
 
 
 def _read_ahead(blocks: Iterator[tuple[str, Parsed]]) -> Iterator[tuple[str, Parsed]]:
-    """Parse the next block while this one is used. Arrow and the decompressors leave the interpreter free."""
+    """Parse the next blocks while this one is used. Arrow and the decompressors leave the interpreter free."""
     with ThreadPoolExecutor(1, "read-ahead") as thread:
-        coming = thread.submit(next, blocks, None)
-        while block := coming.result():
-            coming = thread.submit(next, blocks, None)
+        coming = deque(thread.submit(next, blocks, None) for _ in range(BLOCKS_AHEAD))
+        while block := coming.popleft().result():
+            coming.append(thread.submit(next, blocks, None))
             yield block
 
 

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
@@ -235,11 +236,8 @@ def _tables(lines: Lines, rows: Ints, schema: Any) -> Iterator[tuple[Ints, Any]]
     """Arrow refuses all lines for one bad one, so they are halved until the parts can be read or are few."""
     if len(rows) < FEW:
         return
-    data = (lines if len(rows) == len(lines) else lines.take(rows)).data
     try:
-        reading = ReadOptions(use_threads=False, block_size=len(data) + 1)
-        parsing = ParseOptions(explicit_schema=schema, unexpected_field_behavior="ignore")
-        table = read_json(pa.BufferReader(data), reading, parsing, POOL)
+        table = _parse(lines if len(rows) == len(lines) else lines.take(rows), schema)
     except pa.ArrowInvalid:
         table = None
     if table is not None and table.num_rows == len(rows):
@@ -247,6 +245,21 @@ def _tables(lines: Lines, rows: Ints, schema: Any) -> Iterator[tuple[Ints, Any]]
     elif len(rows) > 1:
         for half in np.array_split(rows, 2):
             yield from _tables(lines, half, schema)
+
+
+def _parse(lines: Lines, schema: Any) -> Any:
+    """Many lines are parsed in two halves, side by side."""
+
+    def read(text: memoryview) -> Any:
+        reading = ReadOptions(use_threads=False, block_size=len(text) + 1)
+        parsing = ParseOptions(explicit_schema=schema, unexpected_field_behavior="ignore")
+        return read_json(pa.BufferReader(text), reading, parsing, POOL)
+
+    data, middle = memoryview(lines.data), lines.offsets[len(lines) // 2]
+    if len(lines) < MANY:
+        return read(data)
+    with ThreadPoolExecutor(2) as threads:
+        return pa.concat_tables(threads.map(read, (data[:middle], data[middle:])))
 
 
 def _first_set(table: Any, spellings: list[Keys]) -> Array:

@@ -283,7 +283,7 @@ def _objects(objects: list[tuple[int, bytes]], first: int) -> Lines:
 def _whole_lines(file: IO[str], size: int) -> str:
     """About so much text that ends with a line, and not inside a quoted cell."""
     parts = [file.read(size), _rest_of_line(file)]
-    quotes = sum(part.count('"') for part in parts)
+    quotes = sum(part.count('"') for part in parts if '"' in part)  # Searching is much quicker than counting.
     while quotes % 2 and len(parts) < MAX_CELL_LINES and sum(map(len, parts)) < size + 2 * MAX_LINE:
         parts.append(_rest_of_line(file))
         quotes += parts[-1].count('"')
