@@ -1,11 +1,12 @@
 """A hash table of fixed-size profiles, in bounded memory."""
 
+import mmap
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from hullwatch.behaviours.subjects import Keys
 from hullwatch.data.arrays import Bools, Floats, Ints
@@ -37,11 +38,10 @@ class ProfileTable:
     """
 
     def __init__(self, capacity: int, parts: Mapping[str, np.dtype[Any]]) -> None:
-        # The system backs zeros with memory only once they are written to, and slots are taken in order.
-        self.parts = {name: np.zeros(capacity + 1, dtype) for name, dtype in {"entry": ENTRY, **parts}.items()}
+        self.parts = {name: _zeros(capacity + 1, dtype) for name, dtype in {"entry": ENTRY, **parts}.items()}
         self.cursor = np.zeros(2, np.int64)
-        self._heads, self._next = np.zeros(1, np.int32), np.zeros(capacity + 1, np.int32)
-        self._changed = np.zeros(capacity + 1, bool)
+        self._heads, self._next = np.zeros(1, np.int32), _zeros(capacity + 1, np.int32)
+        self._changed = _zeros(capacity + 1, bool)
 
     def __len__(self) -> int:
         return int(self.cursor[USED])
@@ -66,6 +66,11 @@ class ProfileTable:
         slots = np.flatnonzero(self._changed[: len(self) + 1])
         self._changed[slots] = False
         return slots
+
+
+def _zeros(count: int, dtype: DTypeLike) -> NDArray[Any]:
+    """Only the pages that are written to take memory. `np.zeros` may clear reused memory, or ask for huge pages."""
+    return np.frombuffer(mmap.mmap(-1, count * np.dtype(dtype).itemsize, mmap.MAP_PRIVATE), dtype)
 
 
 @compiled

@@ -55,10 +55,7 @@ def broadened(novelty: NoveltyModel, anchored: int, X: Floats, suspects: Floats,
             novelty.distributions[JOINT].threshold(budget),
         )
         suspects = suspects[mixture.anomaly_score(suspects) > threshold]
-        cleared = np.zeros(len(more.shares), int)
-        for cluster in range(len(cleared)) if len(suspects) else ():
-            cleared[cluster] = np.count_nonzero(more.take(np.array([cluster])).anomaly_score(suspects) <= threshold)
-        more = more.take(np.flatnonzero(cleared < SEVERAL))
+        more = more.take(np.flatnonzero(more.count_within(suspects, threshold) < SEVERAL))
         mixture = mixture.including(more.centres, more.variances, more.shares, more.slack)
     return replace(novelty, normal=mixture)
 

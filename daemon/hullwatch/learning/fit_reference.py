@@ -4,7 +4,7 @@ So a label about one thing leaves the verdicts on other things as they were, and
 """
 
 from dataclasses import replace
-from hashlib import blake2b
+from hashlib import sha256
 
 import msgspec
 import numpy as np
@@ -53,10 +53,12 @@ def fit_reference(
         cached = ReferenceFit(
             fingerprint, encoder, parameters, novelty, len(novelty.normal.shares), fit_attacks(data, rng)
         )
-    later = unlabelled(cached.encoder, Batch.concatenate([baseline.late, baseline.rolling]), files)
-    X, suspects = cached.encoder(later), cached.encoder(baseline.suspects)
-    novelty = broadened(cached.novelty, cached.anchored, X, suspects, pipeline.novelty.budget)
-    return replace(cached, novelty=replace(novelty, unseen_delays=baseline.unseen_delays))
+    later, budget = Batch.concatenate([baseline.late, baseline.rolling]), pipeline.novelty.budget
+    if cached.later_fingerprint != (fingerprint := _fingerprint(later, baseline.suspects, budget)):
+        X, suspects = cached.encoder(unlabelled(cached.encoder, later, files)), cached.encoder(baseline.suspects)
+        novelty = broadened(cached.novelty, cached.anchored, X, suspects, budget)
+        cached = replace(cached, novelty=novelty, later_fingerprint=fingerprint)
+    return replace(cached, novelty=replace(cached.novelty, unseen_delays=baseline.unseen_delays))
 
 
 def unlabelled(encoder: Encoder, batch: Batch, labels: Examples) -> Batch:
@@ -76,7 +78,7 @@ def _fit_encoder(pipeline: Pipeline, files: Examples, anchor: Batch) -> Encoder:
 
 
 def _fingerprint(*values: object) -> str:
-    digest = blake2b(digest_size=16)
+    digest = sha256()
     for value in values:
         if isinstance(value, Batch):
             digest.update(np.ascontiguousarray(value.numbers).data)

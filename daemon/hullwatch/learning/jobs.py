@@ -8,8 +8,6 @@ from hullwatch.data.batch import Batch
 from hullwatch.data.examples import Examples
 from hullwatch.learning.baseline import BaselineSample, Period
 from hullwatch.learning.dataset import canonical
-from hullwatch.learning.fit import train
-from hullwatch.learning.fit_reference import fit_reference, needs_baseline
 from hullwatch.learning.gate import Judgement, judge
 from hullwatch.learning.gate_checks import SAMPLE, Trial
 from hullwatch.model.model import Model
@@ -43,6 +41,10 @@ class Outcome:
 
 
 def run_job(job: Job, progress: Callable[[str], None] = lambda stage: None) -> Outcome:
+    # Imported here, so that the daemon's own process loads no scikit-learn.
+    from hullwatch.learning.fit import train
+    from hullwatch.learning.fit_reference import fit_reference, needs_baseline
+
     pipeline, baseline, reference = job.pipeline, job.baseline, job.current.reference if job.current else None
     for period in job.periods:
         if period.first:

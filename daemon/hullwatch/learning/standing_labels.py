@@ -40,6 +40,8 @@ class StandingLabels:
 
     def updated(self, gone: Ids, others: Self) -> Self:
         """Without the connections `gone`, and with the `others`."""
+        if not (len(gone) or len(others)):
+            return self
         kept = self.take(~among(self.ids, gone))
         merged = type(self)(
             Examples.concatenate([kept.examples, others.examples]),

@@ -31,6 +31,8 @@ FINE_VALUES = 32
 """Unless it takes this many values within a tenth of that. Then it is measured in a small unit, and did move."""
 STRETCH = 0.25
 """Wider ranges come out somewhat longer than one: ten times the bytes must still show when a gigabyte is the limit."""
+ENCODED_ROWS = 1024
+"""Encoded at a time, so that the intermediate arrays stay in the cache."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,9 +85,10 @@ class Encoder:
 
     def __call__(self, batch: Batch) -> Floats:
         X = np.zeros((len(batch), len(self.features)), np.float32)
-        scaled = (_compress(batch.numbers.take(self._numbers, axis=1)) - self.low) / self.unit
-        scaled = np.where(np.isnan(scaled) | self.blank, self.unset, scaled)
-        X[:, : len(self.low)] = scaled.clip(-FARTHEST * self.signed, FARTHEST)
+        for block in (slice(first, first + ENCODED_ROWS) for first in range(0, len(X), ENCODED_ROWS)):
+            scaled = (_compress(batch.numbers[block].take(self._numbers, axis=1)) - self.low) / self.unit
+            scaled = np.where(np.isnan(scaled) | self.blank, self.unset, scaled)
+            X[block, : len(self.low)] = scaled.clip(-FARTHEST * self.signed, FARTHEST)
         categories = batch.categories.compact()
         for category, known in self._columns.items():
             columns = np.array(list(map(known.get, categories.values, repeat(-1))))[categories.codes[:, category]]

@@ -34,11 +34,24 @@ class Mixture:
 
     def anomaly_score(self, X: Floats) -> Floats:
         """Twice the negative log density under each row's likeliest cluster, up to a constant and to `power`."""
-        return np.concatenate([self._score(rows) for rows in _blocks(X)])
+        return np.concatenate([self._score(rows, self.likeliest(rows)) for rows in _blocks(X)])
 
     def likeliest(self, X: Floats) -> Ints:
-        slopes, constants = self._quadratics
-        return np.concatenate([(np.hstack([rows * rows, rows]) @ slopes + constants).argmin(1) for rows in _blocks(X)])
+        return np.concatenate([self._gaussian_scores(rows).argmin(1) for rows in _blocks(X)])
+
+    def count_within(self, X: Floats, threshold: float) -> Ints:
+        """For each cluster, how many rows it alone would score no higher than `threshold`.
+
+        The logarithm and the power are subadditive, so the squared distance bounds a score from below. That leaves few
+        pairs of a row and a cluster to be scored.
+        """
+        counts = np.zeros(len(self.shares), np.intp)
+        for block in _blocks(X):
+            squares = (0.9 * (self._gaussian_scores(block) - self._costs) - 1).clip(0)  # With room for rounding.
+            rows, clusters = np.nonzero(self._heavy_tailed(squares) / self._scale + self._costs <= threshold)
+            within = self._score(block[rows], clusters) <= threshold
+            counts += np.bincount(clusters[within], minlength=len(counts))
+        return counts
 
     def marginal(self, columns: Ints) -> Self:
         return replace(
@@ -61,12 +74,24 @@ class Mixture:
             slack=np.append(self.slack, slack),
         )
 
-    def _score(self, X: Floats) -> Floats:
-        clusters = self.likeliest(X)
+    def _gaussian_scores(self, X: Floats) -> Floats:
+        """Of each row under each cluster."""
+        slopes, constants = self._quadratics
+        scores: Floats = np.hstack([X * X, X]) @ slopes
+        scores += constants
+        return scores
+
+    def _score(self, X: Floats, clusters: Ints) -> Floats:
         squares = (X - self.centres[clusters]) ** 2 * self._precisions[clusters]
-        by_sensor = (self.freedom + 1) * np.log(1 + squares / self.freedom) @ self._ownership
-        scale = max(by_sensor.shape[1], 1) ** ((1 / self.power - 1) / 2)
-        return np.asarray(np.einsum("ns->n", by_sensor**self.power) ** (1 / self.power) / scale + self._costs[clusters])
+        total = np.einsum("ns->n", (self._heavy_tailed(squares) @ self._ownership) ** self.power) ** (1 / self.power)
+        return np.asarray(total / self._scale + self._costs[clusters])
+
+    def _heavy_tailed(self, squares: Floats) -> Floats:
+        return np.asarray((self.freedom + 1) * np.log(1 + squares / self.freedom))
+
+    @property
+    def _scale(self) -> float:
+        return float(max(self._ownership.shape[1], 1) ** ((1 / self.power - 1) / 2))
 
     @cached_property
     def _ownership(self) -> Floats:

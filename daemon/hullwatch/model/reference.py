@@ -20,3 +20,5 @@ class ReferenceFit:
     anchored: int
     """How many of its clusters come from the files and the anchor. The rest cover the baseline's later rows."""
     attacks: KnownAttacks
+    later_fingerprint: str = ""
+    """Of the later rows, the suspects and the budget."""

@@ -7,6 +7,8 @@ from multiprocessing.connection import Connection, Pipe
 from typing import Any
 
 GONE = (EOFError, OSError)
+ONE_HEAP = {"MALLOC_ARENA_MAX": "1"}
+"""glibc would give each thread a heap, which keeps what that thread has freed."""
 
 
 class Child:
@@ -15,7 +17,9 @@ class Child:
         with theirs:
             # In a group of its own, so that Ctrl-C reaches only the daemon. Standard output is for verdicts alone.
             command = [sys.executable, "-P", "-m", module]
-            self._process = subprocess.Popen(command, stdin=theirs.fileno(), stdout=subprocess.DEVNULL, process_group=0)
+            self._process = subprocess.Popen(
+                command, stdin=theirs.fileno(), stdout=subprocess.DEVNULL, process_group=0, env=ONE_HEAP | os.environ
+            )
         if niceness:
             os.setpriority(os.PRIO_PROCESS, self._process.pid, niceness)
 

@@ -90,12 +90,13 @@ class Daemon:
             scorer = None if self.kafka and self.kafka.control.starting else self.scorer
             if scorer:
                 scorer.step(0.01 if busy else POLL_SECONDS)
-            if self._is_refreshing() and not refreshing:
+            if self.trainer and self.trainer.refreshing and not refreshing:
+                self.trainer.start_job()  # It trains during the checkpoint, and can serve only after it.
                 self._checkpoint(stopping)  # A restart must not give the new model what the old one has scored.
-            if busy or not scorer or chores.due():
+            if busy or refreshing or not scorer or chores.due():
                 busy = self._chores(0 if scorer or busy else POLL_SECONDS)
                 self._report(self._trouble())
-            refreshing = self._is_refreshing()
+            refreshing = self.trainer is not None and self.trainer.refreshing
             if checkpoints.due() or self.sink.backlog() > MOST_IN_FLIGHT:
                 self._checkpoint(stopping)
         self.health.beat(Trouble("stopping"))
@@ -137,9 +138,6 @@ class Daemon:
             self._await_delivery(stopping)  # Saving forwards alerts to a trainer elsewhere.
         if self.scorer:
             self.scorer.commit()
-
-    def _is_refreshing(self) -> bool:
-        return self.trainer is not None and self.trainer.refreshing
 
     def _await_delivery(self, stopping: Event) -> None:
         """While the sink takes nothing this waits, so that lag grows at the source and memory does not."""

@@ -18,6 +18,7 @@ from hullwatch.service.metrics import Metrics
 from hullwatch.service.pace import Every
 from hullwatch.service.serving import Serving
 from hullwatch.service.training_worker import TrainingWorker
+from hullwatch.service.tuning import release_free_memory
 from hullwatch.store.model_store import Version
 from hullwatch.store.sample_checkpoint import SampleCheckpoint
 from hullwatch.store.state import State
@@ -52,6 +53,7 @@ class Trainer:
         self._incidents = IncidentMonitor(state, announce, metrics)
         self._learner.sample = self._checkpoint.load()
         self._serve()
+        release_free_memory()  # That of reading the labels.
 
     @property
     def refreshing(self) -> bool:
@@ -90,8 +92,7 @@ class Trainer:
             log.info("The rate of %s has changed.", signal)
             self._metrics.drift.labels(signal).inc()
             learner.schedule.hurry(now)
-        if self._worker.job is None and (job := self._stored.next_job(now)):
-            self._worker.start(job)
+        self.start_job()
         self._worker.keep_warm(learner.model is None or len(learner.waiting) >= self._pipeline.retrain.min_labels)
         if learner.model and self._queueing.due():
             self._queue.renew(learner.model)
@@ -99,6 +100,11 @@ class Trainer:
         if (progress := self.learning()) and learner.sample.count != self._reported and self._reporting.due():
             self._reported = learner.sample.count
             log.info("%s.", progress.capitalize())
+
+    def start_job(self) -> None:
+        """Start the retrain that is due, unless one is running."""
+        if self._worker.job is None and (job := self._stored.next_job(time.time())):
+            self._worker.start(job)
 
     def learning(self) -> str | None:
         """How far along the baseline is, while it is being learned."""

@@ -4,14 +4,18 @@ import os
 import time
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
+from importlib import import_module
 from queue import SimpleQueue
 from threading import Thread
+
+from threadpoolctl import threadpool_limits
 
 from hullwatch.errors import HullwatchError
 from hullwatch.learning.jobs import Job, Outcome, run_job
 from hullwatch.service.child import GONE, Child, parent
+from hullwatch.service.tuning import release_free_memory
 
-IDLE_SECONDS = 900
+IDLE_SECONDS = 120
 TIME_LIMIT_SECONDS = 3600
 
 
@@ -64,6 +68,7 @@ class TrainingWorker:
 
 def _exchange(child: Child, job: Job) -> Outcome | str:
     child.channel.send(job)
+    release_free_memory()
     answer: Outcome | str = child.channel.recv()
     return answer
 
@@ -79,12 +84,15 @@ def work() -> None:
             os._exit(0)
 
     Thread(target=listen, daemon=True).start()
+    import_module("hullwatch.learning.fit")
+    threadpool_limits(1)  # Idle BLAS threads spin, on a core that scoring needs.
     with suppress(BrokenPipeError):  # The daemon was killed just as the job ended.
         while True:
             try:
                 daemon.send(run_job(jobs.get()))
             except HullwatchError as error:
                 daemon.send(str(error))
+        release_free_memory()
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """Settings of the whole process that scoring needs."""
 
+import ctypes
 import gc
 
 from threadpoolctl import threadpool_limits
@@ -12,6 +13,12 @@ def tune_for_scoring() -> None:
     threadpool_limits(1)
     gc.freeze()
     gc.set_threshold(100_000, 10, 10)
+
+
+def release_free_memory() -> None:
+    """glibc keeps what a large job has freed, unless it is asked to give it back. Other C libraries need no asking."""
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
 
 
 class Sweeper:

@@ -5,7 +5,7 @@ from operator import is_
 
 from hullwatch.data.batch import Batch
 from hullwatch.store.database import Database
-from hullwatch.store.packing import pack_batch, unpack_batch
+from hullwatch.store.packing import pack_batch, pack_once, unpack_batch
 
 
 class BatchList:
@@ -27,6 +27,6 @@ class BatchList:
             saved = []
         new = batches[len(saved) :]
         for batch in [Batch.concatenate(new)] if merged and new else new:
-            data = pack_batch(batch) if batch.absent is None else pack_batch(batch, absent=batch.absent)
+            data = pack_once(batch) if batch.absent is None else pack_batch(batch, absent=batch.absent)
             self._db.execute("INSERT INTO batch_lists VALUES (?, ?)", (self._name, data))
         self._saved = list(batches)

@@ -5,6 +5,7 @@ import re
 import time
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 from itertools import groupby
 from typing import Any, Self
@@ -342,6 +343,7 @@ def _packed(address: IPv4Address | IPv6Address) -> bytes:
     return IPV4_PREFIX + address.packed if address.version == 4 else address.packed
 
 
+@lru_cache(1 << 14)
 def _address_bytes(text: str) -> bytes | None:
     try:
         return _packed(ip_address(text))

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping
 from dataclasses import fields
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import msgspec
 import numpy as np
@@ -22,6 +23,8 @@ BATCH_COLUMNS = ("ids", "numbers", "categories", "reported")
 FLOWS = "context."
 """The prefix of the flow columns, as stored since format 1."""
 VERDICT_COLUMNS = tuple(field.name for field in fields(Verdicts))
+
+_PACKED = WeakKeyDictionary[Batch, bytes]()
 
 
 class PackedArray(msgspec.Struct, array_like=True):
@@ -62,6 +65,13 @@ def pack_batch(batch: Batch, **more: NDArray[Any]) -> bytes:
     columns = {name: getattr(batch, name) for name in BATCH_COLUMNS}
     columns |= {FLOWS + name: column for name, column in batch.flows.set_columns().items()}
     return pack_columns({name: array for item in columns.items() for name, array in _arrays(*item).items()} | more)
+
+
+def pack_once(batch: Batch) -> bytes:
+    """For a batch that is saved again and again, as the parts of the traffic sample are."""
+    if batch not in _PACKED:
+        _PACKED[batch] = pack_batch(batch)
+    return _PACKED[batch]
 
 
 def _arrays(name: str, column: Any) -> dict[str, NDArray[Any]]:

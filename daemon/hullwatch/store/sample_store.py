@@ -7,7 +7,7 @@ from hullwatch.config.pipeline import Pipeline
 from hullwatch.learning.baseline import BaselineSample, Period
 from hullwatch.learning.traffic_sample import TrafficSample
 from hullwatch.store.database import Database
-from hullwatch.store.packing import pack_batch, unpack_batch
+from hullwatch.store.packing import pack_once, unpack_batch
 
 SCHEMA = """
 CREATE TABLE IF NOT EXISTS traffic_sample (data BLOB NOT NULL);
@@ -54,11 +54,11 @@ class SampleStore:
     def save(self, sample: TrafficSample) -> None:
         baseline = sample.baseline
         packed = PackedSample(
-            baseline={name: pack_batch(getattr(baseline, name)) for name in PARTS},
+            baseline={name: pack_once(getattr(baseline, name)) for name in PARTS},
             baseline_seconds=baseline.seconds,
-            previous=pack_batch(sample.previous),
-            open=pack_batch(sample.rows()),
-            closed=[(pack_batch(period.rows), period.seconds, period.first) for period in sample.closed],
+            previous=pack_once(sample.previous),
+            open=pack_once(sample.rows()),
+            closed=[(pack_once(period.rows), period.seconds, period.first) for period in sample.closed],
             latest=sample.latest.tolist(),
             **{name: getattr(sample, name) for name in COUNTERS},
         )

@@ -36,6 +36,8 @@ class Producer:
         """Returns the client's future for each message."""
         with self._cluster.explained():
             send = self._producer.send
+            if partition is None and len(keys) > 1 and self._producer.partitions_for(topic) == {0}:
+                partition = 0  # The client would hash each key all the same, in Python.
             futures = [send(topic, value, key, None, partition) for key, value in zip(keys, values, strict=True)]
         self._in_flight.extend(zip(repeat(topic), futures))
         return futures
