@@ -307,3 +307,18 @@ def test_a_rotation_while_the_past_is_skipped_costs_no_new_line(log, source, mon
     log.unlink()
     append(log, b"new\n")
     assert read(source()) == [b"new"]
+
+
+@pytest.mark.parametrize("header", [b"#fields a", b"a," * 600], ids=["zeek", "csv"])
+@pytest.mark.parametrize("stopped", [True, False], ids=["stopped", "frozen"])
+def test_a_header_that_every_file_shares_is_not_taken_for_the_place_in_a_later_one(log, source, header, stopped):
+    following, found = source(), []
+    for hour, rows in enumerate([b"one\n", b"", b"two\n", b"three\n"]):
+        append(log, header + b"\n" + rows)
+        if hour < 2:
+            found += read(following)
+            following.save(None)
+        rotate(log, f"conn.2027-01-01-0{hour}-00-00.log.gz")
+    append(log, header + b"\nfour\n")
+    found += read(source() if stopped else following)
+    assert [line for line in found if line != header] == [b"one", b"two", b"three", b"four"]

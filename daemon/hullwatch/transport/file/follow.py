@@ -8,8 +8,9 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from hashlib import blake2b
+from itertools import takewhile
 from pathlib import Path
-from typing import IO
+from typing import IO, NamedTuple
 from zlib import crc32
 
 from msgspec.structs import replace
@@ -33,6 +34,14 @@ COMPRESSION_SECONDS = 60
 log = logging.getLogger(__name__)
 
 
+class FileVersion(NamedTuple):
+    """An inode alone is soon given to another file."""
+
+    inode: int
+    size: int
+    modified: int
+
+
 @dataclass(frozen=True)
 class LineRun:
     """Lines that follow each other in one file."""
@@ -44,6 +53,8 @@ class LineRun:
     lines: list[bytes]
     sizes: list[int]
     """Their bytes in the file, which are more than those of a line that was cut at the limit."""
+    headers: int
+    """How many of them are headers that only headers precede. Those do not tell a file from the log's others."""
 
     @property
     def is_skipped(self) -> bool:
@@ -70,11 +81,11 @@ class FollowedLog:
         self.live = self._path = live
         self._file: IO[bytes] | None = None
         self._at = stored or FilePosition(modified=0.0 if rotated_too and not from_now else time.time(), finished=True)
-        """After the last whole line that was read. It stays at a file's end until the next file has given a line."""
+        """After the last whole line that was read. It stays at a file's end until the next file has given a row."""
         self._begins: FilePosition | None = None
-        """The start of the open file, until it has given a line."""
-        self._lineless: set[int] = set()
-        """The inodes of the files since `_at` that had no line to give."""
+        """The place in the open file, until it has given a row."""
+        self._rowless: set[FileVersion] = set()
+        """The files since `_at` that had no row to give."""
         self._partial, self._partial_size = b"", 0
         self._runs: deque[LineRun] = deque()
         self._stamp, self._later = "", deque[RotatedFile]()
@@ -123,7 +134,7 @@ class FollowedLog:
         while undelivered > 0:
             needed.appendleft(run := self._runs.pop())
             undelivered -= len(run.lines)
-            position = run.position_after(-undelivered) if undelivered < 0 else run.before
+            position = run.position_after(-undelivered) if -undelivered > run.headers else run.before
         self._runs = needed
         return position
 
@@ -188,12 +199,19 @@ class FollowedLog:
     def _run(self, lines: list[bytes], sizes: list[int]) -> LineRun:
         assert self._file is not None
         written = modified(self._path) if is_compressed(self._path) else os.fstat(self._file.fileno()).st_mtime
-        run = LineRun(self._path, self._at, replace(self._position, modified=written), lines, sizes)
+        headers = sum(1 for _ in takewhile(self._is_header, lines)) if self._begins else 0
+        run = LineRun(self._path, self._at, replace(self._position, modified=written), lines, sizes, headers)
         self._runs.append(run)
-        self._lineless.clear()
-        self._at, self._begins, self._replaced_since = run.position_after(len(lines)), None, None
-        self._partial, self._partial_size = b"", 0
+        if headers == len(lines):
+            self._begins = run.position_after(len(lines))
+        else:
+            self._at, self._begins, self._rowless = run.position_after(len(lines)), None, set()
+        self._partial, self._partial_size, self._replaced_since = b"", 0, None
         return run
+
+    def _is_header(self, line: bytes) -> bool:
+        """A comment, or the first line of the file before."""
+        return line.startswith(b"#") or self._at.head.startswith((line + b"\n")[:HEAD_BYTES])
 
     def _was_truncated(self, file: IO[bytes]) -> bool:
         if is_compressed(self._path):
@@ -247,8 +265,8 @@ class FollowedLog:
 
     def _open_next(self) -> bool:
         """Open the file that was written after the one at `_at`, if there is one yet."""
-        if self._begins:
-            self._lineless.add(self._begins.inode)
+        if self._begins and self._file:
+            self._rowless.add(_version(self._path if is_compressed(self._path) else self._file.fileno()))
         self.close()
         live = None
         if not (self._later and self._later[0].is_dated and self._later[0].path.exists()):
@@ -258,7 +276,7 @@ class FollowedLog:
         while self._later:
             following = self._later.popleft()
             is_copy = following.stamp == self._stamp and _starts_with(following.path, self._at.head)
-            is_read = (is_copy and self._at.head) or _inode(following.path) in self._lineless
+            is_read = (is_copy and self._at.head) or _version(following.path) in self._rowless
             if not is_read and (file := _open_at(following.path, FilePosition())):
                 if live:
                     live.close()
@@ -278,7 +296,7 @@ class FollowedLog:
         return [each for each in rotated if modified(each.path) > self._at.modified]
 
     def _begin(self, path: Path, file: IO[bytes], skip_to: int = 0) -> None:
-        inode = _inode(path) if is_compressed(path) else os.fstat(file.fileno()).st_ino
+        inode = _version(path if is_compressed(path) else file.fileno()).inode
         self._file, self._path, self._replaced_since = file, path, None
         self._begins = FilePosition(inode, skip_to=skip_to)
 
@@ -310,10 +328,11 @@ def _starts_with(path: Path, head: bytes) -> bool:
         return False
 
 
-def _inode(path: Path) -> int:
+def _version(file: Path | int) -> FileVersion:
     with suppress(FileNotFoundError):
-        return path.stat().st_ino
-    return 0
+        status = os.stat(file)  # noqa: PTH116 (It may be a descriptor.)
+        return FileVersion(status.st_ino, status.st_size, status.st_mtime_ns)
+    return FileVersion(0, 0, 0)
 
 
 def _open(path: Path) -> IO[bytes]:
