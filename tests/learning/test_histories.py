@@ -69,7 +69,7 @@ class Histories(RuleBasedStateMachine):
     @rule(back=st.integers(1, 3))
     def rollback(self, back):
         with suppress(HullwatchError):
-            roll_back(self.office.state, self.office.state.models.way_back(back + 1)[-1])
+            roll_back(self.office.state, self.office.state.models.lineage(back + 1)[-1])
             # The old model brings its baseline back until the next refresh.
             self.refresh()
             self.refresh()

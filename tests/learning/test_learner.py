@@ -182,7 +182,7 @@ def test_a_rollback_reaches_a_model_whose_file_is_gone_and_refuses_a_damaged_one
     number, before = models.current_number(), office.verdicts(probe).classes
     for part in range(4):
         office.teach(flood.take(slice(part, None, 4)), "flood", f"later-{part}")
-    assert sorted(int(path.stem) for path in models.folder.iterdir()) == models.way_back(2)[::-1]
+    assert sorted(int(path.stem) for path in models.folder.iterdir()) == models.lineage(2)[::-1]
 
     models.path(number + 3).write_bytes(b"damaged")
     with pytest.raises(HullwatchError, match="Nothing was rolled back"):

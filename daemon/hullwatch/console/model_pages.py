@@ -36,7 +36,7 @@ def history() -> str:
         here=visit.url(at=version and version.number),
         versions=versions,
         version=version,
-        way_back=models.way_back()[1:],
+        lineage=models.lineage()[1:],
         following=visit.url(at=versions[place + 1].number) if place + 1 < len(versions) else None,
         preceding=visit.url(at=versions[place - 1].number) if place > 0 else None,
     )
@@ -45,7 +45,7 @@ def history() -> str:
 @pages.get("/models/rollback")
 def ask_rollback() -> str:
     state, number = current().review.state, _number("version")
-    if number not in state.models.way_back()[1:]:
+    if number not in state.models.lineage()[1:]:
         raise HullwatchError(f"Model {number} is not an earlier model that can serve again.")
     aside: dict[str, Counter[str]] = {}
     for (batch, class_), count in rollback.learned_after(state, number).items():

@@ -19,12 +19,8 @@ MAX_LEVELS = 96
 
 Any other value is far from all of them alike.
 """
-HOT = 0.5**0.5
-"""Two different categories lie one apart, like the two values of a flag."""
 UNSET = -0.25
 """Where an unset number lies: just below the range."""
-FARTHEST = 8.0
-"""A bound on encoded numbers, so that no input can overflow a kernel."""
 FLAG = np.log(2)
 """The range of a number that is 0 or 1. No range counts as less, or a number that barely moved would outweigh all."""
 FINE_VALUES = 32
@@ -54,6 +50,10 @@ class Encoder:
     """A category's index and one of its values."""
     signed: bool = True
     """Whether a number may lie below zero."""
+    hot: float = 0.5**0.5
+    """Two different categories lie one apart, like the two values of a flag."""
+    farthest: float = 8.0
+    """A bound on encoded numbers, so that no input can overflow a kernel."""
 
     @classmethod
     def fit(cls, sensors: dict[str, Sensor], batch: Batch, kept: tuple[int, ...], *, signed: bool = True) -> Self:
@@ -88,12 +88,12 @@ class Encoder:
         for block in (slice(first, first + ENCODED_ROWS) for first in range(0, len(X), ENCODED_ROWS)):
             scaled = (_compress(batch.numbers[block].take(self._numbers, axis=1)) - self.low) / self.unit
             scaled = np.where(np.isnan(scaled) | self.blank, self.unset, scaled)
-            X[block, : len(self.low)] = scaled.clip(-FARTHEST * self.signed, FARTHEST)
+            X[block, : len(self.low)] = scaled.clip(-self.farthest * self.signed, self.farthest)
         categories = batch.categories.compact()
         for category, known in self._columns.items():
             columns = np.array(list(map(known.get, categories.values, repeat(-1))))[categories.codes[:, category]]
             rows = np.flatnonzero(columns >= 0)
-            X[rows, columns[rows]] = HOT
+            X[rows, columns[rows]] = self.hot
         return X
 
     def original(self, X: Floats) -> Floats:

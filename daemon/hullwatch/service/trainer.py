@@ -158,7 +158,7 @@ class Trainer:
             batches = ", ".join(version.batches[:10])
             log.warning("In quarantine until `hullwatch labels release` or `retract`: the label batches %s.", batches)
         else:
-            log.info("Its batches will be tried apart, so that an honest one does not suffer for its neighbour.")
+            log.info("Its batches will be tried apart, to find those that pass.")
 
     def _serve(self) -> None:
         """Serve the learner's model, whether a retrain or a rollback made it current, and its overrides."""

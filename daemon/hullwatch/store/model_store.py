@@ -12,7 +12,7 @@ from hullwatch.model.model import Model
 from hullwatch.model.model_file import dump, load
 from hullwatch.store.database import AMONG, Database, among, write_whole
 
-WAY_BACK_SECONDS = 30 * 86_400
+ROLLBACK_SECONDS = 30 * 86_400
 FILES_KEPT, FILE_BYTES = 11, 256 << 20
 """The newest files stay, and older ones within this budget. A model without its file is trained again from the log."""
 HISTORY = 200
@@ -61,12 +61,12 @@ class ModelStore:
         return found[0]
 
     def current_number(self) -> int | None:
-        return next(iter(self.way_back(1)), None)
+        return next(iter(self.lineage(1)), None)
 
     def current(self) -> Version | None:
         return None if (number := self.current_number()) is None else self.version(number)
 
-    def way_back(self, limit: int = -1) -> list[int]:
+    def lineage(self, limit: int = -1) -> list[int]:
         """The current version's number, and then those of its ancestors."""
         query = "SELECT number FROM models WHERE +status = 'accepted' ORDER BY number DESC LIMIT ?"
         return self._db.values(query, limit)
@@ -100,9 +100,9 @@ class ModelStore:
 
     def prune(self, now: float) -> None:
         """The model that was current 30 days ago stays too."""
-        old, newest = self.next_number() - HISTORY, self.way_back(FILES_KEPT)
+        old, newest = self.next_number() - HISTORY, self.lineage(FILES_KEPT)
         query = "SELECT number FROM models WHERE status = 'accepted' AND created < ? ORDER BY created DESC LIMIT 1"
-        oldest = min(self._db.value(query, now - WAY_BACK_SECONDS) or 0, old, *newest)
+        oldest = min(self._db.value(query, now - ROLLBACK_SECONDS) or 0, old, *newest)
         with self._db.transaction():
             self._db.execute("DELETE FROM models WHERE number < ?", (oldest,))
             for version in self._select("WHERE number < ?1 AND number >= ?1 - ?2", old, FILES_KEPT):

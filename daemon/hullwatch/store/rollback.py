@@ -9,7 +9,7 @@ from hullwatch.store.state import State
 
 def roll_back(state: State, number: int | None = None) -> Version:
     """Return to an ancestor, by default the nearest, and put the labels that were learned since into quarantine."""
-    line = state.models.way_back()
+    line = state.models.lineage()
     target = target_of(state, number)
     if not state.models.path(target).exists():
         _train_again(state, target)
@@ -34,7 +34,7 @@ def learned_after(state: State, number: int) -> Counter[tuple[str, str]]:
 
 def target_of(state: State, number: int | None) -> int:
     """The model that a rollback would return to."""
-    line = state.models.way_back()
+    line = state.models.lineage()
     # A rollback is followed by a retrain if labels were retracted since its target. The next one goes further back.
     visited = {version.parent for version in state.models.history(HISTORY) if version.status == "rolled back"}
     number = number or next((each for each in line[1:] if each not in visited or learned_after(state, each)), None)

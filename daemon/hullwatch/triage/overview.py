@@ -35,7 +35,7 @@ class Overview:
         return cls(
             daemon,
             served or (current.number if current else None),
-            state.models.version(line[1]).created if len(line := state.models.way_back(2)) > 1 else 0.0,
+            state.models.version(line[1]).created if len(line := state.models.lineage(2)) > 1 else 0.0,
             current is not None and withdrawn_at(labels) > current.revision,
             labels.waiting(),
             labels.quarantined(),
