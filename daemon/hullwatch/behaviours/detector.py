@@ -50,12 +50,12 @@ class Detector:
         flows = replace(flows, direction=directions(flows, self._home))
         starts = flows.times(now)
         traffic = Traffic(flows, *advance(self.clock, starts, np.fmax(flows.end, starts)), self._sites(flows))
-        # An id need not be unique across files, so the start and the ends must match too.
-        record = _id_keys(ids), np.nan_to_num(flows.start).view(np.uint64), traffic.source, traffic.destination
-        repeated = ~traffic.locate(self.tables["records"], traffic.unclaimed, *record).fresh & (flows.direction.known)
-        traffic.repeated = repeated
         features, claims = np.full((len(FEATURES), len(flows)), np.nan), []
         if flows.direction.known.any():
+            # An id need not be unique across files, so the start and the ends must match too.
+            record = _id_keys(ids), np.nan_to_num(flows.start).view(np.uint64), traffic.source, traffic.destination
+            fresh = traffic.locate(self.tables["records"], traffic.unclaimed, *record).fresh
+            traffic.repeated = ~fresh & flows.direction.known
             for behaviour in self._episodes:
                 claims += [claim(traffic, evidence, EPISODE_SECONDS) for evidence in behaviour.observe(traffic)]
             claims += [claim(traffic, evidence, inf) for evidence in self._channels.observe(traffic, features)]

@@ -1,7 +1,6 @@
 """Which features a model sees."""
 
 import numpy as np
-from sklearn.tree import DecisionTreeClassifier
 
 from hullwatch.config.pipeline import Pipeline
 from hullwatch.data.arrays import Floats, Ints
@@ -24,6 +23,8 @@ def chosen_by_tree(X: Floats, codes: Ints, features: Ints) -> tuple[int, ...]:
     >>> chosen_by_tree(np.array([[5.0, 0.0], [5.0, 1.0]]), np.array([0, 1]), np.array([3, 8]))
     (8,)
     """
+    from sklearn.tree import DecisionTreeClassifier  # A baseline needs no scikit-learn otherwise.
+
     tree = DecisionTreeClassifier(criterion="entropy", class_weight="balanced", random_state=0).fit(X, codes)
     gains = np.bincount(features, tree.feature_importances_)
     order = np.argsort(-gains)

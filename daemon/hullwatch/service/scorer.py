@@ -27,6 +27,8 @@ from hullwatch.transport.interfaces import Sink
 SAMPLE = 500
 """Connections that the trainer is shown from each checkpoint."""
 MOST_PENDING = 25_000
+READ_AHEAD = 15_000
+"""Connections that are read while a backlog waits for a refresh, so that both cores have work."""
 TRICKLE = 500
 BATCH_SECONDS = 0.03
 """A trickle of records is gathered for this long, because a batch costs much the same whatever its size."""
@@ -82,8 +84,9 @@ class Scorer:
 
     def step(self, timeout: float) -> None:
         began, model = time.monotonic(), self._serving.model
-        full = self._barrier.closed or (model is None and len(self._barrier) >= self._pipeline.baseline.connections)
-        batches = self._read(BATCH_SECONDS if self._pending or full else timeout, paused=full)
+        closed, held = self._barrier.closed, len(self._barrier)
+        full = (closed and held >= READ_AHEAD) if model else (closed or held >= self._pipeline.baseline.connections)
+        batches = self._read(BATCH_SECONDS if self._pending or closed or full else timeout, paused=full)
         self._barrier.add(batches)
         in_backlog = len(self._barrier) >= TRICKLE or any(self.intake.source.lag.values())
         if (batch := self._barrier.release(has_model=model is not None, wait=in_backlog)) and model:

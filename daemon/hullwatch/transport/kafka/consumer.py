@@ -26,6 +26,8 @@ from hullwatch.transport.offsets import OffsetTracker
 
 LAG_SECONDS = 1.0
 """How often the partitions' ends are asked for."""
+GATHER_SECONDS = 0.05
+"""In a backlog, fetches are gathered for this long, because much of a batch's cost does not depend on its size."""
 FETCHING = {
     "max_poll_records": 50_000,
     "max_partition_fetch_bytes": 1 << 18,
@@ -99,15 +101,10 @@ class KafkaSource:
             if self._settled() and time.monotonic() >= self._next_lag:
                 self._measure_lag()
             waiting = any(merge.waiting() for merge in self._merges.values())
-            polled = self._fetch(min(timeout, IDLE_WAIT_SECONDS / 4) if waiting else timeout)
+            self._gather(min(timeout, IDLE_WAIT_SECONDS / 4) if waiting else timeout)
             if not self._settled():
                 return self._resume() if self._member.settled and not self._has_unsaved else []
-            now = time.monotonic()
-            for records in polled:
-                delivery = delivery_of(self._streams[records[0].topic], records)
-                self._fetched[delivery.partition] = int(delivery.offsets[-1]) + 1
-                self._merges[self._merge_key(delivery.partition)].add(delivery, now)
-            return list(self._release(now))
+            return list(self._release(time.monotonic()))
         return []
 
     def note(self, delivery: Delivery, decoded: Decoded) -> None:
@@ -179,6 +176,18 @@ class KafkaSource:
     def _merge_key(self, partition: Partition) -> tuple[str, int | None]:
         """A site's partitions are merged. The join needs no order, so each of a sensor's stands alone."""
         return partition.stream, partition.number if self._joined else None
+
+    def _gather(self, timeout: float) -> None:
+        until = time.monotonic() + GATHER_SECONDS
+        while (polled := self._fetch(timeout)) and self._settled():
+            now = time.monotonic()
+            for records in polled:
+                delivery = delivery_of(self._streams[records[0].topic], records)
+                self._fetched[delivery.partition] = int(delivery.offsets[-1]) + 1
+                self._merges[self._merge_key(delivery.partition)].add(delivery, now)
+            unread = (self._fetched[each] < self._end(each) for each in self._assigned.keys() - self._paused)
+            if (timeout := until - now) <= 0 or not any(unread):
+                return
 
     def _fetch(self, timeout: float) -> list[list[ConsumerRecord]]:
         try:
