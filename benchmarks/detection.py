@@ -18,8 +18,9 @@ from hullwatch.config.loading import load_pipeline
 from hullwatch.config.pipeline import NORMAL, normalize_label
 from hullwatch.data.examples import Examples
 from hullwatch.demo.simulator import ATTACKS, Simulator
+from hullwatch.engine import Engine
 from hullwatch.formats.decoders import decoder_for
-from hullwatch.incidents.grouping import incident_ids
+from hullwatch.incidents.incident import MEDIUM
 from hullwatch.learning.baseline import BaselineSample
 from hullwatch.learning.feature_selection import allowed
 from hullwatch.learning.fit import train
@@ -137,7 +138,7 @@ def left_out():
 
 
 def incidents():
-    """A baseline from benign connections alone, and the incidents that it opens on later ones."""
+    """A baseline from benign connections alone, and the incidents of medium severity or more on later ones."""
     zeek, simulator = load_pipeline("zeek"), Simulator(0)
     decoder, nothing = decoder_for(zeek, "records"), Examples.take(read(zeek, "zeek/zat.conn.log")[0], slice(0))
 
@@ -160,8 +161,8 @@ def incidents():
         for budget in ZEEK_BUDGETS:
             model = replace(baseline, budget=budget)
             alerts = calm.take(model.classify(calm).alerts)
-            site, source, end = alerts.flows.site.text(), alerts.flows.source_ip.text(), alerts.flows.end
-            opened = len(set(incident_ids(site, source, site, end)))
+            (engine := Engine(zeek, model)).process(calm, 0.0)
+            opened = sum(update.incident.severity >= MEDIUM for update in engine.updates())
             caught = percent(*(model.classify(batch).alerts.mean() for batch in attacks))
             per = (f"{count / len(calm) * 1e5:,.0f}" for count in (len(alerts), opened))
             rows.append([title, f"{len(calm):,}", budget, *per, caught])
