@@ -322,3 +322,15 @@ def test_a_header_that_every_file_shares_is_not_taken_for_the_place_in_a_later_o
     append(log, header + b"\nfour\n")
     found += read(source() if stopped else following)
     assert [line for line in found if line != header] == [b"one", b"two", b"three", b"four"]
+
+
+def test_a_restarted_source_shows_lag_until_it_has_looked(log, source):
+    """Connections that wait for a refreshed baseline go on waiting only in a backlog."""
+    first = source()
+    append(log, b"one\n")
+    read(first)
+    first.save(None)
+    restarted = source()
+    assert restarted.lag[str(log)]
+    read(restarted)
+    assert not restarted.lag[str(log)]

@@ -88,7 +88,8 @@ class Scorer:
         full = (closed and held >= READ_AHEAD) if model else (closed or held >= self._pipeline.baseline.connections)
         batches = self._read(BATCH_SECONDS if self._pending or closed or full else timeout, paused=full)
         self._barrier.add(batches)
-        in_backlog = len(self._barrier) >= TRICKLE or any(self.intake.source.lag.values())
+        source = self.intake.source  # Until it has joined its group, its lag is not known.
+        in_backlog = len(self._barrier) >= TRICKLE or any(source.lag.values()) or bool(source.trouble())
         if (batch := self._barrier.release(has_model=model is not None, wait=in_backlog)) and model:
             self._submit(model, batch)
         while self._pending and (self._pending[0].ready() or sum(map(len, self._pending)) >= MOST_PENDING):

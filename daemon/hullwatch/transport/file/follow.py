@@ -157,7 +157,7 @@ class FollowedLog:
 
     def _is_behind(self, size: int) -> bool:
         is_unread = size > self._position.offset + self._partial_size
-        return self._file is not None and (is_unread or (self._path != self.live and self.has_more))
+        return is_unread or (self.has_more and (self._file is None or self._path != self.live))
 
     def _read_bytes(self, file: IO[bytes]) -> bytes:
         size = self._position.skip_to - self._position.offset - self._partial_size if self.skipping else READ_BYTES
