@@ -129,7 +129,7 @@ def test_a_file_that_fails_midway_stores_nothing(toy):
         ("check zeek --set retrain.every=soon", "retrain.every"),
         ("check zeek --set retrian.every=1", "retrian"),
         ("check zeek --set train.features=['duraton']", "no sensor has 'duraton'"),
-        ("check zeek .", "directory"),
+        ("check zeek .", "no connection records"),
         ("train zeek missing.log", "missing.log: no such file"),
         ("train zeek - --set train.device=cuda", "train.device"),
         ("classify zeek -", "no state here yet"),

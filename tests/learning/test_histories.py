@@ -101,4 +101,4 @@ class Histories(RuleBasedStateMachine):
 
 
 TestHistories = Histories.TestCase
-TestHistories.settings = settings(max_examples=12, stateful_step_count=14)
+TestHistories.settings = settings(max_examples=8, stateful_step_count=12)

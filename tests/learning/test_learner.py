@@ -139,6 +139,8 @@ def test_a_sensor_that_is_silent_from_the_start_does_not_prevent_a_first_model(t
         scored = daemon.score(without(connections(1, **CALM), "login"))
         assert scored.verdicts.model.all()
         assert scored.verdicts.alerts.mean() < 0.05
+        daemon.score(connections(2, **CALM))
+        assert set(daemon.score(connections(3, guess=20)).verdicts.classes) == {"unknown"}
 
 
 def test_a_refused_batch_beyond_the_limit_costs_no_good_label(tmp_path):

@@ -112,8 +112,9 @@ class Zeek(FlowFormat):
                 return f"{kind:.40} records"
         for path in (name.removesuffix("ts") for name in record if name == "ts" or name.endswith(".ts")):
             names = {plain(name.removeprefix(path)) for name in record if name.startswith(path)}
-            if names.isdisjoint(map(plain, ONLY_IN_CONN)) and not names <= IN_MANY_LOGS and "state" not in names:
-                kind = record.get(f"{path}_path") or path.rstrip(".").rpartition(".")[2]
+            kind = record.get(f"{path}_path") or path.rstrip(".").rpartition(".")[2]
+            says_more = not names <= IN_MANY_LOGS or any(log.name == f"{kind} records" for log in self.name_logs)
+            if names.isdisjoint(map(plain, ONLY_IN_CONN)) and says_more and "state" not in names:
                 return f"{kind!s:.40} records" if kind else "records of other logs"
         return ""
 

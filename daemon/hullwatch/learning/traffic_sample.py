@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 
 from hullwatch.config.pipeline import Pipeline
-from hullwatch.data.arrays import Floats
+from hullwatch.data.arrays import Bools, Floats
 from hullwatch.data.batch import Batch
 from hullwatch.learning.baseline import SIZE, WARM_UP_SECONDS, BaselineSample, Period
 from hullwatch.learning.sampling import id_hashes, sampled
@@ -53,7 +53,7 @@ class TrafficSample:
         times, settings = record_times(batch, now), pipeline.baseline
         if np.isnan(self.began) and len(batch):
             self.began = float(times[0])
-        counts = self.count + np.arange(1, len(batch) + 1)
+        counts = self.count + np.cumsum(self._counted(batch))
         length = min(settings.every, self.seconds) if self.seconds < WARM_UP_SECONDS else settings.every
         overdue = self.overdue + np.cumsum(np.abs(times - self.began) >= length)
         over = counts >= settings.connections
@@ -68,7 +68,7 @@ class TrafficSample:
 
     def add(self, batch: Batch) -> None:
         """Add rows to the open period, whatever their number and their times."""
-        self.count += len(batch)
+        self.count += int(self._counted(batch).sum())
         self.parts.append(batch.take(batch.reported.any(axis=1) & (id_hashes(batch.ids) <= self.highest_hash)))
         if len(self.parts) > 200 or sum(map(len, self.parts)) > 2 * self._size:
             self.rows()
@@ -102,12 +102,18 @@ class TrafficSample:
             waiting = [*self.closed, Period(self.rows(), self.seconds, first=False)]
             self.closed = waiting[:1] + waiting[1:][1 - MOST_CLOSED :]
         self.previous = sampled(self.rows(), SIZE)
-        self.restart(first=False)
+        # A baseline from which a sensor is missing serves only until there is a whole one.
+        self.restart(first=self.first and bool(self.previous.reported.all(axis=1).mean() < 0.5))
         self.began = ended
 
     def restart(self, *, first: bool) -> None:
         """Drop the open period."""
         self.first, self.parts, self.count, self.overdue, self.highest_hash, self.began = first, [], 0, 0, 1.0, np.nan
+
+    def _counted(self, batch: Batch) -> Bools:
+        replaces = self.first and any(not period.rows.reported.all() for period in self.closed[:1])
+        replaces |= self.first and not self.baseline.anchor.reported.all()
+        return np.asarray(batch.reported.all(axis=1) | (not replaces))
 
     @property
     def _size(self) -> int:
