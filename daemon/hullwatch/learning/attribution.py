@@ -63,14 +63,15 @@ def unexplained(encoder: Encoder, batch: Batch, X: Floats, labels: Examples) -> 
 
 
 def coherent(encoder: Encoder, labels: Examples) -> Bools:
-    """The new labels whose class is one thing: most look alike, fail, or share a target."""
+    """The new labels whose class is one thing: most look alike, share a target, or fail on one each."""
     found = labels.new & ~labels.is_attack
     for name in set(labels.classes[labels.new & labels.is_attack]):
         rows = np.flatnonzero(labels.new & (labels.classes == name))
         some = labels.batch.take(rows[evenly(len(rows), 500)])
         alike = (distances(X := encoder(some), X) < 4 * ALIKE).mean(axis=1).max()
         targets = np.unique(some.flows.destination_ip.keys[some.flows.destination_ip.known], return_counts=True)[1]
-        found[rows] = max(alike, _failed(some.flows).mean(), targets.max(initial=0) / len(some)) >= MOSTLY
+        probes = len(np.unique(service_keys(some.flows)[_failed(some.flows)])) / len(some)
+        found[rows] = max(alike, probes, targets.max(initial=0) / len(some)) >= MOSTLY
     return found
 
 
