@@ -70,11 +70,11 @@ def retraining(bench: Bench) -> Iterator[tuple[str, str]]:
 
 
 def correcting(bench: Bench) -> Iterator[tuple[str, str]]:
-    """A normal connection is labelled as an attack, and its twins are sent until one is corrected."""
+    """An attack is given a new name, and its twins are sent until one is corrected."""
     pipeline, seconds = bench.pipeline(), []
     with bench.daemon(pipeline, "--set=retrain.every=9999") as daemon, bench.producer(pipeline) as producer:
         daemon.ready()
-        for round_, row in enumerate(bench.traffic.draw(10, 0)[:, None]):
+        for round_, row in enumerate(bench.traffic.draw(10, 1)[:, None]):
             bench.send(producer, pipeline, row, first := round_ * 1000)
             bench.label(producer, pipeline, np.array([first]), [name := f"new{round_}"])
             began = time.monotonic()

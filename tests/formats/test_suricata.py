@@ -1,4 +1,5 @@
 import msgspec
+import numpy as np
 import pytest
 
 from hullwatch.config.loading import load_pipeline
@@ -40,6 +41,11 @@ def test_a_flow_worked_by_hand():
 def test_a_reused_flow_id_is_another_connection():
     later = FLOW | {"flow": FLOW["flow"] | {"start": "2023-11-14T22:13:20.5Z"}}
     assert decode(SURICATA, [line(FLOW), line(later)]).batch.ids.tolist() == [ID, "77-1700000000500000"]
+
+
+def test_a_record_with_no_object_for_its_flags_does_not_hide_those_of_its_neighbours():
+    numbers = decode(SURICATA, [line(FLOW | {"tcp": []}), *[line(FLOW)] * 40]).batch.numbers
+    np.testing.assert_array_equal(numbers[1:, :18], decode(SURICATA, [line(FLOW)] * 40).batch.numbers[:, :18])
 
 
 def test_icmp_has_its_type_and_code_for_ports():

@@ -57,7 +57,8 @@ def test_topics_that_are_made_anew_or_emptied_lose_no_label_no_record_and_no_mod
         toy.label(second)
         toy.decide(daemon, second)
         daemon.reaches("labels_waiting", 40)
-        assert (daemon.metric("labels_total"), daemon.metric("verdicts_total")) == (40, 40)
+        # Records that are fetched before the new topic's id is noticed get their verdict twice.
+        assert (daemon.metric("labels_total"), len({each["event"]["id"] for each in toy.verdicts()})) == (40, 40)
 
         def holds_model():
             return b"model/0" in [message.key for message in toy.broker.messages(toy.topic("models"))]

@@ -4,6 +4,7 @@ import sys
 
 import numpy as np
 import pytest
+from threadpoolctl import threadpool_limits
 
 from hullwatch import EllipsoidSVC
 from hullwatch.svm.kernels.kernel import NAMES
@@ -17,12 +18,14 @@ def test_a_fresh_process_scores_bit_for_bit_as_one_that_has_trained(count):
     EllipsoidSVC(calibration=None).fit(A, A[:, 0] > 0.5)
     model = Machines(kernel("rbf"), vectors, np.cos(vectors[:, :2] * 99), np.zeros(2))
     code = (
-        "import pickle, sys; model, X = pickle.load(sys.stdin.buffer);"
+        "import pickle, sys, numpy, threadpoolctl; threadpoolctl.threadpool_limits(1);"
+        "model, X = pickle.load(sys.stdin.buffer);"
         "pickle.dump((model.scores(X), list(sys.modules)), sys.stdout.buffer)"
     )
     run = subprocess.run([sys.executable, "-c", code], input=pickle.dumps((model, A)), capture_output=True, check=True)
     scores, modules = pickle.loads(run.stdout)
-    np.testing.assert_array_equal(scores, model.scores(A))
+    with threadpool_limits(1):  # As in every process that scores.
+        np.testing.assert_array_equal(scores, model.scores(A))
     assert not {"sklearn", "cvxpy", "river", "hullwatch.svm.solver"} & set(modules)
     assert ("numba" in modules) == (count == COMPILED_VECTORS)
 

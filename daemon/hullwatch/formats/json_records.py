@@ -173,6 +173,8 @@ def _shape(log: Log | None, record: dict[str, Any], names: dict[Field, str], pat
             if not found or (log and found not in spellings):
                 return None
             keys[field] = [found]
+        elif "." in field.name and not _is_free(record, (*start, *field.name.split("."))):
+            return None  # This record has a plain value where others may have the object that holds the field.
         else:
             keys[field], value = [each for each in dict.fromkeys(spellings) if _is_free(record, each)], None
             # An object that has the field's name must stay one, or Arrow would overlook a value in its place.

@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from hullwatch.config.pipeline import Pipeline
+from hullwatch.data.arrays import Ids
 from hullwatch.data.batch import Batch
 from hullwatch.data.examples import Examples
 from hullwatch.learning.baseline import SIZE, SMALLEST_BASELINE
@@ -59,8 +60,7 @@ class Learner:
         self.drift.observe_labels(changes.verdicts[judged], changes.waiting.examples.classes[judged])
         self.waiting = self.waiting.updated(changes.ids, changes.waiting)
         self._live = self._live.updated(changes.ids, learned.take(learned.examples.live))
-        # Rows from files are many and rarely change, so they are held apart.
-        if not learned.examples.live.all() or not self._file_ids.isdisjoint(changes.ids.tolist()):
+        if self._changes_files(learned, changes.ids):
             self._files = self._files.updated(changes.ids, learned.take(~learned.examples.live))
             self._file_ids, normal = (
                 frozenset(self._files.ids.tolist()),
@@ -145,6 +145,10 @@ class Learner:
         self._retrials += [list(job.batches[half:]), list(job.batches[:half])]
         return False
 
+    def _changes_files(self, labels: StandingLabels, ids: Ids) -> bool:
+        """Rows from files are many and rarely change, so they are held apart and copied only then."""
+        return not (labels.examples.live.all() and self._file_ids.isdisjoint(ids.tolist()))
+
     def _preview(self, now: float) -> None:
         """A quiet site gets a first model early, and a new one each time that its connections double."""
         count = self.sample.count
@@ -153,7 +157,11 @@ class Learner:
             self.sample.preview(now)
 
     def _job(self, number: int, new: StandingLabels, ungated: str = "") -> Job:
-        files = self._files.updated(new.ids, new.take(~new.examples.live))
+        files = (
+            self._files.updated(new.ids, new.take(~new.examples.live))
+            if self._changes_files(new, new.ids)
+            else self._files
+        )
         live = self._live.updated(new.ids, new.take(new.examples.live))
         examples = Examples.concatenate([files.examples, live.examples])
         return Job(

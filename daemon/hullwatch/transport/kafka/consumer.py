@@ -87,7 +87,7 @@ class KafkaSource:
         return self._assigned.keys()
 
     def poll(self, timeout: float) -> list[Delivery]:
-        remade = [topic for topic, id_ in self._topic_ids.items() if id_ != self._watch.id(topic)]
+        remade = self._remade()
         if self._has_unsaved and (remade or not self._settled()):
             time.sleep(timeout)  # Start over only after the next checkpoint, or the last verdicts would be repeated.
             return []
@@ -155,6 +155,9 @@ class KafkaSource:
         self._member = GroupMember(self._cluster, group, self._streams, assignor, self._folder, **FETCHING)
         self._assignment = 0
         """The member's count of assignments at the last start."""
+
+    def _remade(self) -> list[str]:
+        return [topic for topic, id_ in self._topic_ids.items() if id_ != self._watch.id(topic)]
 
     def _settled(self) -> bool:
         return self._member.settled and self._assignment == self._member.assignments
@@ -227,6 +230,8 @@ class KafkaSource:
 
     def _resume(self) -> list[Delivery]:
         """Start over from the last checkpoint, with the partitions that the group has just assigned."""
+        if self._watch.refresh() and self._remade():
+            return []  # Topics are often made anew one after another. The next poll joins again, with their new ids.
         consumer, assignment = self._member.consumer, self._member.assignments
         assigned = {Partition(self._streams[at.topic], at.partition): at for at in sorted(consumer.assignment())}
         counts = {topic: len(consumer.partitions_for_topic(topic)) for topic in self._streams}
