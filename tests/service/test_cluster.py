@@ -2,6 +2,8 @@
 
 from contextlib import ExitStack, closing
 
+from kafka import KafkaConsumer, TopicPartition
+
 from hullwatch.transport.kafka.cluster import Cluster, Topic, describe
 from tests.needs import program
 from tests.rig import Broker
@@ -13,6 +15,9 @@ def test_labels_and_models_are_replicated_and_a_partition_without_a_leader_is_wa
     program("mvn")
     with ExitStack() as stack:
         first = stack.enter_context(Broker(tmp_path / "first"))
+        # The offsets topic has one replica. Made now, it cannot land on the broker that is stopped below.
+        with closing(KafkaConsumer(bootstrap_servers=first.address, group_id="first")) as consumer:
+            consumer.committed(TopicPartition("none", 0))
         _, third = (stack.enter_context(first.follower(tmp_path / f"broker-{node}", node)) for node in (2, 3))
         toy, before, after = Toy(tmp_path, trained_toy, first), connections(300), connections(301)
         cluster = Cluster(first.address, toy.pipeline.kafka)
