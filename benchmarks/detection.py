@@ -22,8 +22,8 @@ from hullwatch.engine import Engine
 from hullwatch.formats.decoders import decoder_for
 from hullwatch.incidents.incident import MEDIUM
 from hullwatch.learning.baseline import BaselineSample
-from hullwatch.learning.feature_selection import allowed
-from hullwatch.learning.fit import train
+from hullwatch.learning.fitting.feature_selection import allowed
+from hullwatch.learning.fitting.fit import train
 from hullwatch.learning.gate import judge
 from hullwatch.learning.gate_checks import Trial
 from hullwatch.model.encoder import Encoder

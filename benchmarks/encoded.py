@@ -8,7 +8,7 @@ import numpy as np
 from benchmarks import DATA
 from hullwatch.config.loading import load_pipeline
 from hullwatch.data.batch import Batch
-from hullwatch.formats.file_reader import read_files
+from hullwatch.formats.files.file_reader import read_files
 from hullwatch.model.encoder import Encoder
 
 PIPELINE = load_pipeline("nsl-kdd")

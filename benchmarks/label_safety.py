@@ -17,7 +17,7 @@ from hullwatch.config.loading import load_pipeline
 from hullwatch.data.batch import Batch
 from hullwatch.data.label import Label
 from hullwatch.data.scored_batch import ALERT_RISK
-from hullwatch.formats.file_reader import read_files
+from hullwatch.formats.files.file_reader import read_files
 from hullwatch.offline.simulated_daemon import SimulatedDaemon
 from hullwatch.store.state import State
 

@@ -13,7 +13,7 @@ from benchmarks.papers.results import table
 from hullwatch.config.loading import load_pipeline
 from hullwatch.demo.simulator import Simulator
 from hullwatch.formats.decoders import decoder_for
-from hullwatch.formats.file_reader import read_files
+from hullwatch.formats.files.file_reader import read_files
 from tests.formats.samples import CONN, tsv, zeek_header
 
 ZEEK = load_pipeline("zeek")

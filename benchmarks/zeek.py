@@ -20,7 +20,7 @@ from benchmarks.papers.results import percent, table
 from hullwatch.config.loading import load_pipeline
 from hullwatch.data.batch import Batch
 from hullwatch.demo.simulator import ATTACKS, Simulator
-from hullwatch.formats.file_reader import read_files
+from hullwatch.formats.files.file_reader import read_files
 
 HULLWATCH = [sys.executable, "-m", "hullwatch"]
 IOT = "zeek/iot23-34-1.conn.log.labeled.gz"

@@ -9,7 +9,7 @@ from hullwatch.formats.decoders import decoder_for
 from hullwatch.offline.simulated_daemon import SimulatedDaemon
 from hullwatch.store.daemon_status import DaemonStatus, InputStatus, Role, StatusWriter
 from hullwatch.store.engine_store import EngineStore
-from hullwatch.store.incident_store import IncidentFilter
+from hullwatch.store.incidents.incident_store import IncidentFilter
 from hullwatch.store.state import State
 from hullwatch.triage.review_service import Choice, ReviewService
 from tests import planting

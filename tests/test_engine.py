@@ -11,7 +11,7 @@ from hullwatch.data.verdicts import Verdicts
 from hullwatch.engine import Engine
 from hullwatch.incidents.dismissal import Dismissal
 from hullwatch.store.engine_store import EngineStore
-from hullwatch.store.incident_store import IncidentFilter
+from hullwatch.store.incidents.incident_store import IncidentFilter
 from hullwatch.store.state import State
 from tests import planting
 from tests.hunts import at_home, hunted, raised, ranked

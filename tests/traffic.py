@@ -13,8 +13,8 @@ from hullwatch.data.batch import Batch
 from hullwatch.data.categorical import Categorical
 from hullwatch.data.examples import Examples
 from hullwatch.data.flows import Flows
-from hullwatch.learning import fit
 from hullwatch.learning.baseline import BaselineSample
+from hullwatch.learning.fitting import fit
 
 SENSORS = {
     "wire": {"numbers": ["sent", "received"], "categories": ["service"]},

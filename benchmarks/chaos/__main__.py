@@ -15,7 +15,7 @@ from benchmarks.chaos.capture import Capture
 from benchmarks.chaos.sites import FileSite, KafkaSite, Site
 from hullwatch.data.label import Label
 from hullwatch.incidents.incident import Incident
-from hullwatch.store.incident_store import IncidentFilter
+from hullwatch.store.incidents.incident_store import IncidentFilter
 from hullwatch.store.state import State
 from tests.rig import Broker
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from hullwatch.formats.sources import open_log
+from hullwatch.formats.files.sources import open_log
 from hullwatch.formats.write_times import write_times
 
 LOGS = ("conn", "dns", "ssl", "http")

@@ -20,7 +20,7 @@ from threading import Thread
 from benchmarks.chaos.capture import Capture
 from hullwatch.config.loading import load_pipeline
 from hullwatch.data.label import Label
-from hullwatch.service.label_intake import send_to_state
+from hullwatch.service.labels.label_intake import send_to_state
 from hullwatch.store.state import State
 from hullwatch.transport.kafka.cluster import Cluster, Topic
 from hullwatch.transport.kafka.label_topic import send_labels

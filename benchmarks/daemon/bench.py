@@ -16,7 +16,7 @@ from benchmarks import DATA
 from hullwatch.config.loading import load_pipeline
 from hullwatch.config.pipeline import NORMAL, Pipeline
 from hullwatch.data.arrays import Ints
-from hullwatch.formats.messages import messages_from
+from hullwatch.formats.files.messages import messages_from
 from hullwatch.transport.kafka.cluster import Cluster, Topic
 from hullwatch.transport.kafka.producer import Producer
 from hullwatch.transport.kafka.topics import stream_topics, topics_for

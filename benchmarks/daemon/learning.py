@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from benchmarks.daemon.bench import TEST, Bench
-from hullwatch.formats.file_reader import read_files
+from hullwatch.formats.files.file_reader import read_files
 from tests.rig import hullwatch
 
 

@@ -8,7 +8,7 @@ from benchmarks.papers.results import table
 from hullwatch.behaviours.home import directions
 from hullwatch.config.loading import load_pipeline
 from hullwatch.data.batch import Batch
-from hullwatch.formats.file_reader import read_files
+from hullwatch.formats.files.file_reader import read_files
 from hullwatch.incidents.incident import MEDIUM
 from hullwatch.offline.hunting import Hunt
 from hullwatch.text import duration

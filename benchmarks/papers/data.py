@@ -7,9 +7,9 @@ from benchmarks import DATA
 from hullwatch.config.loading import load_pipeline
 from hullwatch.data.batch import Batch
 from hullwatch.data.examples import Examples
-from hullwatch.formats.file_reader import read_files
+from hullwatch.formats.files.file_reader import read_files
 from hullwatch.learning.baseline import BaselineSample
-from hullwatch.learning.fit import train
+from hullwatch.learning.fitting.fit import train
 
 KDD = load_pipeline("nsl-kdd")
 KDD_99, KDD_TRAIN, KDD_TEST = "kdd99/kddcup.data_10_percent.gz", "nsl-kdd/KDDTrain+.txt.gz", "nsl-kdd/KDDTest+.txt.gz"

@@ -6,8 +6,8 @@ from sklearn.metrics import confusion_matrix
 from benchmarks.papers.data import KDD, KDD_TEST, KDD_TRAIN, read, trained
 from benchmarks.papers.results import percent, table, timed
 from hullwatch.config.loading import load_pipeline
-from hullwatch.learning.dataset import TrainingData
-from hullwatch.learning.fit_view import train_view
+from hullwatch.learning.fitting.dataset import TrainingData
+from hullwatch.learning.fitting.fit_view import train_view
 from hullwatch.svm.full_svc import FullSVC
 
 CLASSES = ["normal", "dos", "r2l", "u2r", "probe"]

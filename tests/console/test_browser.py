@@ -11,7 +11,7 @@ from playwright.sync_api import expect
 from hullwatch.console.server import serving
 from hullwatch.data.label import Label
 from hullwatch.incidents.incident import IncidentUpdate
-from hullwatch.store.rollback import roll_back
+from hullwatch.store.models.rollback import roll_back
 from hullwatch.store.state import State
 from tests import planting
 from tests.campus import AGENTS, BACKUP, CONTROLLER, INFECTED, LONG_HOST, LONG_NAME, LONG_SERVER, SCANNER, Campus

@@ -9,7 +9,7 @@ from hullwatch.config.loading import load_pipeline
 from hullwatch.config.pipeline import Pipeline
 from hullwatch.data.batch import Batch
 from hullwatch.formats.decoders import decoder_for
-from hullwatch.formats.file_reader import read_files
+from hullwatch.formats.files.file_reader import read_files
 
 ZEEK = load_pipeline("zeek")
 TOY = msgspec.convert(

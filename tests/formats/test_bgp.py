@@ -7,7 +7,7 @@ from hullwatch.data.arrays import strings
 from hullwatch.data.batch import Batch
 from hullwatch.data.examples import Examples
 from hullwatch.features.bgp_ratios import PAST, MinuteRatios
-from hullwatch.formats.file_reader import read_files
+from hullwatch.formats.files.file_reader import read_files
 from tests.traffic import train
 
 PIPELINE = load_pipeline("bgp")

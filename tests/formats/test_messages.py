@@ -9,7 +9,7 @@ from hullwatch.config.loading import load_pipeline
 from hullwatch.demo.simulator import Simulator
 from hullwatch.errors import HullwatchError
 from hullwatch.formats.decoders import decoder_for
-from hullwatch.formats.messages import messages_from, record_from
+from hullwatch.formats.files.messages import messages_from, record_from
 from tests.formats.samples import CONN, TOY, ZEEK, assert_same, decode, features, line, read
 
 WIRE = {"id": "a", "seconds": 2, "sent_bytes": 1500, "proto": "tcp"}

@@ -19,8 +19,8 @@ from hullwatch.features.bgp_ratios import measured
 from hullwatch.formats.bgp import minutes as bgp_minutes
 from hullwatch.formats.bgp.mrt import is_mrt, read_mrt
 from hullwatch.formats.decoders import decoder_for
-from hullwatch.formats.file_reader import read_files
-from hullwatch.formats.messages import messages_from
+from hullwatch.formats.files.file_reader import read_files
+from hullwatch.formats.files.messages import messages_from
 from tests.needs import program
 
 PIPELINE = load_pipeline("bgp")

@@ -14,7 +14,7 @@ from hullwatch.data.batch import Batch
 from hullwatch.features import pairing
 from hullwatch.features.pairing import ACK, FIN, RST, SYN
 from hullwatch.formats.decoders import decoder_for
-from hullwatch.formats.messages import messages_from, record_from
+from hullwatch.formats.files.messages import messages_from, record_from
 from tests.formats.samples import assert_same, features, line, read
 from tests.needs import program
 

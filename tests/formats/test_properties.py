@@ -10,11 +10,11 @@ from hypothesis import strategies as st
 
 from hullwatch.data.batch import Batch
 from hullwatch.errors import HullwatchError
-from hullwatch.formats import json_records
 from hullwatch.formats.decoders import decoder_for
-from hullwatch.formats.file_reader import read_files
-from hullwatch.formats.label_files import read_labels
-from hullwatch.formats.messages import record_from
+from hullwatch.formats.files.file_reader import read_files
+from hullwatch.formats.files.label_files import read_labels
+from hullwatch.formats.files.messages import record_from
+from hullwatch.formats.json import json_records
 from hullwatch.formats.tables.draft import draft_pipeline
 from tests.formats.samples import CONN, TOY, ZEEK, assert_same, decode, line, tsv, zeek_header
 from tests.formats.test_messages import WIRE

@@ -8,8 +8,8 @@ import pytest
 from hullwatch.cli.reading import Tally
 from hullwatch.config.loading import load_pipeline
 from hullwatch.errors import HullwatchError
-from hullwatch.formats import sources
-from hullwatch.formats.file_reader import describe, read_files
+from hullwatch.formats.files import sources
+from hullwatch.formats.files.file_reader import describe, read_files
 from hullwatch.formats.limits import MAX_COLUMNS, MAX_LINE
 from tests.formats.samples import TOY, read
 

@@ -6,7 +6,7 @@ import pytest
 
 from hullwatch.data.examples import Examples
 from hullwatch.learning.baseline import BaselineSample
-from hullwatch.learning.dataset import canonical
+from hullwatch.learning.fitting.dataset import canonical
 from hullwatch.learning.gate import judge
 from hullwatch.learning.gate_checks import Trial
 from tests.traffic import (

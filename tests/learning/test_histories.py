@@ -13,7 +13,7 @@ from hypothesis.stateful import RuleBasedStateMachine, rule
 
 from hullwatch.data.label import Label
 from hullwatch.errors import HullwatchError
-from hullwatch.store.rollback import roll_back
+from hullwatch.store.models.rollback import roll_back
 from tests.office import Office
 
 SETTINGS = ("baseline.connections=400", "baseline.every=5")

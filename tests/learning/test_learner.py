@@ -9,8 +9,8 @@ from hullwatch.data.label import Label
 from hullwatch.errors import HullwatchError
 from hullwatch.learning.sampling import among
 from hullwatch.offline.simulated_daemon import SimulatedDaemon
-from hullwatch.store import model_store
-from hullwatch.store.rollback import learned_after, roll_back
+from hullwatch.store.models import model_store
+from hullwatch.store.models.rollback import learned_after, roll_back
 from hullwatch.store.state import State
 from tests.office import Office
 from tests.traffic import CALM, connections, pipeline, without

@@ -8,7 +8,7 @@ import pytest
 from kafka import KafkaAdminClient, TopicPartition
 
 from hullwatch.demo.simulator import Simulator
-from hullwatch.store.packing import unpack
+from hullwatch.store.connections.packing import unpack
 from hullwatch.transport.kafka.cluster import Cluster, Topic
 from tests.formats.samples import CONN, tsv, zeek_header
 from tests.rig import Daemon, until

@@ -103,9 +103,9 @@ def test_a_scorer_loads_no_training_code():
     loaded = done.stdout.decode().split()
     training = (
         "hullwatch.service.train",
-        "hullwatch.learning.fit",
+        "hullwatch.learning.fitting.fit",
         "hullwatch.learning.learner",
         "hullwatch.svm.solver.s",
     )
-    assert "hullwatch.service.scorer" in loaded
+    assert "hullwatch.service.scoring.scorer" in loaded
     assert [name for name in loaded if name.startswith((*training, "sklearn", "cvxpy", "river"))] == []

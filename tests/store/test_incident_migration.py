@@ -1,7 +1,7 @@
 import tarfile
 from pathlib import Path
 
-from hullwatch.store.incident_store import IncidentFilter
+from hullwatch.store.incidents.incident_store import IncidentFilter
 from hullwatch.store.state import State
 from tests.planting import ZEEK
 

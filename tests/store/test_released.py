@@ -12,8 +12,8 @@ import pytest
 
 from hullwatch.config.loading import load_pipeline
 from hullwatch.errors import HullwatchError
-from hullwatch.store.recent import Selection
-from hullwatch.store.rollback import roll_back
+from hullwatch.store.connections.recent import Selection
+from hullwatch.store.models.rollback import roll_back
 from hullwatch.store.state import State
 from tests import toy
 from tests.office import Office

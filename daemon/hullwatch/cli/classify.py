@@ -31,7 +31,7 @@ def classify(name: PipelineName, files: Files, folder: StateFolder = None, setti
     from hullwatch.engine import Engine
     from hullwatch.output.verdict_documents import documents
     from hullwatch.service.tuning import tune_for_scoring
-    from hullwatch.store.label_dismissals import current_dismissals
+    from hullwatch.store.labels.label_dismissals import current_dismissals
     from hullwatch.store.threat_list_files import ThreatListFiles
     from hullwatch.transport.file.sink import write_lines
 

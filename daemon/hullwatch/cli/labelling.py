@@ -19,7 +19,7 @@ from hullwatch.text import counted
 
 if TYPE_CHECKING:
     from hullwatch.data.scored_batch import ScoredBatch
-    from hullwatch.store.recent import Selection
+    from hullwatch.store.connections.recent import Selection
     from hullwatch.triage.review_service import ReviewService
 
 
@@ -86,7 +86,7 @@ def label(
         return checked({"batch": batch} | message | ({"class": class_} if class_ else {}))
 
     if file:
-        from hullwatch.formats.label_files import read_labels
+        from hullwatch.formats.files.label_files import read_labels
 
         labels, blank = read_labels(pipeline, file, completed)
         if blank:
@@ -148,7 +148,7 @@ def _described(labels: Sequence[Label]) -> str:
 
 
 def _send(pipeline: Pipeline, folder: Path | None, brokers: str | None, labels: Sequence[Label]) -> None:
-    from hullwatch.service.label_intake import match, send_to_kafka, send_to_state
+    from hullwatch.service.labels.label_intake import match, send_to_kafka, send_to_state
     from hullwatch.triage.overview import Overview
 
     if brokers:
@@ -176,7 +176,7 @@ def _send(pipeline: Pipeline, folder: Path | None, brokers: str | None, labels: 
 def _selection(
     incident: str | None, src: str | None, dst: str | None, since: str | None, until: str | None
 ) -> "Selection":
-    from hullwatch.store.recent import Selection
+    from hullwatch.store.connections.recent import Selection
     from hullwatch.triage.wording import parse_time
 
     try:
@@ -190,7 +190,7 @@ def _selection(
 def _selected(
     pipeline: Pipeline, folder: Path | None, selection: "Selection", port: int | None, alerts: bool
 ) -> "ScoredBatch":
-    from hullwatch.service.label_selection import select
+    from hullwatch.service.labels.label_selection import select
 
     with opened(folder, pipeline) as state:
         found, total = select(state, selection, port=port, alerts=alerts)
@@ -205,7 +205,7 @@ def _selected(
 
 def _attack_alone(found: "ScoredBatch", command: str, dry_run: bool) -> "ScoredBatch":
     """An infected host also browses, and that must not be learned as its attack."""
-    from hullwatch.service.label_selection import kinds_of, main_kind
+    from hullwatch.service.labels.label_selection import kinds_of, main_kind
 
     if kind := main_kind(found):
         if others := int((~kind.rows).sum()):

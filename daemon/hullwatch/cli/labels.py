@@ -69,7 +69,7 @@ def export(
     Example:
       hullwatch labels export zeek > labels.jsonl
     """
-    from hullwatch.store.labelled_records import features_of
+    from hullwatch.store.labels.labelled_records import features_of
 
     pipeline = pipeline_of(name, settings)
     with opened(folder, pipeline) as state:
@@ -140,7 +140,7 @@ def release(
 
 def _refusals(state: "State", pipeline: str, batches: set[str]) -> Iterator[str]:
     """Why each of these batches is in quarantine, and how to settle it."""
-    from hullwatch.store.label_groups import quarantined_batches
+    from hullwatch.store.labels.label_groups import quarantined_batches
     from hullwatch.triage.quarantine import objection
 
     for batch in (each for each in quarantined_batches(state.labels) if each.name in batches):

@@ -18,7 +18,7 @@ from hullwatch.errors import HullwatchError, explained
 from hullwatch.text import counted, printable
 
 if TYPE_CHECKING:
-    from hullwatch.store.model_store import Version
+    from hullwatch.store.models.model_store import Version
     from hullwatch.store.state import State
 
 app = typer.Typer(no_args_is_help=True, help="List and inspect models, or go back to an earlier one.")
@@ -76,7 +76,7 @@ def rollback(words: Words = None, dry_run: DryRun = False, folder: StateFolder =
     Example:
       hullwatch models rollback zeek
     """
-    from hullwatch.store.rollback import learned_after, roll_back, target_of
+    from hullwatch.store.models.rollback import learned_after, roll_back, target_of
     from hullwatch.triage.overview import Overview
 
     name, number = _split(words)

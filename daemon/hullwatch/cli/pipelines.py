@@ -43,7 +43,7 @@ def check(
 
 
 def _check_file(pipeline: Pipeline, file: str) -> bool:
-    from hullwatch.formats.file_reader import describe
+    from hullwatch.formats.files.file_reader import describe
 
     tally, labels, signed = Tally(), Counter[str](), dict[str, str]()
     # A pipe can be read only once.

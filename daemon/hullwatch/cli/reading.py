@@ -13,7 +13,7 @@ from hullwatch.text import counted
 
 if TYPE_CHECKING:
     from hullwatch.formats.decoded import Decoded
-    from hullwatch.formats.messages import Messages
+    from hullwatch.formats.files.messages import Messages
 
 MOST_SHOWN = 20
 
@@ -39,7 +39,7 @@ class Tally:
     def read(
         self, pipeline: Pipeline, files: Sequence[str], *, windows: bool = True
     ) -> Iterator[tuple[str, "Decoded"]]:
-        from hullwatch.formats.file_reader import read_files
+        from hullwatch.formats.files.file_reader import read_files
 
         for name, chunk in read_files(pipeline, files, windows=windows):
             self.add(name, len(chunk.batch), chunk)

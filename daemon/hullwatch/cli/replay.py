@@ -31,7 +31,7 @@ def replay(
     if not brokers:
         raise HullwatchError("Say where to send the records: --brokers HOSTS.")
     require(files)
-    from hullwatch.formats.messages import Messages, messages_from
+    from hullwatch.formats.files.messages import Messages, messages_from
     from hullwatch.offline.kafka_replay import replay as send
 
     def chunks() -> Iterator[Messages]:

@@ -14,7 +14,7 @@ from hullwatch.cli.terminal import tell
 from hullwatch.text import counted
 
 if TYPE_CHECKING:
-    from hullwatch.store.decisions import Decision
+    from hullwatch.store.incidents.decisions import Decision
     from hullwatch.triage.review_service import Proposal, ReviewService
 
 Author = Annotated[
@@ -35,7 +35,7 @@ def reviewing(
     name: str, settings: Sequence[str] | None, folder: Path | None, brokers: str | None = None, by: str | None = None
 ) -> Iterator["ReviewService"]:
     from hullwatch.store.daemon_status import trains_elsewhere
-    from hullwatch.store.label_dismissals import store_label_dismissals
+    from hullwatch.store.labels.label_dismissals import store_label_dismissals
     from hullwatch.triage.review_service import ReviewService
 
     pipeline = pipeline_of(name, settings)

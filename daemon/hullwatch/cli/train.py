@@ -32,11 +32,11 @@ def train(
     """
     pipeline, files, tally, began = pipeline_of(name, settings), files or [], Tally(), time.monotonic()
     require(files)
-    from hullwatch.formats.file_reader import read_files
+    from hullwatch.formats.files.file_reader import read_files
     from hullwatch.learning.jobs import run_job
     from hullwatch.model.model import require_device
     from hullwatch.offline.training_files import remember_files, store_files
-    from hullwatch.store.stored_learner import StoredLearner
+    from hullwatch.store.models.stored_learner import StoredLearner
 
     require_device(pipeline)
     with opened(folder, pipeline, create=bool(files)) as state, progress("Reading") as show:

@@ -7,7 +7,7 @@ from werkzeug import Response
 
 from hullwatch.console.visit import PAGE_ROWS, current
 from hullwatch.incidents.incident import KINDS, SEVERITIES
-from hullwatch.store.incident_store import DECISIONS, IncidentFilter
+from hullwatch.store.incidents.incident_store import DECISIONS, IncidentFilter
 from hullwatch.store.state import State
 from hullwatch.triage.connection_lists import as_csv, host_activity, incident_activity, page_of, runs_of
 from hullwatch.triage.search import incident_filter

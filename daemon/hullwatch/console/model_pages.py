@@ -7,9 +7,9 @@ from werkzeug import Response
 
 from hullwatch.console.visit import current, see
 from hullwatch.errors import HullwatchError
-from hullwatch.store import rollback
-from hullwatch.store.label_groups import QuarantinedBatch, quarantined_batches
-from hullwatch.store.model_store import HISTORY
+from hullwatch.store.labels.label_groups import QuarantinedBatch, quarantined_batches
+from hullwatch.store.models import rollback
+from hullwatch.store.models.model_store import HISTORY
 from hullwatch.text import counted
 from hullwatch.triage.quarantine import objection
 from hullwatch.triage.review_service import NotFoundError

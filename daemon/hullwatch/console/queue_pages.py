@@ -7,7 +7,7 @@ from flask import Blueprint, current_app, render_template, request
 
 from hullwatch.console.visit import current
 from hullwatch.output.verdict_documents import Document
-from hullwatch.store.labelled_records import features_of
+from hullwatch.store.labels.labelled_records import features_of
 from hullwatch.triage.review_service import NotFoundError
 
 SHOWN = "shown verdicts"

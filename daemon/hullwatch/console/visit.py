@@ -11,7 +11,7 @@ from urllib.parse import quote, unquote, urlencode
 from flask import abort, g, redirect, request
 from werkzeug import Response
 
-from hullwatch.store.decisions import Decision
+from hullwatch.store.incidents.decisions import Decision
 from hullwatch.triage.decision_stages import Stage, stages
 from hullwatch.triage.overview import Overview
 from hullwatch.triage.review_service import ReviewService

@@ -17,7 +17,7 @@ from hullwatch.config.pipeline import Pipeline
 from hullwatch.data.label import Label
 from hullwatch.demo.simulator import FIRST_SECOND, Simulator
 from hullwatch.errors import HullwatchError
-from hullwatch.service.label_intake import send_to_kafka, send_to_state
+from hullwatch.service.labels.label_intake import send_to_kafka, send_to_state
 from hullwatch.store.state import State
 from hullwatch.transport.kafka.cluster import Cluster
 from hullwatch.transport.kafka.producer import Producer

@@ -13,13 +13,13 @@ from hullwatch.config.pipeline import Pipeline
 from hullwatch.data.arrays import Ints
 from hullwatch.data.categorical import Categorical
 from hullwatch.formats.decoded import Decoded, Reject
-from hullwatch.formats.fields import Fault
-from hullwatch.formats.json_splitter import FOLDED, JsonSplitter
+from hullwatch.formats.json.json_splitter import FOLDED, JsonSplitter
 from hullwatch.formats.limits import MAX_TEXT
 from hullwatch.formats.line_parser import LineParser
 from hullwatch.formats.lines import Lines
 from hullwatch.formats.registry import format_for
-from hullwatch.formats.rows import Parsed, Rows
+from hullwatch.formats.schema.fields import Fault
+from hullwatch.formats.schema.rows import Parsed, Rows
 from hullwatch.formats.tables.table import Table
 
 OBJECT_LINE = re.compile(rb"^[^{\n]*+\{.*\}[ \t\r]*+$", re.MULTILINE)

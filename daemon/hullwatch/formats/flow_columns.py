@@ -7,8 +7,8 @@ import numpy as np
 from hullwatch.data.arrays import Floats
 from hullwatch.data.categorical import Categorical
 from hullwatch.data.flows import Flows
-from hullwatch.formats.fields import Kind
-from hullwatch.formats.rows import Columns
+from hullwatch.formats.schema.fields import Kind
+from hullwatch.formats.schema.rows import Columns
 
 KINDS: dict[str, Kind] = defaultdict(
     lambda: "number",

@@ -17,10 +17,10 @@ from hullwatch.data.flows import Flows
 from hullwatch.features import windows
 from hullwatch.features.names import NameRecords, Names
 from hullwatch.features.pairing import FIRST_EPHEMERAL_PORT
-from hullwatch.formats.fields import Field, Kind
 from hullwatch.formats.flow_columns import flows_of, span_of
-from hullwatch.formats.logs import Log
-from hullwatch.formats.rows import Columns, Parsed, Rows
+from hullwatch.formats.schema.fields import Field, Kind
+from hullwatch.formats.schema.logs import Log
+from hullwatch.formats.schema.rows import Columns, Parsed, Rows
 from hullwatch.formats.tables.table import Table
 
 SHARED = ("port", "upload_share", "sent_packet_size", "received_packet_size")

@@ -7,12 +7,12 @@ from dataclasses import replace
 import numpy as np
 
 from hullwatch.data.arrays import Bools
-from hullwatch.formats.envelopes import OBJECT_START
-from hullwatch.formats.fields import Fault
-from hullwatch.formats.json_records import JsonRecords
+from hullwatch.formats.json.envelopes import OBJECT_START
+from hullwatch.formats.json.json_records import JsonRecords
 from hullwatch.formats.limits import MAX_ENVELOPES, MAX_LINE
 from hullwatch.formats.lines import Lines
-from hullwatch.formats.rows import Parsed
+from hullwatch.formats.schema.fields import Fault
+from hullwatch.formats.schema.rows import Parsed
 from hullwatch.formats.tables.table import Table
 from hullwatch.formats.tables.text_records import TextRecords
 

@@ -10,7 +10,7 @@ import pyarrow as pa
 from pyarrow import compute
 
 from hullwatch.data.arrays import Bools, Ints
-from hullwatch.formats.arrow_arrays import Array, take, to_mask, to_numpy
+from hullwatch.formats.schema.arrow_arrays import Array, take, to_mask, to_numpy
 
 
 @dataclass(frozen=True, eq=False)

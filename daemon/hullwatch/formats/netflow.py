@@ -10,11 +10,11 @@ from hullwatch.config.pipeline import Pipeline
 from hullwatch.data.arrays import Bools, Ids, Ints
 from hullwatch.data.flows import Flows
 from hullwatch.features.pairing import RST, SYN, Connection, OneWay, Pairing
-from hullwatch.formats.fields import Field
 from hullwatch.formats.flow_columns import ICMP, epoch_seconds, flows_of, transport_name
 from hullwatch.formats.flow_format import FieldTable, needs_of
-from hullwatch.formats.logs import Log
-from hullwatch.formats.rows import Columns, Parsed, Rows, unset_column
+from hullwatch.formats.schema.fields import Field
+from hullwatch.formats.schema.logs import Log
+from hullwatch.formats.schema.rows import Columns, Parsed, Rows, unset_column
 from hullwatch.formats.suricata import FLAG_BITS, FLOW_ID, EveFormat, hex_bits
 
 REQUESTS = {8: 0, 13: 14, 128: 129}

@@ -5,10 +5,10 @@ from collections.abc import Collection, Iterable
 from hullwatch.config.pipeline import Pipeline
 from hullwatch.data.batch import Batch
 from hullwatch.features.bgp_ratios import MinuteRatios, measured
-from hullwatch.formats.fields import Field
 from hullwatch.formats.flow_format import FlowFormat
 from hullwatch.formats.netflow import NetFlow
-from hullwatch.formats.rows import Columns, Parsed, Rows
+from hullwatch.formats.schema.fields import Field
+from hullwatch.formats.schema.rows import Columns, Parsed, Rows
 from hullwatch.formats.suricata import Suricata
 from hullwatch.formats.tables.table import Table
 from hullwatch.formats.zeek import Zeek

@@ -16,11 +16,11 @@ from hullwatch.data.categorical import Categorical
 from hullwatch.data.flows import Flows
 from hullwatch.features.names import NameRecords
 from hullwatch.features.pairing import ACK, FIN, PSH, RST, SYN
-from hullwatch.formats.fields import Field
 from hullwatch.formats.flow_columns import epoch_seconds, transport_name
 from hullwatch.formats.flow_format import FieldTable, FlowFormat, host_records, log_of, needs_of
-from hullwatch.formats.logs import Log
-from hullwatch.formats.rows import Columns, Parsed, Rows, is_unset
+from hullwatch.formats.schema.fields import Field
+from hullwatch.formats.schema.logs import Log
+from hullwatch.formats.schema.rows import Columns, Parsed, Rows, is_unset
 
 FLAG_BITS = {"fin": FIN, "syn": SYN, "rst": RST, "psh": PSH, "ack": ACK}
 TCP_FLAGS = {

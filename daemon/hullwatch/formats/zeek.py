@@ -11,11 +11,11 @@ from hullwatch.data.arrays import Bools, Strings
 from hullwatch.data.categorical import Categorical
 from hullwatch.data.flows import Flows
 from hullwatch.features.names import NameRecords
-from hullwatch.formats.fields import ZEEK_UNSET, Field, attack_name, plain
 from hullwatch.formats.flow_columns import transport_name
 from hullwatch.formats.flow_format import FieldTable, FlowFormat, host_records, log_of, needs_of
-from hullwatch.formats.logs import Log
-from hullwatch.formats.rows import Columns, Parsed, Rows, is_unset
+from hullwatch.formats.schema.fields import ZEEK_UNSET, Field, attack_name, plain
+from hullwatch.formats.schema.logs import Log
+from hullwatch.formats.schema.rows import Columns, Parsed, Rows, is_unset
 
 REFUSED = {"REJ", "RSTOS0", "RSTRH"}
 HISTORY = {

@@ -6,7 +6,7 @@ from hullwatch.data.arrays import Floats
 from hullwatch.data.batch import Batch
 from hullwatch.data.examples import Examples
 from hullwatch.learning.attribution import MOST_LABELS, coherent, unexplained
-from hullwatch.learning.fit_attacks import NARROWEST, WIDEST
+from hullwatch.learning.fitting.fit_attacks import NARROWEST, WIDEST
 from hullwatch.model.encoder import has_features
 from hullwatch.model.geometry import ALIKE, nearest, spread_out
 from hullwatch.model.model import Model

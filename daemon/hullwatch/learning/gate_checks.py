@@ -13,7 +13,7 @@ from hullwatch.data.batch import Batch
 from hullwatch.data.examples import Examples
 from hullwatch.learning.attribution import coherent, unexplained
 from hullwatch.learning.baseline import BaselineSample
-from hullwatch.learning.dataset import CLASS_RESERVE, held_out, numbered
+from hullwatch.learning.fitting.dataset import CLASS_RESERVE, held_out, numbered
 from hullwatch.learning.sampling import among, id_hashes, ranks
 from hullwatch.model.geometry import ALIKE, evenly, nearest, spread_out
 from hullwatch.model.model import Model

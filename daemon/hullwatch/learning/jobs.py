@@ -7,7 +7,7 @@ from hullwatch.config.pipeline import Pipeline
 from hullwatch.data.batch import Batch
 from hullwatch.data.examples import Examples
 from hullwatch.learning.baseline import BaselineSample, Period
-from hullwatch.learning.dataset import canonical
+from hullwatch.learning.fitting.dataset import canonical
 from hullwatch.learning.gate import Judgement, judge
 from hullwatch.learning.gate_checks import SAMPLE, Trial
 from hullwatch.model.model import Model
@@ -42,8 +42,8 @@ class Outcome:
 
 def run_job(job: Job, progress: Callable[[str], None] = lambda stage: None) -> Outcome:
     # Imported here, so that the daemon's own process loads no scikit-learn.
-    from hullwatch.learning.fit import train
-    from hullwatch.learning.fit_reference import fit_reference, needs_baseline
+    from hullwatch.learning.fitting.fit import train
+    from hullwatch.learning.fitting.fit_reference import fit_reference, needs_baseline
 
     pipeline, baseline, reference = job.pipeline, job.baseline, job.current.reference if job.current else None
     for period in job.periods:

@@ -80,7 +80,7 @@ class Learner:
 
     @property
     def outdated(self) -> bool:
-        """Whether the model may have learned a label that has been withhashes."""
+        """Whether the model may have learned a label that has been withdrawn."""
         return self._outdated_at > self._trained_at
 
     def overrides(self) -> Overrides | None:
@@ -119,7 +119,7 @@ class Learner:
         if waiting.released.any():
             return self._job(number, waiting.take(waiting.released), "Not judged, because a user released its labels.")
         if self.outdated:
-            return self._job(number, nothing, "Not judged, because labels were only withhashes.")
+            return self._job(number, nothing, "Not judged, because labels were only withdrawn.")
         while self._retrials:
             if group := waiting.take(np.isin(waiting.batches, self._retrials.pop())):
                 return self._job(number, group)

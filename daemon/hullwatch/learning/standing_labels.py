@@ -65,4 +65,4 @@ class LabelChanges:
     verdicts: Strings
     """For each waiting label, the class that its connection was given before, or the empty string."""
     outdated: int
-    """The last revision at which something was withhashes that a model may have learned."""
+    """The last revision at which something was withdrawn that a model may have learned."""

@@ -19,8 +19,8 @@ from hullwatch.incidents.activity import Activity
 from hullwatch.incidents.incident import Finding, Incident, IncidentUpdate
 from hullwatch.incidents.membership import members
 from hullwatch.store.engine_store import EngineStore
-from hullwatch.store.incident_store import IncidentFilter
-from hullwatch.store.label_dismissals import store_label_dismissals
+from hullwatch.store.incidents.incident_store import IncidentFilter
+from hullwatch.store.labels.label_dismissals import store_label_dismissals
 from hullwatch.store.state import State
 from hullwatch.store.threat_list_files import ThreatListFiles
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from hullwatch.config.pipeline import Pipeline
 from hullwatch.data.label import SIGNATURE, checked, new_batch
-from hullwatch.formats.messages import Messages
+from hullwatch.formats.files.messages import Messages
 from hullwatch.transport.kafka.cluster import Cluster
 from hullwatch.transport.kafka.label_topic import send_labels
 from hullwatch.transport.kafka.producer import Producer

@@ -7,10 +7,10 @@ from hullwatch.data.batch import Batch
 from hullwatch.data.label import Label
 from hullwatch.data.scored_batch import ScoredBatch
 from hullwatch.engine import Engine
-from hullwatch.store.label_dismissals import current_dismissals
-from hullwatch.store.model_store import Version
+from hullwatch.store.labels.label_dismissals import current_dismissals
+from hullwatch.store.models.model_store import Version
+from hullwatch.store.models.stored_learner import StoredLearner
 from hullwatch.store.state import State
-from hullwatch.store.stored_learner import StoredLearner
 
 
 class SimulatedDaemon:

@@ -16,7 +16,7 @@ from hullwatch.formats.decoded import Decoded
 from hullwatch.model.model import Model
 from hullwatch.offline.hunting import Hunt
 from hullwatch.offline.label_queue import LabelQueue
-from hullwatch.store.label_retention import evict
+from hullwatch.store.labels.label_retention import evict
 from hullwatch.store.state import State
 
 

@@ -9,10 +9,10 @@ from hullwatch.errors import HullwatchError
 from hullwatch.model.model_file import load
 from hullwatch.model.overrides import Overrides
 from hullwatch.service.forwarding import Forwarded, ScorerReports, receive
-from hullwatch.service.incident_monitor import adopt_dismissals
-from hullwatch.service.label_matcher import LabelMatcher, TrainerClient, store_labels
+from hullwatch.service.labels.label_matcher import LabelMatcher, TrainerClient, store_labels
 from hullwatch.service.metrics import BAD_FORWARD, BAD_LABEL, Metrics
-from hullwatch.service.serving import Serving
+from hullwatch.service.scoring.serving import Serving
+from hullwatch.service.training.incident_monitor import adopt_dismissals
 from hullwatch.store.positions import Offsets, TopicPositions
 from hullwatch.store.state import State
 from hullwatch.transport.interfaces import Delivery, Partition, Sink

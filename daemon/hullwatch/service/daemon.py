@@ -11,13 +11,13 @@ from hullwatch.errors import HullwatchError, explained
 from hullwatch.service.control_consumer import ControlConsumer
 from hullwatch.service.forwarding import Forwarder
 from hullwatch.service.health import Health, Trouble
-from hullwatch.service.label_matcher import LabelMatcher
+from hullwatch.service.labels.label_matcher import LabelMatcher
 from hullwatch.service.pace import Every
-from hullwatch.service.scorer import Scorer
-from hullwatch.service.serving import Serving
+from hullwatch.service.scoring.scorer import Scorer
+from hullwatch.service.scoring.serving import Serving
 from hullwatch.service.tuning import Sweeper
 from hullwatch.store.daemon_status import DaemonStatus, Role, StatusWriter
-from hullwatch.store.label_log import MAX_UNMATCHED
+from hullwatch.store.labels.label_log import MAX_UNMATCHED
 from hullwatch.store.state import State
 from hullwatch.transport.interfaces import Sink
 from hullwatch.transport.kafka.group import TrainerLock
@@ -25,7 +25,7 @@ from hullwatch.transport.kafka.model_topic import ModelPublisher
 from hullwatch.transport.kafka.watch import TopicWatch
 
 if TYPE_CHECKING:
-    from hullwatch.service.trainer import Trainer
+    from hullwatch.service.training.trainer import Trainer
 
 POLL_SECONDS = 0.3
 CHORE_SECONDS = 0.1

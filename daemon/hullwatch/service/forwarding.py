@@ -12,11 +12,11 @@ from hullwatch.data.label import Label
 from hullwatch.data.scored_batch import ScoredBatch
 from hullwatch.errors import HullwatchError
 from hullwatch.incidents.incident import IncidentUpdate
-from hullwatch.service.label_matcher import LabelMatcher, TrainerClient
+from hullwatch.service.labels.label_matcher import LabelMatcher, TrainerClient
 from hullwatch.service.pace import Every
+from hullwatch.store.connections.packing import pack, pack_batch, unpack, unpack_batch
 from hullwatch.store.daemon_status import DaemonStatus
-from hullwatch.store.label_log import LabelLog
-from hullwatch.store.packing import pack, pack_batch, unpack, unpack_batch
+from hullwatch.store.labels.label_log import LabelLog
 from hullwatch.transport.kafka.label_topic import send_labels
 from hullwatch.transport.kafka.producer import Producer
 

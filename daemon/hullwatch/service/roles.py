@@ -13,12 +13,12 @@ from hullwatch.service.control_consumer import ControlConsumer
 from hullwatch.service.daemon import Daemon, KafkaParts
 from hullwatch.service.forwarding import Forwarder
 from hullwatch.service.health import Health
-from hullwatch.service.label_matcher import LabelMatcher, TrainerClient
+from hullwatch.service.labels.label_matcher import LabelMatcher, TrainerClient
 from hullwatch.service.metrics import Metrics
-from hullwatch.service.publishing import Publisher
-from hullwatch.service.scorer import Scorer, ScoringStage
-from hullwatch.service.scoring_worker import ScoringWorker
-from hullwatch.service.serving import Serving
+from hullwatch.service.scoring.publishing import Publisher
+from hullwatch.service.scoring.scorer import Scorer, ScoringStage
+from hullwatch.service.scoring.scoring_worker import ScoringWorker
+from hullwatch.service.scoring.serving import Serving
 from hullwatch.store.daemon_status import Role
 from hullwatch.store.positions import TopicPositions
 from hullwatch.store.state import State
@@ -34,7 +34,7 @@ from hullwatch.transport.kafka.topics import stream_topics, topics_for
 from hullwatch.transport.kafka.watch import TopicWatch
 
 if TYPE_CHECKING:
-    from hullwatch.service.trainer import Trainer
+    from hullwatch.service.training.trainer import Trainer
 
 READS = {
     Role.ALL: ("labels", "connections"),
@@ -164,7 +164,7 @@ def _trainer(
     pipeline: Pipeline, state: State, serving: Serving, announce: Callable[[str, bytes], None], metrics: Metrics
 ) -> "Trainer":
     """Imported here, so that a scorer loads no training code."""
-    from hullwatch.service.trainer import Trainer
+    from hullwatch.service.training.trainer import Trainer
 
     return Trainer(pipeline, state, serving, announce, metrics)
 

@@ -4,8 +4,9 @@ import os
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import msgspec
 
@@ -16,13 +17,15 @@ OLDEST_SQLITE = (3, 35)
 AMONG = "IN (SELECT value FROM json_each(?))"
 """With `among(values)` as its parameter: a list of any length."""
 
+Value = TypeVar("Value", int, bytes)
+
 
 def among(values: object) -> str:
     return msgspec.json.encode(values).decode()
 
 
 class Database(sqlite3.Connection):
-    """Many processes may use it at once. Beside its tables it holds marks: single values by name."""
+    """Many processes may use it at once."""
 
     def __init__(self, path: Path, *, durable: bool) -> None:
         """Any database survives a killed process. A durable one also survives a power cut."""
@@ -63,11 +66,20 @@ class Database(sqlite3.Connection):
     def values(self, query: str, *parameters: object) -> list[Any]:
         return [row[0] for row in self.execute(query, parameters)]
 
-    def mark(self, name: str) -> Any:
-        return self.value("SELECT value FROM marks WHERE name = ?", name)
 
-    def set_mark(self, name: str, value: object) -> None:
-        self.execute("REPLACE INTO marks VALUES (?, ?)", (name, value))
+@dataclass(frozen=True)
+class StoredValue(Generic[Value]):
+    """A single value that one store keeps beside its tables."""
+
+    db: Database
+    name: str
+    default: Value
+
+    def get(self) -> Value:
+        return self.db.value("SELECT value FROM marks WHERE name = ?", self.name) or self.default
+
+    def set(self, value: Value) -> None:
+        self.db.execute("REPLACE INTO marks VALUES (?, ?)", (self.name, value))
 
 
 def write_whole(path: Path, data: bytes) -> None:

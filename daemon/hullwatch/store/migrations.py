@@ -19,15 +19,15 @@ from hullwatch.incidents.summary import summarise
 from hullwatch.learning.baseline import WARM_UP_SECONDS, BaselineSample, Period
 from hullwatch.learning.traffic_sample import TrafficSample
 from hullwatch.model.model_file import presumed_rows
-from hullwatch.store import recent
+from hullwatch.store.connections import recent
+from hullwatch.store.connections.packing import pack, pack_batch, unpack, unpack_batch
 from hullwatch.store.database import AMONG, Database, among
-from hullwatch.store.decisions import Decision, DecisionStore
-from hullwatch.store.incident_store import IncidentStore
+from hullwatch.store.incidents.decisions import Decision, DecisionStore
+from hullwatch.store.incidents.incident_store import IncidentStore
 from hullwatch.store.journal import FilePosition, Journal
-from hullwatch.store.label_log import LabelLog
-from hullwatch.store.packing import pack, pack_batch, unpack, unpack_batch
+from hullwatch.store.labels.label_log import LabelLog
+from hullwatch.store.models.sample_store import PARTS, SampleStore
 from hullwatch.store.positions import Offsets, TopicPositions
-from hullwatch.store.sample_store import PARTS, SampleStore
 from hullwatch.text import counted
 
 LONE_ALERTS = 3

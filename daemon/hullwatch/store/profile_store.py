@@ -11,7 +11,7 @@ import zstandard
 
 from hullwatch.behaviours.detector import Detector
 from hullwatch.behaviours.profiles import ProfileTable
-from hullwatch.store.database import Database
+from hullwatch.store.database import Database, StoredValue
 
 LEAST_SWEEP = 64
 SCHEMA = """
@@ -24,18 +24,18 @@ CREATE INDEX IF NOT EXISTS profiles_by_lap ON profiles (name, lap);
 
 class ProfileStore:
     def __init__(self, db: Database) -> None:
-        self._db = db
+        self._db, self._clock = db, StoredValue(db, "clock", b"")
         db.executescript(SCHEMA)
 
     def save(self, detector: Detector) -> None:
         with self._db.transaction():
             changed = [self._save(name, table) for name, table in detector.tables.items()]
             if any(changed):
-                self._db.set_mark("clock", detector.clock.tobytes())
+                self._clock.set(detector.clock.tobytes())
 
     def load(self, detector: Detector) -> None:
         """Into a new detector. Profiles of another layout, as from another release, start again."""
-        if (clock := self._db.mark("clock")) and len(clock) == detector.clock.nbytes:
+        if len(clock := self._clock.get()) == detector.clock.nbytes:
             detector.clock[:] = np.frombuffer(clock, detector.clock.dtype)
         for name, table in detector.tables.items():
             query = "SELECT used, hand, data FROM profiles WHERE name = ? AND layout = ? ORDER BY entry"

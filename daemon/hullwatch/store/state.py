@@ -19,15 +19,15 @@ import msgspec
 from hullwatch.config.pipeline import Pipeline
 from hullwatch.errors import HullwatchError
 from hullwatch.store import migrations
+from hullwatch.store.connections.recent import RecentConnections
 from hullwatch.store.database import Database, write_whole
-from hullwatch.store.decisions import DecisionStore
-from hullwatch.store.incident_store import IncidentStore
-from hullwatch.store.label_log import LabelLog
-from hullwatch.store.model_store import ModelStore
-from hullwatch.store.notifications import NotificationStore
-from hullwatch.store.queue_store import QueueStore
-from hullwatch.store.recent import RecentConnections
-from hullwatch.store.sample_store import SampleStore
+from hullwatch.store.incidents.decisions import DecisionStore
+from hullwatch.store.incidents.incident_store import IncidentStore
+from hullwatch.store.incidents.notifications import NotificationStore
+from hullwatch.store.labels.label_log import LabelLog
+from hullwatch.store.labels.queue_store import QueueStore
+from hullwatch.store.models.model_store import ModelStore
+from hullwatch.store.models.sample_store import SampleStore
 
 FORMAT = 2
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from hullwatch.config.pipeline import NORMAL, normalize_label
 from hullwatch.errors import HullwatchError
-from hullwatch.store import label_groups
+from hullwatch.store.labels import label_groups
 from hullwatch.text import counted
 from hullwatch.triage.decision_stages import stages
 from hullwatch.triage.overview import Overview

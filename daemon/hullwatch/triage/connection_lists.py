@@ -14,8 +14,8 @@ from hullwatch.data.scored_batch import ScoredBatch
 from hullwatch.incidents.activity import Activity, Histogram
 from hullwatch.incidents.incident import Incident
 from hullwatch.model.geometry import evenly
-from hullwatch.service.label_selection import thinned
-from hullwatch.store.recent import BlockPlace
+from hullwatch.service.labels.label_selection import thinned
+from hullwatch.store.connections.recent import BlockPlace
 from hullwatch.store.state import State
 from hullwatch.text import printable
 from hullwatch.triage.wording import moment

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from hullwatch.store.decisions import Decision
-from hullwatch.store.label_groups import BatchCounts, batch_counts
+from hullwatch.store.incidents.decisions import Decision
+from hullwatch.store.labels.label_groups import BatchCounts, batch_counts
 from hullwatch.store.state import State
 from hullwatch.triage.overview import Overview
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from hullwatch.store.daemon_status import DaemonStatus, InputStatus, Role, read_status
-from hullwatch.store.label_groups import withdrawn_at
+from hullwatch.store.labels.label_groups import withdrawn_at
 from hullwatch.store.state import State
 from hullwatch.text import counted, duration
 

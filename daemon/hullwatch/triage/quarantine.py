@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass
 
-from hullwatch.store.label_groups import QuarantinedBatch
+from hullwatch.store.labels.label_groups import QuarantinedBatch
 from hullwatch.store.state import State
 
 VERSIONS_SEARCHED = 200

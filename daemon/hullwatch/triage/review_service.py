@@ -16,11 +16,11 @@ from hullwatch.errors import HullwatchError
 from hullwatch.incidents.dismissal import Dismissal, Scope, scopes_of
 from hullwatch.incidents.incident import LOW, Finding, Incident
 from hullwatch.output.verdict_documents import Document
-from hullwatch.service.label_intake import deliver
+from hullwatch.service.labels.label_intake import deliver
 from hullwatch.store.daemon_status import trains_elsewhere
-from hullwatch.store.decisions import Decision
-from hullwatch.store.incident_store import IncidentFilter
-from hullwatch.store.label_groups import classes_in_use
+from hullwatch.store.incidents.decisions import Decision
+from hullwatch.store.incidents.incident_store import IncidentFilter
+from hullwatch.store.labels.label_groups import classes_in_use
 from hullwatch.store.state import State
 from hullwatch.text import counted
 from hullwatch.triage.connection_lists import sample_of

@@ -5,7 +5,7 @@ from ipaddress import ip_network
 
 from hullwatch.errors import HullwatchError
 from hullwatch.incidents.incident import KINDS, SEVERITIES
-from hullwatch.store.incident_store import DECISIONS, IncidentFilter
+from hullwatch.store.incidents.incident_store import DECISIONS, IncidentFilter
 from hullwatch.triage.wording import parse_time
 
 

@@ -10,7 +10,7 @@ from hullwatch.errors import HullwatchError
 from hullwatch.incidents.dismissal import Dismissal
 from hullwatch.incidents.incident import Incident
 from hullwatch.output.verdict_documents import LAST_TIME, Document
-from hullwatch.store.decisions import Decision
+from hullwatch.store.incidents.decisions import Decision
 from hullwatch.text import byte_size, counted, duration
 
 UNITS = {"m": 60, "h": 3600, "d": 86_400, "w": 7 * 86_400}

@@ -10,10 +10,10 @@ from itertools import islice, pairwise
 import pyarrow as pa
 
 from hullwatch.errors import HullwatchError
-from hullwatch.formats.envelopes import flatten, parse
-from hullwatch.formats.fields import NO_NUMBER, Fault, is_number
+from hullwatch.formats.files.sources import LogFile, files_in, is_parquet, lines_in, name_of, parquet_tables
+from hullwatch.formats.json.envelopes import flatten, parse
 from hullwatch.formats.limits import MAX_COLUMNS, MAX_TEXT
-from hullwatch.formats.sources import LogFile, files_in, is_parquet, lines_in, name_of, parquet_tables
+from hullwatch.formats.schema.fields import NO_NUMBER, Fault, is_number
 from hullwatch.formats.tables.delimited import parse_cells
 from hullwatch.formats.tables.layouts import BLANK, NO_HEADER, Declarations, Layout, widest
 

@@ -6,12 +6,12 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 
 from hullwatch.data.arrays import Bools, Ids, Ints
-from hullwatch.formats.arrow_arrays import Array
-from hullwatch.formats.cells import Cells
-from hullwatch.formats.envelopes import ambiguous
-from hullwatch.formats.fields import Fault, lacking, locate
-from hullwatch.formats.logs import Match, find_logs
-from hullwatch.formats.rows import Parsed, Rows, is_unset
+from hullwatch.formats.json.envelopes import ambiguous
+from hullwatch.formats.schema.arrow_arrays import Array
+from hullwatch.formats.schema.cells import Cells
+from hullwatch.formats.schema.fields import Fault, lacking, locate
+from hullwatch.formats.schema.logs import Match, find_logs
+from hullwatch.formats.schema.rows import Parsed, Rows, is_unset
 from hullwatch.formats.tables.table import Table
 
 ROW_NUMBER = re.compile(r"\d{1,9}(?:[.,]0+)?")

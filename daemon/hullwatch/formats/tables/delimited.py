@@ -9,12 +9,12 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import compute, csv
 
-from hullwatch.formats.arrow_arrays import POOL, Array, to_mask, whole
-from hullwatch.formats.cells import Cells
-from hullwatch.formats.fields import Fault, Field, Kind
 from hullwatch.formats.lines import Lines
-from hullwatch.formats.logs import Match
-from hullwatch.formats.rows import Parsed
+from hullwatch.formats.schema.arrow_arrays import POOL, Array, to_mask, whole
+from hullwatch.formats.schema.cells import Cells
+from hullwatch.formats.schema.fields import Fault, Field, Kind
+from hullwatch.formats.schema.logs import Match
+from hullwatch.formats.schema.rows import Parsed
 from hullwatch.formats.tables.columns import read_columns, wanted
 from hullwatch.formats.tables.layouts import WIDE_GAP, Layout, split
 from hullwatch.formats.tables.table import Table

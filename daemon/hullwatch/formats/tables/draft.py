@@ -6,8 +6,8 @@ import msgspec
 
 from hullwatch.config.pipeline import MAX_CLASSES, normalize_label
 from hullwatch.errors import HullwatchError
-from hullwatch.formats.fields import plain
-from hullwatch.formats.sources import name_of
+from hullwatch.formats.files.sources import name_of
+from hullwatch.formats.schema.fields import plain
 from hullwatch.formats.tables.column_sample import SampledColumn, sample_columns
 
 LABEL_NAMES = {"label", "labels", "class", "target", "outcome", "verdict", "y"}

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 from hullwatch.data.arrays import Bools
-from hullwatch.formats.fields import Fault, is_number, lacking, locate
 from hullwatch.formats.limits import MAX_COLUMNS, MAX_TITLES
 from hullwatch.formats.lines import Lines
-from hullwatch.formats.logs import Log, Match, find_logs
-from hullwatch.formats.rows import Parsed
+from hullwatch.formats.schema.fields import Fault, is_number, lacking, locate
+from hullwatch.formats.schema.logs import Log, Match, find_logs
+from hullwatch.formats.schema.rows import Parsed
 from hullwatch.formats.tables.columns import logs_in
 from hullwatch.formats.tables.layouts import BLANK, NO_HEADER, Declarations, Layout, split, widest
 from hullwatch.formats.tables.table import Table

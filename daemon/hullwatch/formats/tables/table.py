@@ -13,10 +13,10 @@ from hullwatch.data.batch import Batch
 from hullwatch.data.categorical import Categorical
 from hullwatch.data.flows import Flows
 from hullwatch.errors import HullwatchError
-from hullwatch.formats.fields import Field, Kind, plain
 from hullwatch.formats.flow_columns import KINDS, flows_of, span_of
-from hullwatch.formats.logs import Log
-from hullwatch.formats.rows import Columns, Parsed, Rows
+from hullwatch.formats.schema.fields import Field, Kind, plain
+from hullwatch.formats.schema.logs import Log
+from hullwatch.formats.schema.rows import Columns, Parsed, Rows
 
 BINARY_LABEL = "label"
 """Beside a column of attack names that is blank for normal records, this one says which they are."""

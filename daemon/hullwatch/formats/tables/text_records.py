@@ -7,10 +7,10 @@ from functools import cache
 import numpy as np
 
 from hullwatch.data.arrays import Bools, Ints
-from hullwatch.formats.fields import Fault
 from hullwatch.formats.limits import MAX_CELL_LINES
 from hullwatch.formats.lines import Lines
-from hullwatch.formats.rows import Parsed
+from hullwatch.formats.schema.fields import Fault
+from hullwatch.formats.schema.rows import Parsed
 from hullwatch.formats.tables.delimited import read_rows
 from hullwatch.formats.tables.headers import Headers
 from hullwatch.formats.tables.layouts import Layout, split

@@ -7,7 +7,7 @@ import numpy as np
 
 from hullwatch.config.pipeline import Pipeline
 from hullwatch.data.arrays import Floats, strings
-from hullwatch.store.packing import pack_columns, unpack_columns
+from hullwatch.store.connections.packing import pack_columns, unpack_columns
 
 RULED_OUT = -30.0
 """The log odds of a class that a sensor's model does not know yet."""

@@ -17,7 +17,7 @@ from hullwatch.data.verdicts import Verdicts
 from hullwatch.formats.decoded import Decoded, Reject
 from hullwatch.model.model import Model
 from hullwatch.service.edge.evidence import EvidenceMessage, evidence_topic
-from hullwatch.service.publishing import Publisher
+from hullwatch.service.scoring.publishing import Publisher
 from hullwatch.transport.intake import Intake
 
 

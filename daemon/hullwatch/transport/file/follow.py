@@ -16,8 +16,8 @@ from zlib import crc32
 from msgspec.structs import replace
 
 from hullwatch.errors import HullwatchError
+from hullwatch.formats.files.sources import open_log
 from hullwatch.formats.limits import MAX_LINE
-from hullwatch.formats.sources import open_log
 from hullwatch.store.journal import FilePosition
 from hullwatch.transport.file.rotation import RotatedFile, is_compressed, modified, rotated_files
 

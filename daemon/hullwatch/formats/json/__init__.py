@@ -1,0 +1,1 @@
+"""Records as JSON, bare or in a shipper's envelope."""

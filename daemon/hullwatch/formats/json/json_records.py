@@ -1,0 +1,286 @@
+"""JSON lines to rows. A record that is read by itself shows its shape, and Arrow reads all the lines of that shape."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+from pyarrow import compute
+from pyarrow.json import ParseOptions, ReadOptions, read_json
+
+from hullwatch.data.arrays import Bools, Ints
+from hullwatch.formats.json.envelopes import MIN_TABS, Envelopes, Reading, flatten, parse
+from hullwatch.formats.json.exact_json import ExactJson
+from hullwatch.formats.limits import MAX_TEXT
+from hullwatch.formats.lines import Lines
+from hullwatch.formats.schema.arrow_arrays import FLOAT, POOL, Array, is_set, take, to_numpy, whole
+from hullwatch.formats.schema.cells import Cells
+from hullwatch.formats.schema.fields import Fault, Field
+from hullwatch.formats.schema.logs import Log
+from hullwatch.formats.schema.rows import Parsed, Rows
+from hullwatch.formats.tables.table import Table
+
+FEW = 24
+"""Fewer lines than this are quicker to read one by one."""
+MANY = 4000
+"""From this many lines on, Arrow is quicker than `ExactJson` too."""
+SAMPLES = 8
+"""Lines from which shapes are learned in one call, and the most shapes that are kept."""
+
+Keys = tuple[str, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Shape:
+    """Where Arrow finds a log's fields, or else the one string that holds a record."""
+
+    log: Log | None
+    path: str
+    keys: dict[Field, list[Keys]]
+    schema: Any
+
+
+LINE = Field("line", "text", required=True)
+
+
+class JsonRecords:
+    def __init__(self, format: Table) -> None:
+        self._format, self._envelopes = format, Envelopes(format)
+        self._shapes: list[Shape] = []
+        names = (name for field in format.log.fields for name in (field.name, *field.aliases))
+        self._exact = ExactJson(format.log, (keys[0] for name in names for keys in _spellings(name)))
+
+    def read(self, lines: Lines, parsed: Parsed) -> list[Lines]:
+        """Returns the lines that were found inside these, and are still to be read."""
+        if len(lines) < MANY and not self._format.pipeline.records.envelope and (rows := self._exact.read(lines)):
+            parsed.add(self._format.log, rows)
+            return [Lines.of([], [])]
+        inner: list[Lines] = []
+        if len(lines) >= FEW:
+            known, self._shapes = self._shapes, []
+            for shape in known:
+                lines = self._read_shape(shape, lines, parsed, inner)
+            for sample in range(SAMPLES):
+                if len(lines) >= FEW and (new := self._shape_of(lines[sample * len(lines) // SAMPLES])):
+                    lines = self._read_shape(new, lines, parsed, inner)
+        return [*inner, self._read_each(lines, parsed) if lines else lines]
+
+    def _read_each(self, lines: Lines, parsed: Parsed) -> Lines:
+        records: dict[tuple[Log, str], tuple[list[list[Any]], list[int]]] = defaultdict(lambda: ([], []))
+        inner: list[bytes] = []
+        inner_places = []
+        for place, line in lines:
+            reading = None
+            try:
+                value = parse(line)
+                if type(value) is list and all(type(item) is dict for item in value):
+                    reading = Reading("", lines=tuple(map(msgspec.json.encode, value)))
+                    parsed.remarks += not value
+                elif isinstance(found := self._envelopes.open(flatten(value)), str):
+                    parsed.others[found] += 1
+                    continue
+                else:
+                    reading = found
+                inner += reading.lines
+                inner_places += [place] * len(reading.lines)
+                if reading.log and not reading.lines:
+                    cells = values_of(reading)
+                    records[reading.log, reading.path][0].append(cells)
+                    records[reading.log, reading.path][1].append(place)
+            except Fault as fault:
+                if reading and reading.log and reading.log is not self._format.log:
+                    parsed.others[reading.log.name] += 1
+                else:
+                    parsed.rejects.append(fault.reject(place, line, self._label(reading)))
+        for (log, path), (values, places) in records.items():
+            parsed.add(log, Rows.of(log, values, places), path)
+        return Lines.of(inner, inner_places)
+
+    def _label(self, reading: Reading | None) -> str:
+        names = {field.name: name for field, name in reading.names} if reading else {}
+        label = reading.values.get(names.get(self._format.pipeline.records.label, "")) if reading else ""
+        return label if isinstance(label, str) else ""
+
+    def _shape_of(self, line: bytes) -> Shape | None:
+        try:
+            record = parse(line)
+            reading = self._envelopes.open(flatten(record))
+            if isinstance(reading, str) or reading.in_list:
+                return None
+            if reading.lines:
+                return _shape(None, record, {LINE: reading.path}, "")
+            values_of(reading)
+        except Fault:
+            return None
+        return _shape(reading.log, record, dict(reading.names), reading.path.strip("."))
+
+    def _read_shape(self, shape: Shape, lines: Lines, parsed: Parsed, inner: list[Lines]) -> Lines:
+        """Returns the lines of other shapes, and the faulty ones."""
+        if len(lines) < FEW:
+            return lines
+        done = np.zeros(len(lines), bool)
+        objects = np.flatnonzero((lines.first_bytes == ord("{")) & (lines.last_bytes == ord("}")))
+        for rows, table in _tables(lines, objects, shape.schema):
+            arrays = {field: _first_set(table, keys) for field, keys in shape.keys.items()}
+            fits = _fits(shape.log, arrays)
+            if not fits.any():
+                continue
+            if not fits.all():
+                rows, arrays = rows[fits], {field: take(cells, np.flatnonzero(fits)) for field, cells in arrays.items()}
+            if shape.log is None:
+                held = Lines.of_strings(arrays[LINE], lines.places[rows])
+                is_record = held.last_bytes == ord("}")
+                if not is_record.all() and self._format.delimited_messages:
+                    is_record |= held.count("\t") >= MIN_TABS
+                is_record &= held.count("\n") == 1
+                inner.append(held.take(is_record))
+                rows = rows[is_record]
+            else:
+                cells = Cells(len(rows))
+                read = Rows(cells.columns(shape.log, {f: [array] for f, array in arrays.items()}), lines.places[rows])
+                sound = cells.sound() & shape.log.is_tagged(read.columns)
+                parsed.add(shape.log, read if sound.all() else read.take(sound), shape.path)
+                rows = rows[sound]
+            done[rows] = True
+        if done.any() and len(self._shapes) < SAMPLES:
+            self._shapes.append(shape)
+        return lines.take(~done)
+
+
+def values_of(reading: Reading) -> list[Any]:
+    """In the order of the log's fields."""
+    assert reading.log is not None
+    values = {field: field.read(reading.values[name]) for field, name in reading.names}
+    return [values.get(field, field.unset) for field in reading.log.fields]
+
+
+def _shape(log: Log | None, record: dict[str, Any], names: dict[Field, str], path: str) -> Shape | None:
+    """None for a record with unusual spellings, because those of the fields that it lacks cannot be guessed."""
+    keys: dict[Field, list[Keys]] = {}
+    tree: dict[str, Any] = {}
+    objects: list[Keys] = []
+    start, _ = _walk(record, path) if path else ((), None)
+    for field in log.fields if log else (LINE,):
+        spellings = [start + each for name in (field.name, *field.aliases) for each in _spellings(name)]
+        if any("[]" in key for spelling in spellings for key in spelling):
+            return None
+        if field in names:
+            found, value = _walk(record, names[field])
+            if not found or (log and found not in spellings):
+                return None
+            keys[field] = [found]
+        elif "." in field.name and not _is_free(record, (*start, *field.name.split("."))):
+            return None  # This record has a plain value where others may have the object that holds the field.
+        else:
+            keys[field], value = [each for each in dict.fromkeys(spellings) if _is_free(record, each)], None
+            # An object that has the field's name must stay one, or Arrow would overlook a value in its place.
+            objects += [each for each in spellings if type(_walk(record, ".".join(each))[1]) is dict]
+        keys[field] = [each for each in keys[field] if _plant(tree, each, _arrow_type(field, value))]
+        if field in names and not keys[field]:
+            return None
+    for each in objects:
+        _plant(tree, each, {})
+    return Shape(log, path, {field: found for field, found in keys.items() if found}, pa.schema(_struct(tree, record)))
+
+
+def _spellings(name: str) -> list[Keys]:
+    return [(name,), (name.replace(".", "_"),), tuple(name.split("."))]
+
+
+def _walk(value: Any, name: str) -> tuple[Keys, Any]:
+    """The keys behind a dotted name, and its value."""
+    if name in value:
+        return (name,), value[name]
+    for key, inner in value.items():
+        if type(inner) is dict and name.startswith(f"{key}.") and (found := _walk(inner, name[len(key) + 1 :]))[0]:
+            return (key, *found[0]), found[1]
+    return (), None
+
+
+def _is_free(value: Any, keys: Keys) -> bool:
+    """Whether a field could be added there."""
+    return keys[0] not in value or (
+        len(keys) > 1 and type(value[keys[0]]) is dict and _is_free(value[keys[0]], keys[1:])
+    )
+
+
+def _plant(tree: dict[str, Any], keys: Keys, kind: Any) -> bool:
+    """Add a leaf, unless another one is in its way."""
+    for key in keys[:-1]:
+        if type(tree := tree.setdefault(key, {})) is not dict:
+            return False
+    return bool(tree.setdefault(keys[-1], kind) == kind)
+
+
+def _struct(tree: dict[str, Any], record: dict[str, Any]) -> Any:
+    """Arrow is quickest when the fields are listed in the order in which they come."""
+    keys = [key for key in {**record, **tree} if key in tree]
+    return pa.struct(
+        [(key, _struct(tree[key], record.get(key, {})) if type(tree[key]) is dict else tree[key]) for key in keys]
+    )
+
+
+def _arrow_type(field: Field, value: Any) -> Any:
+    if type(value) is list or (value is None and field.kind == "list" and field.longest > MAX_TEXT):
+        return pa.list_(pa.string())
+    if type(value) is bool or (value is None and field.kind == "flag"):
+        return pa.bool_()
+    if type(value) is str or (value is None and not field.is_numeric):
+        return pa.string()
+    return pa.float64() if field.is_numeric else pa.int64()
+
+
+def _tables(lines: Lines, rows: Ints, schema: Any) -> Iterator[tuple[Ints, Any]]:
+    """Arrow refuses all lines for one bad one, so they are halved until the parts can be read or are few."""
+    if len(rows) < FEW:
+        return
+    try:
+        table = _parse(lines if len(rows) == len(lines) else lines.take(rows), schema)
+    except pa.ArrowInvalid:
+        table = None
+    if table is not None and table.num_rows == len(rows):
+        yield rows, table
+    elif len(rows) > 1:
+        for half in np.array_split(rows, 2):
+            yield from _tables(lines, half, schema)
+
+
+def _parse(lines: Lines, schema: Any) -> Any:
+    """Many lines are parsed in two halves, side by side."""
+
+    def read(text: memoryview) -> Any:
+        reading = ReadOptions(use_threads=False, block_size=len(text) + 1)
+        parsing = ParseOptions(explicit_schema=schema, unexpected_field_behavior="ignore")
+        return read_json(pa.BufferReader(text), reading, parsing, POOL)
+
+    data, middle = memoryview(lines.data), lines.offsets[len(lines) // 2]
+    if len(lines) < MANY:
+        return read(data)
+    with ThreadPoolExecutor(2) as threads:
+        return pa.concat_tables(threads.map(read, (data[:middle], data[middle:])))
+
+
+def _first_set(table: Any, spellings: list[Keys]) -> Array:
+    columns = []
+    for first, *others in spellings:
+        cells = whole(table[first])
+        for key in others if cells.null_count < len(cells) else ():
+            cells = compute.struct_field(cells, [key])
+        columns.append(cells)
+    filled = [cells for cells in columns if cells.null_count < len(cells)]
+    return compute.coalesce(*filled) if len(filled) > 1 else (filled or [pa.nulls(table.num_rows, pa.string())])[0]
+
+
+def _fits(log: Log | None, arrays: dict[Field, Array]) -> Bools:
+    """The rows with the log's required fields and a mark, and without the NaN that Arrow takes and JSON does not."""
+    fits = np.ones(len(next(iter(arrays.values()))), bool)
+    for cells in (cells for field, cells in arrays.items() if field.required and cells.null_count):
+        fits &= is_set(cells)
+    if log and log.marks:
+        fits &= np.logical_or.reduce([is_set(cells) for field, cells in arrays.items() if field.name in log.marks])
+    numbers = [to_numpy(cells, np.float64) for cells in arrays.values() if cells.type == FLOAT]
+    return np.asarray(fits & np.isfinite(numbers).all(axis=0))

@@ -1,0 +1,1 @@
+"""From an analyst's label to the connection that it names."""

@@ -1,0 +1,1 @@
+"""The scorer: records in, verdicts and incidents out."""

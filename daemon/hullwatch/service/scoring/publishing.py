@@ -1,0 +1,142 @@
+"""Score connections, and publish the verdicts that the user asked for, and the incidents."""
+
+import time
+from collections import Counter
+from collections.abc import Callable, Sequence
+from itertools import islice
+from typing import Any
+
+import numpy as np
+from msgspec.structs import replace
+
+from hullwatch.config.pipeline import Pipeline
+from hullwatch.data.arrays import Bools
+from hullwatch.data.batch import Batch
+from hullwatch.data.scored_batch import ScoredBatch
+from hullwatch.data.verdicts import Verdicts
+from hullwatch.engine import Engine
+from hullwatch.incidents.incident import LOW, MEDIUM, Incident, IncidentUpdate
+from hullwatch.model.model import Model
+from hullwatch.output.incident_documents import incident_document
+from hullwatch.output.verdict_documents import documents
+from hullwatch.service.metrics import Metrics
+from hullwatch.service.pace import Every
+from hullwatch.store.engine_store import EngineStore
+from hullwatch.store.incidents.incident_store import IncidentFilter
+from hullwatch.store.state import State
+from hullwatch.store.threat_list_files import ThreatListFiles
+from hullwatch.transport.interfaces import Sink
+
+REMEMBERED = 100_000
+"""Incidents whose last severity is kept in mind."""
+
+
+class Publisher:
+    """The scoring stage of every role that gives verdicts."""
+
+    def __init__(
+        self,
+        pipeline: Pipeline,
+        engine: Engine,
+        sink: Sink,
+        state: State,
+        metrics: Metrics,
+        forward: Callable[[Sequence[IncidentUpdate]], None] | None = None,
+    ) -> None:
+        """`forward` takes incidents to a trainer in another process, where analysts see them."""
+        self._pipeline, self._engine, self._sink, self._metrics = pipeline, engine, sink, metrics
+        self._incidents, self._stored, self._forward = state.incidents, EngineStore(state), forward
+        self._lists, self._lists_due = ThreatListFiles(pipeline.network.threat_lists), Every(1)
+        self._unsaved: list[IncidentUpdate] = []
+        self._revision = 0
+        """The incident store's, when this process last looked or wrote."""
+        self.restore()
+
+    def observe(self, batch: Batch) -> Batch:
+        if self._lists_due.due():
+            self._lists.refresh(self._engine.detector)
+        return self._engine.observe(batch, time.time())
+
+    def score(self, model: Model, batch: Batch, verdicts: Verdicts | None) -> ScoredBatch:
+        self._follow_analysts()
+        scored = self._engine.process(batch, time.time(), verdicts or model.classify(batch))
+        if published := scored.take(self._wanted(scored)):
+            self._sink.publish(published.batch.ids.tolist(), documents(self._pipeline, model, published))
+
+        metrics, verdicts = self._metrics, scored.verdicts
+        for class_, count in Counter(verdicts.classes.tolist()).items():
+            metrics.verdicts.labels(class_).inc(count)
+        for counter, rows in (
+            (metrics.partial, ~batch.reported.all(axis=1)),
+            (metrics.novel, verdicts.novel),
+            (metrics.corrected, verdicts.correction),
+            (metrics.suppressed, scored.suppressed),
+        ):
+            counter.inc(int(np.count_nonzero(rows)))
+        metrics.latency.observe(time.time() - batch.flows.sent)
+        return scored
+
+    def flush(self) -> None:
+        self._follow_analysts()
+        updates = self._engine.updates()
+        self._unsaved += updates
+        self._publish([self._with_decision(update.incident) for update in updates])
+        if updates and self._forward:
+            self._forward(updates)
+
+    def save(self) -> None:
+        up_to_date = self._revision == self._incidents.revision()
+        self._stored.save(self._engine, self._unsaved)
+        self._unsaved = []
+        if up_to_date:
+            self._revision = self._incidents.revision()
+
+    def restore(self) -> None:
+        self._revision = self._incidents.revision()
+        self._stored.load(self._engine)
+        self._lists.refresh(self._engine.detector)
+        self._unsaved = []
+        raised = self._incidents.find(IncidentFilter(severity=MEDIUM), REMEMBERED)
+        self._severities = {incident.id: incident.severity for incident in raised}
+        """Of the incidents that have been published."""
+        self._alerted = dict.fromkeys(self._severities)
+
+    def _wanted(self, scored: ScoredBatch) -> Bools:
+        if (publish := self._pipeline.output.publish) != "incidents":
+            return scored.alerts | (publish == "all")
+        first = np.zeros(len(scored), bool)
+        for row in np.flatnonzero(scored.alerts).tolist():
+            first[row] = scored.incidents[row] not in self._alerted
+            self._alerted[scored.incidents[row]] = None
+        _bound(self._alerted)
+        return first
+
+    def _follow_analysts(self) -> None:
+        """Take up the dismissals and decisions that another process has stored."""
+        if (revision := self._incidents.revision()) != self._revision:
+            self._engine.dismissals = self._incidents.dismissals()
+            self._publish([each for each in self._incidents.changed(self._revision) if each.id in self._severities])
+            self._revision = revision
+
+    def _with_decision(self, incident: Incident) -> Incident:
+        stored = self._incidents.get(incident.id) if incident.id in self._severities else None
+        return replace(incident, decision=stored.decision) if stored else incident
+
+    def _publish(self, incidents: Sequence[Incident]) -> None:
+        """A low incident is published only to replace what was said of it before."""
+        incidents = [each for each in incidents if each.severity > LOW or each.id in self._severities]
+        for incident in incidents:
+            before = self._severities.pop(incident.id, LOW)
+            self._severities[incident.id] = incident.severity
+            if incident.severity > before and not incident.dismissed_by:
+                self._metrics.incidents.inc(before == LOW)
+                self._metrics.raised.labels(incident.kind, incident.severity_name).inc()
+        _bound(self._severities)
+        if incidents:
+            found = [incident_document(self._pipeline, incident) for incident in incidents]
+            self._sink.publish_incidents([incident.id for incident in incidents], found)
+
+
+def _bound(remembered: dict[str, Any]) -> None:
+    for id_ in list(islice(remembered, max(len(remembered) - REMEMBERED, 0))):
+        del remembered[id_]

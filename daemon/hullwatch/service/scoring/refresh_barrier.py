@@ -1,0 +1,46 @@
+"""Show connections to the learner before they are scored, and hold them while the model that they are due trains.
+
+A backlog waits at each refresh of the baseline, so its verdicts do not depend on how fast it is read. Live traffic
+waits only for the first model.
+"""
+
+from collections.abc import Sequence
+
+from hullwatch.data.batch import Batch
+from hullwatch.service.labels.label_matcher import TrainerClient
+from hullwatch.store.connections.batch_list import BatchList
+from hullwatch.store.database import Database
+
+
+class RefreshBarrier:
+    """What it holds is part of the checkpoint, because the profiles and the learner have seen it already."""
+
+    def __init__(self, trainer: TrainerClient, db: Database) -> None:
+        self._trainer, self._stored = trainer, (BatchList(db, "observed"), BatchList(db, "blocked"))
+        self._observed, self._blocked = (each.load() for each in self._stored)
+
+    def __len__(self) -> int:
+        return sum(map(len, self._observed + self._blocked))
+
+    @property
+    def closed(self) -> bool:
+        return bool(self._blocked)
+
+    def add(self, batches: Sequence[Batch]) -> None:
+        self._blocked += batches
+
+    def save(self) -> None:
+        for stored, batches in zip(self._stored, (self._observed, self._blocked), strict=True):
+            stored.save(batches)
+
+    def release(self, *, has_model: bool, wait: bool) -> Batch | None:
+        """The connections that the model in service may score, in their order."""
+        while self._blocked and not (self._trainer.refreshing and (wait or not has_model)):
+            batch = Batch.concatenate(self._blocked)
+            count = self._trainer.observe(batch, has_model=has_model)
+            self._observed.append(batch.take(slice(count)))
+            self._blocked = [batch.take(slice(count, None))] if count < len(batch) else []
+        if not (has_model and self._observed):
+            return None
+        released, self._observed = Batch.concatenate(self._observed), []
+        return released

@@ -1,0 +1,1 @@
+"""The trainer: it drives the learner, and puts its models into service."""

@@ -1,0 +1,51 @@
+"""The trainer's watch on the incident store, which analysts change from other processes."""
+
+from collections.abc import Callable
+
+import msgspec
+
+from hullwatch.errors import HullwatchError
+from hullwatch.incidents.dismissal import Dismissal
+from hullwatch.incidents.incident import KINDS, SEVERITIES
+from hullwatch.service.metrics import Metrics
+from hullwatch.service.pace import Every
+from hullwatch.store.incidents.incident_store import IncidentStore
+from hullwatch.store.labels.label_dismissals import store_label_dismissals
+from hullwatch.store.state import State
+
+
+class IncidentMonitor:
+    def __init__(self, state: State, announce: Callable[[str, bytes], None], metrics: Metrics) -> None:
+        self._state, self._store, self._announce, self._metrics = state, state.incidents, announce, metrics
+        self._announced: list[Dismissal] | None = None
+        self._revision = self._counted = self._labelled = -1
+        self._counting, self._retrying, self._trimming = Every(2), Every(30), Every(600)
+
+    def step(self) -> None:
+        """Tell other scorers of dismissals, count the undecided incidents, and keep their number bounded."""
+        # A label may come before a scorer has handed over its finding, so this is also done now and then.
+        if (labelled := self._state.labels.revision()) != self._labelled or self._retrying.due():
+            self._labelled = labelled
+            store_label_dismissals(self._state)
+        if (revision := self._store.revision()) != self._revision:
+            self._revision = revision
+            if (rules := self._store.dismissals()) != self._announced:
+                self._announced = rules
+                self._announce("dismissals", msgspec.json.encode(rules))
+        if revision != self._counted and self._counting.due():
+            self._counted, counts = revision, self._store.undecided()
+            for kind in KINDS:
+                for name, severity in SEVERITIES.items():
+                    self._metrics.undecided.labels(kind, name).set(counts.get((kind, severity), 0))
+        if self._trimming.due():
+            self._store.trim()
+
+
+def adopt_dismissals(store: IncidentStore, announced: bytes) -> None:
+    """Make a scorer's dismissals those that the trainer announced."""
+    try:
+        rules, own = msgspec.json.decode(announced, type=list[Dismissal]), store.dismissals()
+    except msgspec.DecodeError as error:
+        raise HullwatchError(f"Not a list of dismissals: {error}.") from None
+    if rules != own:
+        store.change_dismissals([rule for rule in rules if rule not in own], [r.id for r in own if r not in rules])

@@ -1,0 +1,99 @@
+"""The training process, and the daemon's handle on it. It stays between retrains, with its libraries loaded."""
+
+import os
+import time
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from importlib import import_module
+from queue import SimpleQueue
+from threading import Thread
+
+from threadpoolctl import threadpool_limits
+
+from hullwatch.errors import HullwatchError
+from hullwatch.learning.jobs import Job, Outcome, run_job
+from hullwatch.service.child import GONE, Child, parent
+from hullwatch.service.tuning import release_free_memory
+
+IDLE_SECONDS = 120
+TIME_LIMIT_SECONDS = 3600
+
+
+class TrainingWorker:
+    def __init__(self) -> None:
+        self._child: Child | None = None
+        # A job and its outcome are larger than the socket's buffer, and the scoring loop must not wait for them.
+        self._thread = ThreadPoolExecutor(1)
+        self._answer: Future[Outcome | str] = Future()
+        self._used = self.began = time.monotonic()
+        self.job: Job | None = None
+
+    def keep_warm(self, needed: bool) -> None:
+        """Start the process before its first job is due, and end it once it has long had none."""
+        if needed or self.job:
+            self._running()
+        elif time.monotonic() - self._used > IDLE_SECONDS:
+            self.close()
+
+    def start(self, job: Job) -> None:
+        self.job, self.began = job, time.monotonic()
+        self._answer = self._thread.submit(_exchange, self._running(), job)
+
+    def result(self) -> Outcome | str | None:
+        """The job's outcome, or why it failed, or None while it runs."""
+        if not self._answer.done():
+            if time.monotonic() - self.began < TIME_LIMIT_SECONDS:
+                return None
+            self.close()
+            return f"it took more than {TIME_LIMIT_SECONDS} s"
+        self.job = None
+        try:
+            return self._answer.result()
+        except GONE:
+            return f"the training process {self.close()}"
+
+    def close(self) -> str | None:
+        """End the process. Returns how it ended."""
+        child, self._child, self.job = self._child, None, None
+        if child is None:
+            return None
+        child.kill()
+        self._thread.submit(int).result()
+        return child.end()
+
+    def _running(self) -> Child:
+        self._child, self._used = self._child or Child(__name__, niceness=10), time.monotonic()
+        return self._child
+
+
+def _exchange(child: Child, job: Job) -> Outcome | str:
+    child.channel.send(job)
+    release_free_memory()
+    answer: Outcome | str = child.channel.recv()
+    return answer
+
+
+def work() -> None:
+    daemon, jobs = parent(), SimpleQueue[Job]()
+
+    def listen() -> None:
+        try:
+            while True:
+                jobs.put(daemon.recv())
+        finally:
+            os._exit(0)
+
+    Thread(target=listen, daemon=True).start()
+    import_module("hullwatch.learning.fitting.fit")
+    threadpool_limits(1)  # Idle BLAS threads spin, on a core that scoring needs.
+    with suppress(BrokenPipeError):  # The daemon was killed just as the job ended.
+        while True:
+            try:
+                daemon.send(run_job(jobs.get()))
+            except HullwatchError as error:
+                daemon.send(str(error))
+        release_free_memory()
+
+
+if __name__ == "__main__":
+    work()

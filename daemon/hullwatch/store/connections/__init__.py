@@ -1,0 +1,1 @@
+"""Recent connections, as compressed columns."""

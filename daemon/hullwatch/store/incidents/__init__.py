@@ -1,0 +1,1 @@
+"""Incidents, and what has been decided and announced of them."""

@@ -1,0 +1,1 @@
+"""The label log, the labelled records, and the queue of connections to label."""

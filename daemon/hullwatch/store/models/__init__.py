@@ -1,0 +1,1 @@
+"""Model versions, the traffic sample, and the learner that is kept in step with them."""

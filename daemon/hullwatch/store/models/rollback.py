@@ -1,0 +1,54 @@
+"""Go back to an earlier model, as if the labels since had never come."""
+
+from collections import Counter
+
+from hullwatch.errors import HullwatchError
+from hullwatch.store.models.model_store import HISTORY, Version
+from hullwatch.store.state import State
+
+
+def roll_back(state: State, number: int | None = None) -> Version:
+    """Return to an ancestor, by default the nearest, and put the labels that were learned since into quarantine."""
+    line = state.models.lineage()
+    target = target_of(state, number)
+    if not state.models.path(target).exists():
+        _train_again(state, target)
+    try:
+        state.models.load(state.settings(), target)
+    except HullwatchError as error:
+        cure = "Nothing was rolled back. Delete that file, and the rollback trains the model again from its labels."
+        raise HullwatchError(f"{error} {cure}") from None
+    with state.db.transaction():
+        if state.models.current_number() != line[0]:
+            raise HullwatchError(f"{state.path}: a new model came in the meantime. Nothing was rolled back; try again.")
+        state.models.withdraw_after(target, "rolled back")
+        state.labels.set_aside_after(target, f"model {line[0]} was rolled back")
+    return state.models.version(target)
+
+
+def learned_after(state: State, number: int) -> Counter[tuple[str, str]]:
+    """What a rollback to this model would set aside: the number of labels, by batch and class."""
+    query = "SELECT batch, class, count(*) FROM labels WHERE model > ? AND quarantine IS NULL GROUP BY 1, 2"
+    return Counter({(batch, class_): count for batch, class_, count in state.db.execute(query, (number,))})
+
+
+def target_of(state: State, number: int | None) -> int:
+    """The model that a rollback would return to."""
+    line = state.models.lineage()
+    # A rollback is followed by a retrain if labels were retracted since its target. The next one goes further back.
+    visited = {version.parent for version in state.models.history(HISTORY) if version.status == "rolled back"}
+    number = number or next((each for each in line[1:] if each not in visited or learned_after(state, each)), None)
+    if (target := next((each for each in line[1:] if number in (None, each)), None)) is None:
+        choices = ", ".join(map(str, line[1:11])) + ", and more in `hullwatch models list`" * (len(line) > 11)
+        way = f"The versions to go back to: {choices}." if choices else "There is no earlier model."
+        raise HullwatchError(f"{state.models.folder}: cannot roll back{f' to {number}' if number else ''}. {way}")
+    return target
+
+
+def _train_again(state: State, number: int) -> None:
+    """From the labels that it had learned, and the present baseline."""
+    from hullwatch.learning.fitting.fit import train  # Most rollbacks need no training libraries.
+
+    pipeline = state.settings()
+    examples = state.labels.changes(pipeline, 0, as_of_model=number).learned.examples
+    state.models.write(train(pipeline, examples, state.sample.load(pipeline).baseline, None, number))

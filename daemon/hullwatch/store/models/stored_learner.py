@@ -1,0 +1,101 @@
+"""The learner, kept in step with a state folder. The daemon, `train` and `evaluate` all learn through it."""
+
+import logging
+from collections.abc import Callable
+
+from hullwatch.config.pipeline import Pipeline
+from hullwatch.errors import HullwatchError
+from hullwatch.learning.jobs import Job, Outcome, run_job
+from hullwatch.learning.learner import Learner
+from hullwatch.model.model import require_device
+from hullwatch.store.labels.label_retention import MOST_SET_ASIDE, evict
+from hullwatch.store.models.model_store import Version
+from hullwatch.store.state import State
+
+BATCHES_NAMED = 20
+SPARE_LABELS = 2
+"""The log keeps this many times the labels that a model learns, so that a rollback finds those that were thinned."""
+
+log = logging.getLogger(__name__)
+
+
+class StoredLearner:
+    def __init__(self, pipeline: Pipeline, state: State, now: float) -> None:
+        require_device(pipeline)
+        self._pipeline, self.state = pipeline, state
+        self.learner = Learner(pipeline, state.sample.load(pipeline), now)
+        self.damaged_models = self._stored_at_eviction = 0
+        state.remember_settings(pipeline)
+        self.sync(now)
+
+    def sync(self, now: float) -> None:
+        """Take in what commands and the console have changed: the current model, labels, a request to relearn."""
+        self._follow_current()
+        if self.state.labels.revision() != self.learner.revision:
+            self.learner.update(self.state.labels.changes(self._pipeline, self.learner.revision), now)
+        if self.state.sample.relearn_if_requested(self.learner.sample):
+            log.info("Forgetting the baseline. The current model serves until a new one is learned.")
+
+    def next_job(self, now: float) -> Job | None:
+        return self.learner.next_job(self.state.models.next_number(), now)
+
+    def commit(self, job: Job, outcome: Outcome, now: float) -> Version | None:
+        """Record a job's result, unless the model was rolled back meanwhile."""
+        state, judgement, parent = self.state, outcome.judgement, job.current.version if job.current else None
+        version = Version(
+            job.number,
+            "accepted" if judgement.accepted else "refused",
+            parent,
+            job.revision,
+            judgement.reason,
+            outcome.model.summary,
+            created=now,
+            figures=judgement.figures,
+            batches=job.batches[:BATCHES_NAMED],
+            examples=tuple(judgement.examples),
+        )
+        if judgement.accepted:
+            state.models.write(outcome.model)
+        with state.db.transaction():
+            if state.models.current_number() != parent:
+                return None
+            state.models.record(version)
+            if self.learner.finish(job, outcome, now):
+                state.labels.refuse(job.labels, f"model {job.number} was refused", judgement.opposed)
+            elif judgement.accepted:
+                state.labels.accept(job.labels, job.number)
+            if job.periods:
+                self.save()
+        self.sync(now)
+        state.models.prune(now)
+        self._bound_labels(now)
+        return version
+
+    def run(self, job: Job, now: float, progress: Callable[[str], None] = lambda stage: None) -> Version | None:
+        """Carry out a job in this process."""
+        return self.commit(job, run_job(job, progress), now)
+
+    def save(self) -> None:
+        self.state.sample.save(self.learner.sample)
+
+    def _follow_current(self) -> None:
+        models, learner = self.state.models, self.learner
+        while (number := models.current_number()) and number != (learner.model and learner.model.version):
+            try:
+                learner.serve(models.load(self._pipeline, number), models.version(number).revision)
+            except HullwatchError as error:
+                log.error("%s Going back to the model before it; no label is lost.", error)
+                self.damaged_models += 1
+                with self.state.db.transaction():
+                    models.withdraw_after(number - 1, "damaged")
+                    self.state.labels.unlearn_after(models.current_number() or 0)
+        if not number:
+            learner.serve(None, 0)
+
+    def _bound_labels(self, now: float) -> None:
+        labels, limit = self.state.labels, SPARE_LABELS * self._pipeline.store.labels
+        if labels.ever_stored() - self._stored_at_eviction > min(limit // 10, MOST_SET_ASIDE):
+            self._stored_at_eviction = labels.ever_stored()
+            if max(self.state.db.value(f"SELECT count(*) FROM {table}") for table in ("labels", "records")) > limit:
+                evict(labels, limit)
+                self.sync(now)

@@ -1,0 +1,108 @@
+"""The daemon's incidents are those of `hunt`, whatever happens on the way."""
+
+import json
+from secrets import token_hex
+
+import numpy as np
+import pytest
+
+from hullwatch.config.sections import Kafka
+from hullwatch.incidents.dismissal import Dismissal
+from hullwatch.incidents.incident import MEDIUM
+from hullwatch.store.incidents.incident_store import IncidentFilter
+from hullwatch.store.state import State
+from hullwatch.transport.kafka.cluster import Cluster, Topic
+from tests import planting
+from tests.hunts import hunted
+from tests.planting import DAY, HOUR, ZEEK, beacon, browsing, merged, zeek_lines
+from tests.rig import Daemon
+
+HOST, CONTROLLER = "10.1.0.7", "203.0.113.9"
+RARE_REFRESHES = "--set=baseline.every=1000000"
+
+
+@pytest.fixture(scope="module")
+def day():
+    servers = [f"10.9.0.{n}" for n in range(1, 61)]
+    scan = planting.scan("10.1.0.1", servers, [445], 600, start=9 * HOUR)
+    return merged(browsing(20, 3000), beacon(HOST, CONTROLLER, 60, 0.3), scan)
+
+
+def expected(batch):
+    return {each.id: (each.message, each.connections, each.risk) for each in hunted(batch) if each.severity >= MEDIUM}
+
+
+def latest(documents):
+    return {
+        each["event"]["id"]: (each["message"], each["hullwatch"]["connections"], each["event"]["risk_score"])
+        for each in documents
+    }
+
+
+def stored(folder):
+    with State(folder) as state:
+        found = state.incidents.find(IncidentFilter(severity=MEDIUM))
+    return {each.id: (each.message, each.connections, each.risk) for each in found}
+
+
+def test_a_followed_day_with_kills_ends_with_the_incidents_of_one_pass(day, tmp_path):
+    (log := tmp_path / "conn.log").touch()
+    (listed := tmp_path / "bad.txt").touch()
+    daemon = Daemon(
+        "zeek", tmp_path / "state", "--follow", log, RARE_REFRESHES, f"--set=network.threat_lists=['{listed}']"
+    )
+
+    def write(batch):
+        with log.open("ab") as file:
+            file.write(b"\n".join((*zeek_lines(batch), b"")))
+
+    def published():
+        path = daemon.state / "incidents.jsonl"
+        return latest(map(json.loads, path.read_text().split("\n")[:-1])) if path.exists() else {}
+
+    *early, last = (day.take(rows) for rows in np.array_split(np.arange(len(day)), 3))
+    for part in early:
+        with daemon:
+            write(part.take(slice(-200)))
+            daemon.until(lambda: daemon.metric("verdicts_total") >= len(part) - 200)  # noqa: B023
+            write(part.take(slice(-200, None)))
+            daemon.kill()
+    with daemon:
+        write(last)
+        daemon.until(lambda: published() == stored(daemon.state) == expected(day))
+        daemon.reaches("incidents_undecided", 1, kind="beacon", severity="high")
+        listed.write_text("192.0.2.66\n")
+        daemon.until(
+            lambda: (
+                write(planting.connections(token_hex(4), [DAY], HOST, "192.0.2.66"))
+                or daemon.metric("incidents_raised_total", kind="listed")
+            )
+        )
+
+
+def test_a_scorer_publishes_incidents_hands_them_to_its_trainer_and_follows_a_dismissal(day, tmp_path, broker):
+    name = f"zeek-{token_hex(3)}"
+    Cluster(broker.address, Kafka()).ensure({(records := f"hullwatch.{name}.records"): Topic()})
+    trainer, scorer = (
+        Daemon(
+            "zeek", tmp_path / role, "--brokers", broker.address, "--role", role, f"--set=name={name}", RARE_REFRESHES
+        )
+        for role in ("trainer", "scorer")
+    )
+    with trainer, scorer:
+        broker.send(records, [(None, line) for line in zeek_lines(day)])
+        scorer.reaches("verdicts_total", len(day))
+        scorer.until(
+            lambda: latest(broker.read(f"hullwatch.{name}.incidents")) == stored(trainer.state) == expected(day)
+        )
+        with State(trainer.state, ZEEK) as state:
+            (incident,) = state.incidents.find(IncidentFilter(kinds=["beacon"]))
+            trainer.until(lambda: sum(map(len, state.recent.of_incident(incident.id))) > 1300)
+            rule = Dismissal.of("rule", "channel", incident, state.incidents.findings(incident.id))
+            state.incidents.change_dismissals([rule])
+        scorer.until(lambda: broker.read(f"hullwatch.{name}.incidents")[-1]["hullwatch"].get("dismissed"))
+        before = len(broker.read(f"hullwatch.{name}.verdicts"))
+        more = beacon(HOST, CONTROLLER, 60, start=DAY, length=HOUR, name="more")
+        broker.send(records, [(None, line) for line in zeek_lines(more)])
+        trainer.until(lambda: stored(trainer.state)[incident.id][1] == 1500)
+        assert len(broker.read(f"hullwatch.{name}.verdicts")) == before
