@@ -3,16 +3,18 @@
 import logging
 from collections.abc import Collection, Sequence
 
+import msgspec
+
 from hullwatch.config.pipeline import Pipeline
 from hullwatch.data.label import Label, labels_in
 from hullwatch.errors import HullwatchError
+from hullwatch.incidents.dismissal import Dismissal
 from hullwatch.model.model_file import load
 from hullwatch.model.overrides import Overrides
 from hullwatch.service.forwarding import Forwarded, ScorerReports, receive
 from hullwatch.service.labels.label_matcher import LabelMatcher, TrainerClient, store_labels
 from hullwatch.service.metrics import BAD_FORWARD, BAD_LABEL, Metrics
 from hullwatch.service.scoring.serving import Serving
-from hullwatch.service.training.incident_monitor import adopt_dismissals
 from hullwatch.store.positions import Offsets, TopicPositions
 from hullwatch.store.state import State
 from hullwatch.transport.interfaces import Delivery, Partition, Sink
@@ -114,7 +116,7 @@ class ControlConsumer:
         payloads, self._payloads = self._payloads, {}
         try:
             if "dismissals" in payloads:
-                adopt_dismissals(self._state.incidents, payloads["dismissals"])
+                self._adopt_dismissals(payloads["dismissals"])
             if (data := payloads.get("model", self._served)) != self._served:
                 self._serving.swap(load(data, self._pipeline).with_settings(self._pipeline))
                 self._served = data
@@ -122,6 +124,16 @@ class ControlConsumer:
                 self._serving.engine.overrides = Overrides.load(payloads["corrections"])
         except HullwatchError as error:
             self._damaged(error)
+
+    def _adopt_dismissals(self, announced: bytes) -> None:
+        """Make this scorer's dismissals those that the trainer announced."""
+        store = self._state.incidents
+        try:
+            rules, own = msgspec.json.decode(announced, type=list[Dismissal]), store.dismissals()
+        except msgspec.DecodeError as error:
+            raise HullwatchError(f"Not a list of dismissals: {error}.") from None
+        if rules != own:
+            store.change_dismissals([rule for rule in rules if rule not in own], [r.id for r in own if r not in rules])
 
     def _damaged(self, error: Exception) -> None:
         self._metrics.damaged.inc()

@@ -4,12 +4,10 @@ from collections.abc import Callable
 
 import msgspec
 
-from hullwatch.errors import HullwatchError
 from hullwatch.incidents.dismissal import Dismissal
 from hullwatch.incidents.incident import KINDS, SEVERITIES
 from hullwatch.service.metrics import Metrics
 from hullwatch.service.pace import Every
-from hullwatch.store.incidents.incident_store import IncidentStore
 from hullwatch.store.labels.label_dismissals import store_label_dismissals
 from hullwatch.store.state import State
 
@@ -39,13 +37,3 @@ class IncidentMonitor:
                     self._metrics.undecided.labels(kind, name).set(counts.get((kind, severity), 0))
         if self._trimming.due():
             self._store.trim()
-
-
-def adopt_dismissals(store: IncidentStore, announced: bytes) -> None:
-    """Make a scorer's dismissals those that the trainer announced."""
-    try:
-        rules, own = msgspec.json.decode(announced, type=list[Dismissal]), store.dismissals()
-    except msgspec.DecodeError as error:
-        raise HullwatchError(f"Not a list of dismissals: {error}.") from None
-    if rules != own:
-        store.change_dismissals([rule for rule in rules if rule not in own], [r.id for r in own if r not in rules])

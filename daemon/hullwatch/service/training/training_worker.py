@@ -92,7 +92,7 @@ def work() -> None:
                 daemon.send(run_job(jobs.get()))
             except HullwatchError as error:
                 daemon.send(str(error))
-        release_free_memory()
+            release_free_memory()
 
 
 if __name__ == "__main__":
