@@ -26,8 +26,8 @@ from hullwatch import EllipsoidSVC
 from hullwatch.config.loading import load_pipeline
 from hullwatch.model.encoder import Encoder
 from hullwatch.svm.ellipsoid.elimination import FIRST_ROWS
-from hullwatch.svm.kernels.expansion import Expansion
 from hullwatch.svm.kernels.kernel import Kernel
+from hullwatch.svm.machines import Machines
 
 NEW_LABELS = 1000
 SEEDS = 3
@@ -72,7 +72,7 @@ def peer_decisions(run, test):
     """From the peer's own coefficients in float64, since its `decision_function` would take minutes."""
     return np.column_stack(
         [
-            Expansion(Kernel("rbf", GAMMA), svm.support_vectors_, svm.dual_coef_[0])(X) + svm.intercept_[0] > 0
+            Machines(Kernel("rbf", GAMMA), svm.support_vectors_, svm.dual_coef_.T, svm.intercept_).exact_scores(X) > 0
             for name, X in test.sensors.items()
             for svm in run.svms[name]
         ]

@@ -35,7 +35,10 @@ def test_far_rows_score_as_the_intercepts():
 
 
 @pytest.mark.parametrize("name", NAMES)
-def test_stored_machines_score_as_the_formula_says(name):
+@pytest.mark.parametrize("threshold", [1, 10**6], ids=["compiled", "numpy"])
+def test_stored_machines_score_as_the_formula_says(monkeypatch, name, threshold):
+    monkeypatch.setattr("hullwatch.svm.machines.COMPILED_VECTORS", threshold)
+    monkeypatch.setattr("hullwatch.svm.machines.SCORED_ROWS", 600)
     original = machines(name)
     loaded = Machines.from_arrays(original.to_arrays())
     expected = EXPECTED[name] @ original.coefficients + original.intercepts

@@ -10,12 +10,12 @@ from numpy.random import RandomState
 from sklearn.utils import check_random_state
 
 from hullwatch.data.arrays import Floats, Ints
-from hullwatch.svm.kernels.expansion import Expansion
 from hullwatch.svm.kernels.kernel import Kernel
+from hullwatch.svm.kernels.points import prepare
 from hullwatch.svm.machines import Machines
 from hullwatch.svm.one_vs_rest import ClassWeight, SupportVectorSVC, require_positive
 from hullwatch.svm.solver import kkt
-from hullwatch.svm.solver.decomposition import solve
+from hullwatch.svm.solver.decomposition import Solution, solve
 from hullwatch.svm.solver.merging import Merged
 
 FIRST_TOL = 0.05
@@ -129,7 +129,7 @@ class Cascade:
 
     def _solved(self, layer: list[CascadeNode], tol: float) -> list[CascadeNode]:
         solutions = self.parallel(
-            delayed(solve)(self.kernel, self.X[rows], self.positive[rows], self.negative[rows], start, tol=tol)
+            delayed(_solve)(self.kernel, self.X[rows], self.positive[rows], self.negative[rows], start, tol)
             for rows, start in layer
         )
         return [_support(node.rows, solution.coefficients) for node, solution in zip(layer, solutions, strict=True)]
@@ -142,8 +142,12 @@ class Cascade:
         return sums
 
 
+def _solve(kernel: Kernel, X: Floats, positive: Floats, negative: Floats, start: Floats, tol: float) -> Solution:
+    return solve(prepare(kernel, X), positive, negative, start, tol=tol)
+
+
 def _scan(kernel: Kernel, vectors: Floats, coefficients: Floats, X: Floats) -> Floats:
-    return Expansion(kernel, vectors, coefficients)(X)
+    return np.asarray(prepare(kernel, X).sums(prepare(kernel, vectors), coefficients[:, None], np.float64)[0])
 
 
 def _support(rows: Ints, coefficients: Floats) -> CascadeNode:

@@ -6,14 +6,16 @@ from functools import cached_property
 import numpy as np
 
 from hullwatch.data.arrays import Floats
-from hullwatch.svm.kernels.expansion import Expansion
 from hullwatch.svm.kernels.kernel import Array, Kernel
+from hullwatch.svm.kernels.points import Points, prepare
 
-COMPILED_VECTORS = 1000
+COMPILED_VECTORS = 500
 """From this many support vectors on, the compiled routines save a microsecond a row, which repays loading Numba.
 
 The model alone decides, so every process rounds its scores alike.
 """
+SCORED_ROWS = 32_768
+"""Prepared at a time, which bounds the memory."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,22 +44,27 @@ class Machines:
 
     def scores(self, X: Floats) -> Floats:
         """Each SVM's decision value for each row, in float32."""
-        return self._expansion(X) + self.intercepts.astype(np.float32)
+        return self._scores(X, np.float32).astype(np.float32)
 
     def exact_scores(self, X: Floats) -> Floats:
         """The same in float64, at about half the speed."""
-        return self._prepare(np.float64)(X) + self.intercepts
+        return self._scores(X, np.float64)
+
+    def _scores(self, X: Floats, dtype: type) -> Floats:
+        sums = np.empty((len(X), len(self.intercepts)))
+        for rows in (slice(first, first + SCORED_ROWS) for first in range(0, len(X), SCORED_ROWS)):
+            sums[rows] = self._prepare(X[rows]).sums(self._points, self.coefficients, dtype).T
+        return sums + self.intercepts
 
     @cached_property
-    def _expansion(self) -> Expansion:
-        return self._prepare(np.float32)
+    def _points(self) -> Points:
+        return self._prepare(self.vectors)
 
-    def _prepare(self, dtype: type) -> Expansion:
-        compiled = len(self.vectors) >= COMPILED_VECTORS
-        return Expansion(self.kernel, self.vectors, self.coefficients, dtype, self.device, compiled=compiled)
+    def _prepare(self, X: Floats) -> Points:
+        return prepare(self.kernel, X, device=self.device, compiled=len(self.vectors) >= COMPILED_VECTORS)
 
     def __getstate__(self) -> dict[str, object]:
-        return {name: value for name, value in vars(self).items() if name != "_expansion"}
+        return {name: value for name, value in vars(self).items() if name != "_points"}
 
     def to_arrays(self) -> dict[str, Array]:
         arrays = {"vectors": self.vectors, "coefficients": self.coefficients, "intercepts": self.intercepts}

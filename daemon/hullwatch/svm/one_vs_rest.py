@@ -15,7 +15,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from hullwatch.data.arrays import Floats
-from hullwatch.svm.kernels.kernel import Kernel, mahalanobis_metric, origin_among
+from hullwatch.svm.kernels.kernel import ORIGIN_ROWS, Kernel, mahalanobis_metric, origin_among
 from hullwatch.svm.machines import Machines
 from hullwatch.svm.solver.merging import Merged, merge
 
@@ -73,19 +73,21 @@ class OneVsRestSVC(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def _kernel(self, merged: Merged) -> Kernel:
         """The kernel as `SVC` reads its parameters, counting a row as often as its weight says."""
-        rows, weights, gamma = merged.rows, merged.weights.sum(axis=1), self.gamma
+        X, weights, gamma = merged.X, merged.weights.sum(axis=1), self.gamma
         if gamma == "scale":
+            rows = merged.take(slice(None))
             mean = np.average(rows.mean(axis=1), weights=weights)
             variance = np.average(rows.var(axis=1) + (rows.mean(axis=1) - mean) ** 2, weights=weights)
             gamma = 1 / (rows.shape[1] * variance) if variance > 0 else 1.0
         elif gamma == "auto":
-            gamma = 1 / rows.shape[1]
+            gamma = 1 / X.shape[1]
         require_positive("gamma", gamma)
-        if self.kernel == "chi2" and rows.min() < 0:
+        if self.kernel == "chi2" and X.min() < 0:
             raise ValueError("X has negative values, which the chi2 kernel cannot take. Scale it to [0, 1].")
-        metric = mahalanobis_metric(rows, weights) if self.kernel == "mahalanobis" else None
-        kernel = Kernel(self.kernel, float(gamma), self.degree, float(self.coef0), metric, origin_among(rows))
-        if _too_wide(kernel, rows):
+        metric = mahalanobis_metric(merged.rows, weights) if self.kernel == "mahalanobis" else None
+        origin = origin_among(merged.take(slice(ORIGIN_ROWS)))
+        kernel = Kernel(self.kernel, float(gamma), self.degree, float(self.coef0), metric, origin)
+        if _too_wide(kernel, X):
             raise ValueError(f"X is too wide for gamma={kernel.gamma:g}: rounding would ruin the kernel. Scale X.")
         return kernel
 
@@ -117,8 +119,8 @@ class SupportVectorSVC(OneVsRestSVC):
 
     def _machines(self, merged: Merged, kernel: Kernel, coefficients: Floats, intercepts: Floats) -> Machines:
         """The SVMs with these coefficients, a column for each. It sets `support_` and its kin, by class as in `SVC`."""
-        machines = Machines.from_rows(kernel, merged.rows, coefficients, intercepts)
         support = np.flatnonzero(coefficients.any(axis=1))
+        machines = Machines.from_rows(kernel, merged.take(support), coefficients[support], intercepts)
         # Of equal rows with contradictory labels, one of the class that the coefficients favour stands for all.
         classes = np.where(merged.weights[support] > 0, machines.coefficients, -np.inf).argmax(axis=1)
         sources = merged.sources[support, classes]
@@ -136,10 +138,11 @@ def require_positive(name: str, value: object) -> None:
 
 def _too_wide(kernel: Kernel, X: Floats) -> bool:
     """Rows near zero, as scaled ones are, need no closer look."""
-    square = np.einsum("ij,ij->i", X, X).max()
+    square = float(np.einsum("ij,ij->i", X, X).max())
     if kernel.name == "poly":
         return bool(kernel.degree * np.log10(kernel.gamma * square + abs(kernel.coef0) + 1) > 30)
-    return bool(kernel.name == "rbf" and 4 * kernel.gamma * square > MAX_REACH and kernel.reach(X).max() > MAX_REACH)
+    far = kernel.name == "rbf" and 4 * kernel.gamma * square > MAX_REACH
+    return bool(far and kernel.reach(X.astype(float)).max() > MAX_REACH)
 
 
 def _checked_weights(sample_weight: ArrayLike | None, count: int) -> Floats:

@@ -13,8 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hullwatch.data.arrays import Bools, Floats, Ints
-from hullwatch.svm.kernels.expansion import Expansion, gram
 from hullwatch.svm.kernels.kernel import Kernel, mahalanobis_metric, origin_among
+from hullwatch.svm.kernels.points import prepare
 from hullwatch.svm.machines import Machines
 from hullwatch.svm.solver.decomposition import MAX_GRAM_ROWS, solve_gram
 from hullwatch.svm.solver.merging import Merged, merge
@@ -151,7 +151,8 @@ def run_trials(
 
 
 def _path_on_gram(kernel: Kernel, merged: Merged, Cs: list[float]) -> list[Machines]:
-    matrix, sides = gram(kernel, merged.rows), [merged.sides(target) for target in merged.targets]
+    points = prepare(kernel, merged.rows)
+    matrix, sides = points.block(points, np.float64), [merged.sides(target) for target in merged.targets]
     coefficients, intercepts, path = np.zeros((len(sides), len(merged))), np.zeros(len(sides)), []
     for C in Cs:
         for k, (positive, negative) in enumerate(sides):
@@ -165,9 +166,9 @@ def _path_on_gram(kernel: Kernel, merged: Merged, Cs: list[float]) -> list[Machi
 
 def _path_by_repair(kernel: Kernel, merged: Merged, Cs: list[float], pool: Executor) -> list[Machines]:
     first = stratified_sample(np.arange(len(merged)), merged.owners, MAX_GRAM_ROWS)[0]
-    coefficients, path = np.zeros((len(merged.targets), len(merged))), []
+    points, coefficients, path = prepare(kernel, merged.rows), np.zeros((len(merged.targets), len(merged))), []
     for C in Cs:
-        problem = Problem(merged, kernel, C, TRIAL_TOL, _bound(merged))
+        problem = Problem(merged, kernel, points, C, TRIAL_TOL, _bound(merged))
         svms = [BinarySVM(problem, target, start) for target, start in zip(merged.targets, coefficients, strict=True)]
         for svm in svms:
             svm.begin(first, rough=True)
@@ -179,8 +180,10 @@ def _path_by_repair(kernel: Kernel, merged: Merged, Cs: list[float], pool: Execu
 
 def _predicted(machines: Machines, X: Floats) -> Ints:
     """By the compiled routines, which `Machines.scores` would pass over for a model this small."""
-    sums = Expansion(machines.kernel, machines.vectors, machines.coefficients, np.float32)(X)
-    return np.asarray((sums + machines.intercepts).argmax(axis=1))
+    sums = prepare(machines.kernel, X).sums(
+        prepare(machines.kernel, machines.vectors), machines.coefficients, np.float32
+    )
+    return np.asarray((sums.T + machines.intercepts).argmax(axis=1))
 
 
 def _bound(merged: Merged) -> int:

@@ -38,7 +38,7 @@ def test_scoring_needs_only_the_array_api(name):
 
 @pytest.mark.usefixtures("strict_gpu")
 def test_the_margin_scan_needs_only_the_array_api():
-    X = np.random.default_rng(0).random((5000, 2))
+    X = np.random.default_rng(0).random((5500, 2))
     there, here = (EllipsoidSVC(device=d, calibration=None).fit(X, X[:, 0] > X[:, 1] ** 2) for d in ("cuda", "cpu"))
     assert there.certified_
     np.testing.assert_allclose(there.decision_function(X), here.decision_function(X), atol=0.01)

@@ -5,6 +5,7 @@ from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.svm import SVC
 
 from hullwatch.svm.kernels.kernel import Kernel
+from hullwatch.svm.kernels.points import prepare
 from hullwatch.svm.solver import decomposition, smo
 from hullwatch.svm.solver.decomposition import solve, solve_gram
 
@@ -21,7 +22,7 @@ def test_equals_svc_even_when_the_free_vectors_outgrow_the_matrix(monkeypatch, g
     monkeypatch.setattr(decomposition, "SPARE_ROWS", 100)
     monkeypatch.setattr(decomposition, "MAX_GRAM_ROWS", 400)
     X, y, weights = noisy(1500)
-    solution = solve(Kernel("rbf", gamma), X, weights * y, weights * ~y, start)
+    solution = solve(prepare(Kernel("rbf", gamma), X), weights * y, weights * ~y, start)
     expected = SVC(gamma=gamma, tol=1e-5).fit(X, y, weights).decision_function(X)
     assert solution.certified
     np.testing.assert_allclose(
@@ -44,7 +45,7 @@ def test_contradictory_rows_reach_the_optimum_of_the_dual_with_two_variables_a_r
 
 def test_the_bound_on_steps_holds_and_is_not_called_optimal():
     X, y, weights = noisy(3000)
-    solution = solve(Kernel("rbf", 1), X, weights * y, weights * ~y, max_iter=700)
+    solution = solve(prepare(Kernel("rbf", 1), X), weights * y, weights * ~y, max_iter=700)
     assert (solution.iterations, solution.certified) == (700, False)
 
 
@@ -56,4 +57,4 @@ def test_a_working_set_that_goes_in_circles_in_float32_is_solved_in_float64(monk
 
     monkeypatch.setattr(smo, "optimise", circling)
     X, y, caps = noisy(3000)
-    assert solve(Kernel("rbf", 1), X, caps * y, caps * ~y).certified
+    assert solve(prepare(Kernel("rbf", 1), X), caps * y, caps * ~y).certified

@@ -4,16 +4,18 @@ import numpy as np
 import pytest
 
 from hullwatch.svm.kernels.kernel import Kernel, origin_among
+from hullwatch.svm.kernels.points import prepare
 from hullwatch.svm.solver.margin_scan import MarginScan
 
 
+@pytest.mark.parametrize("compiled", [True, False])
 @pytest.mark.parametrize(("width", "single"), [(1, True), (1000, False)])
-def test_the_scan_is_within_its_error_bound_after_many_updates(width, single):
+def test_the_scan_is_within_its_error_bound_after_many_updates(width, single, compiled):
     rng = np.random.default_rng(0)
     X, beta = width * rng.random((1500, 6)), rng.normal(0, 1e4, (2, 1500))
     gram = np.exp(-2 * ((X[:, None] - X) ** 2).sum(axis=2))
     with ThreadPoolExecutor(1) as pool:
-        margins = MarginScan(Kernel("rbf", 2, origin=origin_among(X)), X, 2, "cpu", pool)
+        margins = MarginScan(prepare(Kernel("rbf", 2, origin=origin_among(X)), X, compiled=compiled), 2, pool)
         for _ in range(4):
             beta[:, :100] = rng.normal(size=(2, 100))
             margins.update(beta)

@@ -35,10 +35,9 @@ class EnclosedCluster:
 
 
 def stay_odds(
-    X: Floats, cluster: EnclosedCluster, clusters: Sequence[EnclosedCluster], targets: Sequence[int]
+    points: Floats, cluster: EnclosedCluster, clusters: Sequence[EnclosedCluster], targets: Sequence[int]
 ) -> Floats:
-    """G of eq. 4.23, the log-odds that each of a cluster's rows stays, with a row for each target's SVM."""
-    points = X[cluster.rows]
+    """G of eq. 4.23, the log-odds that each of a cluster's points stays, with a row for each target's SVM."""
     v1 = cluster.ellipsoid.norms(points).clip(max=1)
     centres, owners = np.array([other.ellipsoid.centre for other in clusters]), np.array([c.owner for c in clusters])
     opposed = [(owners == target) != (cluster.owner == target) for target in targets]
@@ -87,9 +86,9 @@ def cluster_classes(
     for owner in np.unique(merged.owners).tolist():
         rows = np.flatnonzero(merged.owners == owner)[:limit]  # Merged rows are in random order.
         if owner in known:
-            labels = pairwise_distances_argmin(merged.rows[rows], [each.centre for each in known[owner].ellipsoids])
+            labels = pairwise_distances_argmin(merged.take(rows), [each.centre for each in known[owner].ellipsoids])
         else:
-            labels = CLUSTERINGS[clustering](merged.rows[rows], np.random.default_rng(seed))
+            labels = CLUSTERINGS[clustering](merged.take(rows), np.random.default_rng(seed))
         groups |= {(owner, label): rows[labels == label] for label in np.unique(labels).tolist()}
     return groups
 
@@ -99,7 +98,7 @@ def enclose_clusters(
 ) -> list[EnclosedCluster]:
     def cluster(key: tuple[int, int]) -> EnclosedCluster:
         (owner, label), rows = key, groups[key]
-        ellipsoid = known[owner].ellipsoids[label] if owner in known else enclose(merged.rows[rows], solver)
+        ellipsoid = known[owner].ellipsoids[label] if owner in known else enclose(merged.take(rows), solver)
         return EnclosedCluster(owner, rows, ellipsoid)
 
     return list(pool.map(cluster, groups))
@@ -117,7 +116,7 @@ def rows_to_keep(
     merged: Merged, clusters: list[EnclosedCluster], targets: list[int], pool: Executor, *, certain: bool
 ) -> list[Ints]:
     """For each target's SVM, the rows that are certain to stay, or else a few of the likeliest."""
-    by_cluster = pool.map(lambda cluster: stay_odds(merged.rows, cluster, clusters, targets), clusters)
+    by_cluster = pool.map(lambda cluster: stay_odds(merged.take(cluster.rows), cluster, clusters, targets), clusters)
     return [
         certain_to_stay(clusters, odds) if certain else likeliest_to_stay(clusters, odds, target)
         for target, odds in zip(targets, zip(*by_cluster, strict=True), strict=True)

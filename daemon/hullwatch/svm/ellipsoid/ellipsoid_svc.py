@@ -20,6 +20,7 @@ from hullwatch.svm.ellipsoid.enclosing import SOLVERS
 from hullwatch.svm.ellipsoid.mixture import CLUSTERINGS
 from hullwatch.svm.ellipsoid.warm_start import FitState, WarmStart, to_state
 from hullwatch.svm.kernels.devices import namespace
+from hullwatch.svm.kernels.points import prepare
 from hullwatch.svm.one_vs_rest import ClassWeight, SupportVectorSVC, require_positive
 from hullwatch.svm.solver.decomposition import MAX_ITER, TOL
 from hullwatch.svm.solver.kernel_cache import MAX_CACHED_ROWS, KernelCache
@@ -106,9 +107,11 @@ class EllipsoidSVC(SupportVectorSVC):
         with thread_pool(self.n_jobs) as pool:
             with timed(self.timings_, "merge"):
                 merged = self._merge(X, y, sample_weight)
-                problem = Problem(merged, self._kernel(merged), self.C, self.tol, self.max_iter, self.device)
+                kernel = self._kernel(merged)
+                points = prepare(kernel, merged.X, merged.distinct)
+                problem = Problem(merged, kernel, points, self.C, self.tol, self.max_iter, self.device)
             if self.repair and self.calibration != "eliminated" and len(merged) <= MAX_CACHED_ROWS:
-                problem = replace(problem, cache=KernelCache(problem.kernel, merged.rows))
+                problem = replace(problem, cache=KernelCache(problem.points))
             svms, ellipsoids = self._begin(problem, WarmStart(start, problem) if start and self.repair else None, pool)
             with timed(self.timings_, "svm"):
                 scores = repair(problem, svms, pool, scans=None if self.repair else 1)

@@ -32,7 +32,7 @@ def to_state(problem: Problem, svms: list[BinarySVM], scores: Floats, by_class: 
         "coefficients": coefficients[:, support],
         "clusters": np.array([(owner, size, e.axes.shape[1]) for owner, size, e in owned], np.int64).reshape(-1, 3),
         "centres": np.array([e.centre for *_, e in owned]),
-        "axes": np.hstack([np.zeros((merged.rows.shape[1], 0)), *(e.axes for *_, e in owned)]).astype(np.float32),
+        "axes": np.hstack([np.zeros((merged.X.shape[1], 0)), *(e.axes for *_, e in owned)]).astype(np.float32),
     }
 
 
@@ -70,7 +70,7 @@ class WarmStart:
     def ellipsoids(self) -> dict[int, ClassEllipsoids]:
         """The ellipsoids of the classes that are about as they were."""
         state, merged = self._state, self._problem.merged
-        appended = merged.rows.shape[1] - len(state["axes"])
+        appended = merged.X.shape[1] - len(state["axes"])
         if appended < 0:
             return {}
         owners, sizes, ranks = state["clusters"].T

@@ -1,21 +1,11 @@
 """Where kernel blocks are computed."""
 
-import operator
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from hullwatch.data.arrays import Floats
-from hullwatch.svm.kernels.kernel import Array, Exponential, Matmul, numpy_exp
-
-
-class Backend(NamedTuple):
-    """An array library, and the routines to use with it."""
-
-    xp: Any
-    exp: Exponential
-    matmul: Matmul
-    """Coefficients times a kernel block."""
+from hullwatch.svm.kernels.kernel import Array
 
 
 def namespace(device: str) -> Any:
@@ -31,18 +21,6 @@ def namespace(device: str) -> Any:
     if not cupy.is_available():
         raise ValueError("The device cuda needs an NVIDIA GPU, and CuPy finds none. Choose cpu.")
     return cupy
-
-
-def backend(device: str, *, compiled: bool) -> Backend:
-    """On the CPU the compiled routines are twice as fast, but loading Numba takes half a second and 100 MB."""
-    xp = namespace(device)
-    if device != "cpu":
-        return Backend(xp, xp.exp, operator.matmul)
-    if not compiled:
-        return Backend(xp, numpy_exp, operator.matmul)
-    from hullwatch.svm.kernels.loops import compiled_exp, sparse_matmul
-
-    return Backend(xp, compiled_exp, sparse_matmul)
 
 
 def to_host(array: Array) -> Floats:

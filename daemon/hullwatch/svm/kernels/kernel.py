@@ -1,7 +1,6 @@
 """The kernels, written once for training and scoring, on the CPU or a GPU."""
 
 import math
-import operator
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -15,8 +14,10 @@ from hullwatch.data.arrays import Floats, Ints
 Array: TypeAlias = Any
 """An array of NumPy or CuPy."""
 Exponential: TypeAlias = Callable[[Array], Array]
-Matmul: TypeAlias = Callable[[Array, Array], Array]
 NAMES = ("rbf", "linear", "poly", "chi2", "mahalanobis")
+ORIGIN_ROWS = 2048
+SUMMED_VECTORS = 512
+"""An expansion adds up so many terms at a time, and then those sums. That bounds its rounding error."""
 
 
 def lowest_exponent(dtype: Any) -> float:
@@ -100,17 +101,17 @@ class Kernel:
         """γ‖x − origin‖² for a Gaussian: the size of the terms that cancel in its exponent."""
         return np.asarray(self.left(X)[:, -2])
 
-    def block(self, left: Array, right: Array, exp: Exponential = numpy_exp, matmul: Matmul = operator.matmul) -> Array:
+    def block(self, left: Array, right: Array, exp: Exponential = numpy_exp) -> Array:
         """The kernel values. It uses only operators and `exp`, so the arrays may be on any device."""
         match self.name:
             case "linear":
-                return matmul(left, right)
+                return left @ right
             case "poly":
-                base = self.gamma * matmul(left, right) + self.coef0
+                base = self.gamma * (left @ right) + self.coef0
                 return math.prod([base] * self.degree, start=base**0)
             case "chi2":
                 return exp(-self.gamma * _chi2_distances(left, right))
-        return exp(matmul(left, right))
+        return exp(left @ right)
 
     @cached_property
     def _root(self) -> Floats:
@@ -135,7 +136,7 @@ def mahalanobis_metric(X: Floats, weights: Floats, alpha: float = 1.0) -> Floats
 
 def origin_among(X: Floats) -> Floats:
     """The mean of a sample, but zero in the columns that are often zero, so that they stay sparse."""
-    sample = X[:: 1 + len(X) // 2048]
+    sample = X[:: 1 + len(X) // ORIGIN_ROWS]
     return np.where((sample != 0).mean(axis=0) > 0.75, sample.mean(axis=0), 0.0)
 
 

@@ -9,9 +9,7 @@ from typing import Self
 import numpy as np
 
 from hullwatch.data.arrays import Floats, Ints
-from hullwatch.svm.kernels.expansion import Expansion, Strip, gram, strips
-from hullwatch.svm.kernels.kernel import Kernel
-from hullwatch.svm.kernels.loops import sparse_matmul
+from hullwatch.svm.kernels.points import Points
 from hullwatch.svm.solver import kkt, smo
 
 TOL = 1e-3
@@ -47,8 +45,7 @@ class Solution:
 
 
 def solve(
-    kernel: Kernel,
-    X: Floats,
+    points: Points,
     positive: Floats,
     negative: Floats,
     start: Floats | None = None,
@@ -62,17 +59,19 @@ def solve(
 
     A `rough` solve may stay in float32. `start` need not be feasible, unless `sums` gives its Kβ.
 
-    >>> solution = solve(Kernel("linear", 1), np.array([[0.0], [2.0]]), np.array([0.0, 9.0]), np.array([9.0, 0.0]))
+    >>> from hullwatch.svm.kernels.points import Kernel, prepare
+    >>> points = prepare(Kernel("linear", 1), np.array([[0.0], [2.0]]))
+    >>> solution = solve(points, np.array([0.0, 9.0]), np.array([9.0, 0.0]))
     >>> solution.coefficients, solution.intercept
     (array([-0.5,  0.5]), -1.0)
     """
-    beta = np.zeros(len(X)) if start is None else kkt.feasible(start, positive, negative)
-    dual = _Dual(kernel, X, np.zeros(len(X)) if sums is None else sums.copy(), beta, positive, negative)
-    coarse = np.float32 if kernel.gaussian and kernel.reach(X).max() < FLOAT32_REACH else np.float64
+    beta = np.zeros(len(points)) if start is None else kkt.feasible(start, positive, negative)
+    dual = _Dual(points, np.zeros(len(points)) if sums is None else sums.copy(), beta, positive, negative)
+    coarse = np.float32 if points.reach.max() < FLOAT32_REACH else np.float64
     fine = coarse if rough else np.float64
     if sums is None and beta.any():
         dual.add(np.flatnonzero(beta), beta[beta != 0], fine)
-    allowed = min(max_iter, FLOAT32_STEPS * len(X)) if fine is np.float32 else max_iter
+    allowed = min(max_iter, FLOAT32_STEPS * len(points)) if fine is np.float32 else max_iter
     iterations = dual.descend(tol, allowed, fine, coarse)
     return Solution.of(dual.sums, beta, positive, negative, tol, iterations)
 
@@ -89,7 +88,7 @@ def solve_gram(
     """Solve with the whole kernel matrix at hand."""
     gram = np.ascontiguousarray(gram, float)
     beta = np.zeros(len(gram)) if start is None else kkt.feasible(start, positive, negative)
-    sums = sparse_matmul(beta[None], gram)[0]
+    sums = smo.sums_of(gram, beta)
     iterations = smo.optimise(gram, sums, beta, positive, negative, INNER_TOL * tol, max_iter)
     return Solution.of(sums, beta, positive, negative, tol, iterations)
 
@@ -98,13 +97,11 @@ def solve_gram(
 class _Dual:
     """The dual problem on some rows, while the others' coefficients stand still."""
 
-    kernel: Kernel
-    X: Floats
+    points: Points
     sums: Floats
     beta: Floats
     positive: Floats
     negative: Floats
-    prepared: list[Strip] | None = None
 
     def descend(self, tol: float, max_iter: int, dtype: type, inner: type) -> int:
         """Improve `beta` through ever smaller working sets, down to one whose matrix is at hand.
@@ -117,8 +114,8 @@ class _Dual:
             gap = least.max() - greatest.min()
             if not gap > tol:
                 break
-            if len(self.X) <= min(2 * SPARE_ROWS + 1.5 * (least == greatest).sum(), MAX_GRAM_ROWS):
-                arrays = gram(self.kernel, self.X, dtype), self.sums, self.beta, self.positive, self.negative
+            if len(self.points) <= min(2 * SPARE_ROWS + 1.5 * (least == greatest).sum(), MAX_GRAM_ROWS):
+                arrays = self.points.block(self.points, dtype), self.sums, self.beta, self.positive, self.negative
                 return iterations + smo.optimise(*arrays, INNER_TOL * tol, max_iter - iterations)
             rows, inner_tol = _working_set(least, greatest), max(INNER_TOL * tol, gap / 10)
             part = self._part(rows)
@@ -132,11 +129,10 @@ class _Dual:
 
     def _part(self, rows: Ints) -> "_Dual":
         bounds = self.positive[rows], self.negative[rows]
-        return _Dual(self.kernel, self.X[rows], self.sums[rows], self.beta[rows], *bounds)
+        return _Dual(self.points[rows], self.sums[rows], self.beta[rows], *bounds)
 
     def add(self, vectors: Ints, coefficients: Floats, dtype: type) -> None:
-        self.prepared = self.prepared or list(strips(self.kernel, self.X, dtype))
-        self.sums += Expansion(self.kernel, self.X[vectors], coefficients, dtype).over(self.prepared, len(self.X))
+        self.sums += self.points.sums(self.points[vectors], coefficients[:, None], dtype)[0]
 
 
 def _working_set(least: Floats, greatest: Floats) -> Ints:

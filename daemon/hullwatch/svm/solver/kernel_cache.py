@@ -3,8 +3,7 @@
 import numpy as np
 
 from hullwatch.data.arrays import Floats, Ints
-from hullwatch.svm.kernels.kernel import Kernel
-from hullwatch.svm.kernels.loops import compiled_exp, sparse_matmul
+from hullwatch.svm.kernels.points import Points
 from hullwatch.svm.solver import kkt, smo
 from hullwatch.svm.solver.decomposition import INNER_TOL, Solution
 
@@ -19,21 +18,16 @@ MAX_WORK = 20_000_000
 class KernelCache:
     """Threads may share it: a row's values do not depend on which of them computes it, or with which other rows."""
 
-    def __init__(self, kernel: Kernel, X: Floats) -> None:
-        self._kernel, self._left, self._right = (
-            kernel,
-            np.ascontiguousarray(kernel.left(X)),
-            np.ascontiguousarray(kernel.right(X)),
-        )
-        self._diagonal = kernel.diagonal(X)
-        self._matrix = np.zeros((len(X), len(X)))  # The system gives it memory only where it is written.
-        self._filled = np.zeros(len(X), bool)
+    def __init__(self, points: Points) -> None:
+        self._points, self._diagonal = points, points.diagonal
+        self._matrix = np.zeros((len(points), len(points)))  # The system gives it memory only where it is written.
+        self._filled = np.zeros(len(points), bool)
 
     def solve(self, positive: Floats, negative: Floats, start: Floats, tol: float, max_iter: int) -> Solution:
         """Like `decomposition.solve`, but it gives up after a bounded amount of `MAX_WORK`."""
         beta = kkt.feasible(start, positive, negative)
         self._fill(np.flatnonzero(beta))
-        dual = sparse_matmul(beta[None], self._matrix)[0], beta, positive, negative
+        dual = smo.sums_of(self._matrix, beta), beta, positive, negative
         steps, allowed = 0, min(max_iter, MAX_WORK // len(beta))
         while True:
             taken, missing = smo.optimise_cached(
@@ -53,5 +47,5 @@ class KernelCache:
 
     def _fill(self, rows: Ints) -> None:
         rows = rows[~self._filled[rows]]
-        self._matrix[rows] = self._kernel.block(self._left[rows], self._right, compiled_exp, sparse_matmul)
+        self._matrix[rows] = self._points.block(self._points[rows], np.float64)
         self._filled[rows] = True

@@ -15,7 +15,9 @@ from hullwatch.svm.compiled import compiled
 class Merged:
     """Distinct rows in the order of their keys, which is as good as random and does not depend on the input's order."""
 
-    rows: Floats
+    X: Floats
+    distinct: Ints
+    """Their places in X, which is the input as it came: a copy would be a fit's largest array."""
     weights: Floats
     """A column for each class. A row with contradictory labels has weight in several."""
     keys: NDArray[np.uint64]
@@ -26,7 +28,15 @@ class Merged:
     """A factor on each class's C."""
 
     def __len__(self) -> int:
-        return len(self.rows)
+        return len(self.distinct)
+
+    def take(self, rows: Ints | slice) -> Floats:
+        """Some of the distinct rows, in float64."""
+        return self.X.take(self.distinct[rows], axis=0).astype(float, copy=False)
+
+    @cached_property
+    def rows(self) -> Floats:
+        return self.take(slice(None))
 
     @cached_property
     def owners(self) -> Ints:
@@ -63,10 +73,9 @@ def merge(X: Floats, codes: Ints, weights: Floats) -> Merged:
     sums = np.bincount(cells, weights, len(distinct) * classes).astype(float, copy=False)
     sources = np.full(len(sums), len(X) - 1)
     np.minimum.at(sources, cells, np.arange(len(X)))
-    rows = np.empty((len(distinct), X.shape[1]))
-    for first in range(0, len(rows), 1024):  # In pieces, to spare a whole copy in X's own precision.
-        rows[first : first + 1024] = X.take(distinct[first : first + 1024], axis=0)
-    return Merged(rows, sums.reshape(-1, classes), keys[distinct], sources.reshape(-1, classes), np.ones(classes))
+    return Merged(
+        X, distinct, sums.reshape(-1, classes), keys[distinct], sources.reshape(-1, classes), np.ones(classes)
+    )
 
 
 @compiled

@@ -10,6 +10,7 @@ import numpy as np
 
 from hullwatch.data.arrays import Floats, Ints
 from hullwatch.svm.kernels.kernel import Kernel
+from hullwatch.svm.kernels.points import Points, prepare
 from hullwatch.svm.solver import kkt
 from hullwatch.svm.solver.decomposition import MAX_ITER, TOL, Solution, solve
 from hullwatch.svm.solver.kernel_cache import KernelCache
@@ -31,6 +32,8 @@ class Problem:
 
     merged: Merged
     kernel: Kernel
+    points: Points
+    """The merged rows, on the CPU."""
     C: float
     tol: float = TOL
     max_iter: int = MAX_ITER
@@ -91,9 +94,9 @@ class BinarySVM:
 
     def _solve(self, rows: Ints, tol: float, *, rough: bool = False, sums: Floats | None = None) -> Solution:
         problem, known = self._problem, None if sums is None else sums[rows]
-        arrays = problem.merged.rows[rows], self.positive[rows], self.negative[rows], self.coefficients[rows]
+        arrays = problem.points[rows], self.positive[rows], self.negative[rows], self.coefficients[rows]
         tol = max(tol, problem.tol)
-        solution = solve(problem.kernel, *arrays, rough=rough, sums=known, tol=tol, max_iter=self.iterations_left)
+        solution = solve(*arrays, rough=rough, sums=known, tol=tol, max_iter=self.iterations_left)
         self._adopt(rows, solution)
         return solution
 
@@ -135,7 +138,9 @@ def repair(problem: Problem, svms: list[BinarySVM], pool: Executor, scans: int |
         if all(svm.settled for svm in svms):
             return scores
         known[:] = (own - svm.intercept for own, svm in zip(scores, svms, strict=True))
-    scan = MarginScan(problem.kernel, problem.merged.rows, len(svms), problem.device, pool)
+    on_cpu = problem.device == "cpu"
+    points = problem.points if on_cpu else prepare(problem.kernel, problem.merged.rows, device=problem.device)
+    scan = MarginScan(points, len(svms), pool)
     unsettled = [k for k, svm in enumerate(svms) if not svm.settled]
     for scans_left in reversed(range(scans or MAX_SCANS)):
         unsettled.sort(key=lambda k: -np.count_nonzero(svms[k].coefficients))

@@ -28,6 +28,18 @@ def optimise(
 
 
 @compiled
+def sums_of(gram: Any, beta: Any) -> Any:
+    """Kβ, without reading the rows whose coefficient is zero."""
+    sums = np.zeros(len(beta))
+    for row in range(len(beta)):
+        factor = beta[row]
+        if factor:
+            for t in range(len(sums)):
+                sums[t] += factor * gram[row, t]
+    return sums
+
+
+@compiled
 def optimise_cached(
     gram: Any, diagonal: Any, filled: Any, sums: Any, beta: Any, positive: Any, negative: Any, tol: float, max_iter: int
 ) -> tuple[int, int]:
