@@ -82,8 +82,9 @@ def test_a_bots_peers_are_one_incident_and_another_beacon_of_its_host_is_another
         [beacon(HOST, group, 30, transport="udp", received=0) for group in ("224.0.0.251", "10.1.0.255", "ff02::fb")],
         [beacon(f"10.1.0.{n}", CONTROLLER, 60, name=f"b{n}", start=n) for n in range(15)],
         [beacon(HOST, "10.1.0.1", 60, port=9100)],
+        [beacon(HOST, CONTROLLER, 4, 0.3, length=HOUR / 4)],
     ],
-    ids=["random", "ntp", "multicast", "common", "monitor"],
+    ids=["random", "ntp", "multicast", "common", "monitor", "video"],
 )
 def test_what_only_resembles_a_beacon_is_not_raised(harmless):
     assert raised(*harmless) == []

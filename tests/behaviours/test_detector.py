@@ -8,6 +8,7 @@ from tests.planting import HOUR, ZEEK, beacon, browsing, connections, flood, log
 
 HOST = "10.1.0.7"
 SERVERS = [f"10.9.0.{n}" for n in range(1, 61)]
+OUTSIDE = [f"2001:db8::{n}" for n in range(1, 401)]
 
 
 @pytest.mark.parametrize(
@@ -38,6 +39,20 @@ SERVERS = [f"10.9.0.{n}" for n in range(1, 61)]
 def test_an_attack_is_one_incident_that_holds_each_of_its_connections_once(planted, kind):
     (incident,) = raised(planted)
     assert (incident.kind, incident.source, incident.connections) == (kind, HOST, len(planted))
+
+
+@pytest.mark.parametrize(
+    "harmless",
+    [
+        connections("some fail", np.arange(400), HOST, OUTSIDE, 443, [44, 900] * 200, [0, 1500] * 200),
+        connections("blocked quic", np.arange(400), HOST, OUTSIDE, 443, 1250, 0, transport="udp", source_packets=1),
+        logins(HOST, SERVERS[:1], 100, 3, port=993),
+        connections("cdn", np.arange(900), HOST, "10.9.0.53", 53, query=[f"{n:020}.example.net" for n in range(900)]),
+    ],
+    ids=["half of the attempts fail", "blocked quic", "mail client", "short made-up names"],
+)
+def test_what_only_resembles_an_attack_is_not_raised(harmless):
+    assert raised(harmless) == []
 
 
 def test_a_flood_from_many_addresses_is_one_incident_without_the_services_visitors():

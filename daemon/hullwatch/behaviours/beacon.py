@@ -11,18 +11,26 @@ from math import exp, log
 
 import numpy as np
 
+from hullwatch.behaviours.fading import CHANNEL_MEMORY_SECONDS
 from hullwatch.behaviours.profiles import Records
-from hullwatch.behaviours.traffic import NO_EVIDENCE, Profiled, Traffic, log_ratio
+from hullwatch.behaviours.traffic import Profiled, Traffic
+from hullwatch.behaviours.weights import HARMLESS_SIGN, NO_EVIDENCE, WEAK_SIGN, log_ratio, shortfall
 from hullwatch.data.arrays import Bools, Floats, Ints
 from hullwatch.svm.compiled import compiled
 
-HIT, MISS = log(0.9 / 0.4), log(0.1 / 0.6)
 SHORTEST, LONGEST = 0.48, 1.58
 """The gaps that are hits, in periods."""
-PASSED, CEILING = 5.0, 10.0
+BEACON_HITS, RANDOM_HITS = 0.9, exp(-SHORTEST) - exp(-LONGEST)
+HIT, MISS = log(BEACON_HITS / RANDOM_HITS), log((1 - BEACON_HITS) / (1 - RANDOM_HITS))
+PASSED = 5.0
+CEILING = 2 * PASSED
 QUIET_SECONDS = (0.5, 20.0)
 """A check-in is a connection after so long without one. The second scale is for those that come as a burst."""
-MEMORY_SECONDS = 3 * 86_400
+CHECK_INS_THRESHOLD, CHECK_INS_SLOPE = 150, 1.2
+LEAST_SECONDS = 5400
+"""A video or an open web page polls too, but seldom for so long."""
+JITTERED, EXACT_TIMER = 0.25, 0.5
+"""The shares of exact gaps between which a beacon's jitter turns into a timer."""
 _FIELDS = 10
 PERIOD, TEST, CHECK_INS, SECONDS, JITTER, EXACT, SIZES, ALL, SIZE, GAP = range(_FIELDS)
 BEACON = np.dtype([("last", "f8"), ("checked_in", "f8", 2), ("rhythms", "f4", (2, _FIELDS))])
@@ -53,14 +61,15 @@ def rhythm_of(traffic: Traffic, channels: Profiled) -> Rhythm:
 
 def beacon_evidence(rhythm: Rhythm) -> Floats:
     """Before what is known of the destination. A timer with no jitter that fires every few minutes is most software."""
-    many = 1.2 * log_ratio(rhythm.check_ins, 150) + np.minimum(log_ratio(rhythm.check_ins, 12), 0) * 3
-    lasting = 3 * np.minimum(log_ratio(rhythm.seconds, 5400), 0)
-    # Among thousands of random gaps, some runs pass the test.
-    chance = 3 * np.minimum(log_ratio(rhythm.check_ins / rhythm.all_check_ins.clip(min=1), 0.5), 0)
-    timer = np.interp(rhythm.period, (45, 240), (0, -1.5))
-    jitter = np.interp(rhythm.exact, (0.25, 0.5), (1, 0))
-    sizes = np.interp(rhythm.same_size, (0.3, 0.8), (-1.5, 0.3))
-    return np.asarray(np.maximum(many + lasting + chance + jitter * 0.7 + (1 - jitter) * timer + sizes, NO_EVIDENCE))
+    many = CHECK_INS_SLOPE * log_ratio(rhythm.check_ins, CHECK_INS_THRESHOLD)
+    lasting = shortfall(rhythm.seconds, LEAST_SECONDS)
+    # Among thousands of random gaps some runs pass the test, so most check-ins must have kept the rhythm.
+    chance = shortfall(2 * rhythm.check_ins, rhythm.all_check_ins.clip(min=1))
+    timer = np.interp(rhythm.period, (45, 240), (0, HARMLESS_SIGN))
+    jitter = np.interp(rhythm.exact, (JITTERED, EXACT_TIMER), (1, 0))
+    timing = jitter * WEAK_SIGN + (1 - jitter) * timer
+    sizes = np.interp(rhythm.same_size, (0.3, 0.8), (HARMLESS_SIGN, WEAK_SIGN))
+    return np.asarray(np.maximum(many + lasting + chance + timing + sizes, NO_EVIDENCE))
 
 
 @compiled
@@ -88,12 +97,12 @@ def _follow(profiles: Records, slots: Ints, fresh: Bools, times: Floats, sizes: 
 
 @compiled
 def _check_in(rhythm: Floats, gap: float, size: float, quiet: float) -> None:
-    period, fading = rhythm[PERIOD], exp(-gap / MEMORY_SECONDS)
+    period, fading = rhythm[PERIOD], exp(-gap / CHANNEL_MEMORY_SECONDS)
     rhythm[ALL] = rhythm[ALL] * fading + 1
     rhythm[CHECK_INS] *= fading
     # Near the quiet time, the gaps of any dense traffic would look alike.
     if SHORTEST * period <= gap <= LONGEST * period and period >= 3 * quiet:
-        step = max(1 / (2 + rhythm[TEST] + rhythm[CHECK_INS]), 1 / 64)
+        step = 1 / (2 + rhythm[TEST] + rhythm[CHECK_INS])
         rhythm[PERIOD] += step * (gap - period)
         rhythm[JITTER] += step * (abs(gap / period - 1) - rhythm[JITTER])
         rhythm[EXACT] += step * ((abs(gap / rhythm[GAP] - 1) <= 0.01) - rhythm[EXACT])

@@ -4,19 +4,22 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from hullwatch.behaviours.fading import FADING
+from hullwatch.behaviours.fading import FADING, HOST_MEMORY_SECONDS
 from hullwatch.behaviours.prevalence import DESTINATION, count_users
 from hullwatch.behaviours.profiles import ProfileTable, Records
 from hullwatch.behaviours.totals import TOTALS
-from hullwatch.behaviours.traffic import BACKGROUND, Evidence, Traffic, log_ratio
+from hullwatch.behaviours.traffic import Evidence, Traffic
+from hullwatch.behaviours.weights import BACKGROUND, count_evidence
 from hullwatch.data.arrays import Bools, Floats, Ints
 from hullwatch.svm.compiled import compiled
 
-PAR_GUESSES, GUESS_SECONDS = 25, 1800
+GUESSES_THRESHOLD, GUESS_SECONDS = 25, 1800
 """A check every two minutes, as by a monitor, stays below this."""
-PAR_HOSTS, SPRAY_SECONDS = 12, 86_400
-OTHER_SERVICES = 0.1
-"""What an attempt counts for on file, mail, directory and database services, whose clients make short sessions too."""
+HOSTS_THRESHOLD = 12
+OTHER_SERVICE_GUESS, OTHER_SERVICE_HOST = 0.1, 0.6
+"""What each counts for on file, mail, directory and database services, whose clients make short sessions too."""
+SIZE_TOLERANCE, OTHER_SIZE = 0.25, 0.25
+"""A session that differs from the last by more than this share of its size counts for this much."""
 LAST_SIZE = np.dtype([("size", "f8")])
 
 
@@ -41,14 +44,12 @@ class Logins:
         alike = logins.run(_like_the_last, "size", traffic.sent + traffic.received) * traffic.counted[rows]
         remote = traffic.remote_login[rows]
         # Where many home hosts make such sessions, they are how the service is used.
-        usual = np.where(remote, 1, OTHER_SERVICES / np.sqrt(users[0]))
+        usual = np.where(remote, 1, OTHER_SERVICE_GUESS / np.sqrt(users[0]))
         guesses = logins.fading("guesses", traffic.starts, alike * usual, GUESS_SECONDS)
-        hosts = logins.fading(
-            "spray", traffic.starts, alike * first * np.where(remote, 1, 0.6 / users[0]), SPRAY_SECONDS
-        )
-        size = np.maximum(log_ratio(guesses, PAR_GUESSES), log_ratio(hosts, PAR_HOSTS))
-        evidence = np.where(size < 0, 4 * size, np.where(home, 2 * size + 1, np.minimum(size / 4, BACKGROUND)))
-        evidence = np.where(remote | (hosts > PAR_HOSTS), evidence, np.minimum(evidence, BACKGROUND))
+        new_hosts = alike * first * np.where(remote, 1, OTHER_SERVICE_HOST / users[0])
+        hosts = logins.fading("spray", traffic.starts, new_hosts, HOST_MEMORY_SECONDS)
+        evidence = count_evidence(np.maximum(guesses / GUESSES_THRESHOLD, hosts / HOSTS_THRESHOLD), 1)
+        evidence = np.where(home & (remote | (hosts > HOSTS_THRESHOLD)), evidence, np.minimum(evidence, BACKGROUND))
         yield Evidence(logins, {"brute_force": evidence}, {"hosts": hosts})
 
 
@@ -57,6 +58,7 @@ def _like_the_last(profiles: Records, slots: Ints, fresh: Bools, sizes: Floats) 
     """Failed logins to one kind of server are all about as large."""
     alike = np.empty(len(slots))
     for i, slot in enumerate(slots):
-        alike[i] = 1.0 if fresh[i] or abs(sizes[i] - profiles[slot]["size"]) <= 0.25 * sizes[i] else 0.25
+        same = fresh[i] or abs(sizes[i] - profiles[slot]["size"]) <= SIZE_TOLERANCE * sizes[i]
+        alike[i] = 1.0 if same else OTHER_SIZE
         profiles[slot]["size"] = sizes[i]
     return alike

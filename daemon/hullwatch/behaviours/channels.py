@@ -12,13 +12,16 @@ from hullwatch.behaviours.prevalence import DESTINATION, SETTLED_HOURS, count_us
 from hullwatch.behaviours.profiles import ProfileTable, Slots
 from hullwatch.behaviours.subjects import Keys, mix
 from hullwatch.behaviours.totals import TOTALS
-from hullwatch.behaviours.traffic import NO_EVIDENCE, OUTSIDER, Evidence, Profiled, Traffic
+from hullwatch.behaviours.traffic import Evidence, Profiled, Traffic
+from hullwatch.behaviours.weights import NO_EVIDENCE, ROUTINE, WEAK_SIGN
 from hullwatch.data.arrays import Floats, Ints
 
 FEATURES = ("channel_period", "channel_regularity", "destination_rarity")
-"""What the SVMs see of a channel. Each settles within a dozen connections, so that a label fits a young channel too."""
-NAMED, NAMELESS, ODD_PORT = -1.0, 0.7, 0.5
-INTERNAL, KNOCKING, TIME_SERVICE, RESOLVER = -4.5, -4.0, -8.0, -4.0
+"""What the SVMs see of a channel. Each is stable within a dozen connections, so a label fits a young channel too."""
+NAMED, INBOUND, TIME_SERVICE = -1.0, -2.0, -8.0
+"""The evidence in a destination's having a name, in a source that is not at home, and in NTP."""
+RARITY_SHARE = 0.3
+"""People upload to, and stay connected to, many rare places. There rarity counts only for this share."""
 USUAL_PORTS = (0, 53, 80, 443)
 PARTS = {"totals": TOTALS, "beacon": BEACON, "persistent": PERSISTENT, "upload": FADING}
 
@@ -41,7 +44,7 @@ class Channels:
         users, seen = self._users(traffic, pairs, mix(traffic.destination, traffic.port * traffic.internal))
         name_users, name_seen = self._users(traffic, names, traffic.names)
 
-        # An intruder can claim a popular name, but then has the address behind it to himself.
+        # An intruder can claim a popular name, so a name with one address counts only that address's users.
         named = np.searchsorted(pairs.at.rows, names.at.rows)
         one_address = by_address.check_ins[named] >= 0.9 * by_name.check_ins.clip(min=1)
         name_users = np.where(one_address, np.minimum(name_users, users[named]), name_users)
@@ -50,7 +53,7 @@ class Channels:
             features[:, channels.at.rows] = period, rhythm.regularity, 1 / sharing
 
         yield _evidence(traffic, names, by_name, context, hosts, name_users, name_seen)
-        # A named connection speaks against its address only while the name is new, as names made at random always are.
+        # A named connection counts towards its address only while the name is new, as names made at random always are.
         context[names.at.rows[~names.at.fresh]] = NO_EVIDENCE
         yield _evidence(traffic, pairs, by_address, context, hosts, users, seen)
 
@@ -67,13 +70,13 @@ class Channels:
         sites = traffic.locate(self.tables["sites"], outbound, traffic.sites)
         hosts, has_names = np.ones(len(outbound)), np.zeros(len(outbound), bool)
         hosts[sites.rows] = self._sum(sites, "hosts", new_host * 1.0)
-        # The lack of a name says something only where a quarter of the web's connections have one.
+        # The lack of a name counts only where a quarter of the web's connections have one.
         web = np.isin(traffic.port[sites.rows], (80, 443))
         has_names[sites.rows] = self._sum(sites, "named", (traffic.named[sites.rows] - 0.25) * web) > 0
 
-        naming = np.where(traffic.named, NAMED, NAMELESS * (has_names & ~traffic.dns & ~traffic.icmp))
-        outward = naming + ODD_PORT * ~np.isin(traffic.port, USUAL_PORTS)
-        context = np.select([outbound, traffic.internal], [outward, INTERNAL], OUTSIDER + KNOCKING * traffic.empty)
+        naming = np.where(traffic.named, NAMED, WEAK_SIGN * (has_names & ~traffic.dns & ~traffic.icmp))
+        outward = naming + WEAK_SIGN * ~np.isin(traffic.port, USUAL_PORTS)
+        context = np.select([outbound, traffic.internal], [outward, ROUTINE], INBOUND + ROUTINE * traffic.empty)
         ntp = (traffic.port == 123) & ~traffic.tcp & (traffic.sent <= 120 * traffic.packets)
         return hosts, context + TIME_SERVICE * ntp
 
@@ -90,13 +93,13 @@ def _evidence(
     rarity = prevalence_evidence(users, hosts, seen)
     context = context[rows] + np.where(traffic.outbound[rows], rarity, np.minimum(rarity, 0))
     uploads, uploaded = exfiltration_evidence(traffic, channels)
-    # A resolver echoes every timer on its host, among much else. A beacon on its port is most of what it gets.
-    resolver, check_in_share = RESOLVER * traffic.dns[rows], rhythm.check_ins / presence.attempts.clip(min=1)
+    discount = (1 - RARITY_SHARE) * np.maximum(rarity, 0)
+    # Every timer on a host also makes it query its resolver. A beacon on that port is most of the channel.
+    resolver, check_in_share = ROUTINE * traffic.dns[rows], rhythm.check_ins / presence.attempts.clip(min=1)
     kinds = {
-        # People upload to many rare places, so here rarity counts for less.
-        "exfiltration": uploads + context - 0.7 * np.maximum(rarity, 0),
+        "exfiltration": uploads + context - discount,
         "beacon": beacon_evidence(rhythm) + context + resolver * np.interp(check_in_share, (0.4, 0.7), (1, 0)),
-        "persistent": persistent_evidence(presence) + context - 0.5 * np.maximum(rarity, 0) + resolver,
+        "persistent": persistent_evidence(presence) + context - discount + resolver,
     }
     measures = {
         "users": users,

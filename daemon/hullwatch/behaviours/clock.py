@@ -6,8 +6,8 @@ from hullwatch.behaviours.profiles import Records
 from hullwatch.data.arrays import Floats
 from hullwatch.svm.compiled import compiled
 
-VOTERS = 9
-CLOCK = np.dtype([("ends", "f8", VOTERS), ("records", "i8"), ("latest", "f8"), ("hours", "f8")])
+MEDIAN_RECORDS = 9
+CLOCK = np.dtype([("ends", "f8", MEDIAN_RECORDS), ("records", "i8"), ("latest", "f8"), ("hours", "f8")])
 PLAUSIBLE_SECONDS = 30 * 86_400.0
 LONGEST_STEP_SECONDS = 3600.0
 
@@ -23,19 +23,19 @@ def advance(clocks: Records, starts: Floats, ends: Floats) -> tuple[Floats, Floa
     for row in range(len(ends)):
         if clock["records"] == 0:
             clock["latest"] = ends[row]
-        recent[clock["records"] % VOTERS] = ends[row]
+        recent[clock["records"] % MEDIAN_RECORDS] = ends[row]
         clock["records"] += 1
-        voters = recent[: min(clock["records"], VOTERS)]
+        sample = recent[: min(clock["records"], MEDIAN_RECORDS)]
         # A record moves the clock no farther than to its own end, and only if most of the last ones agree.
         stray = abs(ends[row] - clock["latest"]) > PLAUSIBLE_SECONDS
         if stray or ends[row] > clock["latest"]:
-            now = _median(voters)
+            now = _median(sample)
             if abs(now - clock["latest"]) > PLAUSIBLE_SECONDS:
                 clock["latest"] = now
             elif now > clock["latest"]:
                 clock["hours"] += min(now - clock["latest"], LONGEST_STEP_SECONDS) / 3600
                 clock["latest"] = now
-            if abs(ends[row] - now) > PLAUSIBLE_SECONDS and len(voters) > 2:
+            if abs(ends[row] - now) > PLAUSIBLE_SECONDS and len(sample) > 2:
                 starts[row] = ends[row] = now
         hours[row] = clock["hours"]
     return starts, ends, hours

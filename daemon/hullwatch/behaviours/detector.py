@@ -8,6 +8,7 @@ import numpy as np
 from hullwatch.behaviours.brute_force import Logins
 from hullwatch.behaviours.channels import FEATURES, Channels
 from hullwatch.behaviours.clock import CLOCK, PLAUSIBLE_SECONDS, advance
+from hullwatch.behaviours.fading import HOST_MEMORY_SECONDS
 from hullwatch.behaviours.flood import Floods
 from hullwatch.behaviours.home import directions
 from hullwatch.behaviours.model_alerts import ModelAlerts
@@ -23,8 +24,6 @@ from hullwatch.data.arrays import Bools, Floats, Ids
 from hullwatch.data.categorical import Categorical
 from hullwatch.data.flows import Flows
 
-EPISODE_SECONDS = 86_400.0
-"""After so long a pause, a scan, a flood or the like is another one. A channel stays the same."""
 REMEMBERED_RECORDS = 1 << 20
 ID_CHARACTERS = 256
 
@@ -57,7 +56,7 @@ class Detector:
             fresh = traffic.locate(self.tables["records"], traffic.unclaimed, *record).fresh
             traffic.repeated = ~fresh & flows.direction.known
             for behaviour in self._episodes:
-                claims += [claim(traffic, evidence, EPISODE_SECONDS) for evidence in behaviour.observe(traffic)]
+                claims += [claim(traffic, evidence, HOST_MEMORY_SECONDS) for evidence in behaviour.observe(traffic)]
             claims += [claim(traffic, evidence, inf) for evidence in self._channels.observe(traffic, features)]
         return Observation(traffic, claims, dict(zip(FEATURES, features, strict=True)))
 
@@ -70,7 +69,8 @@ class Detector:
         starts, ends = np.where(stray, latest, starts), np.where(stray, latest, np.fmax(flows.end, starts))
         traffic = Traffic(flows, starts, ends, np.full(len(flows), hours), self._sites(flows))
         traffic.repeated = flows.repeated == 1
-        return traffic, claim(traffic, self._alerts.observe(traffic, classes, confidence, rhythmic), EPISODE_SECONDS)
+        evidence = self._alerts.observe(traffic, classes, confidence, rhythmic)
+        return traffic, claim(traffic, evidence, HOST_MEMORY_SECONDS)
 
     def _sites(self, flows: Flows) -> Keys:
         return flows.site.apply(text_key, np.uint64) if self.by_site else np.zeros(len(flows), np.uint64)

@@ -9,6 +9,12 @@ from hullwatch.data.arrays import Bools, Floats, Ints
 from hullwatch.svm.compiled import compiled
 
 FADING = np.dtype([("time", "f8"), ("sum", "f8")])
+HOST_MEMORY_SECONDS = 86_400.0
+"""Over which a host's scanning, spraying, uploads and verdicts add up. So long a pause ends an episode."""
+CHANNEL_MEMORY_SECONDS = 3 * 86_400.0
+"""Over which a channel's check-ins and presence add up."""
+LATE_SECONDS = 600.0
+"""The longest that a sensor holds a record. An older one is from another file, and resets its profile's time."""
 
 
 @compiled
@@ -23,7 +29,7 @@ def fading_sums(
             profile["time"], profile["sum"] = times[i], 0
         if times[i] > profile["time"]:
             profile["sum"] *= exp((profile["time"] - times[i]) / seconds)
-        if not 0 < profile["time"] - times[i] < 600:  # Records that are hours late start a run of their own.
+        if not 0 < profile["time"] - times[i] < LATE_SECONDS:
             profile["time"] = times[i]
         profile["sum"] = sums[i] = max(profile["sum"] + terms[i], least)
     return sums

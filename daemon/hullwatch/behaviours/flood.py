@@ -7,16 +7,17 @@ import numpy as np
 from hullwatch.behaviours.fading import FADING
 from hullwatch.behaviours.profiles import ProfileTable
 from hullwatch.behaviours.totals import TOTALS
-from hullwatch.behaviours.traffic import NO_EVIDENCE, Evidence, Traffic, log_ratio
+from hullwatch.behaviours.traffic import Evidence, Traffic
+from hullwatch.behaviours.weights import NO_EVIDENCE, count_evidence
 
 BURST_SECONDS, USUAL_SECONDS = 30.0, 6 * 3600.0
-PAR_EMPTY = 500
-PAR_COMPLETED = 3000
+EMPTY_THRESHOLD, COMPLETED_THRESHOLD = 500, 3000
 SURGE = 10
 """A busy server is no flood. Completed connections count only beyond so many times their usual rate."""
 KNOWN_HOURS = 0.25
-PACKETS_PER_CONNECTION = 20
-FLOOD_PACKET_RATE = 500
+"""Until then no usual rate is known."""
+FLOOD_PACKET_RATE, PACKETS_PER_CONNECTION = 500, 20
+"""An unanswered flow with more packets a second counts as a connection for each so many."""
 
 
 class Floods:
@@ -27,14 +28,14 @@ class Floods:
         targets = traffic.profile(self.tables["target"], "target")
         rows = targets.at.rows
         empty, packets, hours = traffic.empty[rows], traffic.packets[rows], traffic.hours[rows]
-        torrent = empty & (packets > FLOOD_PACKET_RATE * (traffic.ends - traffic.starts)[rows].clip(min=1))
-        weight = np.where(torrent, packets / PACKETS_PER_CONNECTION, 1.0) * traffic.counted[rows]
+        rapid = empty & (packets > FLOOD_PACKET_RATE * (traffic.ends - traffic.starts)[rows].clip(min=1))
+        weight = np.where(rapid, packets / PACKETS_PER_CONNECTION, 1.0) * traffic.counted[rows]
         burst = targets.fading("burst", traffic.starts, weight, BURST_SECONDS)
         earlier = targets.fading("usual", traffic.starts, weight, USUAL_SECONDS) - burst
         usual = earlier * BURST_SECONDS / (hours * 3600).clip(BURST_SECONDS, USUAL_SECONDS)
-        size = np.where(empty, log_ratio(burst, PAR_EMPTY), log_ratio(burst - SURGE * usual, PAR_COMPLETED))
-        evidence = np.where(size < 0, 6 * size, 2 * size)
+        surplus = np.where(empty, burst, burst - SURGE * usual)
+        evidence = count_evidence(surplus, np.where(empty, EMPTY_THRESHOLD, COMPLETED_THRESHOLD))
         unknown = ~empty & (hours < KNOWN_HOURS)
         evidence[unknown] = NO_EVIDENCE
-        calm = np.where(empty, burst < np.minimum(3 * usual, PAR_EMPTY / 10) + 1.5, (burst < 3 * usual + 1.5) | unknown)
-        yield Evidence(targets, {"flood": evidence}, calm=calm)
+        restart = unknown | (burst < np.minimum(3 * usual, np.where(empty, EMPTY_THRESHOLD / SURGE, np.inf)) + 1.5)
+        yield Evidence(targets, {"flood": evidence}, restart=restart)

@@ -2,18 +2,19 @@
 
 import numpy as np
 
-from hullwatch.behaviours.fading import FADING
+from hullwatch.behaviours.fading import FADING, HOST_MEMORY_SECONDS
 from hullwatch.behaviours.home import at_home
 from hullwatch.behaviours.profiles import ProfileTable
 from hullwatch.behaviours.subjects import mix, text_key
-from hullwatch.behaviours.totals import OPENS, TOTALS
-from hullwatch.behaviours.traffic import NO_EVIDENCE, Evidence, Profiled, Traffic, log_ratio
+from hullwatch.behaviours.totals import TOTALS
+from hullwatch.behaviours.traffic import Evidence, Profiled, Traffic
+from hullwatch.behaviours.weights import NO_EVIDENCE, OPENS, log_ratio
 from hullwatch.config.pipeline import UNKNOWN
 from hullwatch.data.arrays import Bools, Floats
 from hullwatch.data.categorical import Categorical
 
 BURST_SECONDS = 600
-PAR_ANOMALIES = 200
+ANOMALIES_THRESHOLD = 200
 FROM_OUTSIDE = -0.5
 """The most evidence in unusual connections to a public address. The Internet always has something new to send."""
 PAR_IN_BEHAVIOUR = 2.5
@@ -39,10 +40,10 @@ class ModelAlerts:
         )
         alerts = Profiled("verdicts", table, keys, traffic.locate(table, traffic.unclaimed, keys))
         burst = alerts.fading("burst", traffic.starts, traffic.counted * 1.0, BURST_SECONDS)
-        count = alerts.fading("all", traffic.starts, traffic.counted * 1.0, 86_400)
+        count = alerts.fading("all", traffic.starts, traffic.counted * 1.0, HOST_MEMORY_SECONDS)
         exposed = inbound & ~at_home(flows.destination_ip, ())
         # With no address there is nothing to gather by, and each odd record has to count alone.
-        anomaly = log_ratio(burst, PAR_ANOMALIES).clip(
+        anomaly = log_ratio(burst, ANOMALIES_THRESHOLD).clip(
             np.where(addressed, OPENS, 0), np.where(exposed, FROM_OUTSIDE, 2)
         )
         learned = 4 * (confidence - 0.5).clip(0) + np.log(count.clip(1, 50))

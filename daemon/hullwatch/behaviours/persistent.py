@@ -5,14 +5,18 @@ from math import exp
 
 import numpy as np
 
+from hullwatch.behaviours.fading import CHANNEL_MEMORY_SECONDS, LATE_SECONDS
 from hullwatch.behaviours.profiles import Records
-from hullwatch.behaviours.traffic import Profiled, Traffic, log_ratio
+from hullwatch.behaviours.traffic import Profiled, Traffic
+from hullwatch.behaviours.weights import SLOPE_ABOVE, log_ratio
 from hullwatch.data.arrays import Bools, Floats, Ints
 from hullwatch.svm.compiled import compiled
 
 PRESENT_SECONDS = 120.0
 """A source counts as in touch for so long after each connection."""
-MEMORY_SECONDS = 2 * 86_400
+SECONDS_THRESHOLD, PRESENCE_ALONE = 86_400, -0.1
+"""However long a channel stays connected, it needs one more sign to reach medium."""
+ATTEMPTS_THRESHOLD, ATTEMPTS_SLOPE, MOST_FOR_ATTEMPTS = 300, 0.8, 2.4
 PERSISTENT = np.dtype([("until", "f8"), *((name, "f4") for name in ("present", "longest", "attempts", "failures"))])
 
 
@@ -34,9 +38,9 @@ def presence_of(traffic: Traffic, channels: Profiled) -> Presence:
 
 def persistent_evidence(presence: Presence) -> Floats:
     """Push and chat services stay connected all day too. They answer, and seldom need to connect again."""
-    lasting = 2 * log_ratio(presence.seconds, 12 * 3600)
-    returning = 0.8 * log_ratio(presence.attempts, 300).clip(0, 3)
-    return np.asarray(np.minimum(lasting, 1.4) + returning + presence.unanswered - 1.5)
+    lasting = np.minimum(SLOPE_ABOVE * log_ratio(presence.seconds, SECONDS_THRESHOLD), 0) + PRESENCE_ALONE
+    returning = (ATTEMPTS_SLOPE * log_ratio(presence.attempts, ATTEMPTS_THRESHOLD)).clip(0, MOST_FOR_ATTEMPTS)
+    return np.asarray(lasting + returning + presence.unanswered)
 
 
 @compiled
@@ -50,12 +54,12 @@ def _follow(
             profiles[slot]["until"] = starts[i]
         profile, until, seconds = profiles[slot], ends[i] + PRESENT_SECONDS, ends[i] - starts[i]
         if until > profile["until"]:
-            fading = exp((profile["until"] - until) / MEMORY_SECONDS)
+            fading = exp((profile["until"] - until) / CHANNEL_MEMORY_SECONDS)
             profile["present"] = profile["present"] * fading + until - max(starts[i], profile["until"])
             profile["attempts"] *= fading
             profile["failures"] *= fading
             profile["until"] = until
-        elif until < profile["until"] - 3600:  # Records that are hours late start a run of their own.
+        elif until < profile["until"] - LATE_SECONDS:
             profile["until"] = until
         # A long connection is logged when it ends, after the short ones that it spans.
         profile["present"], profile["longest"] = max(profile["present"], seconds), max(profile["longest"], seconds)

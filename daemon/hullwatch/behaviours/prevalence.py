@@ -4,23 +4,27 @@ import numpy as np
 
 from hullwatch.behaviours.profiles import Records
 from hullwatch.behaviours.subjects import Keys
+from hullwatch.behaviours.weights import WEAK_SIGN
 from hullwatch.data.arrays import Bools, Floats, Ints
 from hullwatch.svm.compiled import compiled
 
 DESTINATION = np.dtype([("last_user", "u8"), ("first_seen", "f4"), ("users", "f4")])
 SETTLED_HOURS = 24.0
 """Until a site has been watched for so long, every destination is new."""
+ENOUGH_HOSTS = 30
+"""Beyond so many hosts, a destination with one user is no more suspicious."""
+SHARED_SLOPE, HOSTS_PER_USER = -2.5, 200
+"""The evidence in each factor of e in a destination's users. A large site is allowed a user for each so many hosts."""
 
 
 def prevalence_evidence(users: Floats, hosts: Floats, first_seen: Floats) -> Floats:
     """That one host alone uses a destination says more, the more hosts there are. A few may share an intruder."""
-    return np.asarray(
-        0.9 * np.log(hosts.clip(2, 40) / 2) + shared_evidence(users, hosts) + 0.5 * (first_seen > SETTLED_HOURS)
-    )
+    rare = np.log(hosts.clip(2, ENOUGH_HOSTS) / 2) + shared_evidence(users, hosts)
+    return np.asarray(rare + WEAK_SIGN * (first_seen > SETTLED_HOURS))
 
 
 def shared_evidence(users: Floats, hosts: Floats | float = 1.0) -> Floats:
-    return np.asarray(-2.5 * np.log1p((users - 1) / (1 + hosts / 200)))
+    return np.asarray(SHARED_SLOPE * np.log1p((users - 1) / (1 + hosts / HOSTS_PER_USER)))
 
 
 @compiled

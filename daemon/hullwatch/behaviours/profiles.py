@@ -15,7 +15,7 @@ from hullwatch.svm.compiled import compiled
 Records: TypeAlias = NDArray[Any]
 """A structured array with a record for each slot. Slot zero stays blank."""
 
-ENTRY = np.dtype([("key", "u8"), ("keep", "f4"), ("uses", "u4")])
+ENTRY = np.dtype([("key", "u8"), ("priority", "f4"), ("uses", "u4")])
 CANDIDATES = 16
 USED, HAND = 0, 1
 HOURS_PER_USE = 1.0
@@ -100,7 +100,7 @@ def _locate(
             entries[slot]["key"], entries[slot]["uses"], fresh[i] = key, 0, True
             next_[slot], heads[key & mask] = heads[key & mask], slot
         entry = entries[slot]
-        entry["keep"] = hours[row] + min(entry["uses"] * HOURS_PER_USE, MOST_HOURS)
+        entry["priority"] = hours[row] + min(entry["uses"] * HOURS_PER_USE, MOST_HOURS)
         entry["uses"] += 1
         slots[i], changed[slot] = slot, True
     return slots, fresh
@@ -112,7 +112,7 @@ def _evict(entries: Records, heads: Ints, next_: Ints, cursor: Ints) -> Any:
     capacity, victim = len(entries) - 1, cursor[HAND] + 1
     for step in range(1, CANDIDATES):
         slot = (cursor[HAND] + step) % capacity + 1
-        if entries[slot]["keep"] < entries[victim]["keep"]:
+        if entries[slot]["priority"] < entries[victim]["priority"]:
             victim = slot
     cursor[HAND] = victim % capacity
     bucket = entries[victim]["key"] & np.uint64(len(heads) - 1)

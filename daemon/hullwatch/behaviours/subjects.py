@@ -24,7 +24,11 @@ ICMP_NOTICES = (3, 4, 5, 11, 12), (1, 2, 3, 4, 133, 134, 135, 136, 137)
 """The types of errors and of neighbour discovery, for IPv4 and for IPv6. A flow has the type as its source port."""
 REMOTE_LOGINS = (21, 22, 23, 2222, 2323, 3389, 5900, 5985, 5986)
 OTHER_LOGINS = (88, 110, 143, 389, 445, 465, 587, 636, 993, 995, 1433, 1521, 3306, 5432)
-LARGE_DNS_PACKET = 130
+LARGE_DNS_PACKET, DNS_OVERHEAD = 130, 70
+SHORTEST_PAYLOAD = 12
+PROBE_PACKETS, PROBE_PACKET_BYTES = 8, 500
+"""The most that a probe has. Larger unanswered datagrams are a client's, such as QUIC behind a firewall."""
+LOGIN_BYTES = 20_000
 COUNTRY_REGISTRIES = {"ac", "co", "com", "edu", "go", "gov", "ne", "net", "or", "org"}
 
 
@@ -157,8 +161,8 @@ class Subjects:
         flows = self.flows
         reply = (flows.source_port < 1024) & (self.port >= 32768)
         asks = np.where(self.icmp, np.isin(flows.source_port, ECHO_REQUESTS), ~reply)
-        few = (self.packets <= np.where(self.tcp, 8, 4)) & ~(flows.destination_packets > 8)
-        return np.asarray(self.empty & asks & few & (self.sent <= 500 * self.packets))
+        few = np.fmax(self.packets, flows.destination_packets) <= PROBE_PACKETS
+        return np.asarray(self.empty & asks & few & (self.sent <= PROBE_PACKET_BYTES * self.packets))
 
     @cached_property
     def remote_login(self) -> Bools:
@@ -167,9 +171,9 @@ class Subjects:
 
     @cached_property
     def login(self) -> Bools:
-        """A session with a service that asks for a password, too short for any work to have been done."""
+        """A session with a service that asks for a password, too small for any work to have been done."""
         asks = self.tcp & (self.remote_login | np.isin(self.port, OTHER_LOGINS)) & ~self.empty
-        return np.asarray(asks & (self.sent + self.received < 20_000) & ~(self.flows.end - self.flows.start > 120))
+        return np.asarray(asks & (self.sent + self.received < LOGIN_BYTES))
 
     @cached_property
     def dns(self) -> Bools:
@@ -177,16 +181,16 @@ class Subjects:
 
     @cached_property
     def payload(self) -> Floats:
-        """The characters that a DNS query holds before its zone. Without the name, the packets' size tells."""
+        """The characters that a DNS query holds before its zone. Without the name, estimated from its packets."""
         query = self.flows.query
         named = query.apply(lambda name: 0 if name.endswith(".arpa") else len(name) - len(zone_of(name)), float)
         size = self.sent / self.packets.clip(min=1)
-        sized = np.where(~self.tcp & (size >= LARGE_DNS_PACKET), size - 70, 0)
+        sized = np.where(~self.tcp & (size >= LARGE_DNS_PACKET), size - DNS_OVERHEAD, 0)
         return np.asarray(np.where(query.known, named, sized) * self.dns)
 
     @cached_property
     def odd_query(self) -> Bools:
-        return np.asarray(self.payload >= 12)
+        return np.asarray(self.payload >= SHORTEST_PAYLOAD)
 
 
 def _count(column: Floats) -> Floats:

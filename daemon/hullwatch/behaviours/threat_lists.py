@@ -10,6 +10,7 @@ from hullwatch.behaviours.profiles import ProfileTable
 from hullwatch.behaviours.subjects import Keys, mix, text_key
 from hullwatch.behaviours.totals import TOTALS
 from hullwatch.behaviours.traffic import Evidence, Profiled, Traffic
+from hullwatch.behaviours.weights import BACKGROUND, OPENS
 from hullwatch.data.addresses import Addresses
 from hullwatch.data.arrays import Strings
 from hullwatch.data.categorical import Categorical
@@ -18,8 +19,8 @@ from hullwatch.text import printable
 NAME = re.compile(r"(?:[a-z0-9_](?:[a-z0-9_-]{0,62})\.)+[a-z][a-z0-9-]{1,62}")
 COMMENT = re.compile(r"[#;].*")
 HOSTS_FILE = re.compile(r"^(?:0\.0\.0\.0|127\.0\.0\.1)\s+")
-CONTACT, ATTEMPT, VISIT, KNOCK = 7.0, 4.5, 0.5, -1.5
-"""The evidence in a home host's connection and in its mere attempt; and in the same from outside."""
+CONTACT, ATTEMPT = 7.0, 4.5
+"""The evidence in a home host's connection, and in an attempt that carried nothing."""
 IPV4_MAPPED = 0xFFFF << 32
 
 
@@ -34,7 +35,7 @@ class ThreatLists:
     """
 
     def __init__(self, files: Iterable[tuple[str, str]] = ()) -> None:
-        """From each file's name and text. A line that cannot be read costs only itself."""
+        """From each file's name and text. A line that cannot be read is skipped, and noted in `faults`."""
         self.faults: list[str] = []
         self._names: dict[str, str] = {}
         networks: dict[int, dict[int, str]] = {}
@@ -91,7 +92,7 @@ class Listed:
         keys = mix(traffic.source, Categorical.of(entries).apply(text_key, np.uint64))
         at = traffic.locate(table, entries != "", keys)
         failed = (traffic.empty | flows.query.known)[at.rows]
-        outward, inward = np.where(failed, ATTEMPT, CONTACT), np.where(failed, KNOCK, VISIT)
+        outward, inward = np.where(failed, ATTEMPT, CONTACT), np.where(failed, OPENS, BACKGROUND)
         evidence = np.where(traffic.from_home[at.rows], outward, inward)
         yield Evidence(Profiled("listed", table, keys, at), {"listed": evidence}, notes=entries[at.rows])
 

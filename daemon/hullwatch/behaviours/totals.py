@@ -8,11 +8,10 @@ from hullwatch.behaviours.clock import PLAUSIBLE_SECONDS
 from hullwatch.behaviours.profiles import Records
 from hullwatch.behaviours.subjects import Keys, Subject
 from hullwatch.behaviours.traffic import Evidence, Traffic
+from hullwatch.behaviours.weights import OPENS
 from hullwatch.data.arrays import Bools, Floats, Ints, Strings
 from hullwatch.svm.compiled import compiled
 
-OPENS = -2.0
-"""The evidence at which a profile becomes a finding, of low severity."""
 SOURCES, DESTINATIONS, PORTS, TRANSPORTS, NAMES = 1, 2, 4, 8, 16
 TOTALS = np.dtype(
     [
@@ -52,8 +51,10 @@ def claim(traffic: Traffic, evidence: Evidence, idle: float) -> Claims:
     totals = np.empty(len(at.rows), TOTALS)
     columns = traffic.starts, traffic.ends, traffic.sent, traffic.received, traffic.counted, traffic.repeated
     ends = traffic.port, traffic.tcp, traffic.source, traffic.destination, traffic.names
-    calm = np.zeros(len(at.rows), bool) if evidence.calm is None else evidence.calm
-    places = _add(profiled.table["totals"], at.slots, at.fresh, at.rows, *columns, *ends, strongest, calm, idle, totals)
+    restart = np.zeros(len(at.rows), bool) if evidence.restart is None else evidence.restart
+    places = _add(
+        profiled.table["totals"], at.slots, at.fresh, at.rows, *columns, *ends, strongest, restart, idle, totals
+    )
     free = traffic.unclaimed[at.rows[places]]
     totals, places = totals[: len(places)][free], places[free]
     rows = at.rows[places]
@@ -81,7 +82,7 @@ def _add(
     destinations: Keys,
     names: Keys,
     evidence: Floats,
-    calm: Bools,
+    restart: Bools,
     idle: float,
     out: Records,
 ) -> Ints:
@@ -95,9 +96,9 @@ def _add(
                 out[found], places[found] = totals, i
                 found += 1
             continue
-        # The clock has nothing to hold its very first records against.
+        # The clock cannot check its very first records.
         misdated = totals["connections"] <= 2 and abs(ends[row] - totals["end"]) > PLAUSIBLE_SECONDS
-        if fresh[i] or calm[i] or misdated or starts[row] - totals["end"] > idle:
+        if fresh[i] or restart[i] or misdated or starts[row] - totals["end"] > idle:
             profiles[slots[i]] = profiles[0]
             totals["born"] = totals["start"] = totals["end"] = starts[row]
             totals["source"], totals["destination"], totals["peak"] = source, destination, evidence[i]

@@ -14,12 +14,6 @@ from hullwatch.behaviours.subjects import Keys, Subject, Subjects, mix
 from hullwatch.data.arrays import Bools, Floats, Strings
 from hullwatch.data.flows import Flows
 
-NO_EVIDENCE = -20.0
-OUTSIDER = -2.0
-"""Added where the source is not a home host: every public address is scanned and tried all day."""
-BACKGROUND = 0.3
-"""The most evidence for what is real but often harmless, such as that scanning, so that it buries nothing."""
-
 
 class Traffic(Subjects):
     def __init__(self, flows: Flows, starts: Floats, ends: Floats, hours: Floats, sites: Keys) -> None:
@@ -76,10 +70,5 @@ class Evidence:
     """The evidence for each kind of behaviour. Where several have enough, the first names the finding."""
     measures: Mapping[str, Floats] = field(default_factory=dict)
     notes: Strings | None = None
-    calm: Bools | None = None
-    """Where nothing is going on, so that what comes next is another episode."""
-
-
-def log_ratio(value: Floats, par: float) -> Floats:
-    """The logarithm of a quantity over the value at which it starts to count against a host."""
-    return np.asarray(np.log(np.maximum(value / par, 1e-9)))
+    restart: Bools | None = None
+    """Where the activity is back at its usual level, so that the totals start anew."""

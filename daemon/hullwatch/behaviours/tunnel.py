@@ -1,4 +1,4 @@
-"""DNS tunnels: a host asks for ever new, long names under one domain. Without the names, large queries tell."""
+"""DNS tunnels: a host asks for ever new, long names under one domain. Without names, query sizes are used."""
 
 from collections.abc import Iterator
 
@@ -9,11 +9,10 @@ from hullwatch.behaviours.prevalence import DESTINATION, count_users, shared_evi
 from hullwatch.behaviours.profiles import ProfileTable
 from hullwatch.behaviours.subjects import text_key
 from hullwatch.behaviours.totals import TOTALS
-from hullwatch.behaviours.traffic import NO_EVIDENCE, Evidence, Traffic, log_ratio
+from hullwatch.behaviours.traffic import Evidence, Traffic
+from hullwatch.behaviours.weights import NO_EVIDENCE, count_evidence
 
-PAR_CHARACTERS = 10_000
-PAR_BYTES = 40_000
-"""Without names the sign is weaker, since a packet may be large for its options."""
+CHARACTERS_THRESHOLD = 10_000
 FULL_NAME = 80
 """Content networks make up many names too, but short ones. Below this length, each character counts for less."""
 MEMORY_SECONDS = 6 * 3600
@@ -42,8 +41,6 @@ class Tunnels:
         users, _ = count_users(
             table["users"], at.slots, at.fresh, traffic.source[rows], zones.at.fresh, traffic.hours[rows]
         )
-        shared = shared_evidence(users) * named
-        size = np.where(named, log_ratio(carried, PAR_CHARACTERS), log_ratio(carried, PAR_BYTES))
-        evidence = np.where(size < 0, 4 * size, 2 * size) + shared
+        evidence = count_evidence(carried, CHARACTERS_THRESHOLD) + shared_evidence(users) * named
         evidence[flows.direction[rows].equals("inbound")] = NO_EVIDENCE
         yield Evidence(zones, {"tunnel": evidence}, {"carried": carried, "users": users})

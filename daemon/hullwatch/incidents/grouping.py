@@ -4,6 +4,7 @@ from collections import defaultdict
 from hashlib import blake2b
 from math import log
 
+from hullwatch.behaviours.beacon import EXACT_TIMER, JITTERED
 from hullwatch.behaviours.subjects import zone_of
 from hullwatch.incidents.incident import CHANNELS, Finding
 
@@ -11,7 +12,7 @@ DAY = 86_400
 PAUSE_SECONDS, LONGEST_SECONDS = 2 * DAY, 7 * DAY
 """A scan or the like is another incident after so long a pause, and at the latest after so long."""
 PERIOD_TOLERANCE = 0.12
-PEER = 1.5
+PEER_SLOPE = 1.5
 """The evidence in each factor of e in the number of a bot's peers."""
 
 
@@ -49,12 +50,12 @@ class Groups:
 
 
 def peer_evidence(finding: Finding) -> float:
-    """Harmless software calls a few servers on known ports. Only a bot keeps many strangers to one schedule."""
-    return PEER * log(1 + finding.peers)
+    """Harmless software calls a few servers on known ports. A bot calls many peers on high ports with one period."""
+    return PEER_SLOPE * log(1 + finding.peers)
 
 
 def is_jittered(finding: Finding) -> bool:
-    return finding.measures["exact"] < 0.35
+    return finding.measures["exact"] < (JITTERED + EXACT_TIMER) / 2
 
 
 def _groups_of(finding: Finding) -> tuple[tuple[str, ...], tuple[str, ...]]:

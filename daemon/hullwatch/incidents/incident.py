@@ -17,6 +17,8 @@ CHANNELS: tuple[Subject, ...] = ("name", "pair")
 LOW, MEDIUM, HIGH, CRITICAL = 21, 47, 73, 99
 SEVERITIES = {"low": LOW, "medium": MEDIUM, "high": HIGH, "critical": CRITICAL}
 LEAST_RISK = {LOW: 0.0, MEDIUM: ALERT_RISK, HIGH: 73.0, CRITICAL: 90.0}
+RISK_SCALE = 4.0
+"""The evidence that takes a risk from medium to high."""
 
 
 def risk_of(evidence: float) -> float:
@@ -25,7 +27,7 @@ def risk_of(evidence: float) -> float:
     >>> [risk_of(evidence) for evidence in (-2, -0.001, 0, 4, 9)]
     [37.7, 49.9, 50.0, 73.1, 90.4]
     """
-    return int(1000 / (1 + exp(-evidence / 4))) / 10
+    return int(1000 / (1 + exp(-evidence / RISK_SCALE))) / 10
 
 
 def severity_of(risk: float) -> int:

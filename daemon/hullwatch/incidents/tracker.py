@@ -6,13 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from hullwatch.behaviours.totals import Claims
-from hullwatch.behaviours.traffic import NO_EVIDENCE, Traffic
+from hullwatch.behaviours.traffic import Traffic
+from hullwatch.behaviours.weights import NO_EVIDENCE
 from hullwatch.data.arrays import Floats, Ints
 from hullwatch.data.categorical import Categorical
 from hullwatch.data.scored_batch import ALERT_RISK
 from hullwatch.incidents.findings import finding_keys, findings_at, renew
 from hullwatch.incidents.grouping import Groups, peer_evidence
-from hullwatch.incidents.incident import Finding, IncidentUpdate, risk_of
+from hullwatch.incidents.incident import RISK_SCALE, Finding, IncidentUpdate, risk_of
 from hullwatch.incidents.summary import summarise
 
 MAX_FINDINGS = 50_000
@@ -134,10 +135,12 @@ class Tracker:
         return [self.findings[id_] for id_ in touched.ids]
 
     def _risks_so_far(self, findings: Categorical, evidence: Floats, times: Floats, by_model: bool) -> Floats:
-        """A running maximum for each incident, in tenths. Each incident is lifted above the last, so one pass does."""
+        """A running maximum for each incident, in tenths. Each is offset above the last, so one pass does."""
         incidents = Categorical.of([id_ and self.findings[id_].incident for id_ in findings.values])[findings.codes]
         before = np.array([self._risks.get((id_, by_model), 0) for id_ in incidents.values])
-        tenths = np.maximum(np.floor(1000 / (1 + np.exp(-evidence / 4))), np.round(10 * before)[incidents.codes])
+        tenths = np.maximum(
+            np.floor(1000 / (1 + np.exp(-evidence / RISK_SCALE))), np.round(10 * before)[incidents.codes]
+        )
         order = np.argsort(incidents.codes, kind="stable")
         codes = incidents.codes[order]
         running = (np.maximum.accumulate(tenths[order] + 2000.0 * codes) - 2000.0 * codes) / 10
