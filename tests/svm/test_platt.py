@@ -20,6 +20,14 @@ def test_a_class_of_two_separable_rows_is_likely_but_not_certain():
     assert 0.5 < p[1] < 0.95
 
 
+def test_sigmoids_fitted_together_are_those_fitted_alone():
+    rng = np.random.default_rng(0)
+    weights = np.eye(3)[rng.integers(3, size=300)]
+    scores = weights * [9, 1, -1] + rng.normal(size=(300, 3))
+    alone = [fit_sigmoid(f, own, 1 - own) for f, own in zip(scores.T, weights.T, strict=True)]
+    np.testing.assert_allclose(fit_sigmoids(scores, weights), alone, atol=1e-5)
+
+
 def test_a_higher_score_is_never_less_probable():
     scores = np.linspace(-2, 2, 500)
     sigmoids = fit_sigmoids(np.column_stack([scores, -scores]), np.eye(2)[(scores > 0).astype(int)])

@@ -15,41 +15,46 @@ def fit_sigmoid(scores: Floats, positive: Floats, negative: Floats) -> Floats:
     """A and B of P = 1 / (1 + exp(A·score + B)), from held-out scores and each row's weight on either side.
 
     Newton's method with backtracking on Platt's smoothed targets (eq. A.4). A weak prior serves a class with few rows
-    or none, and A stays negative, so that a higher score is never less probable.
+    or none, and A stays negative, so that a higher score is never less probable. Arguments with a row for each of
+    several SVMs give a row for each.
 
     >>> fit_sigmoid(np.array([]), np.array([]), np.array([]))
     array([-2.,  0.])
     """
-    design, weights = np.column_stack([scores, np.ones(len(scores))]), positive + negative
-    hits = positive * (positive.sum() + 1) / (positive.sum() + 2) + negative / (negative.sum() + 2)
+    design, weights = np.stack([scores, np.ones(scores.shape)], axis=-2), positive + negative
+    ups, downs = (side.sum(axis=-1, keepdims=True) for side in (positive, negative))
+    hits = positive * (ups + 1) / (ups + 2) + negative / (downs + 2)
 
-    def loss(sigmoid: Floats) -> float:
-        z = design @ sigmoid
-        return float(weights @ np.logaddexp(0, -z) + hits @ z + PRIOR_STRENGTH / 2 * ((sigmoid - PRIOR) ** 2).sum())
+    def loss(sigmoid: Floats) -> Floats:
+        z = -log_odds(scores, sigmoid[..., None, :])
+        prior = PRIOR_STRENGTH / 2 * ((sigmoid - PRIOR) ** 2).sum(axis=-1)
+        return np.asarray(np.vecdot(weights, _softplus(-z)) + np.vecdot(hits, z) + prior)
 
-    sigmoid = PRIOR.copy()
+    sigmoid = PRIOR + np.zeros((*scores.shape[:-1], 2))
+    before = loss(sigmoid)
     for _ in range(100):
-        p = probabilities(scores, sigmoid)
-        gradient = design.T @ (hits - weights * p) + PRIOR_STRENGTH * (sigmoid - PRIOR)
-        hessian = design.T * (weights * p * (1 - p)) @ design + PRIOR_STRENGTH * np.eye(2)
-        step = np.linalg.solve(hessian, gradient)
-        if sigmoid[0] - step[0] > MAX_SLOPE:
-            step[0] = sigmoid[0] - MAX_SLOPE
-            step[1] = (gradient[1] - hessian[1, 0] * step[0]) / hessian[1, 1]
-        before = loss(sigmoid)
-        while np.abs(step).max() > 1e-7 and loss(sigmoid - step) > before - 1e-4 * gradient @ step:
-            step /= 2
-        sigmoid -= step
-        if np.abs(step).max() <= 1e-7:
+        p = probabilities(scores, sigmoid[..., None, :])
+        gradient = np.vecdot(design, (hits - weights * p)[..., None, :]) + PRIOR_STRENGTH * (sigmoid - PRIOR)
+        hessian = design * (weights * p * (1 - p))[..., None, :] @ design.mT + PRIOR_STRENGTH * np.eye(2)
+        step = np.linalg.solve(hessian, gradient[..., None])[..., 0]
+        step[..., 0] = np.maximum(step[..., 0], sigmoid[..., 0] - MAX_SLOPE)
+        step[..., 1] = (gradient[..., 1] - hessian[..., 1, 0] * step[..., 0]) / hessian[..., 1, 1]
+        while True:
+            moving, after = np.abs(step).max(axis=-1) > 1e-6, loss(sigmoid - step)
+            overshot = moving & (after > before - 1e-4 * np.vecdot(gradient, step))
+            if not overshot.any():
+                break
+            step[overshot] /= 2
+        sigmoid, before = sigmoid - step, after
+        if not moving.any():
             break
-    return sigmoid
+    return np.asarray(sigmoid)
 
 
 def fit_sigmoids(scores: Floats, weights: Floats) -> Floats:
     """A row (A, B) for each one-vs-rest SVM. Both arguments have a column for each class."""
-    return np.array(
-        [fit_sigmoid(f, own, weights.sum(axis=1) - own) for f, own in zip(scores.T, weights.T, strict=True)]
-    )
+    own = np.ascontiguousarray(weights.T)
+    return fit_sigmoid(np.ascontiguousarray(scores.T), own, own.sum(axis=0) - own)
 
 
 def log_odds(scores: Floats, sigmoids: Floats) -> Floats:
@@ -58,4 +63,9 @@ def log_odds(scores: Floats, sigmoids: Floats) -> Floats:
 
 def probabilities(scores: Floats, sigmoids: Floats) -> Floats:
     """Each SVM's probability that a row is its own (eq. A.1)."""
-    return np.asarray(np.exp(-np.logaddexp(0, -log_odds(scores, sigmoids))))
+    return np.asarray(np.exp(-_softplus(-log_odds(scores, sigmoids))))
+
+
+def _softplus(z: Floats) -> Floats:
+    """log(1 + eᶻ). NumPy's `logaddexp` takes several times as long."""
+    return np.asarray(np.maximum(z, 0) + np.log1p(np.exp(-np.abs(z))))

@@ -21,6 +21,7 @@ def small_limits(monkeypatch):
     monkeypatch.setattr(repair, "ADDED_ROWS", 100)
     monkeypatch.setattr("hullwatch.svm.ellipsoid.ellipsoid_svc.MAX_CACHED_ROWS", 250)
     monkeypatch.setattr("hullwatch.svm.ellipsoid.elimination.FIRST_ROWS", 30)
+    monkeypatch.setattr("hullwatch.svm.ellipsoid.elimination.CLUSTERED_ROWS", 350)
 
 
 def blobs(count, seed=0, classes=3):

@@ -22,6 +22,8 @@ FIRST_ROWS = 600
 """How many rows of each side repair starts from."""
 RANKED_ROWS = 2000
 """With repair, only a sample this large of each class is ranked. Ranking all rows gives no better start."""
+CLUSTERED_ROWS = 5000
+"""With repair, a smaller class is one cluster: fitting its mixture would take about as long as its SVM."""
 Groups = dict[tuple[int, int], Ints]
 """Rows by class and cluster."""
 
@@ -84,9 +86,12 @@ def cluster_classes(
     """Cluster up to `limit` rows of each class, once for all SVMs. Rows of a `known` class join its ellipsoids."""
     groups: Groups = {}
     for owner in np.unique(merged.owners).tolist():
-        rows = np.flatnonzero(merged.owners == owner)[:limit]  # Merged rows are in random order.
+        own = np.flatnonzero(merged.owners == owner)
+        rows = own[:limit]  # Merged rows are in random order.
         if owner in known:
             labels = pairwise_distances_argmin(merged.take(rows), [each.centre for each in known[owner].ellipsoids])
+        elif limit and len(own) < CLUSTERED_ROWS:
+            labels = np.zeros(len(rows), np.intp)
         else:
             labels = CLUSTERINGS[clustering](merged.take(rows), np.random.default_rng(seed))
         groups |= {(owner, label): rows[labels == label] for label in np.unique(labels).tolist()}

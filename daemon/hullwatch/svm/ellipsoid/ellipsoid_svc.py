@@ -119,7 +119,7 @@ class EllipsoidSVC(SupportVectorSVC):
             if self.calibration:
                 with timed(self.timings_, "calibrate"):
                     self.sigmoids_ = (
-                        calibration.held_out_sigmoids(problem, svms, scores, pool)
+                        calibration.held_out_sigmoids(problem, svms, pool)
                         if self.calibration == "held_out"
                         else calibration.eliminated_sigmoids(problem, svms, machines)
                     )

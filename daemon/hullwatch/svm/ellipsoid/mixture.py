@@ -18,14 +18,14 @@ MAX_AXES = 10
 
 
 def mixture_clusters(X: Floats, rng: np.random.Generator) -> Ints:
-    """Each row's cluster, numbered from zero, by variational inference on a sample's principal axes.
+    """Each distinct row's cluster, numbered from zero, by variational inference on a sample's principal axes.
 
     >>> rng = np.random.default_rng(0)
     >>> np.bincount(mixture_clusters(rng.normal(size=(200, 2)) + [[0], [50]] * 100, rng))
     array([100, 100])
     """
     sample = X[rng.permutation(len(X))[:SAMPLE_ROWS]]
-    components = min(MAX_CLUSTERS, len(np.unique(sample, axis=0)) // ROWS_PER_CLUSTER)
+    components = min(MAX_CLUSTERS, len(sample) // ROWS_PER_CLUSTER)
     if components < 2:
         return np.zeros(len(X), np.intp)
     mean = sample.mean(axis=0)

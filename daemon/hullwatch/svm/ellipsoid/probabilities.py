@@ -3,34 +3,45 @@
 import math
 from concurrent.futures import Executor
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
-from hullwatch.data.arrays import Floats
+from hullwatch.data.arrays import Floats, Ints
 from hullwatch.svm.machines import Machines
 from hullwatch.svm.platt import fit_sigmoid, fit_sigmoids, log_odds
-from hullwatch.svm.solver.repair import BinarySVM, Problem, repair
+from hullwatch.svm.solver.repair import NEAR, BinarySVM, Problem
 
 FOLDS = 5
 ENOUGH_ROWS = 400
 """Folds are taken until they have held about this many distinct rows out."""
 
 
-def held_out_sigmoids(problem: Problem, svms: list[BinarySVM], scores: Floats, pool: Executor) -> Floats:
+def held_out_sigmoids(problem: Problem, svms: list[BinarySVM], pool: Executor) -> Floats:
     """Take a fold out, retrain from the full solution, and score the fold."""
     merged, held_scores, held_weights = problem.merged, [], []
     for fold in range(min(FOLDS, math.ceil(FOLDS * ENOUGH_ROWS / len(merged)))):
         held = _fold(merged.weights, fold)
-        rest = replace(problem, merged=replace(merged, weights=merged.weights - held), tol=max(problem.tol, 0.01))
-        refits = [BinarySVM(rest, target, svm.coefficients) for target, svm in zip(merged.targets, svms, strict=True)]
-        if not problem.cache:
-            for refit, hints in zip(refits, scores, strict=True):
-                refit.keep_near_margin(hints)
-        rows = held.any(axis=1)
-        own = repair(rest, refits, pool).T[rows]
+        rest = replace(problem, merged=replace(merged, weights=merged.weights - held), tol=max(problem.tol, NEAR))
+        rows = np.flatnonzero(held.any(axis=1))
+        own = np.column_stack(list(pool.map(partial(_refit, rest, rows), merged.targets, svms)))
         held_scores.append(own if len(svms) > 1 else np.hstack([-own, own]))
         held_weights.append(held[rows])
     return fit_sigmoids(np.vstack(held_scores), np.vstack(held_weights))
+
+
+def _refit(rest: Problem, held: Ints, target: int, svm: BinarySVM) -> Floats:
+    """The held rows' scores. One solve on the rows that the SVM kept serves a sigmoid as well as a certified SVM."""
+    refit = BinarySVM(rest, target, svm.coefficients)
+    if rest.cache:
+        scores = refit.solve_cached(rest.cache)
+        if refit.settled:
+            return scores[held]
+    refit.keep(svm.kept)
+    refit.solve_on(refit.kept, rest.tol, rough=True)
+    support = np.flatnonzero(refit.coefficients)
+    sums = rest.points[held].sums(rest.points[support], refit.coefficients[support, None], np.float64)
+    return np.asarray(sums[0] + refit.intercept)
 
 
 def eliminated_sigmoids(problem: Problem, svms: list[BinarySVM], machines: Machines) -> Floats:

@@ -88,7 +88,7 @@ def solve_gram(
     """Solve with the whole kernel matrix at hand."""
     gram = np.ascontiguousarray(gram, float)
     beta = np.zeros(len(gram)) if start is None else kkt.feasible(start, positive, negative)
-    sums = smo.sums_of(gram, beta)
+    sums = smo.sums_of(gram, np.arange(len(gram)), beta)
     iterations = smo.optimise(gram, sums, beta, positive, negative, INNER_TOL * tol, max_iter)
     return Solution.of(sums, beta, positive, negative, tol, iterations)
 

@@ -70,10 +70,10 @@ class BinarySVM:
         """Solve on the kept rows. `sums` is the last scan's Kβ, which is accurate enough to start a float32 solve."""
         self.solved = False
         if self.rough:
-            self._solve(self.kept, ROUGH, rough=True, sums=sums)
+            self.solve_on(self.kept, ROUGH, rough=True, sums=sums)
         else:
             self.checked = self.kept if sums is None else self._near_margin(sums)
-            self.solved = self._solve(self.checked, self._problem.tol).certified
+            self.solved = self.solve_on(self.checked, self._problem.tol).certified
 
     def solve_cached(self, cache: KernelCache) -> Floats:
         """Solve on all rows at once, as far as the cache will, and return their scores."""
@@ -86,13 +86,13 @@ class BinarySVM:
     def _near_margin(self, sums: Floats) -> Ints:
         """Float64 costs three times as much. Solve in float32 first, and choose the rows that still matter."""
         chosen = self.slack(sums + self.intercept) < 0
-        solution = self._solve(self.kept, NEAR, rough=True, sums=sums)
+        solution = self.solve_on(self.kept, NEAR, rough=True, sums=sums)
         bounds = self.positive[self.kept], self.negative[self.kept]
         chosen[self.kept] |= kkt.slack(solution.sums + solution.intercept, solution.coefficients, *bounds) < NEAR
         chosen[self.checked] = True
         return self.kept.compress((chosen | (self.coefficients != 0))[self.kept])
 
-    def _solve(self, rows: Ints, tol: float, *, rough: bool = False, sums: Floats | None = None) -> Solution:
+    def solve_on(self, rows: Ints, tol: float, *, rough: bool = False, sums: Floats | None = None) -> Solution:
         problem, known = self._problem, None if sums is None else sums[rows]
         arrays = problem.points[rows], self.positive[rows], self.negative[rows], self.coefficients[rows]
         tol = max(tol, problem.tol)

@@ -23,47 +23,49 @@ def optimise(
     gram: Floats, sums: Floats, beta: Floats, positive: Floats, negative: Floats, tol: float, max_iter: int
 ) -> int:
     """Improve `beta` and `sums` = Kβ in place, and return the number of steps taken."""
-    whole = gram, gram.diagonal().copy(), np.ones(len(gram), bool)
+    whole = gram, gram.diagonal().copy(), np.arange(len(gram))
     return optimise_cached(*whole, sums, beta, positive, negative, tol, max_iter)[0]
 
 
 @compiled
-def sums_of(gram: Any, beta: Any) -> Any:
+def sums_of(gram: Any, slots: Any, beta: Any) -> Any:
     """Kβ, without reading the rows whose coefficient is zero."""
     sums = np.zeros(len(beta))
     for row in range(len(beta)):
-        factor = beta[row]
+        factor, values = beta[row], gram[slots[row]]
         if factor:
             for t in range(len(sums)):
-                sums[t] += factor * gram[row, t]
+                sums[t] += factor * values[t]
     return sums
 
 
 @compiled
 def optimise_cached(
-    gram: Any, diagonal: Any, filled: Any, sums: Any, beta: Any, positive: Any, negative: Any, tol: float, max_iter: int
+    gram: Any, diagonal: Any, slots: Any, sums: Any, beta: Any, positive: Any, negative: Any, tol: float, max_iter: int
 ) -> tuple[int, int]:
-    """SMO with second-order choice of pairs (Fan, Chen and Lin 2005), until it needs a row that is not `filled`.
+    """SMO with second-order choice of pairs (Fan, Chen and Lin 2005), until it needs a row that it lacks.
 
+    Row i of the kernel matrix is `gram[slots[i]]`, or missing if that slot is −1.
     Returns the number of steps taken, and that row or −1.
     """
     least, greatest = np.empty(len(beta)), np.empty(len(beta))
     for t in range(len(beta)):
         least[t], greatest[t] = optimal_scores(beta[t], positive[t], negative[t])
-    i, j, step = 0, 0, 0.0
+    row_i, row_j, step = gram[0], gram[0], 0.0
     for iteration in range(max_iter + 1):
-        i = _advance(sums, step, gram[i], gram[j], least)
-        if not filled[i]:
+        i = _advance(sums, step, row_i, row_j, least)
+        if slots[i] < 0:
             return iteration, i
-        pull = least[i] - sums[i]
-        j, widest = _partner(pull, sums, greatest, diagonal[i], diagonal, gram[i])
+        row_i, pull = gram[slots[i]], least[i] - sums[i]
+        j, widest = _partner(pull, sums, greatest, diagonal[i], diagonal, row_i)
         if widest <= tol or iteration == max_iter:
             return iteration, -1
-        if not filled[j]:
+        if slots[j] < 0:
             return iteration, j
+        row_j = gram[slots[j]]
         top = positive[i] - negative[i] if least[i] > 0 else positive[i]
         bottom = positive[j] - negative[j] if greatest[j] < 0 else -negative[j]
-        step = (pull + sums[j] - greatest[j]) / max((gram[i, i] - gram[i, j]) + (gram[j, j] - gram[i, j]), FLAT)
+        step = (pull + sums[j] - greatest[j]) / max((row_i[i] - row_i[j]) + (row_j[j] - row_i[j]), FLAT)
         step = min(step, top - beta[i], beta[j] - bottom)
         beta[i] = top if step == top - beta[i] else beta[i] + step
         beta[j] = bottom if step == beta[j] - bottom else beta[j] - step
