@@ -2,12 +2,11 @@
 
 import logging
 import time
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
 from kafka import TopicPartition, errors
 from kafka.consumer.fetcher import ConsumerRecord
 from kafka.coordinator.assignors.range import RangePartitionAssignor
@@ -16,6 +15,7 @@ from hullwatch.formats.decoded import Decoded
 from hullwatch.store.positions import Offsets, TopicPositions
 from hullwatch.transport.interfaces import Age, Delivery, Partition
 from hullwatch.transport.kafka.alignment import Alignment
+from hullwatch.transport.kafka.batch_reader import deliveries_of, poll_whole_batches
 from hullwatch.transport.kafka.cluster import PASSING, TIMEOUT_MS, end_offsets, first_offsets
 from hullwatch.transport.kafka.commits import Commit, resume_from
 from hullwatch.transport.kafka.group import GroupMember, StickyTopicAssignor
@@ -36,19 +36,6 @@ FETCHING = {
 }
 
 log = logging.getLogger(__name__)
-
-
-def delivery_of(stream: str, records: Sequence[ConsumerRecord]) -> Delivery:
-    """Of one partition's records."""
-    return Delivery(
-        stream,
-        records[0].topic,
-        [record.value or b"" for record in records],
-        [record.key for record in records],
-        np.full(len(records), records[0].partition),
-        np.array([record.offset for record in records]),
-        np.array([record.timestamp for record in records], dtype=float) / 1000,
-    )
 
 
 class KafkaSource:
@@ -153,6 +140,7 @@ class KafkaSource:
         assignor = RangePartitionAssignor if self._joined else StickyTopicAssignor(self._claims)
         group = self._positions.group
         self._member = GroupMember(self._cluster, group, self._streams, assignor, self._folder, **FETCHING)
+        poll_whole_batches(self._member.consumer)
         self._assignment = 0
         """The member's count of assignments at the last start."""
 
@@ -184,8 +172,7 @@ class KafkaSource:
         until = time.monotonic() + GATHER_SECONDS
         while (polled := self._fetch(timeout)) and self._settled():
             now = time.monotonic()
-            for records in polled:
-                delivery = delivery_of(self._streams[records[0].topic], records)
+            for delivery in (each for part in polled for each in deliveries_of(self._streams[part[0].topic], part)):
                 self._fetched[delivery.partition] = int(delivery.offsets[-1]) + 1
                 self._merges[self._merge_key(delivery.partition)].add(delivery, now)
             unread = (self._fetched[each] < self._end(each) for each in self._assigned.keys() - self._paused)

@@ -7,8 +7,8 @@ from contextlib import suppress
 from kafka import KafkaConsumer, TopicPartition, errors
 
 from hullwatch.transport.interfaces import Delivery, Partition
+from hullwatch.transport.kafka.batch_reader import delivery_of
 from hullwatch.transport.kafka.cluster import PASSING, TIMEOUT_MS, end_offsets
-from hullwatch.transport.kafka.consumer import delivery_of
 from hullwatch.transport.kafka.watch import TopicWatch
 
 MOST_POLLED = 300

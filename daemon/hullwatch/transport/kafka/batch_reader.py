@@ -1,0 +1,148 @@
+"""Kafka's record batches as columns.
+
+kafka-python takes longer to make the objects for one record than Hullwatch takes to decode its fields. So the client
+still fetches, checks and decompresses each batch, and drops those of aborted transactions, but then hands it over
+whole. That rests on its internals, which is why `pyproject.toml` holds it to one minor version.
+
+The layout is that of https://kafka.apache.org/documentation/#recordbatch.
+"""
+
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from typing import Any, NamedTuple
+
+import numpy as np
+from kafka import KafkaConsumer, errors
+from kafka.consumer.fetcher import ConsumerRecord, Fetcher
+from kafka.record.default_records import DefaultRecord, DefaultRecordBatch
+
+from hullwatch.data.arrays import Ints
+from hullwatch.svm.compiled import compiled
+from hullwatch.transport.interfaces import Delivery
+
+SMALLEST_RECORD = 7
+"""Bytes: its length, attributes, two deltas, and the lengths of its key, value and headers."""
+
+
+class BatchBody(NamedTuple):
+    data: memoryview
+    records: int
+    base_offset: int
+    timestamp: int
+    has_own_times: bool
+    """Whether each record adds to the timestamp. If not, that is the broker's time of appending."""
+    wanted_offset: int
+    """A fetch returns whole batches, and so also records from before the offset that it asked for."""
+
+
+class WholeBatch:
+    """Stands in for a batch, and gives one record whose value is its `BatchBody`."""
+
+    def __init__(self, batch: DefaultRecordBatch, wanted_offset: int) -> None:
+        self._batch, self._wanted_offset = batch, wanted_offset
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._batch, name)
+
+    def __iter__(self) -> Iterator[DefaultRecord]:
+        batch = iter(self._batch)  # This decompresses it.
+        has_own_times = batch.timestamp_type == batch.CREATE_TIME
+        timestamp = batch.first_timestamp if has_own_times else batch.max_timestamp
+        data = memoryview(batch._buffer)[batch._pos :]
+        body = BatchBody(data, batch.records_count, batch.base_offset, timestamp, has_own_times, self._wanted_offset)
+        yield DefaultRecord(len(data), batch.last_offset, timestamp, batch.timestamp_type, None, body, [])
+
+
+class FetchedBatches(NamedTuple):
+    """Stands in for the client's `MemoryRecords`. Kafka before 0.11 wrote another format, which the client reads."""
+
+    records: Any
+    wanted_offset: int
+
+    def next_batch(self) -> Any:
+        batch = self.records.next_batch()
+        is_data = isinstance(batch, DefaultRecordBatch) and not batch.is_control_batch
+        return WholeBatch(batch, self.wanted_offset) if is_data else batch
+
+
+def poll_whole_batches(consumer: KafkaConsumer) -> None:
+    """From now on, what the consumer polls is for `deliveries_of`."""
+
+    def partition_records(offset: int, partition: Any, records: Any, **options: Any) -> Any:
+        return Fetcher.PartitionRecords(offset, partition, FetchedBatches(records, offset), **options)
+
+    consumer._fetcher.PartitionRecords = partition_records
+
+
+def deliveries_of(stream: str, polled: Sequence[ConsumerRecord]) -> Iterator[Delivery]:
+    """Of one partition. None is empty."""
+    for is_whole, run in groupby(polled, lambda record: isinstance(record.value, BatchBody)):
+        if delivery := (_unpacked if is_whole else delivery_of)(stream, list(run)):
+            yield delivery
+
+
+def delivery_of(stream: str, records: Sequence[ConsumerRecord]) -> Delivery:
+    """Of one partition's records, as the client gives them."""
+    offsets, times = np.array([(record.offset, record.timestamp or 0) for record in records]).T
+    values, keys = [record.value or b"" for record in records], [record.key for record in records]
+    return Delivery(
+        stream, records[0].topic, values, keys, np.full(len(keys), records[0].partition), offsets, times / 1000
+    )
+
+
+def _unpacked(stream: str, batches: Sequence[ConsumerRecord]) -> Delivery:
+    data = b"".join([batch.value.data for batch in batches])
+    headers = np.array([(len(batch.value.data), *batch.value[1:]) for batch in batches], np.int64)
+    found = np.empty((len(data) // SMALLEST_RECORD + 1, 6), np.int64)
+    count, damaged = _find_records(np.frombuffer(data, np.uint8), headers, found)
+    if damaged >= 0:
+        at = batches[damaged]
+        raise errors.CorruptRecordError(f"{at.topic}[{at.partition}], offset {at.value.base_offset}: a damaged batch")
+    offsets, times = found[:count, :2].T.copy()
+    key_starts, key_ends, value_starts, value_ends = found[:count, 2:].T.tolist()
+    keys = [data[start:end] if start <= end else None for start, end in zip(key_starts, key_ends, strict=True)]
+    values = [data[start:end] for start, end in zip(value_starts, value_ends, strict=True)]
+    return Delivery(stream, batches[0].topic, values, keys, np.full(count, batches[0].partition), offsets, times / 1000)
+
+
+@compiled
+def _find_records(data: Ints, headers: Ints, found: Ints) -> tuple[int, int]:
+    """Fill in each record's offset and time, and where its key and its value start and end. A null ends too early.
+
+    Returns the number of records, and the first batch whose lengths do not add up, or -1.
+    """
+    count = batch_end = 0
+    for batch in range(len(headers)):
+        size, records, base_offset, timestamp, has_own_times, wanted_offset = headers[batch]
+        at, batch_end = batch_end, batch_end + size
+        for _ in range(records):
+            length, at = _varint(data, at, batch_end)
+            if not SMALLEST_RECORD - 1 <= length <= batch_end - at:
+                return count, batch
+            end = at + length
+            time_delta, at = _varint(data, at + 1, end)  # After a byte of attributes.
+            offset_delta, at = _varint(data, at, end)
+            key_length, key = _varint(data, at, end)
+            value_length, value = _varint(data, key + min(max(key_length, 0), length), end)
+            if max(value_length, 0) >= end - value:  # The headers follow, and take at least a byte.
+                return count, batch
+            if base_offset + offset_delta >= wanted_offset:
+                time = timestamp + time_delta * has_own_times
+                found[count] = base_offset + offset_delta, time, key, key + key_length, value, value + value_length
+                count += 1
+            at = end
+        if at != batch_end:
+            return count, batch
+    return count, -1
+
+
+@compiled
+def _varint(data: Ints, at: int, end: int) -> tuple[int, int]:
+    """A zigzag-encoded number and the place after it, which is `end` or beyond if it is cut short."""
+    value = shift = 0
+    while at < end and shift < 63:
+        byte, at = np.int64(data[at]), at + 1
+        value, shift = value | (byte & 0x7F) << shift, shift + 7
+        if byte < 0x80:
+            break
+    return (value >> 1) ^ -(value & 1), at
