@@ -55,7 +55,7 @@ def train(
             again = read_files(pipeline, [file for file in files if Path(file).is_file()])
             remember_files(pipeline, state, model, again)
 
-    if max(labelled, len(job.examples)) > pipeline.store.labels:
+    if max(labelled, sum(map(len, job.parts))) > pipeline.store.labels:
         tell(
             f"Kept {pipeline.store.labels:,} labelled records at most, by thinning the commonest labels (store.labels)."
         )

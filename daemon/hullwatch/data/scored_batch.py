@@ -43,6 +43,8 @@ class ScoredBatch:
 
     @classmethod
     def concatenate(cls, parts: Sequence[Self]) -> Self:
+        if len(parts) == 1:
+            return parts[0]
         return cls(
             Batch.concatenate([part.batch for part in parts]),
             Verdicts.concatenate([part.verdicts for part in parts]),

@@ -18,7 +18,8 @@ class Job:
     pipeline: Pipeline
     number: int
     current: Model | None
-    examples: Examples
+    parts: tuple[Examples, ...]
+    """The examples. They are joined only where the job runs, since copying them would hold up scoring."""
     baseline: BaselineSample
     periods: tuple[Period, ...]
     """Traffic for the baseline to take in first."""
@@ -45,19 +46,20 @@ def run_job(job: Job, progress: Callable[[str], None] = lambda stage: None) -> O
     from hullwatch.learning.fitting.fit import train
     from hullwatch.learning.fitting.fit_reference import fit_reference, needs_baseline
 
+    job = replace(job, parts=(examples := Examples.concatenate(job.parts),))  # Lets the parts go.
     pipeline, baseline, reference = job.pipeline, job.baseline, job.current.reference if job.current else None
     for period in job.periods:
         if period.first:
             baseline = BaselineSample.begun(period)
         else:
-            reference = fit_reference(pipeline, job.examples.take(~job.examples.live), baseline, reference)
+            reference = fit_reference(pipeline, examples.take(~examples.live), baseline, reference)
             baseline = baseline.refreshed(period, reference, pipeline.novelty.budget)
-    model = train(pipeline, job.examples, baseline, job.current, job.number, progress, reference)
+    model = train(pipeline, examples, baseline, job.current, job.number, progress, reference)
     if len(recent := job.recent.take(slice(SAMPLE))):
         rate = {"alert_rate": float(model.classify(recent).alerts.mean()), "alert_rate_of": len(recent)}
         model = replace(model, summary=model.summary | rate)
     if job.current is None or job.ungated:
         return Outcome(model, baseline, Judgement(True, job.ungated))
-    presumed = baseline if needs_baseline(pipeline, job.examples) else BaselineSample.empty(pipeline)
-    examples = canonical(job.examples, pipeline.store.labels)
+    presumed = baseline if needs_baseline(pipeline, examples) else BaselineSample.empty(pipeline)
+    examples = canonical(examples, pipeline.store.labels)
     return Outcome(model, baseline, judge(Trial(job.current, model, examples, presumed, job.recent)))

@@ -10,13 +10,12 @@ import numpy as np
 from hullwatch.config.pipeline import Pipeline
 from hullwatch.data.arrays import Ids
 from hullwatch.data.batch import Batch
-from hullwatch.data.examples import Examples
 from hullwatch.learning.baseline import SIZE, SMALLEST_BASELINE
 from hullwatch.learning.drift import Drift
 from hullwatch.learning.fit_overrides import fit_overrides
 from hullwatch.learning.gate_checks import ORDINARY
 from hullwatch.learning.jobs import Job, Outcome
-from hullwatch.learning.sampling import among
+from hullwatch.learning.sampling import among, id_hashes
 from hullwatch.learning.schedule import Schedule
 from hullwatch.learning.standing_labels import LabelChanges, StandingLabels
 from hullwatch.learning.traffic_sample import TrafficSample
@@ -36,7 +35,8 @@ class Learner:
         self.revision = 0
         """Of the label log, as far as it has been read."""
         self.waiting = self._live = self._files = StandingLabels.none(pipeline)
-        self._file_ids: frozenset[str] = frozenset()
+        self._file_hashes = np.zeros(0)
+        """Of the ids of the rows from files, sorted."""
         self._file_normal = Batch.unset(pipeline)
         self._trained_at = self._outdated_at = 0
         self._previewed = len(sample.baseline.anchor) if sample.first else 0
@@ -50,7 +50,7 @@ class Learner:
     def observe(self, batch: Batch, now: float) -> int:
         """Take connections up to the next refresh of the baseline, and return their number."""
         taken = self.sample.observe(self.pipeline, batch, now)
-        if len(self._file_normal) and not self.pipeline.train.presume_normal:
+        if not self.keeps_baseline:
             self.sample.closed = []
         return taken
 
@@ -62,16 +62,19 @@ class Learner:
         self._live = self._live.updated(changes.ids, learned.take(learned.examples.live))
         if self._changes_files(learned, changes.ids):
             self._files = self._files.updated(changes.ids, learned.take(~learned.examples.live))
-            self._file_ids, normal = (
-                frozenset(self._files.ids.tolist()),
-                np.flatnonzero(~self._files.examples.is_attack),
-            )
+            self._file_hashes = np.sort(id_hashes(self._files.ids))
+            normal = np.flatnonzero(~self._files.examples.is_attack)
             self._file_normal = self._files.examples.batch.take(normal[evenly(len(normal), SIZE)])
         if changes.outdated > self._outdated_at and self.schedule.failures:
             self.schedule.finished(now, on_labels=True)  # What made training fail may be gone.
         self.revision, self._outdated_at = changes.revision, changes.outdated
         if len(changes.waiting):
             self.schedule.labels_arrived(now)
+
+    @property
+    def keeps_baseline(self) -> bool:
+        """Normal rows from a file take the baseline's place."""
+        return bool(self.pipeline.train.presume_normal or not len(self._file_normal))
 
     @property
     def refreshing(self) -> bool:
@@ -147,7 +150,8 @@ class Learner:
 
     def _changes_files(self, labels: StandingLabels, ids: Ids) -> bool:
         """Rows from files are many and rarely change, so they are held apart and copied only then."""
-        return not (labels.examples.live.all() and self._file_ids.isdisjoint(ids.tolist()))
+        first, after = (self._file_hashes.searchsorted(id_hashes(ids), side) for side in ("left", "right"))
+        return not labels.examples.live.all() or bool((first < after).any())
 
     def _preview(self, now: float) -> None:
         """A quiet site gets a first model early, and a new one each time that its connections double."""
@@ -163,12 +167,11 @@ class Learner:
             else self._files
         )
         live = self._live.updated(new.ids, new.take(new.examples.live))
-        examples = Examples.concatenate([files.examples, live.examples])
         return Job(
             self.pipeline,
             number,
             self.model,
-            replace(examples, new=np.isin(np.append(files.sequence, live.sequence), new.sequence)),
+            tuple(replace(part.examples, new=np.isin(part.sequence, new.sequence)) for part in (files, live)),
             self.sample.baseline,
             tuple(self.sample.closed),
             self.sample.recent(),

@@ -69,7 +69,7 @@ class Forwarder:
         return len(batch)
 
     def sample(self, scored: ScoredBatch) -> None:
-        if self._samples:
+        if self._samples and scored:
             self._send(Forwarded.SAMPLE, scored)
 
     def signatures(self, labels: Sequence[Label]) -> None:

@@ -58,7 +58,8 @@ class ProfileStore:
         if not swept:
             lap += 1
         until = min(swept + max(len(changed), LEAST_SWEEP), len(table))
-        slots = np.union1d(changed, np.arange(swept + 1, until + 1)).astype(np.int32)
+        others = changed[(changed <= swept) | (changed > until)]
+        slots = np.append(np.arange(swept + 1, until + 1), others).astype(np.int32)
         cells = b"".join([slots.tobytes(), *(part.take(slots).tobytes() for part in table.parts.values())])
         self._db.execute(
             "INSERT INTO profiles VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)",

@@ -5,6 +5,7 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from itertools import repeat
 from typing import Protocol
 
 import numpy as np
@@ -137,8 +138,7 @@ class Intake:
 
     def _without_repeats(self, delivery: Delivery, arrivals: Arrivals) -> Delivery:
         """Drop the messages that a site sends twice, before they count twice in its traffic windows."""
-        stream = delivery.stream
-        hashes = [hash((stream, key, value)) for key, value in zip(delivery.keys, delivery.values, strict=True)]
+        hashes = list(map(hash, zip(repeat(delivery.stream), delivery.keys, delivery.values)))
         repeats = self._messages.holds(hashes)
         self._messages.add(hashes)
         if not repeats.any() and len(set(hashes)) == len(hashes):

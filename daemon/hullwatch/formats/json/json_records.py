@@ -266,7 +266,7 @@ def _parse(lines: Lines, schema: Any) -> Any:
 
 def _first_set(table: Any, spellings: list[Keys]) -> Array:
     columns = []
-    for first, *others in spellings:
+    for first, *others in (keys for keys in spellings if table[keys[0]].null_count < table.num_rows):
         cells = whole(table[first])
         for key in others if cells.null_count < len(cells) else ():
             cells = compute.struct_field(cells, [key])

@@ -26,6 +26,8 @@ from hullwatch.transport.interfaces import Sink
 
 SAMPLE = 500
 """Connections that the trainer is shown from each checkpoint."""
+STORED_AT_ONCE = 8192
+"""Storing copies connections several times, so a checkpoint takes about so many at a time."""
 MOST_PENDING = 25_000
 READ_AHEAD = 15_000
 """Connections that are read while a backlog waits for a refresh, so that both cores have work."""
@@ -107,10 +109,13 @@ class Scorer:
 
     def save(self) -> None:
         """Call after `flush`, once all is delivered, inside the checkpoint's transaction."""
-        if self._scored:
-            scored, self._scored = ScoredBatch.concatenate(self._scored), []
+        total = sum(map(len, self._scored))
+        while self._scored:
+            count = int(np.searchsorted(np.cumsum(list(map(len, self._scored))), STORED_AT_ONCE)) + 1
+            scored, self._scored = ScoredBatch.concatenate(self._scored[:count]), self._scored[count:]
             self._matcher.remember(scored)
-            self._trainer.sample(scored.take(np.sort(self._rng.permutation(len(scored))[:SAMPLE])))
+            shown = self._rng.permutation(len(scored))[: SAMPLE * len(scored) // total]
+            self._trainer.sample(scored.take(np.sort(shown)))
             self._metrics.last_progress.set_to_current_time()
         self._stage.save()
         self._barrier.save()

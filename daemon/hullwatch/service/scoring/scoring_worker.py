@@ -1,7 +1,6 @@
 """A second process that classifies batches while the daemon reads the next. It runs only under heavy load."""
 
 import logging
-import pickle
 import time
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -15,7 +14,7 @@ from hullwatch.data.batch import Batch
 from hullwatch.data.flows import Flows
 from hullwatch.data.verdicts import Verdicts
 from hullwatch.model.model import Model
-from hullwatch.service.child import GONE, Child, parent
+from hullwatch.service.child import GONE, Child, Snapshot, parent
 from hullwatch.service.tuning import tune_for_scoring
 
 LARGE = 1000
@@ -99,20 +98,20 @@ class WorkerProcess:
         self._child, self._threads = Child(__name__), ThreadPoolExecutor(2)
         self._sending, self._receiving = Lock(), Lock()
         self._model: Model | None = None
-        self._pickled = self._sent = b""
+        self._snapshot = self._sent = Snapshot(None)
         self.started = self._threads.submit(self._child.channel.recv)
 
     def classify(self, model: Model, batch: Batch) -> Future[Verdicts]:
         if model is not self._model:  # In the caller's thread, because using a model fills its caches.
-            self._model, self._pickled = model, pickle.dumps(model)
-        return self._threads.submit(self._exchange, self._pickled, batch)
+            self._model, self._snapshot = model, Snapshot(model)
+        return self._threads.submit(self._exchange, self._snapshot, batch)
 
     def end(self) -> str:
         self._child.kill()
         self._threads.shutdown(cancel_futures=True)
         return self._child.end()
 
-    def _exchange(self, model: bytes, batch: Batch) -> Verdicts:
+    def _exchange(self, model: Snapshot, batch: Batch) -> Verdicts:
         with self._sending:
             self._child.channel.send((None if model is self._sent else model, batch))
             self._sent = model
@@ -130,9 +129,9 @@ def serve_daemon() -> None:
     with suppress(*GONE):
         daemon.send(True)
         while True:
-            pickled, batch = daemon.recv()
-            if pickled:
-                model = pickle.loads(pickled)
+            new, batch = daemon.recv()
+            if new:
+                model = new
             daemon.send(model.classify(batch))
 
 

@@ -52,6 +52,7 @@ class Trainer:
         self._reported, self._classes = -1, set(state.labels.classes())
         self._incidents = IncidentMonitor(state, announce, metrics)
         self._learner.sample = self._checkpoint.load()
+        self._worker.keep_warm(self._learner.keeps_baseline)  # A backlog soon waits for a refresh.
         self._serve()
         release_free_memory()  # That of reading the labels.
 

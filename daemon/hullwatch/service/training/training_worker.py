@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_limits
 
 from hullwatch.errors import HullwatchError
 from hullwatch.learning.jobs import Job, Outcome, run_job
-from hullwatch.service.child import GONE, Child, parent
+from hullwatch.service.child import GONE, Child, Snapshot, parent
 from hullwatch.service.tuning import release_free_memory
 
 IDLE_SECONDS = 120
@@ -37,7 +37,7 @@ class TrainingWorker:
 
     def start(self, job: Job) -> None:
         self.job, self.began = job, time.monotonic()
-        self._answer = self._thread.submit(_exchange, self._running(), job)
+        self._answer = self._thread.submit(_exchange, self._running(), Snapshot(job))
 
     def result(self) -> Outcome | str | None:
         """The job's outcome, or why it failed, or None while it runs."""
@@ -66,7 +66,7 @@ class TrainingWorker:
         return self._child
 
 
-def _exchange(child: Child, job: Job) -> Outcome | str:
+def _exchange(child: Child, job: Snapshot) -> Outcome | str:
     child.channel.send(job)
     release_free_memory()
     answer: Outcome | str = child.channel.recv()

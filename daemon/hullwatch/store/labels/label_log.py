@@ -16,6 +16,7 @@ import numpy as np
 from hullwatch.config.pipeline import MAX_CLASSES, NORMAL, Pipeline, normalize_label
 from hullwatch.data.arrays import id_column, strings
 from hullwatch.data.batch import Batch
+from hullwatch.data.categorical import Categorical
 from hullwatch.data.examples import Examples
 from hullwatch.data.label import SIGNATURE, Label
 from hullwatch.learning.standing_labels import LabelChanges, StandingLabels
@@ -280,10 +281,8 @@ class LabelLog:
     def _with_records(self, pipeline: Pipeline, rows: Sequence[StoredLabel]) -> StandingLabels:
         # Labels are mapped on reading, so that a change to the pipeline's classes reaches the stored ones.
         mapped = {pair: pipeline.class_of(*pair) for pair in {(row.label, row.class_) for row in rows}}
-        classes, batches = (
-            strings([mapped[row.label, row.class_] for row in rows]),
-            strings([row.batch for row in rows]),
-        )
+        classes = strings([mapped[row.label, row.class_] for row in rows])
+        batches = Categorical.of([row.batch for row in rows]).text()  # One string for a batch, and not for each row.
         facts = np.array([(row.sequence, row.live, row.model is None, row.released) for row in rows], int).reshape(
             -1, 4
         )
