@@ -139,10 +139,10 @@ def _find_records(data: Ints, headers: Ints, found: Ints) -> tuple[int, int]:
 @compiled
 def _varint(data: Ints, at: int, end: int) -> tuple[int, int]:
     """A zigzag-encoded number and the place after it, which is `end` or beyond if it is cut short."""
-    value = shift = 0
+    value, shift = np.int64(0), 0
     while at < end and shift < 63:
         byte, at = np.int64(data[at]), at + 1
         value, shift = value | (byte & 0x7F) << shift, shift + 7
         if byte < 0x80:
             break
-    return (value >> 1) ^ -(value & 1), at
+    return int((value >> 1) ^ -(value & 1)), at

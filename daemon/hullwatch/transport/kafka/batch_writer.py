@@ -25,7 +25,7 @@ class BatchFuture:
     """One future for a batch's messages. The client needs one for each only to split a batch that a topic refuses."""
 
     def __init__(self, batch: ProducerBatch) -> None:
-        self._whole, self._count = batch.produce_future, batch.record_count
+        self._whole, self._count = batch.produce_future, int(batch.record_count)
         self._singles: list[FutureRecordMetadata] = []
 
     def __len__(self) -> int:
