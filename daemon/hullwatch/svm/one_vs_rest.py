@@ -56,14 +56,12 @@ class OneVsRestSVC(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         check_classification_targets(labels)
         weights = _checked_weights(sample_weight, len(rows))
         used = np.flatnonzero(weights)
-        if len(used) < len(rows):
-            rows, labels, weights = rows[used], labels[used], weights[used]
+        labels, weights = labels[used], weights[used]
         self.classes_, codes = np.unique(labels, return_inverse=True)
         if len(self.classes_) < 2:
             raise ValueError(f"y has one class only, {self.classes_[0]}. An SVM needs rows of at least two.")
         self.class_weight_ = self._class_weights(labels)
-        merged = merge(rows, codes, weights)
-        return replace(merged, sources=used[merged.sources], class_weights=self.class_weight_)
+        return replace(merge(rows, codes, weights, used), class_weights=self.class_weight_)
 
     def _class_weights(self, labels: NDArray[Any]) -> Floats:
         weights: Floats = compute_class_weight(self.class_weight, classes=self.classes_, y=labels)

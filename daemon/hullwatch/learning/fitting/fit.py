@@ -61,6 +61,8 @@ def train(
         # Labels that leave nothing normal must still give a candidate, so that the gate can refuse them.
         kept = kept if len(kept) or not examples.is_attack.all() else presumed
         data = TrainingData.of(examples, kept, encoder, balance=pipeline.train.balance)
+        labelled, held = len(examples), examples.take(data.held[: len(examples)])
+        del examples  # It is a copy of all labels, and the SVMs need the memory.
     with thread_pool(-1) as pool:
         trained = _train_views(pipeline, data, reference, previous.views if previous else {}, pool, progress)
         for result in trained.values():
@@ -70,7 +72,7 @@ def train(
             views, reliability = calibrate({name: result.view for name, result in trained.items()}, data)
         with stage("novelty"):
             ordinary = data.codes == 0
-            ordinary[len(examples) :] = among(kept.ids, baseline.established.ids)
+            ordinary[labelled:] = among(kept.ids, baseline.established.ids)
             attacks = with_live_labels(reference.attacks, data, data.X[data.sample(ordinary, SIZE)])
             novelty = with_exemplars(reference.novelty, data)
         model = Model(
@@ -78,7 +80,7 @@ def train(
         )
         model = model.with_settings(pipeline)
         with stage("score"):
-            scores = _scores(model, examples.take(data.held[: len(examples)]), pool)
+            scores = _scores(model, held, pool)
     rebuilt = cached is None or cached.fingerprint != reference.fingerprint
     facts = {"stages": dict(stages), "scores": scores, "rebuilt": rebuilt, "presumed_normal": len(kept)}
     return replace(model, summary=_summary(model, data, trained) | facts | {"seconds": time.perf_counter() - began})

@@ -8,7 +8,7 @@ import numpy as np
 
 from hullwatch.config.pipeline import Pipeline
 from hullwatch.config.sections import Train
-from hullwatch.data.arrays import Floats, Ints
+from hullwatch.data.arrays import Bools, Floats, Ints
 from hullwatch.errors import HullwatchError
 from hullwatch.learning.fitting.dataset import TrainingData
 from hullwatch.model.encoder import JOINT
@@ -38,21 +38,24 @@ def view_names(pipeline: Pipeline) -> list[str]:
 def select_parameters(settings: Train, data: TrainingData, name: str) -> tuple[float, float]:
     """A view's C and γ."""
     sensors = data.reported.shape[1] if name == JOINT else 1
-    C, gamma = _selected(settings, *_rows(data, name), sensors)
+    columns, rows = _scope(data, name)
+    X = restricted(data.X, columns).compress(rows, axis=0)
+    C, gamma = _selected(settings, X, data.codes[rows], data.weights[rows], sensors)
     return (min(C, SENSOR_C) if not settings.C and sensors < data.reported.shape[1] else C), gamma
 
 
 def train_view(settings: Train, data: TrainingData, name: str, C: float, gamma: float, warm: View | None) -> Trained:
     """Starting from the state of `warm` saves time, and ends at the same SVMs."""
-    columns, (X, codes, weights) = data.scopes[name][0], _rows(data, name)
-    known, sigmoids = np.unique(codes), np.zeros((len(data.classes), 2))
+    columns, rows = _scope(data, name)
+    known, sigmoids = np.unique(data.codes[rows]), np.zeros((len(data.classes), 2))
     if len(known) < 2 or not len(columns):
         return Trained(View(columns, known[:0], sigmoids, {}, {}, C, gamma), {}, 0, True)
     started = time.perf_counter()
     estimator = _estimator(settings, C, gamma)
     start = {"start": warm.state} if warm and warm.state else {}
     try:
-        estimator.fit(X, codes, weights, **start)
+        # A weight of zero leaves a row out without a copy of the others.
+        estimator.fit(restricted(data.X, columns), data.codes, data.weights * rows, **start)
     except ValueError as error:
         raise HullwatchError(f"train.trainer = {settings.trainer}, sensor {name}: {error}") from None
     if settings.trainer == "ellipsoid" and settings.calibration == "eliminated":
@@ -61,15 +64,15 @@ def train_view(settings: Train, data: TrainingData, name: str, C: float, gamma: 
     return Trained(
         View(columns, known, sigmoids, arrays, state, C, gamma, measures=settings.trainer == "measures"),
         getattr(estimator, "timings_", {"solve": time.perf_counter() - started}),
-        int(getattr(estimator, "n_kept_", len(X))),
+        int(getattr(estimator, "n_kept_", rows.sum())),
         bool(estimator.certified_),
     )
 
 
-def _rows(data: TrainingData, name: str) -> tuple[Floats, Ints, Floats]:
+def _scope(data: TrainingData, name: str) -> tuple[Ints, Bools]:
+    """A view's columns, and the rows that it is trained on."""
     columns, present = data.scopes[name]
-    rows = present & ~data.held
-    return restricted(data.X, columns).compress(rows, axis=0), data.codes[rows], data.weights[rows]
+    return columns, present & ~data.held
 
 
 def _selected(settings: Train, X: Floats, codes: Ints, weights: Floats, sensors: int) -> tuple[float, float]:

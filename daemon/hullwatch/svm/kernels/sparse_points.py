@@ -42,9 +42,11 @@ class SparsePoints:
         rows, width = np.arange(len(X)) if rows is None else rows, X.shape[1]
         X = np.require(X, np.float32 if X.dtype == np.float32 else float, ["C", "W"])
         origin = np.zeros(width) if origin is None else origin.astype(float)
-        # The system gives the entries memory only where they are written.
+        # The system gives the entries memory only where they are written, and the rest is given back.
         points = cls._empty(len(rows), len(rows) * width, width)
         _compress(X, rows, origin, float(scale), points._arrays)
+        for entries in (points.columns, points.values):
+            entries.resize(int(points.bounds[-1]), refcheck=False)
         return points
 
     @classmethod

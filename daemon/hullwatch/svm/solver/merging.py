@@ -55,43 +55,47 @@ class Merged:
         return self.weights @ (self.class_weights * own), self.weights @ (self.class_weights * ~own)
 
 
-def merge(X: Floats, codes: Ints, weights: Floats) -> Merged:
-    """Merge rows whose classes are numbered from zero.
+def merge(X: Floats, codes: Ints, weights: Floats, rows: Ints | None = None) -> Merged:
+    """Merge all rows of X, or those given. Each has a weight and a class, numbered from zero.
 
     >>> merge(np.array([[1.0], [1.0], [1.0]]), np.array([0, 1, 1]), np.ones(3)).weights
     array([[1., 2.]])
     """
-    X = np.ascontiguousarray(X)
-    keys, firsts = np.zeros(len(X), np.uint64), np.empty(len(X), np.int64)
-    _find_duplicates(X, keys, firsts, np.full(2 * len(X) + 1, -1, np.int64))
-    distinct = np.flatnonzero(firsts == np.arange(len(X)))
+    X, rows = np.ascontiguousarray(X), np.arange(len(X)) if rows is None else rows
+    keys, firsts = np.empty(len(rows), np.uint64), np.empty(len(rows), np.int64)
+    table = np.full(2 << len(rows).bit_length(), -1, np.int32)
+    _find_duplicates(X, rows, keys, firsts, table, np.empty(X.shape[1], np.uint64))
+    distinct = np.flatnonzero(firsts == np.arange(len(rows)))
     distinct = distinct[np.argsort(keys[distinct])]
-    places = np.empty(len(X), np.intp)
+    places = np.empty(len(rows), np.intp)
     places[distinct] = np.arange(len(distinct))
-    classes = int(codes.max()) + 1
-    cells = places[firsts] * classes + codes
-    sums = np.bincount(cells, weights, len(distinct) * classes).astype(float, copy=False)
-    sources = np.full(len(sums), len(X) - 1)
-    np.minimum.at(sources, cells, np.arange(len(X)))
-    return Merged(
-        X, distinct, sums.reshape(-1, classes), keys[distinct], sources.reshape(-1, classes), np.ones(classes)
-    )
+    shape = len(distinct), int(codes.max()) + 1
+    cells = places[firsts] * shape[1] + codes
+    sums = np.bincount(cells, weights, shape[0] * shape[1]).astype(float, copy=False)
+    sources = np.full(len(sums), rows[-1])
+    np.minimum.at(sources, cells, rows)
+    return Merged(X, rows[distinct], sums.reshape(shape), keys[distinct], sources.reshape(shape), np.ones(shape[1]))
 
 
 @compiled
-def _find_duplicates(X: Any, keys: Any, firsts: Any, table: Any) -> None:
-    """Fill in each row's key and the first row equal to it, by open addressing."""
-    for row in range(len(X)):
-        for column in range(X.shape[1]):
-            if X[row, column] != 0:
-                bits = np.float64(X[row, column]).view(np.uint64)
-                keys[row] += _scramble(bits + np.uint64(column + 1) * np.uint64(0x9E3779B97F4A7C15))
-        slot = np.int64(keys[row] % np.uint64(len(table)))
-        while table[slot] >= 0 and not (keys[table[slot]] == keys[row] and _equal(X, table[slot], row)):
-            slot = (slot + 1) % len(table)
+def _find_duplicates(X: Any, rows: Any, keys: Any, firsts: Any, table: Any, nonzero: Any) -> None:
+    """Fill in each row's key and the first row equal to it, by open addressing in a table of 2ⁿ slots."""
+    for at in range(len(rows)):
+        row, count, key = np.uint64(rows[at]), np.uint64(0), np.uint64(0)
+        for column in range(X.shape[1]):  # A branch on each value would be mispredicted.
+            nonzero[count] = column
+            count += np.uint64(X[row, column] != 0)
+        for entry in range(count):
+            bits = np.float64(X[row, nonzero[entry]]).view(np.uint64)
+            key += _scramble(bits + (nonzero[entry] + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15))
+        keys[at] = key
+    for at in range(len(rows)):
+        slot = np.int64(keys[at]) & (len(table) - 1)
+        while table[slot] >= 0 and not (keys[table[slot]] == keys[at] and _equal(X, rows[table[slot]], rows[at])):
+            slot = (slot + 1) & (len(table) - 1)
         if table[slot] < 0:
-            table[slot] = row
-        firsts[row] = table[slot]
+            table[slot] = at
+        firsts[at] = table[slot]
 
 
 @compiled
