@@ -17,6 +17,8 @@ def test_a_fresh_process_scores_bit_for_bit_as_one_that_has_trained(count):
     vectors = np.vstack([A, B])[:count]
     EllipsoidSVC(calibration=None).fit(A, A[:, 0] > 0.5)
     model = Machines(kernel("rbf"), vectors, np.cos(vectors[:, :2] * 99), np.zeros(2))
+    with threadpool_limits(1):  # As in every process that scores.
+        expected = model.scores(A)
     code = (
         "import pickle, sys, numpy, threadpoolctl; threadpoolctl.threadpool_limits(1);"
         "model, X = pickle.load(sys.stdin.buffer);"
@@ -24,9 +26,8 @@ def test_a_fresh_process_scores_bit_for_bit_as_one_that_has_trained(count):
     )
     run = subprocess.run([sys.executable, "-c", code], input=pickle.dumps((model, A)), capture_output=True, check=True)
     scores, modules = pickle.loads(run.stdout)
-    with threadpool_limits(1):  # As in every process that scores.
-        np.testing.assert_array_equal(scores, model.scores(A))
-    assert not {"sklearn", "cvxpy", "river", "hullwatch.svm.solver"} & set(modules)
+    np.testing.assert_array_equal(scores, expected)
+    assert not {"sklearn", "cvxpy", "river", "scipy.linalg", "hullwatch.svm.solver"} & set(modules)
     assert ("numba" in modules) == (count == COMPILED_VECTORS)
 
 
