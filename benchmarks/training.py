@@ -30,10 +30,11 @@ from hullwatch.svm.kernels.kernel import Kernel
 from hullwatch.svm.machines import Machines
 
 NEW_LABELS = 1000
-SEEDS = 3
+SEEDS = REPEATS = 3
 SETS = {"cicids2017": "cicids2017/improved/*.gz", "unsw-nb15": "unsw-nb15/*.gz"}
 ALL_FEATURES_GAMMA = 0.5
-SMALL_ROWS = (200, 1000, 5000)
+SMALL_ROWS = (200, 1000, 5000, 7000)
+"""The last is just too many for the kernel cache."""
 LARGE_ROWS = 40_000
 """`SVC` takes minutes on all 82,332 rows of UNSW-NB15."""
 
@@ -57,6 +58,10 @@ def train(data, weights=None, previous=None, svc=EllipsoidSVC, **options):
         for name, X in data.sensors.items()
     }
     return time.perf_counter() - began, fits
+
+
+def median_run(*arguments, **options):
+    return sorted((train(*arguments, **options) for _ in range(REPEATS)), key=lambda run: run[0])[REPEATS // 2]
 
 
 def warm_up(data):
@@ -94,15 +99,15 @@ def table(header, rows):
 
 
 def beside(name, run_peer, data, test):
-    cold, heavier = train(data), np.append(np.ones(len(data.codes)), np.full(NEW_LABELS, 5))
-    familiar = train(data, previous=train(data[:-NEW_LABELS])[1])
-    novel = train(data + test[:NEW_LABELS], heavier, cold[1])
+    cold, heavier = median_run(data), np.append(np.ones(len(data.codes)), np.full(NEW_LABELS, 5))
+    familiar = median_run(data, previous=train(data[:-NEW_LABELS])[1])
+    novel = median_run(data + test[:NEW_LABELS], heavier, cold[1])
     peer = run_peer(data)
     theirs = peer_decisions(peer, test)
 
     def row(title, seconds, fits, compared=True):
         agreed = agreement(decisions(fits, test), theirs) if compared else ""
-        return [title, f"{seconds:.1f}", f"{peer.seconds / seconds:.1f}×", certified(fits), agreed]
+        return [title, f"{seconds:.2f}", f"{peer.seconds / seconds:.1f}×", certified(fits), agreed]
 
     rows = [
         [name, f"{peer.seconds:.1f}", "1×", "", ""],
@@ -150,7 +155,7 @@ def beside_plain_svc(problems, repeats):
 def small(data, _):
     sets = [(f"KDDTrain+, {name}", data.sensors[name], data.codes, GAMMA) for name in ("basic", "traffic")]
     sets += [(name, *shuffled(name), ALL_FEATURES_GAMMA) for name in SETS]
-    beside_plain_svc([(name, X[:rows], y[:rows], gamma) for name, X, y, gamma in sets for rows in SMALL_ROWS], 3)
+    beside_plain_svc([(name, X[:rows], y[:rows], gamma) for name, X, y, gamma in sets for rows in SMALL_ROWS], REPEATS)
 
 
 def large(*_):
@@ -166,8 +171,8 @@ def ranking(data, test):
     rows = [
         [
             name,
-            ", ".join(f"{seconds:.1f}" for seconds, _ in own),
-            ", ".join(f"{sum(fit.timings_['svm'] for fit in fits.values()):.1f}" for _, fits in own),
+            ", ".join(f"{seconds:.2f}" for seconds, _ in own),
+            ", ".join(f"{sum(fit.timings_['svm'] for fit in fits.values()):.2f}" for _, fits in own),
             f"{median(sum(fit.n_kept_ for fit in fits.values()) for _, fits in own):,}",
             certified(own[-1][1]),
             agreement(decisions(own[-1][1], test), exact),
