@@ -156,14 +156,14 @@ def test_any_file_or_labels_record_is_read_or_refused_in_one_line(tmp_path_facto
 
 @pytest.mark.parametrize("format", STREAMS)
 @given(data=st.data())
-def test_arrow_and_msgspec_read_just_what_is_read_one_by_one(format, data):
+def test_the_columnar_readers_read_just_what_is_read_one_by_one(format, data):
     pipeline, record, _ = STREAMS[format]
     wrap = data.draw(st.sampled_from([dict, lambda inner: {"a": inner}, lambda inner: {"a": json.dumps(inner)}]))
     values = [line(wrap(each)) for each in (record, *data.draw(st.lists(altered(record), max_size=6)), record)]
-    with mock.patch.object(json_records, "MANY", 0):
+    with mock.patch.object(json_records, "FlatJson", return_value=None):
         slow = decode(pipeline, values)
-    for few, many in ((1, 0), (json_records.FEW, json_records.MANY)):
-        with mock.patch.multiple(json_records, FEW=few, MANY=many):
+    for changes in ({"FEW": 1, "FlatJson": lambda log: None}, {"FEW": 1}, {"FEW": json_records.FEW}):
+        with mock.patch.multiple(json_records, **changes):
             fast = decode(pipeline, values)
         assert_same(fast.batch, slow.batch)
         assert (fast.others, fast.notes) == (slow.others, slow.notes)

@@ -31,14 +31,14 @@ def print_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None
 @contextmanager
 def progress(text: str, total: int | None = None, *, hidden: bool = False) -> Iterator[Callable[..., None]]:
     """A bar, where a person watches. It yields a function that takes `completed` or `description`."""
+    if hidden or not sys.stderr.isatty():
+        yield lambda **changes: None
+        return
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
     columns = (TextColumn("{task.description}", markup=False), BarColumn(), TimeElapsedColumn())
-    console = Console(stderr=True)
-    with Progress(
-        *columns, console=console, transient=True, redirect_stdout=False, disable=hidden or not console.is_terminal
-    ) as bar:
+    with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
         task = bar.add_task(text, total=total)
         yield lambda **changes: bar.update(task, **changes)
 

@@ -119,9 +119,10 @@ class Zeek(FlowFormat):
         return ""
 
     def labels(self, columns: Columns) -> Strings:
-        if not (details := columns["detailed-label"]).known.any():
-            return Categorical.of(super().labels(columns)).apply(lambda label: attack_name(label, ""))
-        pairs = Categorical.of(super().labels(columns) + "\n" + details.text())
+        labels, details = super().labels(columns), columns["detailed-label"]
+        if not (details.known.any() or labels.any()):
+            return labels
+        pairs = Categorical.of(labels + "\n" + details.text())
         return pairs.apply(lambda pair: attack_name(*pair.partition("\n")[::2]))
 
     def connections(self, parsed: Parsed) -> Rows:

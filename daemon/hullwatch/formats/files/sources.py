@@ -17,6 +17,7 @@ from itertools import islice
 from pathlib import Path
 from typing import IO, Any
 
+import numpy as np
 import pyarrow as pa
 from xopen import xopen
 
@@ -283,11 +284,17 @@ def _objects(objects: list[tuple[int, bytes]], first: int) -> Lines:
 def _whole_lines(file: IO[str], size: int) -> str:
     """About so much text that ends with a line, and not inside a quoted cell."""
     parts = [file.read(size), _rest_of_line(file)]
-    quotes = sum(part.count('"') for part in parts if '"' in part)  # Searching is much quicker than counting.
+    quotes = sum(map(_quotes, parts))
     while quotes % 2 and len(parts) < MAX_CELL_LINES and sum(map(len, parts)) < size + 2 * MAX_LINE:
         parts.append(_rest_of_line(file))
-        quotes += parts[-1].count('"')
+        quotes += _quotes(parts[-1])
     return "".join(parts)
+
+
+def _quotes(text: str) -> int:
+    """Several times quicker than `str.count`."""
+    data = text.encode(errors="surrogateescape") if '"' in text else b""
+    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord('"')))
 
 
 def _rest_of_line(file: IO[str]) -> str:

@@ -14,7 +14,7 @@ from pyarrow.json import ParseOptions, ReadOptions, read_json
 
 from hullwatch.data.arrays import Bools, Ints
 from hullwatch.formats.json.envelopes import MIN_TABS, Envelopes, Reading, flatten, parse
-from hullwatch.formats.json.exact_json import ExactJson
+from hullwatch.formats.json.flat_json import FlatJson
 from hullwatch.formats.limits import MAX_TEXT
 from hullwatch.formats.lines import Lines
 from hullwatch.formats.schema.arrow_arrays import FLOAT, POOL, Array, is_set, take, to_numpy, whole
@@ -27,7 +27,7 @@ from hullwatch.formats.tables.table import Table
 FEW = 24
 """Fewer lines than this are quicker to read one by one."""
 MANY = 4000
-"""From this many lines on, Arrow is quicker than `ExactJson` too."""
+"""From this many lines on, Arrow parses two halves side by side."""
 SAMPLES = 8
 """Lines from which shapes are learned in one call, and the most shapes that are kept."""
 
@@ -51,14 +51,14 @@ class JsonRecords:
     def __init__(self, format: Table) -> None:
         self._format, self._envelopes = format, Envelopes(format)
         self._shapes: list[Shape] = []
-        names = (name for field in format.log.fields for name in (field.name, *field.aliases))
-        self._exact = ExactJson(format.log, (keys[0] for name in names for keys in _spellings(name)))
+        self._flat = None if format.pipeline.records.envelope else FlatJson(format.log)
 
     def read(self, lines: Lines, parsed: Parsed) -> list[Lines]:
         """Returns the lines that were found inside these, and are still to be read."""
-        if len(lines) < MANY and not self._format.pipeline.records.envelope and (rows := self._exact.read(lines)):
-            parsed.add(self._format.log, rows)
-            return [Lines.of([], [])]
+        if self._flat:
+            rows, lines = self._flat.read(lines)
+            if rows:
+                parsed.add(self._format.log, rows)
         inner: list[Lines] = []
         if len(lines) >= FEW:
             known, self._shapes = self._shapes, []

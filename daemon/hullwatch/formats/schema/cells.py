@@ -32,7 +32,7 @@ class Cells:
         self._count, self._tidy, self._uncast = count, tidy, uncast
 
     def columns(self, log: Log, found: Mapping[Field, Sequence[Array]]) -> Columns:
-        return {field.name: self._column(field, found.get(field, ())) for field in log.fields}
+        return {field.name: self.column(field, found.get(field, ())) for field in log.fields}
 
     def refuse(self, rows: Bools, fault: Fault) -> None:
         for row in np.flatnonzero(rows).tolist():
@@ -43,7 +43,7 @@ class Cells:
         sound[list(self.faults)] = False
         return sound
 
-    def _column(self, field: Field, copies: Sequence[Array]) -> Any:
+    def column(self, field: Field, copies: Sequence[Array]) -> Any:
         """A column that the header repeats must repeat its values."""
         if not copies:
             return unset_column(field, self._count)

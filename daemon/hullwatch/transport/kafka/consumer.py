@@ -30,7 +30,7 @@ GATHER_SECONDS, GATHER_MESSAGES = 0.05, 6000
 """In a backlog, fetches are gathered up to either, because much of a batch's cost does not depend on its size."""
 FETCHING = {
     "max_poll_records": 50_000,
-    "max_partition_fetch_bytes": 1 << 18,
+    "max_partition_fetch_bytes": 1 << 19,
     "fetch_max_bytes": 1 << 20,
     "fetch_max_wait_ms": 400,
 }
