@@ -19,6 +19,13 @@ def test_blocks_and_sums_of_any_subset_equal_the_definition(name, dtype, tol):
     assert not points.sums(vectors[:0], beta[:0], dtype).any()
 
 
+@pytest.mark.parametrize("origin", [None, B[0]])
+def test_rows_of_another_width_are_refused(origin):
+    rbf = Kernel("rbf", 1, origin=origin)
+    with pytest.raises(ValueError, match=r"columns|shape"):
+        prepare(rbf, A[:, :5]).block(prepare(rbf, B), np.float32)
+
+
 def test_a_compiled_sum_does_not_depend_on_the_other_rows():
     points, vectors, beta = prepare(kernel("rbf"), A), prepare(kernel("rbf"), B), np.cos(99 * B[:, :2])
     among_all = points.sums(vectors, beta, np.float32)

@@ -20,11 +20,13 @@ ENOUGH_ROWS = 400
 def held_out_sigmoids(problem: Problem, svms: list[BinarySVM], pool: Executor) -> Floats:
     """Take a fold out, retrain from the full solution, and score the fold."""
     merged, held_scores, held_weights = problem.merged, [], []
-    for fold in range(min(FOLDS, math.ceil(FOLDS * ENOUGH_ROWS / len(merged)))):
+    folds = min(FOLDS, math.ceil(FOLDS * ENOUGH_ROWS / len(merged)))
+    each = pool.map if folds == 1 else map  # On few rows, threads would only queue for the interpreter's lock.
+    for fold in range(folds):
         held = _fold(merged.weights, fold)
         rest = replace(problem, merged=replace(merged, weights=merged.weights - held), tol=max(problem.tol, NEAR))
         rows = np.flatnonzero(held.any(axis=1))
-        own = np.column_stack(list(pool.map(partial(_refit, rest, rows), merged.targets, svms)))
+        own = np.column_stack(list(each(partial(_refit, rest, rows), merged.targets, svms)))
         held_scores.append(own if len(svms) > 1 else np.hstack([-own, own]))
         held_weights.append(held[rows])
     return fit_sigmoids(np.vstack(held_scores), np.vstack(held_weights))

@@ -41,7 +41,7 @@ class SparsePoints:
     def _compressed(cls, X: Floats, rows: Ints | None = None, origin: Floats | None = None, scale: float = 1) -> Self:
         rows, width = np.arange(len(X)) if rows is None else rows, X.shape[1]
         X = np.require(X, np.float32 if X.dtype == np.float32 else float, ["C", "W"])
-        origin = np.zeros(width) if origin is None else origin.astype(float)
+        origin = np.zeros(width) if origin is None else np.broadcast_to(origin, width).astype(float)
         # The system gives the entries memory only where they are written, and the rest is given back.
         points = cls._empty(len(rows), len(rows) * width, width)
         _compress(X, rows, origin, float(scale), points._arrays)
@@ -81,24 +81,30 @@ class SparsePoints:
 
     def block(self, vectors: Self, dtype: type) -> Floats:
         block: Floats = np.empty((len(vectors), len(self)), dtype)
-        _evaluate(self._arrays, vectors._arrays, _NOTHING, *self._scratch(1, dtype), block, np.empty((0, 0)))
+        self._evaluate(vectors, _NOTHING, block, np.empty((0, 0)))
         return block
 
     def sums(self, vectors: Self, coefficients: Floats, dtype: type) -> Floats:
-        beta, sums = self._compressed(coefficients)._arrays, np.zeros((coefficients.shape[1], len(self)))
-        _evaluate(self._arrays, vectors._arrays, beta, *self._scratch(len(sums), dtype), np.empty((0, 0), dtype), sums)
+        sums = np.zeros((coefficients.shape[1], len(self)))
+        beta = self._compressed(coefficients.reshape(len(vectors), len(sums)))
+        self._evaluate(vectors, beta, np.empty((0, 0), dtype), sums)
         return sums
 
     @property
     def _arrays(self) -> tuple[Ints, Ints, Floats, Floats]:
         return self.bounds, self.columns, self.values, self.offsets
 
-    def _scratch(self, results: int, dtype: type) -> tuple[Floats, Floats, Any]:
-        """Rows of lanes for a panel and its results. They start on a cache line, or each load would take two."""
+    def _evaluate(self, vectors: Self, beta: "SparsePoints", block: Floats, sums: Floats) -> None:
+        if vectors.width != self.width:  # Compiled code checks no bounds.
+            raise ValueError(f"The rows have {self.width} columns, and the support vectors {vectors.width}.")
+        results = max(len(sums), 1)
         memory = np.zeros((results + self.width + 2) * LANE_BYTES, np.uint8)
-        first = -memory.ctypes.data % 64
-        rows: Floats = memory[first : first - LANE_BYTES].view(dtype).reshape(results + self.width + 1, -1)
-        return rows[results:], rows[:results], _EXP2[dtype]
+        first = -memory.ctypes.data % 64  # Lanes start on a cache line, or each load would take two.
+        lanes = memory[first : first - LANE_BYTES].view(block.dtype).reshape(results + self.width + 1, -1)
+        exp2 = _EXP2[block.dtype.type]
+        _evaluate_panels(
+            self._arrays, vectors._arrays, beta._arrays, lanes[results:], lanes[:results], exp2, block, sums
+        )
 
 
 def _exp2_constants(real: Any, degree: int) -> tuple[Any, ...]:
@@ -110,7 +116,7 @@ def _exp2_constants(real: Any, degree: int) -> tuple[Any, ...]:
 
 
 _EXP2: dict[type, Any] = {np.float32: _exp2_constants(np.float32, 7), np.float64: _exp2_constants(np.float64, 13)}
-_NOTHING = SparsePoints._empty(0, 0, 0)._arrays
+_NOTHING = SparsePoints._empty(0, 0, 0)
 
 
 @compiled
@@ -141,7 +147,9 @@ def _take(points: Any, rows: Any, taken: Any) -> None:
 
 
 @compiled
-def _evaluate(points: Any, vectors: Any, beta: Any, panel: Any, results: Any, exp2: Any, block: Any, sums: Any) -> None:
+def _evaluate_panels(
+    points: Any, vectors: Any, beta: Any, panel: Any, results: Any, exp2: Any, block: Any, sums: Any
+) -> None:
     """Fill in `block`, or if that is empty `sums`. One function for both halves the time to compile."""
     bounds, columns, values, offsets = vectors
     beta_bounds, svms, coefficients, _ = beta
