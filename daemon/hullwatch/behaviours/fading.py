@@ -14,7 +14,7 @@ HOST_MEMORY_SECONDS = 86_400.0
 CHANNEL_MEMORY_SECONDS = 3 * 86_400.0
 """Over which a channel's check-ins and presence add up."""
 LATE_SECONDS = 600.0
-"""The longest that a sensor holds a record. An older one is from another file, and resets its profile's time."""
+"""The longest that a sensor holds a record. A much older one is from another file, and resets a profile's time."""
 
 
 @compiled
@@ -22,14 +22,18 @@ def fading_sums(
     profiles: Records, slots: Ints, fresh: Bools, times: Floats, terms: Floats, seconds: float, least: float
 ) -> Floats:
     """Each profile's sum after each term. It falls by a factor of e in `seconds`, and never below `least`."""
-    sums = np.empty(len(slots))
+    sums, longest = np.empty(len(slots)), max(seconds, LATE_SECONDS)
     for i, slot in enumerate(slots):
-        profile = profiles[slot]
+        profile, term = profiles[slot], terms[i]
         if fresh[i]:
             profile["time"], profile["sum"] = times[i], 0
-        if times[i] > profile["time"]:
-            profile["sum"] *= exp((profile["time"] - times[i]) / seconds)
-        if not 0 < profile["time"] - times[i] < LATE_SECONDS:
+        late = profile["time"] - times[i]
+        if late < 0:
+            profile["sum"] *= exp(late / seconds)
+        # A late term has faded already. Moving the time back for it would fade the same span twice.
+        if 0 < late < longest:
+            term *= exp(-late / longest)
+        else:
             profile["time"] = times[i]
-        profile["sum"] = sums[i] = max(profile["sum"] + terms[i], least)
+        profile["sum"] = sums[i] = max(profile["sum"] + term, least)
     return sums
