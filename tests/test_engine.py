@@ -138,6 +138,15 @@ def test_a_lone_odd_connection_is_low_and_a_run_of_them_is_raised():
 
 
 @pytest.mark.parametrize(
+    ("confidence", "alerts"), [(0.7, [False, False, True]), (0.95, [True, True, True])], ids=["doubtful", "sure"]
+)
+def test_a_learned_class_is_raised_by_one_sure_verdict_or_by_several_doubtful_ones(confidence, alerts):
+    batch = connections("named", [0, 100, 900], HOST, CONTROLLER)
+    verdicts = replace(said(batch, "worm"), confidence=np.full(3, confidence))
+    assert Engine(ZEEK).process(batch, 0, verdicts).alerts.tolist() == alerts
+
+
+@pytest.mark.parametrize(
     ("attack", "kind"),
     [(beacon(HOST, CONTROLLER, 60), "beacon"), (planting.scan(HOST, SERVERS, [445], 5), "scan")],
 )

@@ -97,6 +97,7 @@ class Engine:
         findings, risks = Categorical.full(len(flows)), np.zeros(len(flows))
         if flagged.any():
             classes, confidence = Categorical.of(verdicts.classes[flagged]), verdicts.confidence[flagged].astype(float)
+            confidence[verdicts.correction[flagged] > 0] = 1  # A label that was just given must alert at once.
             period = batch.numbers[flagged][:, np.isin(self.pipeline.numbers, "channel_period")]
             rhythmic = np.asarray((period > 0).any(axis=1))
             traffic, claims = self.detector.gather(flows.take(flagged), classes, confidence, rhythmic, now)

@@ -8,17 +8,20 @@ from hullwatch.behaviours.profiles import ProfileTable
 from hullwatch.behaviours.subjects import mix, text_key
 from hullwatch.behaviours.totals import TOTALS
 from hullwatch.behaviours.traffic import Evidence, Profiled, Traffic
-from hullwatch.behaviours.weights import NO_EVIDENCE, OPENS, log_ratio
+from hullwatch.behaviours.weights import NO_EVIDENCE, OPENS, count_evidence, log_ratio
 from hullwatch.config.pipeline import UNKNOWN
 from hullwatch.data.arrays import Bools, Floats
 from hullwatch.data.categorical import Categorical
+from hullwatch.data.label import SEVERAL
 
-BURST_SECONDS = 600
-ANOMALIES_THRESHOLD = 200
-FROM_OUTSIDE = -0.5
-"""The most evidence in unusual connections to a public address. The Internet always has something new to send."""
-PAR_IN_BEHAVIOUR = 2.5
-"""One stray verdict does not raise a behaviour's incident."""
+ANOMALIES_THRESHOLD, BURST_SECONDS = 200, 600
+MOST_FOR_ANOMALY, MOST_FOR_LEARNED = 2.0, 6.0
+MOST_FROM_OUTSIDE = -0.5
+"""For unusual connections to a public address, which gets new kinds of traffic all day."""
+SURE = 0.9
+"""A verdict with this confidence raises an incident alone. Of less confident ones it takes several."""
+ENOUGH = SEVERAL - 0.5
+"""What several terms still add up to after some fading."""
 
 
 class ModelAlerts:
@@ -40,14 +43,15 @@ class ModelAlerts:
         )
         alerts = Profiled("verdicts", table, keys, traffic.locate(table, traffic.unclaimed, keys))
         burst = alerts.fading("burst", traffic.starts, traffic.counted * 1.0, BURST_SECONDS)
-        count = alerts.fading("all", traffic.starts, traffic.counted * 1.0, HOST_MEMORY_SECONDS)
-        exposed = inbound & ~at_home(flows.destination_ip, ())
-        # With no address there is nothing to gather by, and each odd record has to count alone.
-        anomaly = log_ratio(burst, ANOMALIES_THRESHOLD).clip(
-            np.where(addressed, OPENS, 0), np.where(exposed, FROM_OUTSIDE, 2)
-        )
-        learned = 4 * (confidence - 0.5).clip(0) + np.log(count.clip(1, 50))
-        learned = np.where(flows.finding.known & (count < PAR_IN_BEHAVIOUR), OPENS, learned)
+        # With no address there is nothing to gather by, and each record has to count alone.
+        least, exposed = np.where(addressed, OPENS, 0), inbound & ~at_home(flows.destination_ip, ())
+        most = np.where(exposed, MOST_FROM_OUTSIDE, MOST_FOR_ANOMALY)
+        anomaly = log_ratio(burst, ANOMALIES_THRESHOLD).clip(least, most)
+        terms = np.where(addressed & (confidence < SURE), 1 / ENOUGH, 1) * traffic.counted
+        count = alerts.fading("all", traffic.starts, terms, HOST_MEMORY_SECONDS)
+        learned = count_evidence(count, 1).clip(least, MOST_FOR_LEARNED)
+        # Among a behaviour's many connections, even a sure verdict may be a stray one.
+        learned[flows.finding.known & (count < ENOUGH)] = OPENS
         kinds = {"learned": np.where(unknown, NO_EVIDENCE, learned), "anomaly": np.where(unknown, anomaly, NO_EVIDENCE)}
         measures = {
             "confidence": confidence,

@@ -13,6 +13,8 @@ from hullwatch.errors import HullwatchError
 
 SIGNATURE = "signature"
 """The source that every other source outranks."""
+SEVERAL = 3
+"""Fewer labels or verdicts than this may be mistakes, so nothing is generalised from them."""
 
 Name = Annotated[str, Meta(max_length=100)]
 

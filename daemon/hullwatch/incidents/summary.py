@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable
 from typing import TypeVar
 
 from hullwatch.config.pipeline import UNKNOWN
+from hullwatch.data.label import SEVERAL
 from hullwatch.data.scored_batch import ALERT_RISK
 from hullwatch.incidents.grouping import peer_evidence
 from hullwatch.incidents.incident import Finding, Incident, risk_of
@@ -86,5 +87,5 @@ def _class_of(incident: Incident, learned: list[Finding]) -> str:
     name = max(counts, key=counts.__getitem__)
     since = min(finding.start for finding in learned if finding.note == name)
     expected = incident.connections * (incident.end - since + 1) / (incident.end - incident.start + 1)
-    named = counts[name] >= max(NAMING_SHARE * expected, min(3, incident.connections))
+    named = counts[name] >= max(NAMING_SHARE * expected, min(SEVERAL, incident.connections))
     return name if named or incident.kind == "learned" else UNKNOWN

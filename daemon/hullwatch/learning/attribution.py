@@ -6,9 +6,10 @@ from hullwatch.data.arrays import Bools, Floats, Ints
 from hullwatch.data.batch import Batch
 from hullwatch.data.examples import Examples
 from hullwatch.data.flows import Flows
+from hullwatch.data.label import SEVERAL
 from hullwatch.data.scored_batch import ALERT_RISK
 from hullwatch.model.encoder import Encoder
-from hullwatch.model.geometry import ALIKE, distances, evenly, nearest
+from hullwatch.model.geometry import NEAR, RELATED, distances, evenly, nearest
 
 MOST_LABELS = 5000
 NTP_PORT = 123
@@ -22,6 +23,7 @@ REPETITION = (
 )
 """The traffic windows' shares that are high for automated traffic, whatever the format."""
 MOSTLY = 0.7
+"""The share of some connections that must have a trait for it to describe them all."""
 SIZE_TOLERANCE = 0.15
 MIX = np.uint64(0x9E3779B97F4A7C15)
 
@@ -41,13 +43,13 @@ def attributed(encoder: Encoder, batch: Batch, X: Floats, labels: Examples) -> B
         return np.zeros(len(batch), bool)
     flows, known = batch.flows, attacks.flows
     gaps = nearest(X, encoder(attacks))[1]
-    from_spreader = np.isin(flows.source_ip.keys, _spreaders(known))
+    from_scanner = np.isin(flows.source_ip.keys, _scanning_sources(known))
     on_target = flows.destination_ip.known & np.isin(service_keys(flows), _several(service_keys(known)))
     on_channel = on_target & np.isin(channel_keys(flows), channel_keys(known))
-    alike = gaps < np.select([on_target, from_spreader | ~known.source_ip.known.any()], [5 * ALIKE, 2 * ALIKE])
+    alike = gaps < np.select([on_target, from_scanner | ~known.source_ip.known.any()], [RELATED, NEAR])
     claimed = (on_channel | alike) & _machine_like(encoder, batch)
     # A scan's probes differ in their ports, and in how they fail.
-    claimed |= from_spreader & _failed(flows) & (gaps < 5 * ALIKE)
+    claimed |= from_scanner & _failed(flows) & (gaps < RELATED)
     claimed &= ~np.any([flows.destination_port == NTP_PORT, *map(flows.destination_ip.within, GROUP_ADDRESSES)], axis=0)
     claimed[claimed] = gaps[claimed] < nearest(X[claimed], encoder(normal))[1]
     return np.asarray(claimed)
@@ -68,7 +70,7 @@ def coherent(encoder: Encoder, labels: Examples) -> Bools:
     for name in set(labels.classes[labels.new & labels.is_attack]):
         rows = np.flatnonzero(labels.new & (labels.classes == name))
         some = labels.batch.take(rows[evenly(len(rows), 500)])
-        alike = (distances(X := encoder(some), X) < 4 * ALIKE).mean(axis=1).max()
+        alike = (distances(X := encoder(some), X) < 2 * NEAR).mean(axis=1).max()
         targets = np.unique(some.flows.destination_ip.keys[some.flows.destination_ip.known], return_counts=True)[1]
         probes = len(np.unique(service_keys(some.flows)[_failed(some.flows)])) / len(some)
         found[rows] = max(alike, probes, targets.max(initial=0) / len(some)) >= MOSTLY
@@ -85,7 +87,7 @@ def channel_keys(flows: Flows) -> Ints:
     return service_keys(flows).astype(np.uint64) * MIX + flows.source_ip.keys
 
 
-def _spreaders(known: Flows) -> Ints:
+def _scanning_sources(known: Flows) -> Ints:
     """The sources whose labels have several targets, as a scanner's do, or do not say their target."""
     _, rows = np.unique(channel_keys(known), return_index=True)
     sources = known.source_ip.keys
@@ -93,9 +95,8 @@ def _spreaders(known: Flows) -> Ints:
 
 
 def _several(keys: Ints) -> Ints:
-    """One or two labels may be a slip, so they are not generalised."""
     values, counts = np.unique(keys, return_counts=True)
-    return np.asarray(values[counts >= 3])
+    return np.asarray(values[counts >= SEVERAL])
 
 
 def _failed(flows: Flows) -> Bools:
@@ -112,7 +113,7 @@ def _machine_like(encoder: Encoder, batch: Batch) -> Bools:
         _, groups, rows = np.unique(keys, return_inverse=True, return_counts=True)
         usual = _near_median(flows.source_bytes, groups, rows) & _near_median(flows.destination_bytes, groups, rows)
         found |= (np.bincount(groups, repeats) >= repeating * rows)[groups]
-        found |= ((np.bincount(groups, usual) >= MOSTLY * rows) & (rows > 3))[groups]
+        found |= ((np.bincount(groups, usual) >= MOSTLY * rows) & (rows >= SEVERAL))[groups]
     return found
 
 

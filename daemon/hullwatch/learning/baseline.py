@@ -11,7 +11,7 @@ from hullwatch.data.batch import Batch
 from hullwatch.data.scored_batch import ALERT_RISK
 from hullwatch.learning.attribution import channel_keys, service_keys
 from hullwatch.learning.sampling import id_hashes, ranks, sampled
-from hullwatch.model.geometry import ALIKE, nearest
+from hullwatch.model.geometry import NEAR, nearest
 from hullwatch.model.reference import ReferenceFit
 
 SIZE = 5000
@@ -35,13 +35,13 @@ class Period:
 @dataclass(frozen=True)
 class BaselineSample:
     anchor: Batch
-    """The first traffic, as it came, so with normal traffic's own share of oddities. It sets the novelty threshold."""
+    """The first traffic, as it came, so with normal traffic's own share of outliers. It sets the novelty threshold."""
     late: Batch
     """Connections of the first minutes whose records came too late for the anchor."""
     rolling: Batch
     """Recent connections that were not novel. They let the baseline follow slow change."""
     suspects: Batch
-    """Recent connections that were novel, or part of an incident. No refresh may make their like normal."""
+    """Recent connections that were novel, or part of an incident. No refresh may make their look-alikes normal."""
     seconds: float
 
     @classmethod
@@ -55,7 +55,7 @@ class BaselineSample:
 
     @classmethod
     def begun(cls, period: Period) -> Self:
-        """If incidents and silent sensors leave next to nothing, some of their connections must stand in."""
+        """Rows of incidents or with a silent sensor are kept only to make up the smallest baseline."""
         rows = period.rows.take(np.argsort(id_hashes(period.rows.ids), kind="stable"))
         suspect = _in_incidents(rows, rows) | ~rows.reported.all(axis=1)
         kept = np.argsort(suspect, kind="stable")[: max(np.count_nonzero(~suspect), SMALLEST_BASELINE)]
@@ -81,7 +81,7 @@ class BaselineSample:
         suspect = _in_incidents(rows, rows)
         late = reference.novelty.cannot_judge(rows.flows.delay) & ~suspect
         suspect |= (reference.novelty.score_ratio(X, rows.reported, budget) > 1) & ~late
-        ordinary = ~late & (nearest(X, X[suspect])[1] > 2 * ALIKE)
+        ordinary = ~late & (nearest(X, X[suspect])[1] > NEAR)
         rolling = self.rolling.take(~_in_incidents(self.rolling, rows))
         return type(self)(
             self.anchor,

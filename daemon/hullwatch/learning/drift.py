@@ -1,4 +1,4 @@
-"""Notice that the model has begun to err, or the traffic to change, and keep rolling scores."""
+"""Notice that the model makes more errors or that the traffic changes, and keep rolling scores."""
 
 from collections import Counter, deque
 
@@ -14,8 +14,8 @@ NOVELTY_GROUP = 50
 """ADWIN takes the share of novel connections in groups of this size, to keep its cost far below that of scoring."""
 
 
-class Rise:
-    """ADWIN (Bifet and Gavaldà 2007) on a stream of flags. A fall is good news and goes unreported."""
+class RiseDetector:
+    """ADWIN (Bifet and Gavaldà 2007) on a stream of flags. Only a rise is reported."""
 
     def __init__(self, group: int) -> None:
         self._adwin, self._group = ADWIN(clock=4 if group > 1 else 16), group
@@ -34,7 +34,7 @@ class Rise:
 
 class Drift:
     def __init__(self) -> None:
-        self._signals = {"errors": Rise(1), "novelty": Rise(NOVELTY_GROUP)}
+        self._signals = {"errors": RiseDetector(1), "novelty": RiseDetector(NOVELTY_GROUP)}
         self._latest: deque[tuple[str, bool]] = deque(maxlen=WINDOW)
 
     def observe_novelty(self, novel: Bools) -> None:
@@ -54,7 +54,7 @@ class Drift:
         return risen
 
     def rolling(self) -> tuple[float, float, dict[str, float]]:
-        """Accuracy, false-alarm rate and recall by class. A rate that no label speaks of is NaN."""
+        """Accuracy, false-alarm rate and recall by class. A rate with no labels is NaN."""
         counts = Counter(self._latest)
         names = sorted({name for name, _ in counts})
         recall = {name: counts[name, True] / (counts[name, True] + counts[name, False]) for name in names}

@@ -11,11 +11,12 @@ from hullwatch.config.pipeline import NORMAL
 from hullwatch.data.arrays import Bools
 from hullwatch.data.batch import Batch
 from hullwatch.data.examples import Examples
+from hullwatch.data.label import SEVERAL
 from hullwatch.learning.attribution import coherent, unexplained
 from hullwatch.learning.baseline import BaselineSample
 from hullwatch.learning.fitting.dataset import CLASS_RESERVE, held_out, numbered
 from hullwatch.learning.sampling import among, id_hashes, ranks
-from hullwatch.model.geometry import ALIKE, evenly, nearest, spread_out
+from hullwatch.model.geometry import ALIKE, NEAR, REACH, SAME, evenly, nearest, spread_out
 from hullwatch.model.model import Model
 
 SAMPLE = 2000
@@ -29,8 +30,9 @@ CONFIDENT = 2 / 3
 SMALL_COUNT = 8
 """Added to an allowance, since a few rows may change by chance."""
 ORDINARY, NEW_TRAFFIC = 0.01, 0.05
-"""The share of ordinary traffic that may become alerts; and of later traffic, for one thing that the baseline lacks."""
+"""The share of ordinary traffic that may become alerts; and of later traffic, if the baseline is spared."""
 LARGE = 0.2
+"""The share of new labels that may contradict, of a named attack that may fall silent, or of unrelated new alerts."""
 
 
 @dataclass(frozen=True)
@@ -75,7 +77,7 @@ def lost_labels(trial: Trial) -> Iterator[CheckResult]:
     """The fall in each class's recall. For normal traffic that is the rise in false alarms."""
     examples, codes = trial.examples, numbered(trial.examples)[1]
     held = held_out(id_hashes(examples.batch.ids), codes, examples.live)
-    # Few live labels and no rare ones are held out. Both models have learned these, so the match is still fair.
+    # Few live labels and no rare ones are held out. Both models have learned these, so the comparison is fair.
     learned = ~examples.new & ~held & (examples.live | (ranks(codes) < CLASS_RESERVE))
     groups = {"held-out": held & ~examples.live, "recent held-out": held & examples.live, "earlier": learned}
     for group, chosen in groups.items():
@@ -115,23 +117,23 @@ def overturned_attacks(trial: Trial) -> Iterator[CheckResult]:
         labels = trial.examples.take(~trial.examples.new & (trial.examples.classes == name))
         points = current.encoder(labels.batch.take(evenly(len(labels), SAMPLE)))
         dismissed = new.batch.take((said == name) & ~new.is_attack)
-        # Where earlier labels disagree already, one more batch may tip the balance.
+        # Where earlier labels disagree already, one more batch may change the majority.
         contested = current.encoder(trial.earlier.batch.take(~trial.earlier.is_attack & trial.earlier.live))
-        dismissed = dismissed.take(nearest(current.encoder(dismissed), contested)[1] > ALIKE / 4)
+        dismissed = dismissed.take(nearest(current.encoder(dismissed), contested)[1] > SAME)
         if not len(labels) or np.sum(new.classes == name) > len(dismissed):
             continue
-        twins = dismissed.take(nearest(current.encoder(dismissed), points)[1] < ALIKE)
+        look_alikes = dismissed.take(nearest(current.encoder(dismissed), points)[1] < ALIKE)
         alerts = trial.recent.take((recent_said == name) & ~among(trial.recent.ids, trial.examples.batch.ids))
         alerts = Batch.concatenate([labels.batch, alerts.take(nearest(current.encoder(alerts), points)[1] < ALIKE)])
         alerts = alerts.take(evenly(len(alerts), SAMPLE))
         before = current.classify(alerts)
         silenced = before.alerts & (before.confidence > CONFIDENT) & ~trial.candidate.classify(alerts).alerts
-        opposed = labels.batch.take(nearest(current.encoder(labels.batch), current.encoder(dismissed))[1] < 2 * ALIKE)
+        opposed = labels.batch.take(nearest(current.encoder(labels.batch), current.encoder(dismissed))[1] < NEAR)
         sides = [f"Now called normal: {kind}" for kind in _kinds(dismissed)]
         sides += [f"Earlier called {name}: {kind}" for kind in _kinds(opposed if len(opposed) else labels.batch)]
         ids = opposed.ids.tolist()
         what = f"new labels call normal what looks the same as the attack named {name}"
-        yield CheckResult(f"disputed {name}", len(twins), len(new) // 2, len(new), what, sides, ids)
+        yield CheckResult(f"disputed {name}", len(look_alikes), len(new) // 2, len(new), what, sides, ids)
         what, allowed = f"alerts on the attack named {name} would fall silent", int(LARGE * len(alerts))
         yield CheckResult(f"silenced {name}", int(silenced.sum()), allowed, len(alerts), what, sides, ids)
 
@@ -144,17 +146,11 @@ def ordinary_alerts(trial: Trial) -> Iterator[CheckResult]:
         unflagged = sample.take(~trial.current.classify(sample).alerts)
         unflagged = unflagged.take(unexplained(encoder, unflagged, encoder(unflagged), trial.examples))
         raised = unflagged.take(trial.candidate.classify(unflagged).alerts)
-        what, allowed = (
-            f"ordinary {name} connections would become alerts",
-            max(int(share * len(unflagged)), SMALL_COUNT // 2),
-        )
+        allowed = max(int(share * len(unflagged)), SMALL_COUNT // 2)
+        what = f"ordinary {name} connections would become alerts"
         yield CheckResult(f"{name} alerts", len(raised), allowed, len(unflagged), what, _kinds(raised))
-        if (
-            name == "baseline"
-            and len(raised) <= allowed / 2
-            and len(trial.new) > 2
-            and coherent(encoder, trial.new).all()
-        ):
+        spares_baseline = name == "baseline" and len(raised) <= allowed / 2
+        if spares_baseline and len(trial.new) >= SEVERAL and coherent(encoder, trial.new).all():
             share = NEW_TRAFFIC
 
 
@@ -163,12 +159,12 @@ def unrelated_alerts(trial: Trial) -> Iterator[CheckResult]:
     unflagged, encoder = trial.recent.take(~trial.current.classify(trial.recent).alerts), trial.candidate.encoder
     raised = trial.candidate.classify(unflagged).alerts
     X, labelled = encoder(unflagged), encoder(trial.new.batch.take(trial.new.is_attack))
-    unlike = unflagged.take(np.flatnonzero(raised)[nearest(X[raised], labelled)[1] > 4 * ALIKE])
+    unlike = unflagged.take(np.flatnonzero(raised)[nearest(X[raised], labelled)[1] > REACH])
     what = "unlabelled connections would become alerts, though unlike any new label"
     yield CheckResult(
         "new alerts", len(unlike), _allowance(LARGE, len(unflagged)), len(unflagged), what, _kinds(unlike)
     )
-    kinds = nearest(X, X[spread_out(X, np.full(len(X), np.inf), 200, 3 * ALIKE)])[0]
+    kinds = nearest(X, X[spread_out(X, np.full(len(X), np.inf), 200, REACH)])[0]
     shares = np.bincount(kinds, raised) / np.bincount(kinds).clip(1)
     what, allowed = "kinds of unlabelled traffic would become alerts", _allowance(0.5, len(shares))
     yield CheckResult("kinds alerted", round(shares.sum()), allowed, len(shares), what, _kinds(unflagged.take(raised)))

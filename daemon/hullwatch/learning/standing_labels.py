@@ -21,7 +21,7 @@ class StandingLabels:
     """Each label's place in the log."""
     batches: Strings
     released: Bools
-    """Whether an analyst has vouched for it."""
+    """Whether an analyst has released it from quarantine, so that it skips the gate."""
 
     def __len__(self) -> int:
         return len(self.sequence)

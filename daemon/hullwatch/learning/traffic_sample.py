@@ -16,8 +16,8 @@ from hullwatch.learning.sampling import id_hashes, sampled
 
 LARGEST_FIRST = 20_000
 """The most rows of a first baseline."""
-QUORUM = 32
-"""So many records must agree that a period is over, so that one wrong timestamp ends none."""
+OVERDUE_RECORDS = 32
+"""So many records must lie beyond a period's end to close it, so that one wrong timestamp ends none."""
 MOST_CLOSED = 8
 """Periods that may wait for a retrain. Beyond that the older ones are skipped."""
 
@@ -58,10 +58,13 @@ class TrafficSample:
         overdue = self.overdue + np.cumsum(np.abs(times - self.began) >= length)
         over = counts >= settings.connections
         if not self.first:
-            over = (counts >= settings.connections // 2) & (overdue >= QUORUM)
+            over = (counts >= settings.connections // 2) & (overdue >= OVERDUE_RECORDS)
         if taken := int(over.argmax()) + 1 if over.any() else len(batch):
             self.add(batch.take(slice(taken)))
-            self.overdue, self.latest = int(overdue[taken - 1]), np.append(self.latest, times[:taken])[-QUORUM:]
+            self.overdue, self.latest = (
+                int(overdue[taken - 1]),
+                np.append(self.latest, times[:taken])[-OVERDUE_RECORDS:],
+            )
         if over.any():
             self.close(now)
         return taken

@@ -33,15 +33,15 @@ def log_beliefs(log_odds: Floats) -> Floats:
 
 
 def vote(log_odds: Floats, reported: Bools) -> Ints:
-    """The class that most sensors decide for. A tie goes to the surest of them (Gutta 2011, eq. 5.13 to 5.15).
+    """The class that most sensors decide for. A tie goes to the most confident (Gutta 2011, eq. 5.13 to 5.15).
 
     >>> vote(np.array([[[1.0, 0.0], [0.0, 3.0], [2.0, 0.0]]] * 2), np.array([[True, True, True], [True, True, False]]))
     array([0, 1])
     """
     local = log_odds.argmax(axis=2)
     votes = ((local[:, :, None] == local[:, None, :]) & reported[:, None, :]).sum(axis=2) * reported
-    sureness = np.where(votes == votes.max(axis=1, keepdims=True), log_odds.max(axis=2), -np.inf)
-    return np.asarray(local[np.arange(len(local)), sureness.argmax(axis=1)])
+    strength = np.where(votes == votes.max(axis=1, keepdims=True), log_odds.max(axis=2), -np.inf)
+    return np.asarray(local[np.arange(len(local)), strength.argmax(axis=1)])
 
 
 def dempster(log_odds: Floats, reliability: Floats, log_prior: Floats) -> Floats:
@@ -57,11 +57,11 @@ def dempster(log_odds: Floats, reliability: Floats, log_prior: Floats) -> Floats
 
 
 def among_reported(alone: Floats, together: Floats, reported: Bools) -> Floats:
-    """Each sensor's reliability for each connection. Sensors overlap, so each counts for more as others fall silent.
+    """Each sensor's reliability for each connection. Sensors overlap, so each counts for more when fewer report.
 
     >>> among_reported(np.array([0.9, 0.8]), np.array([0.2, 0.6]), np.array([[True, True], [True, False]]))
     array([[0.2, 0.6],
            [0.9, 0. ]])
     """
-    company = (reported.sum(axis=1, keepdims=True) - 1) / max(len(alone) - 1, 1)
-    return np.asarray(reported * (alone + (together - alone) * company))
+    others = (reported.sum(axis=1, keepdims=True) - 1) / max(len(alone) - 1, 1)
+    return np.asarray(reported * (alone + (together - alone) * others))

@@ -7,6 +7,14 @@ from hullwatch.data.arrays import Floats, Ints
 BLOCK = 2**17
 ALIKE = 0.5
 """Connections this close look alike: half of what one differing flag or category puts between them."""
+SAME = ALIKE / 4
+"""Closer ones differ only by noise, so one stands for the others."""
+NEAR = 2 * ALIKE
+"""One flag or category apart."""
+REACH = 3 * ALIKE
+"""The farthest that a live label's class is given. Beyond it, a connection is another kind of traffic."""
+RELATED = 5 * ALIKE
+"""The farthest at which a connection with a label's addresses may still be the same attack."""
 
 
 def restricted(X: Floats, columns: Ints) -> Floats:

@@ -40,6 +40,8 @@ class Model:
     summary: dict[str, Any]
     rule: str = "dempster"
     budget: float = 0.0
+    novel_confidence: tuple[float, float] = (0.25, 0.5)
+    """At the threshold and far beyond it. Of attack types left out of training, under half get their right class."""
 
     def with_settings(self, pipeline: Pipeline) -> Self:
         """Apply the settings that need no training."""
@@ -132,8 +134,8 @@ class Model:
         """An outlier is novel unless the SVMs claim it for an attack. It gets the `closest` class only if `named`."""
         count, local, unknown = len(chosen), log_odds[:, : reported.shape[1]], (ratios > 1) & ~named
         confidence, novel = beliefs[np.arange(count), chosen], (ratios > 1) & ~(named & (chosen > 0))
-        # Of attack types left out of training, under half get their right class.
-        confidence[novel] = 0.5 - 0.25 / ratios[novel]
+        least, most = self.novel_confidence
+        confidence[novel] = most - (most - least) / ratios[novel]
         return Verdicts(
             classes=self._names[np.select([unknown, novel], [len(self.classes), closest], chosen)],
             confidence=confidence,

@@ -55,13 +55,19 @@ def _layout(sensors: dict[str, Sensor]) -> list[str]:
 
 
 def _from_format_1(fields: dict[str, Any]) -> dict[str, Any]:
+    """Format 1 left its constants to the code. They are given here, so that a new default changes no old model."""
     old = fields["atlas"]
-    scores = {view: {"columns": each["columns"], "scores": each["surprises"]} for view, each in old["usual"].items()}
+    normal = old["normal"] | {"floor": 3e-3, "freedom": 24.0, "power": 0.75}
+    scores = {
+        view: {"columns": each["columns"], "scores": each["surprises"], "leeway": 9.0}
+        for view, each in old["usual"].items()
+    }
     classes = strings(fields["classes"])[old["attack_classes"]]
     attacks = {"centres": old["attacks"], "classes": classes, "radii": np.full(len(classes), np.inf)}
     return fields | {
-        "encoder": fields["encoding"],
-        "novelty": {"normal": old["normal"], "distributions": scores},
+        "encoder": fields["encoding"] | {"hot": 0.5**0.5, "farthest": 8.0},
+        "novelty": {"normal": normal, "distributions": scores},
         "attacks": attacks | {"reach": old["reach"]},
         "reference": None,
+        "novel_confidence": (0.25, 0.5),
     }

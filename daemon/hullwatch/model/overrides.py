@@ -1,4 +1,4 @@
-"""The overlay that lets a label work before the next model is trained."""
+"""Overrides apply a label before the next model is trained."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -34,10 +34,10 @@ class Overrides:
             parts = (slice(first, first + BLOCK) for first in range(0, len(batch), BLOCK))
             return Verdicts.concatenate([self.apply(model, batch.take(part), verdicts.take(part)) for part in parts])
         nearness = 1 - distances(model.encode(batch), self.mistakes) / self.radii
-        said, backing = self.labels[nearness.argmax(axis=1)], nearness.max(axis=1)
-        rows = np.flatnonzero((backing > 0) & (said != verdicts.classes))
+        said, closeness = self.labels[nearness.argmax(axis=1)], nearness.max(axis=1)
+        rows = np.flatnonzero((closeness > 0) & (said != verdicts.classes))
         corrected = verdicts.take(np.arange(len(batch)))
-        corrected.classes[rows], corrected.confidence[rows] = said[rows], 0.5 + backing[rows] / 2
+        corrected.classes[rows], corrected.confidence[rows] = said[rows], 0.5 + closeness[rows] / 2
         corrected.novel[rows], corrected.correction[rows], corrected.nearest[rows] = False, self.version, ""
         return corrected
 

@@ -14,10 +14,10 @@ from hullwatch.svm.platt import fit_sigmoids, log_odds
 
 PER_CLASS = 1500
 """Calibration uses so many held-out rows of each class, weighted to stand for the rest."""
-LEADING, SUPPORTING = 0.65, 0.1
-"""Where reliabilities start: of the best source at hand, and of a sensor beside the joint view."""
+LEADING = 0.65
+"""The prior reliability of the best source at hand. Sensors beside the joint view share the rest."""
 PRIOR_STRENGTH = 20.0
-"""How firmly they stay there when few rows speak against it."""
+"""The weight of the quadratic penalty on leaving the prior."""
 
 
 def calibrate(views: dict[str, View], data: TrainingData) -> tuple[dict[str, View], Reliability]:
@@ -39,7 +39,7 @@ def calibrate(views: dict[str, View], data: TrainingData) -> tuple[dict[str, Vie
     evidence, sensors, whole = np.stack(odds, axis=1), data.reported.shape[1], np.min(seen, axis=0)
     alone = [_fit(evidence[:, [sensor]], codes, seen[sensor], prior, [LEADING])[0] for sensor in range(sensors)]
     together = _fit(evidence[:, :sensors], codes, whole, prior, [LEADING / sensors**0.5] * sensors)
-    jointly = _fit(evidence, codes, whole, prior, [SUPPORTING] * (len(views) - 1) + [LEADING])
+    jointly = _fit(evidence, codes, whole, prior, [(1 - LEADING) / sensors] * (len(views) - 1) + [LEADING])
     if data.reported.all(axis=1).mean() < 0.5:
         jointly = np.append(together, 0)  # The joint view has missed most of the examples.
     return calibrated, Reliability(np.array(alone), together, jointly)
@@ -66,4 +66,4 @@ def _fit(odds: Floats, codes: Ints, weights: Floats, log_prior: Floats, start: l
         pull = PRIOR_STRENGTH * (reliability - start)
         return float(pull @ (reliability - start) / 2 - weights @ fused[rows, codes]), weights @ slopes + pull
 
-    return np.asarray(minimize(loss, start, jac=True, bounds=[(0, 1.5)] * len(start), tol=1e-4).x)
+    return np.asarray(minimize(loss, start, jac=True, bounds=[(0, None)] * len(start), tol=1e-4).x)

@@ -4,14 +4,12 @@ import numpy as np
 
 from hullwatch.data.arrays import Floats, Ints, strings
 from hullwatch.learning.fitting.dataset import TrainingData
-from hullwatch.model.geometry import ALIKE, centres, distances, nearest, spread_out
+from hullwatch.model.geometry import ALIKE, REACH, SAME, centres, distances, nearest, spread_out
 from hullwatch.model.known_attacks import KnownAttacks
 
 ROWS_PER_CLASS, CENTRES_PER_CLASS = 1500, 32
 MAX_EXEMPLARS = 128
 """The most live labels of one class that become centres."""
-LEAST_REACH = 3 * ALIKE
-WIDEST = 3 * ALIKE
 NARROWEST = 0.01
 """Above the rounding of distances, so that a label always covers its own connection."""
 
@@ -21,17 +19,17 @@ def fit_attacks(data: TrainingData, rng: np.random.Generator) -> KnownAttacks:
     parts = [centres(sample, CENTRES_PER_CLASS, rng) for sample in samples]
     points, classes = np.vstack([data.X[:0], *parts]), strings(data.classes[1:]).repeat(list(map(len, parts)))
     reach = max((np.quantile(nearest(sample, points)[1], 0.99) for sample in samples), default=0)
-    return KnownAttacks(points, classes, np.full(len(points), np.inf), max(float(reach), LEAST_REACH))
+    return KnownAttacks(points, classes, np.full(len(points), np.inf), max(float(reach), REACH))
 
 
 def with_live_labels(known: KnownAttacks, data: TrainingData, ordinary: Floats) -> KnownAttacks:
-    """Add centres for the live labels. `ordinary` is traffic that a new class should leave alone."""
+    """Add centres for the live labels. `ordinary` is traffic that a new class should not cover."""
     points = np.pad(known.centres, ((0, 0), (0, data.X.shape[1] - known.centres.shape[1])))
     parts = [(points, known.classes, known.radii)]
     for code, name in enumerate(data.classes[1:], start=1):
         rows = data.sample((data.codes == code) & data.live, 10 * ROWS_PER_CLASS)
         X, gaps = data.X[rows], nearest(data.X[rows], points[known.classes == name])[1]
-        own = X[spread_out(X, gaps, MAX_EXEMPLARS, ALIKE if name in known.classes else ALIKE / 4)]
+        own = X[spread_out(X, gaps, MAX_EXEMPLARS, ALIKE if name in known.classes else SAME)]
         radii = np.full(len(own), np.inf)
         # Distances mean little to a label that lacks a sensor.
         if name not in known.classes and data.reported[rows].all(axis=1).any():
@@ -45,5 +43,5 @@ def _radii(points: Floats, labels: Ints, ordinary: Floats) -> Floats:
     """Each centre's ball holds about as many ordinary rows as it stands for labels. A lone label's holds none."""
     apart = np.sort(np.column_stack([distances(points, ordinary), np.full(len(points), np.inf)]), axis=1)
     if labels.sum() == 1:
-        return np.asarray(np.clip(apart[:, 0] / 2, NARROWEST, WIDEST))
-    return np.asarray(np.clip(apart[np.arange(len(points)), labels.clip(max=len(ordinary))], NARROWEST, WIDEST))
+        return np.asarray(np.clip(apart[:, 0] / 2, NARROWEST, REACH))
+    return np.asarray(np.clip(apart[np.arange(len(points)), labels.clip(max=len(ordinary))], NARROWEST, REACH))

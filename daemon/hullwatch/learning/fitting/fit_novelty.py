@@ -5,9 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from hullwatch.data.arrays import Floats, Ints
+from hullwatch.data.label import SEVERAL
 from hullwatch.learning.fitting.dataset import TrainingData
 from hullwatch.model.encoder import JOINT
-from hullwatch.model.geometry import ALIKE, centres, grouped, nearest, restricted, spread_out
+from hullwatch.model.geometry import ALIKE, SAME, centres, grouped, nearest, restricted, spread_out
 from hullwatch.model.novelty import Mixture, NoveltyModel, ScoreDistribution
 
 NORMAL_ROWS = 12_000
@@ -17,7 +18,6 @@ SHRINKAGE_ROWS = 5
 ENOUGH_HELD = 2000
 """With fewer held-out normal rows than this, thresholds come from cross-validation."""
 FOLDS = 5
-SEVERAL = 3
 MAX_EXEMPLARS = 256
 """The most live normal labels that get a cluster of their own."""
 EXEMPLAR_SLACK = 3.0
@@ -45,7 +45,7 @@ def fit_novelty(data: TrainingData, rng: np.random.Generator) -> NoveltyModel:
 def broadened(novelty: NoveltyModel, anchored: int, X: Floats, suspects: Floats, budget: float) -> NoveltyModel:
     """Keep the first `anchored` clusters and the thresholds, and add clusters for more normal rows.
 
-    Fitting all anew would shift the borders by chance, and an attack near one would slip in and stay. For the same
+    Fitting all anew would shift the borders by chance, and an attack near one would become normal. For the same
     reason a new cluster is dropped if it would clear several of the `suspects`.
     """
     mixture = novelty.normal.take(np.arange(anchored))
@@ -73,7 +73,7 @@ def with_exemplars(novelty: NoveltyModel, data: TrainingData) -> NoveltyModel:
     )
     X = data.X[data.sample((data.codes == 0) & data.live, NORMAL_ROWS)]
     X = X[mixture.anomaly_score(X) > novelty.distributions[JOINT].threshold(COVERED)]
-    points = X[spread_out(X, ALIKE + nearest(X, mixture.centres)[1], MAX_EXEMPLARS, ALIKE / 4)]
+    points = X[spread_out(X, ALIKE + nearest(X, mixture.centres)[1], MAX_EXEMPLARS, SAME)]
     variances = np.tile(np.pad(usual, added[1], constant_values=mixture.floor), (len(points), 1))
     shares, slack = np.full(len(points), mixture.shares.mean()), np.full(len(points), EXEMPLAR_SLACK)
     mixture = mixture.including(points, variances, shares, slack)

@@ -1,4 +1,4 @@
-"""Fit what no live label may change: the encoder, C and γ, and the idea of normal traffic.
+"""Fit what no live label may change: the encoder, C and γ, and the novelty model.
 
 So a label about one thing leaves the verdicts on other things as they were, and retracting it restores them all.
 """
