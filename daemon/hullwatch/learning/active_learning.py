@@ -9,12 +9,8 @@ from hullwatch.data.batch import Batch
 from hullwatch.model.geometry import ALIKE, distances, nearest
 from hullwatch.model.model import Model
 
-POOL_SHARE, MIN_POOL, MAX_POOL = 0.3, 200, 3000
-"""Only the most uncertain connections are compared with each other."""
-MARGIN = 0.6
-"""What lying between two classes adds to the uncertainty, where lying far from all that was labelled counts as one."""
-REACH = 1.25
-"""A label helps a connection if it lies closer than this multiple of its uncertainty, taken as a distance."""
+MIN_POOL, MAX_POOL = 500, 3000
+"""Only the connections that lie farthest from all that was labelled are compared with each other."""
 
 
 def choose(model: Model, batch: Batch, count: int) -> Ints:
@@ -23,20 +19,8 @@ def choose(model: Model, batch: Batch, count: int) -> Ints:
         return np.zeros(0, np.intp)
     X = model.encoder(batch)
     gaps = nearest(X, np.vstack([model.novelty.normal.centres, model.attacks.centres]))[1]
-    far = max(float(np.quantile(gaps, 0.9)), ALIKE)
-    uncertainty = gaps / far + MARGIN * _inside_margin(model, X) * batch.reported.all(axis=1)
-    size = min(max(int(POOL_SHARE * len(X)), MIN_POOL, 2 * count), MAX_POOL)
-    pool = np.argsort(-uncertainty, kind="stable")[:size]
-    return pool[_covering(distances(X[pool], X[pool]), REACH * far * uncertainty[pool], uncertainty[pool], count)]
-
-
-def _inside_margin(model: Model, X: Floats) -> Floats:
-    """One on the border between the two best classes, and zero from the SVMs' margins on."""
-    *_, widest = model.views.values()
-    if not len(widest.known):
-        return np.zeros(len(X))
-    second, best = np.sort(widest.scores(X)[:, widest.known], axis=1).T[-2:]
-    return np.asarray(np.clip(1 - (best - second) / 2, 0, 1))
+    pool = np.argsort(-gaps, kind="stable")[: min(max(MIN_POOL, 2 * count), MAX_POOL)]
+    return pool[_covering(distances(X[pool], X[pool]), gaps[pool], gaps[pool], count)]
 
 
 def _covering(apart: Floats, gaps: Floats, weights: Floats, count: int) -> list[int]:
