@@ -22,7 +22,7 @@ from hullwatch.formats.schema.rows import Parsed
 from hullwatch.formats.tables.columns import logs_in, read_columns, wanted
 from hullwatch.formats.tables.table import Table
 
-BLOCK_CHUNKS = 4
+BLOCK_CHUNKS = 8
 PARQUET_ROWS = 1 << 15
 SAMPLE = 1 << 18
 """Characters from a file's start that show what it holds."""

@@ -23,7 +23,7 @@ from hullwatch.formats.suricata import EveFormat
 from hullwatch.formats.tables.columns import wanted
 from hullwatch.formats.tables.table import Table
 
-BLOCKS_AHEAD = 4
+BLOCKS_AHEAD = 2
 DELIMITER_NAMES = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
 
 
