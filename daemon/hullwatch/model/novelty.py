@@ -39,13 +39,15 @@ class Mixture:
     def count_within(self, X: Floats, threshold: float) -> Ints:
         """For each cluster, how many rows it alone would score no higher than `threshold`.
 
-        The logarithm and the power are subadditive, so the squared distance bounds a score from below. That leaves few
-        pairs of a row and a cluster to be scored.
+        The logarithm is subadditive, so the squared distances in each sensor's columns bound a score from below. That
+        leaves few pairs of a row and a cluster to be scored.
         """
         counts = np.zeros(len(self.shares), np.intp)
+        sensors = [(columns, self.marginal(columns)) for columns in map(np.flatnonzero, self._ownership.T)]
         for block in _blocks(X):
-            squares = (0.9 * (self._gaussian_scores(block) - self._costs) - 1).clip(0)  # With room for rounding.
-            rows, clusters = np.nonzero(self._heavy_tailed(squares) / self._scale + self._costs <= threshold)
+            squares = np.stack([own._gaussian_scores(block[:, at]) - own._costs for at, own in sensors], dtype="f4")
+            least = self._heavy_tailed((0.9 * squares - 1).clip(0))  # With room for rounding.
+            rows, clusters = np.nonzero(self._combined(least) + self._costs <= threshold)
             within = self._score(block[rows], clusters) <= threshold
             counts += np.bincount(clusters[within], minlength=len(counts))
         return counts
@@ -80,8 +82,11 @@ class Mixture:
 
     def _score(self, X: Floats, clusters: Ints) -> Floats:
         squares = (X - self.centres[clusters]) ** 2 * self._precisions[clusters]
-        total = np.einsum("ns->n", (self._heavy_tailed(squares) @ self._ownership) ** self.power) ** (1 / self.power)
-        return np.asarray(total / self._scale + self._costs[clusters])
+        return np.asarray(self._combined((self._heavy_tailed(squares) @ self._ownership).T) + self._costs[clusters])
+
+    def _combined(self, by_sensor: Floats) -> Floats:
+        total = np.einsum("s...->...", by_sensor**self.power) ** (1 / self.power)
+        return np.asarray(total / self._scale)
 
     def _heavy_tailed(self, squares: Floats) -> Floats:
         return np.asarray((self.freedom + 1) * np.log(1 + squares / self.freedom))
