@@ -34,7 +34,10 @@ class Mixture:
 
     def anomaly_score(self, X: Floats) -> Floats:
         """Twice the negative log density under each row's likeliest cluster, up to a constant and to `power`."""
-        return np.concatenate([self._score(rows, self._gaussian_scores(rows).argmin(1)) for rows in _blocks(X)])
+        return np.concatenate([self._score(rows, self.likeliest(rows)) for rows in _blocks(X)])
+
+    def likeliest(self, X: Floats) -> Ints:
+        return np.concatenate([self._gaussian_scores(rows).argmin(1) for rows in _blocks(X)])
 
     def count_within(self, X: Floats, threshold: float) -> Ints:
         """For each cluster, how many rows it alone would score no higher than `threshold`.

@@ -82,8 +82,14 @@ def with_exemplars(novelty: NoveltyModel, data: TrainingData) -> NoveltyModel:
 
 
 def _fit_mixture(X: Floats, sensors: Ints, rng: np.random.Generator) -> Mixture:
-    """The clusters are those of k-means."""
-    clusters = nearest(X, centres(X, min(MAX_CLUSTERS, 1 + len(X) // ROWS_PER_CLUSTER), rng))[0]
+    """Start from k-means, then give each row to its likeliest cluster twice over."""
+    mixture = _estimate(X, sensors, nearest(X, centres(X, min(MAX_CLUSTERS, 1 + len(X) // ROWS_PER_CLUSTER), rng))[0])
+    for _ in range(2):
+        mixture = _estimate(X, sensors, mixture.likeliest(X))
+    return mixture
+
+
+def _estimate(X: Floats, sensors: Ints, clusters: Ints) -> Mixture:
     (sums, sizes), (squares, _) = grouped(X, clusters), grouped(X * X, clusters)
     scatter = (squares - sums**2 / sizes).clip(0)
     variances = (scatter + SHRINKAGE_ROWS * scatter.sum(axis=0) / len(X)) / (sizes + SHRINKAGE_ROWS) + Mixture.floor
