@@ -80,7 +80,7 @@ def main():
     for name, settings in METHODS.items():
         pipeline = load_pipeline("nsl-kdd", settings)
         model = trained(pipeline, examples)
-        given[name] = model.classify(test.batch).classes
+        given[name] = model.classify(test.batch).closest_classes
         if name != "Defaults":
             seconds[name] = timed_by_sensor(pipeline, model, examples)
     time_table({"All rows": timed_on_all_rows(model, examples)} | seconds)
