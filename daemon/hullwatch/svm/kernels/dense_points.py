@@ -13,6 +13,8 @@ from hullwatch.svm.kernels.kernel import SUMMED_VECTORS, Array, Kernel, numpy_ex
 
 TILE_ROWS = {"cpu": 512, "cuda": 32_768}
 """On a CPU a tile fits the second-level cache. With smaller ones, threads queue for the interpreter's lock."""
+BLOCK_VECTORS = 32
+"""Rows of a kernel matrix computed at a time, so that the intermediate arrays stay in the cache."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +55,10 @@ class DensePoints:
     def block(self, vectors: Self, dtype: type) -> Floats:
         """One product for each vector, so that its values do not depend on which others come with it."""
         left = self._kernel.left(vectors._X.astype(float))
-        return np.asarray(self._kernel.block(left[:, None], self._right)[:, 0], dtype)
+        block: Floats = np.empty((len(vectors), len(self)), dtype)
+        for rows in (slice(first, first + BLOCK_VECTORS) for first in range(0, len(vectors), BLOCK_VECTORS)):
+            block[rows] = self._kernel.block(left[rows, None], self._right)[:, 0]
+        return block
 
     def sums(self, vectors: Self, coefficients: Floats, dtype: type) -> Floats:
         if dtype not in self._strips:
