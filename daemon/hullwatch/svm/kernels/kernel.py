@@ -107,8 +107,14 @@ class Kernel:
             case "linear":
                 return left @ right
             case "poly":
-                base = self.gamma * (left @ right) + self.coef0
-                return math.prod([base] * self.degree, start=base**0)
+                # In place: each new array of this size costs its page faults.
+                base = left @ right
+                base *= self.gamma
+                base += self.coef0
+                power = base**0
+                for _ in range(self.degree):
+                    power *= base
+                return power
             case "chi2":
                 return exp(-self.gamma * _chi2_distances(left, right))
         return exp(left @ right)
