@@ -34,7 +34,10 @@ def test_incidents_are_listed_worst_first_and_filtered(run, campus):
     assert len(risks) == 6 < len(listed(run, "--all"))
     assert {each["source"]["ip"] for each in listed(run, "--address", "198.51.100.0/24")} == set(AGENTS)
     assert {each["hullwatch"]["kind"] for each in listed(run, "--since", "2026-01-05T20:00")} == {"beacon"}
-    assert [each["source"]["ip"] for each in listed(run, "--kind", "scan", "--severity", "high")] == [SCANNER]
+    assert [each["source"]["ip"] for each in listed(run, "--kind", "scan")] == [SCANNER]
+    high = [each["event"]["risk_score"] for each in listed(run, "--severity", "high")]
+    assert high == [risk for risk in risks if risk >= 73]
+    assert 0 < len(high) < len(risks)
     table = run("incidents", "--limit", "2")
     assert campus.undecided()[0].message in table.stdout.splitlines()[1]
     assert table.stderr.startswith("6 incidents; --limit shows more than these 2")

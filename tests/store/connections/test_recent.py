@@ -31,7 +31,7 @@ def decided(ids, class_="normal"):
     return Engine(PIPELINE).process(
         batch,
         time.time(),
-        Verdicts(classes, ones / 2, ones < 0, ones, ones * 0, classes[:, None], ones[:, None] / 2, classes),
+        Verdicts(classes, ones * 0.95, ones < 0, ones, ones * 0, classes[:, None], ones[:, None] / 2, classes),
     )
 
 
