@@ -103,12 +103,13 @@ class Decoder:
             return lines or [b""]
         if FOLDED.match(text := b"\n".join(lines)):
             return [piece for _, piece in JsonSplitter().feed(text.decode(errors="replace"), last=True)] or [b"[]"]
-        is_delimited = self._in_file or re.search(
-            self.format.delimited_messages or "(?!)", text.decode(errors="replace")
-        )
-        if OBJECT_LINE.search(text) or (is_delimited and not text.lstrip().startswith(b"{")):
-            return [line for line in lines if line.strip()]
+        if OBJECT_LINE.search(text) or (not text.lstrip().startswith(b"{") and self._is_delimited(text)):
+            return list(filter(bytes.strip, lines))
         return [b" ".join(lines)]
+
+    def _is_delimited(self, text: bytes) -> bool:
+        pattern = self.format.delimited_messages
+        return self._in_file or bool(pattern and re.search(pattern, text.decode(errors="replace")))
 
     def _ids_in(self, keys: Sequence[bytes | None], places: Ints) -> list[str]:
         """A key names a record only if it is the one record of its message that has no id."""

@@ -1,5 +1,7 @@
 """Say in plain words which sensor and which features drove an alert."""
 
+from collections.abc import Iterator
+from functools import cache
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -35,12 +37,7 @@ def reasons(model: Model, batch: Batch, verdicts: Verdicts) -> list[str]:
     leading = np.argsort(-blame, axis=1)[:, :FEATURES]
     shares = np.take_along_axis(blame, leading, axis=1)
     leading[shares <= MINOR * shares[:, :1]] = -1
-    values = np.take_along_axis(np.hstack([batch.numbers.astype(object), batch.categories.text()]), leading, axis=1)
-    names, usual = encoder.names[leading].tolist(), _usual(model, normal, leading)
-    details = (
-        ", ".join(f"{name} is {_plain(value)} (normally {was})" for name, value, was in zip(*row, strict=True) if was)
-        for row in zip(names, values.tolist(), usual, strict=True)
-    )
+    details = _details(model, batch, normal, leading)
     openings = map(_opening, verdicts.closest_classes, verdicts.novel.tolist(), verdicts.correction.tolist())
     drivers = strings(list(encoder.sensors))[sensors]
     return [
@@ -76,12 +73,24 @@ def _opening(class_: str, novel: bool, correction: int) -> str:
     return f"Nearest to {class_}, and unlike normal traffic" if novel else f"Looks like {class_}"
 
 
-def _usual(model: Model, centres: Ints, features: Ints) -> list[list[str]]:
-    """What these normal centres hold in these features, or nothing for the feature -1."""
-    worded = _WORDED.setdefault(model.novelty, {})
-    pairs = list(zip(centres.repeat(features.shape[1]).tolist(), features.ravel().tolist(), strict=True))
-    worded |= {pair: _held(model, *pair) if pair[1] >= 0 else "" for pair in set(pairs).difference(worded)}
-    return list(strings([worded[pair] for pair in pairs]).reshape(features.shape).tolist())
+def _details(model: Model, batch: Batch, centres: Ints, features: Ints) -> Iterator[str]:
+    """Each row's values of its features beside those of its normal centre. The feature -1 is none."""
+    usual, count = _WORDED.setdefault(model.novelty, {}), batch.numbers.shape[1]
+
+    @cache  # A flood repeats the same few.
+    def phrase(feature: int, value: float | str, centre: int) -> str:
+        if feature < 0:
+            return ""
+        if (centre, feature) not in usual:
+            usual[centre, feature] = _held(model, centre, feature)
+        return f"{model.encoder.names[feature]} is {_plain(value)} (normally {usual[centre, feature]})"
+
+    rows, features = np.arange(len(batch)).repeat(width := features.shape[1]), features.ravel()
+    values, is_number, is_text = np.zeros(len(rows), object), (features >= 0) & (features < count), features >= count
+    values[is_number] = batch.numbers[rows[is_number], features[is_number]]
+    values[is_text] = batch.categories[rows[is_text], features[is_text] - count].text()
+    phrases = list(map(phrase, features.tolist(), values.tolist(), centres[rows].tolist()))
+    return (", ".join(filter(None, phrases[first : first + width])) for first in range(0, len(phrases), width))
 
 
 def _held(model: Model, centre: int, feature: int) -> str:

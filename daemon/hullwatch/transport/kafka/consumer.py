@@ -26,7 +26,7 @@ from hullwatch.transport.offsets import OffsetTracker
 
 LAG_SECONDS = 1.0
 """How often the partitions' ends are asked for."""
-GATHER_SECONDS, GATHER_MESSAGES = 0.05, 6000
+GATHER_SECONDS, GATHER_BYTES = 0.05, 2 << 20
 """In a backlog, fetches are gathered up to either, because much of a batch's cost does not depend on its size."""
 FETCHING = {
     "max_poll_records": 50_000,
@@ -169,15 +169,15 @@ class KafkaSource:
         return partition.stream, partition.number if self._joined else None
 
     def _gather(self, timeout: float) -> None:
-        until, count = time.monotonic() + GATHER_SECONDS, 0
+        until, size = time.monotonic() + GATHER_SECONDS, 0
         while (polled := self._fetch(timeout)) and self._settled():
             now = time.monotonic()
             for delivery in (each for part in polled for each in deliveries_of(self._streams[part[0].topic], part)):
                 self._fetched[delivery.partition] = int(delivery.offsets[-1]) + 1
                 self._merges[self._merge_key(delivery.partition)].add(delivery, now)
-                count += len(delivery)
+                size += sum(map(len, delivery.values))
             unread = (self._fetched[each] < self._end(each) for each in self._assigned.keys() - self._paused)
-            if (timeout := until - now) <= 0 or count >= GATHER_MESSAGES or not any(unread):
+            if (timeout := until - now) <= 0 or size >= GATHER_BYTES or not any(unread):
                 return
 
     def _fetch(self, timeout: float) -> list[list[ConsumerRecord]]:
