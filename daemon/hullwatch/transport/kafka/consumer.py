@@ -91,7 +91,7 @@ class KafkaSource:
             self._gather(min(timeout, IDLE_WAIT_SECONDS / 4) if waiting else timeout)
             if not self._settled():
                 return self._resume() if self._member.settled and not self._has_unsaved else []
-            return list(self._release(time.monotonic()))
+            return list(self._release(self._known_until))
         return []
 
     def note(self, delivery: Delivery, decoded: Decoded) -> None:
@@ -158,6 +158,11 @@ class KafkaSource:
         self._headers = {each.stream: at.headers for each, at in offsets.items() if at.headers}
         self._ends, self._paused = dict[Partition, int](), set()
         self._saved, self._committed = {}, offsets
+        self._asked = self._known_until = time.monotonic()
+        """When the pending fetch was sent, and the time up to which the partitions' ends are known.
+
+        The merge waits for an idle partition on the second clock, because an answer goes stale while a batch is scored.
+        """
         self._lag, self._next_lag, self.caught_up = Lag(), 0.0, dict[str, float]()
         self._merges = {
             key: PartitionMerge([each.number for each in assigned if self._merge_key(each) == key], by_send_time)
@@ -171,7 +176,7 @@ class KafkaSource:
     def _gather(self, timeout: float) -> None:
         until, size = time.monotonic() + GATHER_SECONDS, 0
         while (polled := self._fetch(timeout)) and self._settled():
-            now = time.monotonic()
+            self._known_until, self._asked = max(self._known_until, self._asked), (now := time.monotonic())
             for delivery in (each for part in polled for each in deliveries_of(self._streams[part[0].topic], part)):
                 self._fetched[delivery.partition] = int(delivery.offsets[-1]) + 1
                 self._merges[self._merge_key(delivery.partition)].add(delivery, now)
@@ -179,6 +184,8 @@ class KafkaSource:
             unread = (self._fetched[each] < self._end(each) for each in self._assigned.keys() - self._paused)
             if (timeout := until - now) <= 0 or size >= GATHER_BYTES or not any(unread):
                 return
+        if time.monotonic() - self._asked >= IDLE_WAIT_SECONDS:  # The broker holds a fetch only while it has nothing.
+            self._known_until = time.monotonic()
 
     def _fetch(self, timeout: float) -> list[list[ConsumerRecord]]:
         try:
