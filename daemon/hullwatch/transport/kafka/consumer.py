@@ -163,6 +163,8 @@ class KafkaSource:
 
         The merge waits for an idle partition on the second clock, because an answer goes stale while a batch is scored.
         """
+        self._unanswered = 0.0
+        """The seconds for which polls have waited in vain since the last messages."""
         self._lag, self._next_lag, self.caught_up = Lag(), 0.0, dict[str, float]()
         self._merges = {
             key: PartitionMerge([each.number for each in assigned if self._merge_key(each) == key], by_send_time)
@@ -177,6 +179,7 @@ class KafkaSource:
         until, size = time.monotonic() + GATHER_SECONDS, 0
         while (polled := self._fetch(timeout)) and self._settled():
             self._known_until, self._asked = max(self._known_until, self._asked), (now := time.monotonic())
+            self._unanswered = 0.0
             for delivery in (each for part in polled for each in deliveries_of(self._streams[part[0].topic], part)):
                 self._fetched[delivery.partition] = int(delivery.offsets[-1]) + 1
                 self._merges[self._merge_key(delivery.partition)].add(delivery, now)
@@ -184,7 +187,8 @@ class KafkaSource:
             unread = (self._fetched[each] < self._end(each) for each in self._assigned.keys() - self._paused)
             if (timeout := until - now) <= 0 or size >= GATHER_BYTES or not any(unread):
                 return
-        if time.monotonic() - self._asked >= IDLE_WAIT_SECONDS:  # The broker holds a fetch only while it has nothing.
+        self._unanswered += timeout
+        if self._unanswered >= IDLE_WAIT_SECONDS:  # The broker holds a fetch back only while it has nothing.
             self._known_until = time.monotonic()
 
     def _fetch(self, timeout: float) -> list[list[ConsumerRecord]]:
