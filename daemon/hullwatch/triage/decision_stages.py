@@ -62,6 +62,10 @@ def _undoing(decision: Decision, undone: float, counts: BatchCounts, overview: O
         return _pending("Undone here, and the daemon has yet to follow", overview)
     if decision.labelled and overview.outdated and undone > overview.learned_until:
         return _pending("Undone, and the next retrain forgets its labels", overview)
+    # Withdrawals come through Kafka in pieces, so the model that forgets the last of them may be a later one.
+    is_recent = undone > min(overview.learned_until, time.time() - TRANSIT_SECONDS)
+    if decision.labelled and is_recent and overview.scorers and overview.model and not overview.serves(overview.model):
+        return _pending(f"Undone, and model {overview.model} is not yet in service", overview)
     return Stage("undone", f"Undone by {decision.undone_by}.")
 
 
