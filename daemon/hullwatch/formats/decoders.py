@@ -113,13 +113,12 @@ class Decoder:
 
     def _ids_in(self, keys: Sequence[bytes | None], places: Ints) -> list[str]:
         """A key names a record only if it is the one record of its message that has no id."""
+        sharers = np.bincount(places)[places].tolist()
         ids = [(keys[place] or b"").decode(errors="replace") for place in places.tolist()]
-        doubtful = np.bincount(places)[places] > 1
-        if self.site in ids or "\N{REPLACEMENT CHARACTER}" in "".join(ids):
-            doubtful |= [id == self.site or "\N{REPLACEMENT CHARACTER}" in id for id in ids]
-        for row in np.flatnonzero(doubtful).tolist():
-            ids[row] = ""
-        return ids
+        return [
+            id if count == 1 and id != self.site and "\N{REPLACEMENT CHARACTER}" not in id else ""
+            for id, count in zip(ids, sharers, strict=True)
+        ]
 
 
 def identify(

@@ -268,7 +268,7 @@ def _first_set(table: Any, spellings: list[Keys]) -> Array:
     columns = []
     for first, *others in (keys for keys in spellings if table[keys[0]].null_count < table.num_rows):
         cells = whole(table[first])
-        for key in others if cells.null_count < len(cells) else ():
+        for key in others:
             cells = compute.struct_field(cells, [key])
         columns.append(cells)
     filled = [cells for cells in columns if cells.null_count < len(cells)]

@@ -9,11 +9,10 @@ from collections.abc import Callable, Mapping
 from typing import NamedTuple
 from zlib import crc32
 
-from kafka.partitioner import murmur2
-
 from hullwatch.errors import HullwatchError
 from hullwatch.formats.decoded import Decoded
 from hullwatch.transport.interfaces import Delivery
+from hullwatch.transport.kafka.cluster import java_hash
 
 SAMPLE = 64
 AGREEMENT = 0.9
@@ -30,7 +29,7 @@ def _fnv1a(key: bytes) -> int:
 
 
 HASHES: dict[str, Callable[[bytes], int]] = {
-    "murmur2, as Java clients and kafka-python do": lambda key: murmur2(key) & 0x7FFF_FFFF,
+    "murmur2, as Java clients and kafka-python do": java_hash,
     "CRC32, as librdkafka does by default": crc32,
     "FNV-1a, as Sarama does": _fnv1a,
 }

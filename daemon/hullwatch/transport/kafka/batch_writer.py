@@ -72,7 +72,8 @@ def _enqueue(
     records = MemoryRecordsBuilder(2, producer._accumulator.config["compression_attrs"], 0)
     records.append(None, keys[0], values[0])
     records._builder._buffer += _encoded(keys[1:], values[1:])
-    records._builder._last_offset, records._builder._num_records, records._next_offset = len(keys) - 1, *[len(keys)] * 2
+    records._builder._num_records = records._next_offset = len(keys)
+    records._builder._last_offset = len(keys) - 1
     batch, queues = ProducerBatch(partition, records), producer._accumulator
     batch._record_futures = future = BatchFuture(batch)
     with queues._tp_lock(partition):

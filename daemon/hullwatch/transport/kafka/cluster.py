@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition, errors
+from kafka.partitioner import murmur2
 
 from hullwatch.config.sections import Kafka
 from hullwatch.errors import HullwatchError
@@ -145,6 +146,11 @@ def describe(admin: KafkaAdminClient, names: Iterable[str]) -> dict[str, TopicLa
         for topic in admin.describe_topics(list(names))
         if (partitions := topic["partitions"])
     }
+
+
+def java_hash(key: bytes) -> int:
+    """What Java clients and kafka-python divide by the number of partitions, to place a key."""
+    return int(murmur2(key) & 0x7FFF_FFFF)
 
 
 def first_offsets(consumer: KafkaConsumer, partitions: Collection[TopicPartition]) -> dict[TopicPartition, int]:

@@ -10,13 +10,12 @@ from typing import Any
 
 import msgspec
 from kafka import TopicPartition, errors
-from kafka.partitioner import murmur2
 
 from hullwatch.config.pipeline import Pipeline
 from hullwatch.errors import HullwatchError
 from hullwatch.transport.interfaces import Rejected
 from hullwatch.transport.kafka.batch_writer import send_batches
-from hullwatch.transport.kafka.cluster import Cluster
+from hullwatch.transport.kafka.cluster import Cluster, java_hash
 
 log = logging.getLogger(__name__)
 
@@ -40,6 +39,8 @@ class Producer:
         """Returns the client's future for each message."""
         with self._cluster.explained():
             send = self._producer.send
+            if partition is None and len(keys) > 1 and self._producer.partitions_for(topic) == {0}:
+                partition = 0  # The client would hash each key all the same, in Python.
             futures = [send(topic, value, key, None, partition) for key, value in zip(keys, values, strict=True)]
         self._track(topic, zip(futures, repeat(1)))
         return futures
@@ -48,7 +49,7 @@ class Producer:
         """Far quicker than `send`, and to the same partitions. The messages of one batch get one timestamp."""
         with self._cluster.explained():
             count = len(self._producer.partitions_for(topic))
-            numbers = [(murmur2(key) & 0x7FFF_FFFF) % count for key in keys] if count > 1 else [0] * len(keys)
+            numbers = [java_hash(key) % count for key in keys] if count > 1 else [0] * len(keys)
             for number in set(numbers):
                 own = [each == number for each in numbers]
                 messages = list(compress(keys, own)), list(compress(values, own))
