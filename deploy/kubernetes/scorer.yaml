@@ -24,7 +24,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: scorer
-          image: hullwatch:0.1.0
+          image: hullwatch:0.3.0
           args: [run, $(PIPELINE), --role, scorer]
           envFrom:
             - configMapRef: {name: hullwatch}

@@ -23,7 +23,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: trainer
-          image: hullwatch:0.1.0
+          image: hullwatch:0.3.0
           args: [run, $(PIPELINE), --role, trainer]
           envFrom:
             - configMapRef: {name: hullwatch}
@@ -45,7 +45,7 @@ spec:
             - {name: tmp, mountPath: /tmp}
         # It listens on the pod's loopback address: kubectl port-forward hullwatch-trainer-0 9478
         - name: console
-          image: hullwatch:0.1.0
+          image: hullwatch:0.3.0
           args: [console, $(PIPELINE)]
           envFrom:
             - configMapRef: {name: hullwatch}

@@ -15,8 +15,8 @@ from hullwatch.behaviours.fading import CHANNEL_MEMORY_SECONDS
 from hullwatch.behaviours.profiles import Records
 from hullwatch.behaviours.traffic import Profiled, Traffic
 from hullwatch.behaviours.weights import HARMLESS_SIGN, NO_EVIDENCE, WEAK_SIGN, log_ratio, shortfall
+from hullwatch.compiled import compiled
 from hullwatch.data.arrays import Bools, Floats, Ints
-from hullwatch.svm.compiled import compiled
 
 SHORTEST, LONGEST = 0.48, 1.58
 """The gaps that are hits, in periods."""

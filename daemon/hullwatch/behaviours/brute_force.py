@@ -10,8 +10,8 @@ from hullwatch.behaviours.profiles import ProfileTable, Records
 from hullwatch.behaviours.totals import TOTALS
 from hullwatch.behaviours.traffic import Evidence, Traffic
 from hullwatch.behaviours.weights import BACKGROUND, count_evidence
+from hullwatch.compiled import compiled
 from hullwatch.data.arrays import Bools, Floats, Ints
-from hullwatch.svm.compiled import compiled
 
 GUESSES_THRESHOLD, GUESS_SECONDS = 25, 1800
 """A check every two minutes, as by a monitor, stays below this."""

@@ -3,8 +3,8 @@
 import numpy as np
 
 from hullwatch.behaviours.profiles import Records
+from hullwatch.compiled import compiled
 from hullwatch.data.arrays import Floats
-from hullwatch.svm.compiled import compiled
 
 MEDIAN_RECORDS = 9
 CLOCK = np.dtype([("ends", "f8", MEDIAN_RECORDS), ("records", "i8"), ("latest", "f8"), ("hours", "f8")])

@@ -5,8 +5,8 @@ from math import exp
 import numpy as np
 
 from hullwatch.behaviours.profiles import Records
+from hullwatch.compiled import compiled
 from hullwatch.data.arrays import Bools, Floats, Ints
-from hullwatch.svm.compiled import compiled
 
 FADING = np.dtype([("time", "f8"), ("sum", "f8")])
 HOST_MEMORY_SECONDS = 86_400.0

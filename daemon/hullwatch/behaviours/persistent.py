@@ -9,8 +9,8 @@ from hullwatch.behaviours.fading import CHANNEL_MEMORY_SECONDS, LATE_SECONDS
 from hullwatch.behaviours.profiles import Records
 from hullwatch.behaviours.traffic import Profiled, Traffic
 from hullwatch.behaviours.weights import SLOPE_ABOVE, log_ratio
+from hullwatch.compiled import compiled
 from hullwatch.data.arrays import Bools, Floats, Ints
-from hullwatch.svm.compiled import compiled
 
 PRESENT_SECONDS = 120.0
 """A source counts as in touch for so long after each connection."""

@@ -5,8 +5,8 @@ import numpy as np
 from hullwatch.behaviours.profiles import Records
 from hullwatch.behaviours.subjects import Keys
 from hullwatch.behaviours.weights import WEAK_SIGN
+from hullwatch.compiled import compiled
 from hullwatch.data.arrays import Bools, Floats, Ints
-from hullwatch.svm.compiled import compiled
 
 DESTINATION = np.dtype([("last_user", "u8"), ("first_seen", "f4"), ("users", "f4")])
 SETTLED_HOURS = 24.0

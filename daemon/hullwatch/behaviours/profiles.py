@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from hullwatch.behaviours.subjects import Keys
+from hullwatch.compiled import compiled
 from hullwatch.data.arrays import Bools, Floats, Ints
-from hullwatch.svm.compiled import compiled
 
 Records: TypeAlias = NDArray[Any]
 """A structured array with a record for each slot. Slot zero stays blank."""

@@ -9,8 +9,8 @@ from hullwatch.behaviours.profiles import Records
 from hullwatch.behaviours.subjects import Keys, Subject
 from hullwatch.behaviours.traffic import Evidence, Traffic
 from hullwatch.behaviours.weights import OPENS
+from hullwatch.compiled import compiled
 from hullwatch.data.arrays import Bools, Floats, Ints, Strings
-from hullwatch.svm.compiled import compiled
 
 SOURCES, DESTINATIONS, PORTS, TRANSPORTS, NAMES = 1, 2, 4, 8, 16
 TOTALS = np.dtype(

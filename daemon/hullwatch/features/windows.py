@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from hullwatch.compiled import compiled
 from hullwatch.data.arrays import Floats, Ints
 from hullwatch.data.flows import Flows
-from hullwatch.svm.compiled import compiled
 
 MEMORY = 50_000
 RECENT = 64

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from hullwatch.compiled import compiled
 from hullwatch.data.arrays import Bools, Floats, Ints
 from hullwatch.formats.json.envelopes import parse
 from hullwatch.formats.lines import Lines
@@ -18,7 +19,6 @@ from hullwatch.formats.schema.cells import Cells
 from hullwatch.formats.schema.fields import Fault, plain
 from hullwatch.formats.schema.logs import Log
 from hullwatch.formats.schema.rows import Rows, is_unset
-from hullwatch.svm.compiled import compiled
 
 NUMBER, FLAG, TEXT, IGNORED, NULL, OTHER = range(6)
 MOST_IGNORED = 128

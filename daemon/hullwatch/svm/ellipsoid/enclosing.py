@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from hullwatch.compiled import compiled
 from hullwatch.data.arrays import Floats, Ints
-from hullwatch.svm.compiled import compiled
 
 SOLVERS = ("fast", "cvxpy")
 FLAT = 1e-10

@@ -12,8 +12,8 @@ from typing import Any, Self
 
 import numpy as np
 
+from hullwatch.compiled import compiled
 from hullwatch.data.arrays import Floats, Ints
-from hullwatch.svm.compiled import compiled
 from hullwatch.svm.kernels.kernel import SUMMED_VECTORS, Kernel, lowest_exponent
 from hullwatch.svm.kernels.lanes import LANE_BYTES, clip, load, multiply_add, shift_left, store
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from hullwatch.compiled import compiled
 from hullwatch.data.arrays import Floats
-from hullwatch.svm.compiled import compiled
 
 
 @compiled

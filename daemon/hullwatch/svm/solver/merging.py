@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from hullwatch.compiled import compiled
 from hullwatch.data.arrays import Floats, Ints
-from hullwatch.svm.compiled import compiled
 
 
 @dataclass(frozen=True, eq=False)

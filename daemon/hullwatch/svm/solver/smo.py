@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from hullwatch.compiled import compiled
 from hullwatch.data.arrays import Floats
-from hullwatch.svm.compiled import compiled
 from hullwatch.svm.solver.kkt import optimal_scores
 
 FLAT = 1e-12

@@ -16,8 +16,8 @@ from kafka import KafkaConsumer, errors
 from kafka.consumer.fetcher import ConsumerRecord, Fetcher
 from kafka.record.default_records import DefaultRecord, DefaultRecordBatch
 
+from hullwatch.compiled import compiled
 from hullwatch.data.arrays import Ints
-from hullwatch.svm.compiled import compiled
 from hullwatch.transport.interfaces import Delivery
 
 SMALLEST_RECORD = 7
