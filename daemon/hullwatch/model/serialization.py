@@ -3,7 +3,6 @@
 import hashlib
 import io
 import struct
-from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
 import msgspec
@@ -17,7 +16,6 @@ HEADER = struct.Struct(">8sH32s")
 NUMBERS, STRINGS = 1, 2
 
 Value = TypeVar("Value")
-Upgrade = Callable[[dict[str, Any]], dict[str, Any]]
 
 
 def pack(value: object, mark: bytes, version: int) -> bytes:
@@ -25,27 +23,18 @@ def pack(value: object, mark: bytes, version: int) -> bytes:
     return HEADER.pack(mark, version, hashlib.sha256(body).digest()) + body
 
 
-def unpack(
-    data: bytes, kind: type[Value], mark: bytes, version: int, upgrades: Mapping[int, Upgrade] | None = None
-) -> Value:
-    """`upgrades` turn the fields of earlier formats into the present ones."""
+def unpack(data: bytes, kind: type[Value], mark: bytes, version: int) -> Value:
     name, body = kind.__name__.lower(), data[HEADER.size :]
     if len(data) < HEADER.size or not data.startswith(mark):
         raise HullwatchError(f"The {name} file is damaged or is not Hullwatch's. Roll back, or train again.")
     _, found, checksum = HEADER.unpack_from(data)
-    upgrade = (upgrades or {}).get(found)
-    if found != version and not upgrade:
+    if found != version:
         cure = "Upgrade Hullwatch" if found > version else "Train again"
         raise HullwatchError(f"The {name} file has format {found}, and this Hullwatch reads {version}. {cure}.")
     if hashlib.sha256(body).digest() != checksum:
         raise HullwatchError(f"The {name} file is damaged: its checksum is wrong. Roll back, or train again.")
     try:
-        body = zstandard.decompress(body)
-        if upgrade:
-            body = msgspec.msgpack.encode(
-                upgrade(msgspec.msgpack.decode(body, ext_hook=_to_array)), enc_hook=_from_array
-            )
-        return msgspec.msgpack.decode(body, type=kind, ext_hook=_to_array, dec_hook=_as_array)
+        return msgspec.msgpack.decode(zstandard.decompress(body), type=kind, ext_hook=_to_array, dec_hook=_as_array)
     except (ValueError, TypeError, KeyError, EOFError, zstandard.ZstdError) as error:
         raise HullwatchError(f"The {name} file is damaged: {error}. Roll back, or train again.") from None
 

@@ -18,7 +18,7 @@ from hullwatch.incidents.incident import Finding, IncidentUpdate
 from hullwatch.incidents.summary import summarise
 from hullwatch.learning.baseline import WARM_UP_SECONDS, BaselineSample, Period
 from hullwatch.learning.traffic_sample import TrafficSample
-from hullwatch.model.model_file import presumed_rows
+from hullwatch.store import format_1
 from hullwatch.store.connections import recent
 from hullwatch.store.connections.packing import pack, pack_batch, unpack, unpack_batch
 from hullwatch.store.database import AMONG, Database, among
@@ -38,6 +38,7 @@ UPGRADED = "upgraded.from.format.1"
 
 def from_format_1(db: Database, recent_db: Database, models: Path) -> None:
     """Format 1 told learned labels from waiting ones by revisions, and kept single values in a table of marks."""
+    format_1.convert_blocks(recent_db)
     _move_incidents(db, recent_db)
     _move_decisions(db, recent_db)
     if not db.value("SELECT 1 FROM pragma_table_info('labels') WHERE name = 'revision'"):
@@ -77,6 +78,16 @@ def from_format_1(db: Database, recent_db: Database, models: Path) -> None:
             sensors = {name: Sensor(numbers, categories) for name, numbers, categories in layout}
             db.execute("INSERT INTO settings VALUES (?)", (msgspec.json.encode(Pipeline(UPGRADED, sensors)),))
     recent_db.execute("DELETE FROM marks WHERE name IN ('sample', 'offered')")
+
+
+def from_format_2(db: Database, recent_db: Database, models: Path) -> None:
+    """Format 2 left the blocks and the models of format 1 as they were."""
+    format_1.convert_blocks(recent_db)
+    format_1.convert_models(models)
+
+
+STEPS = {1: from_format_1, 2: from_format_2}
+"""By the format that each starts from."""
 
 
 def correct_label_words(log: LabelLog, pipeline: Pipeline) -> None:
@@ -199,9 +210,8 @@ def _move_sample(db: Database, recent_db: Database, marks: dict[str, int], model
     """The sample beside the recent connections becomes the baseline, or else the one inside the current model."""
     samples, packed = SampleStore(db), recent_db.value("SELECT value FROM marks WHERE name = 'sample'")
     try:
-        rows = (
-            unpack_batch(packed) if packed else presumed_rows((models / f"{marks.get('current')}.model").read_bytes())
-        )
+        model = models / f"{marks.get('current')}.model"
+        rows = format_1.packed_sample(packed) if packed else format_1.sample_in_model(model)
     except (FileNotFoundError, HullwatchError):
         return
     sample = TrafficSample(BaselineSample.begun(Period(rows, WARM_UP_SECONDS, first=True)), rows, [])

@@ -29,7 +29,7 @@ from hullwatch.store.labels.queue_store import QueueStore
 from hullwatch.store.models.model_store import ModelStore
 from hullwatch.store.models.sample_store import SampleStore
 
-FORMAT = 2
+FORMAT = 3
 
 
 def default_home() -> Path:
@@ -45,10 +45,7 @@ class State:
         with ExitStack() as self._open:
             self.db = self._database(path / "state.db", durable=True)
             if found < FORMAT:
-                with self._upgrading():
-                    migrations.from_format_1(self.db, self.recent_db, path / "models")
-                    with (path / "format").open("r+") as stamp:  # In place, because it carries the lock.
-                        stamp.write(f"{FORMAT}\n")
+                self._upgrade()
             self.db.execute("CREATE TABLE IF NOT EXISTS settings (pipeline BLOB NOT NULL)")
             self.labels, self.models = LabelLog(self.db), ModelStore(path / "models", self.db)
             self.sample = SampleStore(self.db)
@@ -131,6 +128,14 @@ class State:
                 f"{self.path}: its format is {found[:20]!r}, and this Hullwatch reads {FORMAT}. Upgrade Hullwatch."
             )
         return int(found)
+
+    def _upgrade(self) -> None:
+        """The format is read again under the lock, since another process may have been first."""
+        with self._upgrading():
+            for old in range(self._format(create=False), FORMAT):
+                migrations.STEPS[old](self.db, self.recent_db, self.path / "models")
+                with (self.path / "format").open("r+") as stamp:  # In place, because it carries the lock.
+                    stamp.write(f"{old + 1}\n")
 
     def _adopt(self, pipeline: Pipeline) -> None:
         if not self.db.value("SELECT count(*) FROM settings"):

@@ -8,7 +8,7 @@ from hullwatch.data.categorical import Categorical
 from hullwatch.data.label import Label, labels_in
 from hullwatch.errors import HullwatchError
 from hullwatch.store.labels.label_retention import evict
-from hullwatch.store.state import State
+from hullwatch.store.state import FORMAT, State
 
 PIPELINE = Pipeline(
     "test", {"a": Sensor(("x",), ("kind",)), "b": Sensor(("y",))}, classes={"dos": ("smurf",)}, store=Store(labels=100)
@@ -164,7 +164,7 @@ def test_a_bad_line_spares_its_neighbours():
 
 
 def test_a_newer_format_is_refused_and_left_untouched(tmp_path):
-    (tmp_path / "format").write_text("3\n")
+    (tmp_path / "format").write_text(f"{FORMAT + 1}\n")
     with pytest.raises(HullwatchError, match="Upgrade Hullwatch"):
         State(tmp_path, PIPELINE, create=True)
     assert [path.name for path in tmp_path.iterdir()] == ["format"]

@@ -15,13 +15,14 @@ from hullwatch.data.arrays import id_column, strings
 from hullwatch.data.batch import Batch
 from hullwatch.data.categorical import Categorical
 from hullwatch.data.flows import COLUMN_TYPES, Flows
-from hullwatch.data.scored_batch import ALERT_RISK, ScoredBatch
+from hullwatch.data.scored_batch import ScoredBatch
 from hullwatch.data.verdicts import Verdicts
 
 MAX_UNPACKED_BYTES = 256 << 20
 BATCH_COLUMNS = ("ids", "numbers", "categories", "reported")
+REQUIRED = (*BATCH_COLUMNS, "categories:values")
 FLOWS = "context."
-"""The prefix of the flow columns, as stored since format 1."""
+"""The prefix of the flow columns."""
 VERDICT_COLUMNS = tuple(field.name for field in fields(Verdicts))
 
 _PACKED = WeakKeyDictionary[Batch, bytes]()
@@ -84,7 +85,7 @@ def _arrays(name: str, column: Any) -> dict[str, NDArray[Any]]:
 
 
 def _typed(name: str, arrays: Mapping[str, NDArray[Any]]) -> Any:
-    """The reverse of `_arrays`. Format 1 stored plain text, which is returned as it is."""
+    """The reverse of `_arrays`."""
     if f"{name}:values" not in arrays:
         return arrays[name]
     text = Categorical(arrays[name], tuple(arrays[f"{name}:values"].tolist()))
@@ -99,20 +100,16 @@ def pack(scored: ScoredBatch) -> bytes:
 
 
 def unpack_batch(data: bytes) -> Batch:
-    return _batch(unpack_columns(data, BATCH_COLUMNS))
+    return _batch(unpack_columns(data, REQUIRED))
 
 
 def unpack(data: bytes) -> ScoredBatch:
-    columns = unpack_columns(data, (*BATCH_COLUMNS, *set(VERDICT_COLUMNS) - {"nearest"}, "times", "incidents"))
-    columns.setdefault("nearest", np.full(len(columns["ids"]), "", object))  # Format 1 had none.
+    columns = unpack_columns(data, (*REQUIRED, *VERDICT_COLUMNS, "times", "incidents", "risks"))
     verdicts = Verdicts(*(columns[name] for name in VERDICT_COLUMNS))
-    # Format 1 had no risks, and gave only alerts an incident.
-    risks = columns["risks"] if "risks" in columns else np.where(columns["incidents"] != "", ALERT_RISK, 0)
-    return ScoredBatch(_batch(columns), verdicts, columns["times"], columns["incidents"], risks)
+    return ScoredBatch(_batch(columns), verdicts, columns["times"], columns["incidents"], columns["risks"])
 
 
 def _batch(arrays: Mapping[str, NDArray[Any]]) -> Batch:
     ids, categories = id_column(arrays["ids"]), _typed("categories", arrays)
     flows = Flows.of(len(ids), {name: _typed(FLOWS + name, arrays) for name in COLUMN_TYPES if FLOWS + name in arrays})
-    categories = categories if isinstance(categories, Categorical) else Categorical.of(categories)
     return Batch(ids, arrays["numbers"], categories, arrays["reported"], flows, arrays.get("absent"))
