@@ -1,0 +1,81 @@
+"""The state folders of 0.2.0 open whole: the commands print what that release's did."""
+
+import json
+import shutil
+import tarfile
+from pathlib import Path
+
+import pytest
+from typer.testing import CliRunner
+
+from hullwatch.cli.main import app
+from hullwatch.store.connections.recent import Selection
+from hullwatch.store.state import FORMAT, State
+from tests.planting import ZEEK
+
+RELEASED = Path(__file__).parent / "released"
+PRINTED = json.loads((RELEASED / "0.2.0.json").read_text())
+
+
+@pytest.fixture(params=list(PRINTED))
+def folder(request, tmp_path):
+    with tarfile.open(RELEASED / "0.2.0.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    return tmp_path / request.param
+
+
+def lines(folder, *command):
+    result = CliRunner().invoke(app, [*command, "--state", str(folder)], catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+    return result.stdout.splitlines()
+
+
+def documents(folder, *command):
+    return list(map(json.loads, lines(folder, *command, "--json")))
+
+
+def test_incidents_keep_their_ids_sites_kinds_and_decisions(folder):
+    printed = PRINTED[folder.name]
+    found = {
+        each["event"]["id"]: (
+            *(each["observer"]["name"], each["hullwatch"]["kind"]),
+            *(each["event"]["severity"], each["hullwatch"]["connections"]),
+        )
+        for each in documents(folder, "incidents", "zeek", "--all")
+    }
+    assert found == {i["id"]: (i["site"], i["kind"], i["severity"], i["connections"]) for i in printed["incidents"]}
+    for decision, ids in printed["by_decision"].items():
+        listed = documents(folder, "incidents", "zeek", "--all", "--decision", decision)
+        assert sorted(each["event"]["id"] for each in listed) == ids
+    assert (folder / "format").read_text() == f"{FORMAT}\n"
+
+
+def test_decisions_rules_and_labels_are_all_there(folder):
+    printed = PRINTED[folder.name]
+    for old, new in zip(printed["decisions"], documents(folder, "decisions", "zeek"), strict=True):
+        assert old.items() <= new.items()
+    rules = {rule["id"]: rule.get("note") for rule in documents(folder, "rules", "list", "zeek")}
+    assert rules == {rule["id"]: rule.get("note") for rule in printed["rules"]}
+    assert [line.split() for line in lines(folder, "labels", "list", "zeek")[1:]] == printed["labels"]
+
+
+@pytest.mark.parametrize("folder", ["zeek"], indirect=True)
+def test_the_model_serves_and_a_confirmed_incident_has_its_connections(folder):
+    (confirmed,) = PRINTED[folder.name]["by_decision"]["confirmed"]
+    (count,) = [each["connections"] for each in PRINTED[folder.name]["incidents"] if each["id"] == confirmed]
+    with State(folder, ZEEK) as state:
+        parts = list(state.recent.select(Selection(confirmed)))
+        assert sum(map(len, parts)) == count
+        model = state.models.load(ZEEK)
+        assert sum((model.classify(part.batch).classes == "implant").sum() for part in parts) > 0.8 * count
+
+
+def test_an_upgrade_that_was_interrupted_runs_again(folder):
+    with State(folder, ZEEK):
+        (folder / "format").write_text("2\n")
+    test_incidents_keep_their_ids_sites_kinds_and_decisions(folder)
+
+
+def test_without_its_recent_folder_it_keeps_the_decisions(folder):
+    shutil.rmtree(folder / "recent")
+    assert len(documents(folder, "decisions", "zeek")) == len(PRINTED[folder.name]["decisions"])
