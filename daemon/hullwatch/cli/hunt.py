@@ -32,6 +32,9 @@ def hunt(
     folder: Annotated[
         Path | None, Option("--state", metavar="DIR", help="Use this folder's model, and keep the incidents there.")
     ] = None,
+    site: Annotated[
+        str, Option(metavar="NAME", help="The site that the logs are from. [default: the state folder's only one]")
+    ] = "",
     settings: Settings = None,
 ) -> None:
     """Rank the incidents in logs that you already have.
@@ -56,9 +59,10 @@ def hunt(
         state = stack.enter_context(opened(folder, pipeline, create=True)) if folder else None
         if state:
             state.lock()
+            site = site or state.sites.of_files()
         search = Hunt(pipeline, state, stack.enter_context(TemporaryFile()) if report else None)
         with progress("Reading") as show:
-            search.read(_shown(tally.read(pipeline, paths, windows=state is not None), tally, show))
+            search.read(_shown(tally.read(pipeline, paths, site=site, windows=state is not None), tally, show))
         found = search.incidents()
         shown = found if everything else [each for each in found if each.severity > LOW and not each.dismissed_by]
         summary = " ".join(_summary(search, tally, len(shown), len(found) - len(shown)))

@@ -37,11 +37,11 @@ class Tally:
     labels: set[str] = field(default_factory=set)
 
     def read(
-        self, pipeline: Pipeline, files: Sequence[str], *, windows: bool = True
+        self, pipeline: Pipeline, files: Sequence[str], *, site: str = "", windows: bool = True
     ) -> Iterator[tuple[str, "Decoded"]]:
         from hullwatch.formats.files.file_reader import read_files
 
-        for name, chunk in read_files(pipeline, files, windows=windows):
+        for name, chunk in read_files(pipeline, files, site, windows=windows):
             self.add(name, len(chunk.batch), chunk)
             yield name, chunk
         self.require_records(files)

@@ -26,16 +26,16 @@ OBJECT_LINE = re.compile(rb"^[^{\n]*+\{.*\}[ \t\r]*+$", re.MULTILINE)
 FOLDED_LINE = r"^\s*[\[{]\s*$"
 
 
-def decoder_for(pipeline: Pipeline, stream: str, *, lines: bool = False) -> "Decoder":
-    """The decoder of one joined sensor, or of one site. With `lines` its values are the lines of a file."""
+def decoder_for(pipeline: Pipeline, stream: str, *, site: str | None = None, lines: bool = False) -> "Decoder":
+    """The decoder of one joined sensor, or of one site's input. With `lines` its values are the lines of a file."""
     if pipeline.records.joined and stream in pipeline.sensors:
         return Decoder(format_for(pipeline, [stream]), lines=lines)
-    return Decoder(format_for(pipeline), site=stream, lines=lines)
+    return Decoder(format_for(pipeline), stream=stream, site=stream if site is None else site, lines=lines)
 
 
 class Decoder:
-    def __init__(self, format: Table, *, site: str = "", lines: bool = False) -> None:
-        self.format, self.site, self._in_file = format, site, lines
+    def __init__(self, format: Table, *, stream: str = "", site: str = "", lines: bool = False) -> None:
+        self.format, self._stream, self.site, self._in_file = format, stream, site, lines
         self._parser = LineParser(format, in_file=lines)
         self._splitter: JsonSplitter | None = None
         self._noted: set[str] = set()
@@ -116,7 +116,7 @@ class Decoder:
         sharers = np.bincount(places)[places].tolist()
         ids = [(keys[place] or b"").decode(errors="replace") for place in places.tolist()]
         return [
-            id if count == 1 and id != self.site and "\N{REPLACEMENT CHARACTER}" not in id else ""
+            id if count == 1 and id != self._stream and "\N{REPLACEMENT CHARACTER}" not in id else ""
             for id, count in zip(ids, sharers, strict=True)
         ]
 

@@ -66,7 +66,8 @@ def on_files(
         )
         trainer = stack.enter_context(closing(_trainer(pipeline, state, serving, lambda kind, data: None, metrics)))
         matcher = LabelMatcher(pipeline, state, trainer, metrics)
-        intake = Intake(whole, source, lambda site: decoder_for(whole, site, lines=True))
+        sites = state.sites.of_paths(paths)
+        intake = Intake(whole, source, lambda path: decoder_for(whole, path, site=sites[path], lines=True))
         stage = Publisher(pipeline, serving.engine, sink, state, metrics)
         worker = _worker(pipeline, stack)
         scorer = Scorer(pipeline, intake, stage, serving, sink, matcher, trainer, metrics, state.recent_db, worker)
@@ -91,7 +92,8 @@ def on_kafka(
         topics = stream_topics(pipeline, existing)
         builder = KafkaBuilder(stack, pipeline, state, brokers, role, pipeline.streams, topics)
         source = builder.source(pipeline, group_of(pipeline), from_now=from_now)
-        intake = Intake(pipeline, source, lambda stream: decoder_for(pipeline, stream))
+        sites = state.sites.of_topics(pipeline)
+        intake = Intake(pipeline, source, lambda stream: decoder_for(pipeline, stream, site=sites[stream]))
         yield builder.daemon(builder.scorer(intake, builder.publisher(), _worker(pipeline, stack)))
 
 

@@ -28,6 +28,7 @@ from hullwatch.store.journal import FilePosition, Journal
 from hullwatch.store.labels.label_log import LabelLog
 from hullwatch.store.models.sample_store import PARTS, SampleStore
 from hullwatch.store.positions import Offsets, TopicPositions
+from hullwatch.store.site_names import SiteNames
 from hullwatch.text import counted
 
 LONE_ALERTS = 3
@@ -84,6 +85,7 @@ def from_format_2(db: Database, recent_db: Database, models: Path) -> None:
     """Format 2 left the blocks and the models of format 1 as they were."""
     format_1.convert_blocks(recent_db)
     format_1.convert_models(models)
+    SiteNames(db).offer_default_site()  # Format 2 kept a lone input's profiles and incidents under no site.
 
 
 STEPS = {1: from_format_1, 2: from_format_2}

@@ -28,6 +28,7 @@ from hullwatch.store.labels.label_log import LabelLog
 from hullwatch.store.labels.queue_store import QueueStore
 from hullwatch.store.models.model_store import ModelStore
 from hullwatch.store.models.sample_store import SampleStore
+from hullwatch.store.site_names import SiteNames
 
 FORMAT = 3
 
@@ -97,6 +98,10 @@ class State:
     @cached_property
     def decisions(self) -> DecisionStore:
         return DecisionStore(self.db)
+
+    @cached_property
+    def sites(self) -> SiteNames:
+        return SiteNames(self.db)
 
     @cached_property
     def notifications(self) -> NotificationStore:

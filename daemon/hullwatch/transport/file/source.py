@@ -89,7 +89,7 @@ class FollowedSite:
 
 
 class FileSource:
-    """Each path is a site, named as it was given."""
+    """Each path is a stream, named as it was given."""
 
     generation = 1
     epoch = lost = 0
