@@ -1,32 +1,137 @@
-"""Numba, for the loops that cannot be written as array operations."""
+"""Numba, for the loops that cannot be written as array operations.
 
-from collections.abc import Callable
-from contextlib import suppress
-from typing import Any, TypeVar, cast
+Numba's cache notices a change only in a function's own file, and loads its files unchecked. So each module gets a cache
+folder named for all the source that it imports, with checksums. A folder that fails them is emptied.
+"""
 
-from numba import njit
-from numba.core.caching import FunctionCache
-from numba.core.runtime import rtsys
+import fcntl
+import os
+import re
+import shutil
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from functools import cache
+from hashlib import blake2b
+from pathlib import Path
+from tempfile import TemporaryFile
+from typing import IO, Any, TypeVar, cast
+from zlib import crc32
+
+from numba import config, njit
+from numba.core import event
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+IMPORT = re.compile(rb"^(?:from|import) hullwatch\b([\w.]*)(?: import (\([^)]*|.*))?", re.MULTILINE)
+LOADED = time.time()
 
-class _QuickCache(FunctionCache):  # type: ignore[misc]
-    """Numba sets up its whole compiler, SciPy included, before it looks in the cache. Its runtime is enough."""
-
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        if not hasattr(self, "_load_overload"):  # It is private, so a later Numba may lack it.
-            return super().load_overload(signature, context)
-        rtsys.initialize(context)
-        return self._load_overload(signature, context)
+_folders: dict[Any, Path] = {}
+"""By compiled function."""
 
 
 def compiled(function: Function) -> Function:
-    """Compile on first use, without the interpreter's lock, and keep the code on disk for later processes.
-
-    The function must not call `hash`, whose secret Numba defines only along with its compiler.
-    """
-    dispatcher = njit(function, nogil=True, error_model="numpy", fastmath={"contract"})
-    with suppress(RuntimeError):  # No folder is writable, as in a read-only container.
-        dispatcher._cache = _QuickCache(function)
+    """Compile on first use, without the interpreter's lock, and keep the code on disk for later processes."""
+    folder, configured = _cache_folder(Path(function.__code__.co_filename)), config.CACHE_DIR
+    config.CACHE_DIR = str(folder or configured)  # Numba reads it as it decorates.
+    try:
+        dispatcher = njit(function, cache=folder is not None, nogil=True, error_model="numpy", fastmath={"contract"})
+    finally:
+        config.CACHE_DIR = configured
+    if folder:
+        _folders[dispatcher] = folder
     return cast(Function, dispatcher)
+
+
+@cache
+def _cache_folder(module: Path) -> Path | None:
+    """None if no place is writable, or if the source on disk may no longer be what this process has imported."""
+    try:
+        sources = _sources(module)
+        if any(LOADED < path.stat().st_mtime <= time.time() for path in sources):
+            return None
+    except OSError:
+        return None
+    version = blake2b(b"\0".join(_read(path)[0] for path in sorted(sources)), digest_size=8).hexdigest()
+    user = Path(os.environ.get("XDG_CACHE_HOME") or Path(os.environ.get("HOME", "/"), ".cache"), "hullwatch")
+    for root in filter(None, (config.CACHE_DIR, module.parent / "__pycache__", user)):
+        folder = Path(root, f"{module.stem}-{crc32(bytes(module)):08x}", version)
+        with suppress(OSError), _locked(folder) as stored, TemporaryFile(dir=folder):
+            if stored.read() != _checksums(folder):
+                for path in _cache_files(folder):
+                    path.unlink()
+                stored.truncate(0)
+            for outdated in set(folder.parent.iterdir()) - {folder}:
+                shutil.rmtree(outdated, ignore_errors=True)
+            return folder
+    return None
+
+
+def _sources(module: Path) -> set[Path]:
+    """The module, and every file of the package that it imports, directly or not."""
+    found, new = set[Path](), {module}
+    while new:
+        found |= new
+        new = {imported for path in new for imported in _read(path)[1]} - found
+    return found
+
+
+@cache
+def _read(path: Path) -> tuple[bytes, list[Path]]:
+    """A source file, and the files that it imports. A name after `import` may be a module too."""
+    source = path.read_bytes()
+    names = [
+        f"hullwatch{module.decode()}{suffix}"
+        for module, members in IMPORT.findall(source)
+        for suffix in ("", *(f".{member}" for member in re.findall(r"\w+", members.decode())))
+    ]
+    return source, [Path(file) for name in names if (file := getattr(sys.modules.get(name), "__file__", None))]
+
+
+def _cache_files(folder: Path) -> list[Path]:
+    return sorted(folder.glob("*/*.nb[ic]"))
+
+
+def _checksums(folder: Path) -> bytes:
+    return b"".join(b"%08x %b\n" % (crc32(path.read_bytes()), path.name.encode()) for path in _cache_files(folder))
+
+
+@contextmanager
+def _locked(folder: Path) -> Iterator[IO[bytes]]:
+    """The folder's file of checksums, for one process at a time."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with (folder / "checksums").open("a+b") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        file.seek(0)
+        yield file
+
+
+@contextmanager
+def _saving(folder: Path) -> Iterator[None]:
+    """Without the lock, two processes could save different signatures of a function under one file name."""
+    with _locked(folder) as stored:
+        yield
+        stored.truncate(0)
+        stored.write(_checksums(folder))
+
+
+class _SaveListener(event.Listener):  # type: ignore[misc]
+    """Numba saves a function between the end of its compilation and the next release of the compiler's lock."""
+
+    def __init__(self) -> None:
+        self._save = ExitStack()
+
+    def on_start(self, started: Any) -> None:
+        pass
+
+    def on_end(self, ended: Any) -> None:
+        with suppress(OSError):  # Files without checksums are compiled again.
+            self._save.close()
+            if ended.kind == "numba:compile" and (folder := _folders.get(ended.data["dispatcher"])):
+                self._save.enter_context(_saving(folder))
+
+
+_listener = _SaveListener()
+event.register("numba:compile", _listener)
+event.register("numba:compiler_lock", _listener)

@@ -1,5 +1,6 @@
 """`hullwatch hunt`."""
 
+import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
@@ -47,6 +48,7 @@ def hunt(
       hullwatch hunt zeek /opt/zeek/logs/2027-01-01
       hullwatch hunt zeek conn.log --set 'network.home=["192.0.2.0/24"]' --report hunt.html
     """
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")  # Or its idle threads spin for 0.1 s after each import.
     pipeline, tally = pipeline_of(name, settings), Tally()
     require(paths)
     if report and not report.parent.is_dir():

@@ -6,12 +6,11 @@ registers from its first product to its last. LLVM maps them onto whatever regis
 
 from typing import Any
 
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import config, types
-from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic, models, register_model
 
-LANE_BYTES = 512 if "+avx512f" in (config.CPU_FEATURES or get_host_cpu_features()) else 256
+LANE_BYTES = 512 if "+avx512f" in (config.CPU_FEATURES or binding.get_host_cpu_features().flatten()) else 256
 """Eight registers on x86: enough independent operations to hide their latency. No lane's result depends on this."""
 
 
