@@ -15,6 +15,7 @@ from hullwatch.config.pipeline import Pipeline
 from hullwatch.console import class_pages, decision_pages, incident_pages, model_pages, queue_pages, visit
 from hullwatch.console.guard import Guard
 from hullwatch.errors import HullwatchError, explained
+from hullwatch.store.damage import explain_damage
 from hullwatch.store.state import State
 from hullwatch.triage import wording
 from hullwatch.triage.review_service import NotFoundError, ReviewService
@@ -61,10 +62,16 @@ def create_app(pipeline: Pipeline, folder: Path, brokers: str | None, author: st
         status = HTTPStatus.NOT_FOUND if isinstance(error, NotFoundError) else HTTPStatus.CONFLICT
         return render_template("refusal.html" if "visit" in g else "trouble.html", message=str(error)), status
 
-    @app.errorhandler(OSError)
-    @app.errorhandler(DatabaseError)
+    @app.errorhandler(Exception)
     def unreadable(error: Exception) -> tuple[str, int]:
         message = f"{folder}: {error}. Check the disk."
+        try:
+            explain_damage(folder, error)
+        except HullwatchError as damage:
+            message = str(damage)
+        else:
+            if not isinstance(error, OSError | DatabaseError):
+                raise error
         return render_template("trouble.html", message=message), HTTPStatus.SERVICE_UNAVAILABLE
 
     @app.errorhandler(HTTPException)

@@ -17,6 +17,7 @@ from hullwatch.service.scoring.scorer import Scorer
 from hullwatch.service.scoring.serving import Serving
 from hullwatch.service.tuning import Sweeper
 from hullwatch.store.daemon_status import DaemonStatus, Role, StatusWriter
+from hullwatch.store.damage import explaining_damage
 from hullwatch.store.labels.label_log import MAX_UNMATCHED
 from hullwatch.store.state import State
 from hullwatch.transport.interfaces import Sink
@@ -71,7 +72,7 @@ class Daemon:
     def run(self, stopping: Event) -> None:
         with closing(StatusWriter(self.state.path)) as self._status:
             try:
-                with explained(self.state.path):
+                with explained(self.state.path), explaining_damage(self.state.path):
                     self._loop(stopping)
             except UndeliveredError:
                 log.warning("Stopping with verdicts undelivered. Their records will be read again.")

@@ -137,6 +137,6 @@ def _notify(pipeline: Pipeline, folder: Path, url: str, stopping: Event) -> None
                 notifier = Notifier(pipeline, state, url)
                 while not stopping.wait(0 if notifier.step(time.monotonic()) else POLL_SECONDS):
                     pass
-        except sqlite3.DatabaseError as error:
+        except (sqlite3.DatabaseError, HullwatchError) as error:
             log.warning("The webhook cannot read the incidents: %s. Trying again in a minute.", error)
             stopping.wait(60)

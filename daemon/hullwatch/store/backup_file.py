@@ -18,6 +18,7 @@ import msgspec
 
 from hullwatch.config.pipeline import Pipeline
 from hullwatch.errors import HullwatchError
+from hullwatch.store.damage import check_recent, explaining_damage
 from hullwatch.store.state import FORMAT, State
 
 MANIFEST = "hullwatch-backup.json"
@@ -44,11 +45,15 @@ def write_backup(folder: Path, target: Path) -> None:
     if target.exists() and target.stat().st_size and not zipfile.is_zipfile(target):
         raise HullwatchError(f"{target}: it exists and is no backup, so it is left alone. Choose another name.")
     manifest = Manifest(int(stamp), time.time())
-    with TemporaryDirectory(dir=target.parent, prefix=".hullwatch-") as scratch:
+    upgraded = manifest.format == FORMAT
+    with (
+        explaining_damage(folder, upgraded=upgraded),
+        TemporaryDirectory(dir=target.parent, prefix=".hullwatch-") as scratch,
+    ):
         (partial := Path(scratch, "backup")).touch(mode=0o600)
         with partial.open("wb") as file:
             with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
-                for name, source in _snapshot(folder, Path(scratch)):
+                for name, source in _snapshot(folder, Path(scratch), upgraded=upgraded):
                     with archive.open(name, "w", force_zip64=True) as member:
                         manifest.files[name] = _copy(source, member)
                 archive.writestr(MANIFEST, msgspec.json.encode(manifest))
@@ -79,7 +84,7 @@ def restore_backup(source: Path, folder: Path, pipeline: Pipeline) -> Manifest:
     return manifest
 
 
-def _snapshot(folder: Path, scratch: Path) -> Iterator[tuple[str, IO[bytes]]]:
+def _snapshot(folder: Path, scratch: Path, *, upgraded: bool) -> Iterator[tuple[str, IO[bytes]]]:
     """Each file as it is now. Read transactions and open files keep it so while the daemon writes and prunes."""
     with ExitStack() as stack:
         databases, models = {}, {}
@@ -93,7 +98,9 @@ def _snapshot(folder: Path, scratch: Path) -> Iterator[tuple[str, IO[bytes]]]:
         for name, db in databases.items():
             with closing(sqlite3.connect(path := scratch / "database")) as copy, closing(db):
                 db.backup(copy)
-                if (fault := copy.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
+                if name != "state.db":
+                    check_recent(copy, folder / name, upgraded=upgraded)
+                elif (fault := copy.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
                     raise HullwatchError(f"{folder / name}: damaged, so no backup was made: {' '.join(fault.split())}.")
             with path.open("rb") as file:
                 yield name, file

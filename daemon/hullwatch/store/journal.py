@@ -75,6 +75,5 @@ class Journal:
             self._put(0, [first, *[line for line in rest if line.startswith(b"#")][-KEPT_HEADERS:]])
 
     def _put(self, upto: int, lines: Sequence[bytes]) -> None:
-        self._db.execute(
-            "INSERT INTO journal VALUES (?, ?, ?)", (self._path, upto, zstandard.compress(b"\n".join(lines), 1))
-        )
+        frame = zstandard.ZstdCompressor(level=1, write_checksum=True).compress(b"\n".join(lines))
+        self._db.execute("INSERT INTO journal VALUES (?, ?, ?)", (self._path, upto, frame))

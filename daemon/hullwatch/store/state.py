@@ -20,6 +20,7 @@ from hullwatch.config.pipeline import Pipeline
 from hullwatch.errors import HullwatchError
 from hullwatch.store import migrations
 from hullwatch.store.connections.recent import RecentConnections
+from hullwatch.store.damage import explain_damage, explaining_damage
 from hullwatch.store.database import Database, write_whole
 from hullwatch.store.incidents.decisions import DecisionStore
 from hullwatch.store.incidents.incident_store import IncidentStore
@@ -43,7 +44,7 @@ class State:
         """Open a state folder and, given a pipeline, check that the two belong together."""
         self.path = path
         found = self._format(create)
-        with ExitStack() as self._open:
+        with explaining_damage(path, upgraded=found == FORMAT), ExitStack() as self._open:
             self.db = self._database(path / "state.db", durable=True)
             if found < FORMAT:
                 self._upgrade()
@@ -57,8 +58,9 @@ class State:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, kind: object = None, error: BaseException | None = None, traceback: object = None) -> None:
         self._open.close()
+        explain_damage(self.path, error)
 
     def lock(self) -> None:
         """Become the one process that trains and stores connections here. The lock ends with the process."""

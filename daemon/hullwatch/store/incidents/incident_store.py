@@ -22,6 +22,7 @@ from hullwatch.data.scored_batch import ScoredBatch
 from hullwatch.incidents.dismissal import Dismissal, covering
 from hullwatch.incidents.incident import LEAST_RISK, LOW, MEDIUM, Finding, Incident, IncidentUpdate, severity_of
 from hullwatch.store.database import AMONG, Database, StoredValue, among
+from hullwatch.store.incidents.decisions import DecisionStore
 
 MAX_INCIDENTS = 100_000
 MAX_TERMS = 20_000
@@ -92,6 +93,7 @@ class IncidentStore:
     def __init__(self, db: Database, durable: Database) -> None:
         """Dismissals are analysts' work, which traffic cannot bring back, so they go to `durable`."""
         self._db, self._durable = db, durable
+        self._decisions = DecisionStore(durable)
         self._revision = StoredValue(db, "incident revision", 0)
         db.executescript(SCHEMA)
         durable.execute("CREATE TABLE IF NOT EXISTS dismissals (id TEXT UNIQUE, data BLOB)")
@@ -102,6 +104,10 @@ class IncidentStore:
             return
         with self._db.transaction():
             rules, revision, now = self.dismissals(), self._next_revision(), time.time()
+            known = set(
+                self._db.values(f"SELECT id FROM incident WHERE id {AMONG}", among([u.incident.id for u in updates]))
+            )
+            decided = self._decisions.class_of_refound([u.incident for u in updates if u.incident.id not in known])
             self._db.executemany(
                 f"""INSERT INTO incident (id, kind, site, risk, start, end, connections, stored, revision, data)
                 VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10) ON CONFLICT (id) DO UPDATE SET kind = ?2, risk = ?4,
@@ -112,6 +118,7 @@ class IncidentStore:
                     for i in (update.incident for update in updates)
                 ),
             )
+            self._db.executemany("UPDATE incident SET decision = ?2 WHERE id = ?1", decided.items())
             findings = [finding for update in updates for finding in update.findings]
             self._db.executemany(
                 "REPLACE INTO finding VALUES (?, ?, ?, ?, ?)",
