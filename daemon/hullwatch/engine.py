@@ -4,6 +4,7 @@ A batch passes two steps, each in the order of arrival. `observe` updates the pr
 follow from them. `process` adds the model's verdicts. Between the two, the model may run in another process.
 """
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -15,6 +16,7 @@ from hullwatch.config.pipeline import UNKNOWN, Pipeline
 from hullwatch.data.arrays import Bools, Floats
 from hullwatch.data.batch import Batch
 from hullwatch.data.categorical import Categorical
+from hullwatch.data.events import Events
 from hullwatch.data.scored_batch import ALERT_RISK, ScoredBatch
 from hullwatch.data.verdicts import Verdicts
 from hullwatch.incidents.dismissal import Dismissal, covering
@@ -32,6 +34,7 @@ class Engine:
         self.pipeline, self.model = pipeline, model
         self.overrides: Overrides | None = None
         self.dismissals: Sequence[Dismissal] = ()
+        self.event_counts = Counter[str]()
         self.forget()
 
     def forget(self) -> None:
@@ -43,6 +46,10 @@ class Engine:
         """Call between two batches."""
         self.model, self.overrides = model, None
         self.tracker.keep_classes(model.classes)
+
+    def observe_events(self, events: Events, now: float) -> None:
+        """Take the records of the other logs. Call it just before observing the connections read with them."""
+        self.event_counts += events.counts()
 
     def observe(self, batch: Batch, now: float = 0.0) -> Batch:
         """Fill in the profiles' features, and the last columns of `Flows`. `now` is for records with no time."""

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from hullwatch.data.batch import Batch
-from hullwatch.features import names
+from hullwatch.features import recent_facts
 from hullwatch.formats.decoders import decoder_for
 from tests.formats.samples import CONN, ZEEK, assert_same, decode, line
 from tests.formats.test_suricata import FLOW, SURICATA
@@ -56,7 +56,7 @@ def test_suricatas_events_name_its_flows(event):
 
 
 def test_batch_sizes_change_nothing_even_while_old_names_are_evicted(monkeypatch):
-    monkeypatch.setattr(names, "ENTRIES", 12)
+    monkeypatch.setattr(recent_facts, "ENTRIES", 16)
     picks = np.random.default_rng(0).integers(20, size=(150, 3)).tolist()
     messages = [
         message

@@ -160,9 +160,8 @@ def test_the_columnar_readers_read_just_what_is_read_one_by_one(format, data):
     pipeline, record, _ = STREAMS[format]
     wrap = data.draw(st.sampled_from([dict, lambda inner: {"a": inner}, lambda inner: {"a": json.dumps(inner)}]))
     values = [line(wrap(each)) for each in (record, *data.draw(st.lists(altered(record), max_size=6)), record)]
-    with mock.patch.object(json_records, "FlatJson", return_value=None):
-        slow = decode(pipeline, values)
-    for changes in ({"FEW": 1, "FlatJson": lambda log: None}, {"FEW": 1}, {"FEW": json_records.FEW}):
+    slow = decode(pipeline, values)
+    for changes in ({"FEW": 1}, {"FEW": 3}):
         with mock.patch.multiple(json_records, **changes):
             fast = decode(pipeline, values)
         assert_same(fast.batch, slow.batch)

@@ -21,7 +21,7 @@ ID = "77-1700000000250000"
 
 def alert(rule, category, name):
     details = {"signature_id": rule, "category": category, "signature": name}
-    return line({"event_type": "alert", "flow_id": 77, "flow": {"start": START}, "alert": details})
+    return line({"timestamp": START, "event_type": "alert", "flow_id": 77, "flow": {"start": START}, "alert": details})
 
 
 def mapping(signatures):
@@ -56,7 +56,7 @@ def test_icmp_has_its_type_and_code_for_ports():
 
 def test_other_events_are_passed_over_and_label_nothing_by_default():
     decoded = decode(SURICATA, [alert(1, "Misc Attack", "A scan"), line({"event_type": "dns"}), line(FLOW)])
-    assert (len(decoded.batch), decoded.passed_over, decoded.rejects, decoded.signatures) == (1, 2, (), ())
+    assert (len(decoded.batch), decoded.passed_over, decoded.rejects, decoded.signatures) == (1, 1, (), ())
 
 
 @pytest.mark.parametrize(

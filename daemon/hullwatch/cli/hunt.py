@@ -2,6 +2,7 @@
 
 import os
 import sys
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
@@ -49,7 +50,7 @@ def hunt(
       hullwatch hunt zeek conn.log --set 'network.home=["192.0.2.0/24"]' --report hunt.html
     """
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")  # Or its idle threads spin for 0.1 s after each import.
-    pipeline, tally = pipeline_of(name, settings), Tally()
+    pipeline, tally = pipeline_of(name, settings), Tally(needs_connections=False)
     require(paths)
     if report and not report.parent.is_dir():
         raise HullwatchError(f"--report {report}: there is no folder {report.parent}.")
@@ -64,7 +65,7 @@ def hunt(
             site = site or state.sites.of_files()
         search = Hunt(pipeline, state, stack.enter_context(TemporaryFile()) if report else None)
         with progress("Reading") as show:
-            search.read(_shown(tally.read(pipeline, paths, site=site, windows=state is not None), tally, show))
+            search.read(_shown(tally.read(pipeline, paths, site=site, windows=state is not None), search, tally, show))
         found = search.incidents()
         shown = found if everything else [each for each in found if each.severity > LOW and not each.dismissed_by]
         summary = " ".join(_summary(search, tally, len(shown), len(found) - len(shown)))
@@ -80,9 +81,13 @@ def hunt(
     raise typer.Exit(int(tally.rejects > 0))
 
 
-def _shown(chunks: Iterator[tuple[str, "Decoded"]], tally: Tally, show: Callable[..., None]) -> Iterator["Batch"]:
+def _shown(
+    chunks: Iterator[tuple[str, "Decoded"]], search: "Hunt", tally: Tally, show: Callable[..., None]
+) -> Iterator["Batch"]:
     for file, chunk in chunks:
         show(description=f"Read {tally.records:,} connections, now in {Path(file).name}")
+        if chunk.events:
+            search.engine.observe_events(chunk.events, time.time())
         yield chunk.batch
 
 

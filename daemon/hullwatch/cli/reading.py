@@ -27,10 +27,14 @@ def require(files: Sequence[str]) -> None:
 
 @dataclass
 class Tally:
+    needs_connections: bool = True
+    """Whether files that hold only other logs are an error."""
     records: int = 0
     rejects: int = 0
     passed_over: int = 0
-    names: int = 0
+    event_records: int = 0
+    events: Counter[str] = field(default_factory=Counter)
+    """The rows of each table of `Events`."""
     others: Counter[str] = field(default_factory=Counter)
     rejected_labels: dict[str, str] = field(default_factory=dict)
     """Each label of a rejected row, and the place of the first."""
@@ -43,6 +47,7 @@ class Tally:
 
         for name, chunk in read_files(pipeline, files, site, windows=windows):
             self.add(name, len(chunk.batch), chunk)
+            self.events += chunk.events.counts()
             yield name, chunk
         self.require_records(files)
 
@@ -66,19 +71,19 @@ class Tally:
         self.records += records
         self.rejects += len(chunk.rejects)
         self.passed_over += chunk.passed_over
-        self.names += chunk.names
+        self.event_records += chunk.event_records
         self.others = Counter(dict((self.others + chunk.others).most_common(100)))
 
     def require_records(self, files: Sequence[str]) -> None:
-        if files and not self.records:
+        if files and not self.records and (self.needs_connections or not self.events):
             seen = ", ".join(f"{count:,} {kind}" for kind, count in self.others.most_common(5))
             place = ", ".join(files[:2]) + f" and {len(files) - 2} more" * (len(files) > 2)
             raise HullwatchError(f"{place}: no connection records.{f' Passed over {seen}.' * bool(seen)}")
 
     def __str__(self) -> str:
         parts = [f"Read {counted(self.records, 'record')}"]
-        if self.names:
-            parts.append(f"took names from {self.names:,} more")
+        if self.event_records:
+            parts[0] += f" of connections and {self.event_records:,} of other logs"
         if self.rejects:
             parts.append(
                 f"rejected {self.rejects:,}{f' (the first {MOST_SHOWN} are above)' * (self.rejects > MOST_SHOWN)}"

@@ -36,7 +36,7 @@ def replay(
 
     def chunks() -> Iterator[Messages]:
         for chunk in messages_from(pipeline, files):
-            tally.add(chunk.file, len(chunk.ids) - chunk.names, chunk)
+            tally.add(chunk.file, len(chunk.ids) - chunk.event_records, chunk)
             yield chunk
         tally.require_records(files)
 

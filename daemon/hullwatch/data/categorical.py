@@ -51,6 +51,10 @@ class Categorical:
         column = self.compact()
         return self.of(list(map(function, column.values)))[column.codes]
 
+    def where(self, rows: Bools) -> Self:
+        """Unset in the other rows."""
+        return type(self)(self.codes * rows, self.values)
+
     def text(self) -> Strings:
         return self.apply(str)
 
@@ -83,6 +87,14 @@ class Categorical:
             return cls.full((count, 0))
         values, codes = _unify(columns)
         return cls(np.column_stack(codes), values)
+
+    @classmethod
+    def first_known(cls, *columns: Self) -> Self:
+        """In each row, the first of these columns that is set."""
+        values, (codes, *others) = _unify([column for column in columns if column.codes.any()] or columns[:1])
+        for other in others:
+            codes = np.where(codes != 0, codes, other)
+        return cls(codes, values)
 
     @classmethod
     def concatenate(cls, parts: Sequence[Self]) -> Self:

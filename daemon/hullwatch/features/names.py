@@ -1,100 +1,58 @@
-"""Name each connection's destination from the DNS, TLS and HTTP records that came before it.
-
-Records are taken strictly in their order of arrival and the oldest entries are evicted first, so batch sizes change
-nothing.
-"""
+"""Name each connection's destination from the DNS, TLS and HTTP records that came before it."""
 
 import re
-from collections import OrderedDict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from itertools import chain, islice, repeat
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TypeAlias
 
 import numpy as np
 
-from hullwatch.data.addresses import Addresses
-from hullwatch.data.arrays import Floats, Ids, Ints
+from hullwatch.data.arrays import Ids, Ints
 from hullwatch.data.categorical import Categorical
+from hullwatch.data.events import EventTable, Handshakes, Lookups, Requests
 from hullwatch.data.flows import Flows
+from hullwatch.features.recent_facts import Facts, RecentFacts, hashes_of, paired
 
-ENTRIES = 50_000
-"""In each of the three tables."""
 HISTORY = 4
 """Names that are kept for one address."""
-MAX_ANSWERS = 32
 DOMAIN = re.compile(r"(?P<name>[^\s:/\[\]]*[^\s:/\[\].])\.?(?::\d*)?")
-NO_NAMES = ("", "", np.nan)
 
-
-@dataclass(frozen=True)
-class NameRecords:
-    places: Ints
-    """Their order among the connections and the other records of the same call."""
-    links: Ids
-    """What each shares with its own connection, such as Zeek's uid."""
-    times: Floats
-    clients: Addresses
-    names: Categorical
-    answers: Categorical | None
-    """For DNS records, what each was answered with, comma-joined."""
+Placed: TypeAlias = tuple[EventTable, Ints]
+"""A table, and its rows' order among the connections and the other records of the same call."""
 
 
 class Names:
     def __init__(self) -> None:
-        self._connections: OrderedDict[str, tuple[str, str, float]] = OrderedDict()
-        """Each link's domain, last query and count of queries."""
-        self._asked: OrderedDict[int, None] = OrderedDict()
-        """Hashes of a link with a name that it asked for."""
-        self._addresses: OrderedDict[Any, tuple[tuple[float, str], ...]] = OrderedDict()
-        """The latest names that led to an address, and since when. For each client, and for any."""
+        self._servers, self._queries, self._asked = RecentFacts(), RecentFacts(), RecentFacts()
+        self._own_answers, self._any_answers = RecentFacts(HISTORY), RecentFacts(HISTORY)
+        self._has_records = False
 
-    def add(self, records: Sequence[NameRecords], flows: Flows, links: Ids, places: Ints) -> Flows:
+    def add(self, records: Sequence[Placed], flows: Flows, links: Ids, places: Ints) -> Flows:
         """Take in records, and give the connections their `domain`, `query` and `queries`."""
-        if not records and not self._connections:
+        self._has_records |= bool(records)
+        if not self._has_records:
             return flows
-        facts = list(chain.from_iterable(map(_facts, records)))
-        arrivals = np.concatenate([np.zeros(0, int), *(each.places for each in records)])
-        order = arrivals.argsort(kind="stable")
-        keys = flows.source_ip.keys.tolist(), flows.destination_ip.keys.tolist()
-        connections = map(self._find, links.tolist(), flows.start.tolist(), *keys)
-        found: list[tuple[str, str, float]] = []
-        for record, before in zip(order.tolist(), places.searchsorted(arrivals[order]).tolist(), strict=True):
-            if before > len(found):
-                found += islice(connections, before - len(found))
-            self._learn(*facts[record])
-        found += connections
-        if not found:
-            return flows
-        domains, queries, counts = zip(*found, strict=True)
-        return replace(flows, domain=Categorical.of(domains), query=Categorical.of(queries), queries=np.array(counts))
+        keys, (dns, dns_places) = hashes_of(links), _lookups(records)
+        queries, dns_keys = dns.query.map(domain_of), hashes_of(dns.link)
+        asked = Facts(paired(dns_keys, hashes_of(queries)), queries, dns_places)
+        are_new = self._asked.exchange(asked, keys[:0], places[:0]).are_first
+        last = self._queries.exchange(Facts(dns_keys, queries, dns_places, weights=are_new), keys, places)
 
-    def _learn(self, link: str, time: float, client: int, name: str, addresses: Sequence[int] | None) -> None:
-        if not name:
-            return
-        domain, query, count = self._connections.get(link, NO_NAMES)
-        if addresses is None:
-            domain = domain or name
-        else:
-            query = name
-            if (asked := hash((link, name))) not in self._asked or count != count:
-                count = 1 if count != count else count + 1
-                _put(self._asked, asked, None)
-            for key in chain(addresses, zip(repeat(client), addresses)):
-                history = self._addresses.get(key, ())
-                is_same = history and history[-1][1] == name
-                _put(self._addresses, key, history if is_same else (*history[1 - HISTORY :], (time, name)))
-        _put(self._connections, link, (domain, query, count))
-
-    def _find(self, link: str, start: float, client: int, address: int) -> tuple[str, str, float]:
-        """An answer names only connections that began after it was asked for."""
-        own = self._connections.get(link, NO_NAMES) if link else NO_NAMES
-        if own[0] or address not in self._addresses:
-            return own
-        for since, name in (*self._addresses[address], *self._addresses.get((client, address), ()))[::-1]:
-            if since <= start:
-                return name, own[1], own[2]
-        return own
+        # An answer names only connections that began after it was asked for. The client's own outranks another's.
+        rows, addresses = dns.addresses()
+        answers = Facts(addresses.keys, queries[rows], dns_places[rows], dns.time[rows])
+        own_answers = replace(answers, keys=paired(addresses.keys, dns.source_ip.keys[rows]))
+        destinations = flows.destination_ip.keys
+        domain = Categorical.first_known(
+            self._servers.exchange(_servers(records), keys, places).values,
+            self._own_answers.exchange(
+                own_answers, paired(destinations, flows.source_ip.keys), places, flows.start
+            ).values,
+            self._any_answers.exchange(answers, destinations, places, flows.start).values,
+        )
+        return replace(
+            flows, domain=domain, query=last.values, queries=np.where(last.values.known, last.counts, np.nan)
+        )
 
 
 def domain_of(text: str) -> str:
@@ -107,23 +65,18 @@ def domain_of(text: str) -> str:
     return match["name"] if match and match["name"].strip("0123456789.") not in ("", "-", "(empty)") else ""
 
 
-def _facts(records: NameRecords) -> Iterator[tuple[Any, ...]]:
-    addresses: Any = repeat(None)
-    if records.answers is not None:
-        answers = records.answers.compact()
-        lists = [text.split(",")[-MAX_ANSWERS:] for text in answers.values]
-        parsed = Addresses.of(list(chain.from_iterable(lists)))
-        keys = iter(np.where(parsed.is_ip, parsed.keys, 0).tolist())
-        distinct = [tuple(dict.fromkeys(filter(None, islice(keys, len(each))))) for each in lists]
-        addresses = map(distinct.__getitem__, answers.codes.tolist())
-    names = records.names.apply(domain_of).tolist()
-    return zip(
-        records.links.tolist(), records.times.tolist(), records.clients.keys.tolist(), names, addresses, strict=False
-    )
+def _lookups(records: Sequence[Placed]) -> tuple[Lookups, Ints]:
+    parts = [(table, places) for table, places in records if isinstance(table, Lookups)]
+    places = np.concatenate([np.zeros(0, int), *(places for _, places in parts)])
+    order = places.argsort(kind="stable") if len(parts) > 1 else slice(None)
+    return Lookups.concatenate(table for table, _ in parts).take(order), places[order]
 
 
-def _put(table: OrderedDict[Any, Any], key: Any, value: Any) -> None:
-    table[key] = value
-    table.move_to_end(key)
-    if len(table) > ENTRIES:
-        table.popitem(last=False)
+def _servers(records: Sequence[Placed]) -> Facts:
+    """TLS and HTTP records name the server of their own connection."""
+    parts = [(table.link, table.host, at) for table, at in records if isinstance(table, Requests)]
+    parts += [(table.link, table.server_name, at) for table, at in records if isinstance(table, Handshakes)]
+    links, names, arrivals = zip((np.zeros(0, "T"), Categorical.full(0), np.zeros(0, int)), *parts, strict=True)
+    order = (places := np.concatenate(arrivals)).argsort(kind="stable")
+    keys = np.concatenate(list(map(hashes_of, links)))
+    return Facts(keys[order], Categorical.concatenate(names).map(domain_of)[order], places[order])

@@ -6,6 +6,7 @@ from typing import Literal, get_args
 
 from hullwatch.data.arrays import Ints, Strings
 from hullwatch.data.batch import Batch
+from hullwatch.data.events import Events
 
 Reason = Literal["malformed", "no_id", "wrong_type", "missing_features", "too_large"]
 REASONS: tuple[Reason, ...] = get_args(Reason)
@@ -39,8 +40,10 @@ class Decoded:
     headers: str = ""
     """A message that would tell a new decoder how the stream's next lines are laid out."""
     others: Counter[str] = field(default_factory=Counter)
-    """The records that are no connections, by kind, such as "dns records". Some of them name destinations."""
-    names: int = 0
-    """How many of the others name destinations, and so were not passed over."""
+    """The records that are no connections, by kind, such as "dns records". Some of them are events."""
+    event_records: int = 0
+    """How many of the others were read as events, and so were not passed over."""
     notes: tuple[str, ...] = ()
     """What the user should know about the input, such as its absent columns. A decoder gives each once."""
+    events: Events = field(default_factory=Events)
+    """What the other logs said. The engine takes them just before the batch."""

@@ -13,6 +13,7 @@ from hullwatch.config.pipeline import Pipeline
 from hullwatch.data.arrays import Ints
 from hullwatch.data.categorical import Categorical
 from hullwatch.formats.decoded import Decoded, Reject
+from hullwatch.formats.events.event_reader import EventReader
 from hullwatch.formats.json.json_splitter import FOLDED, JsonSplitter
 from hullwatch.formats.limits import MAX_TEXT
 from hullwatch.formats.line_parser import LineParser
@@ -39,6 +40,7 @@ class Decoder:
         self._parser = LineParser(format, in_file=lines)
         self._splitter: JsonSplitter | None = None
         self._noted: set[str] = set()
+        self._events = EventReader(format.event_logs)
 
     def decode(self, values: Sequence[bytes], keys: Sequence[bytes | None]) -> Decoded:
         parsed = self._parser.read(self._lines(values))
@@ -52,7 +54,8 @@ class Decoder:
 
     def flush(self, idle: float = inf) -> Decoded:
         """The connections that were held for more of their records, now that none came for `idle` seconds."""
-        return self._decoded(self.format.flush(idle), Parsed(np.zeros(1, int)))
+        held = self._decoded(self.format.flush(idle), Parsed(np.zeros(1, int)))
+        return replace(held, events=self._events.flush().at_site(self.site)) if idle == inf else held
 
     def finish(self, parsed: Parsed) -> Decoded:
         """Turn fields into features. Call it once for all records, in their order."""
@@ -60,25 +63,27 @@ class Decoder:
 
     def _decoded(self, rows: Rows, parsed: Parsed) -> Decoded:
         format = self.format
-        batch = format.in_traffic(format.batch(rows), rows, parsed)
+        events, records = self._events.read(parsed)
+        batch = format.in_traffic(format.batch(rows), rows, records)
         if self.site:
             batch = replace(batch, flows=replace(batch.flows, site=Categorical.full(len(batch), self.site)))
         notes = list(parsed.notes)
         if absent := [name for name in format.absent_fields(batch, rows) if name not in self._noted]:
             self._noted.update(absent)
             notes.append(f"The records lack {', '.join(absent)}. They are judged on the rest.")
-        others, names = others_in(format, parsed)
+        others, event_records = others_in(format, parsed)
         return Decoded(
             batch,
             parsed.places[rows.places],
             format.labels(rows.columns),
             rejects_in(parsed),
-            parsed.remarks + others.total() - names,
+            parsed.remarks + others.total() - event_records,
             format.signatures(parsed),
             self._parser.text.headers.declared(),
             others,
-            names,
+            event_records,
             tuple(notes),
+            events.at_site(self.site),
         )
 
     def _lines(self, values: Sequence[bytes]) -> Lines:
@@ -155,6 +160,6 @@ def rejects_in(parsed: Parsed) -> tuple[Reject, ...]:
 
 
 def others_in(format: Table, parsed: Parsed) -> tuple[Counter[str], int]:
-    """The records that are no connections, by kind, and how many of them name destinations."""
+    """The records that are no connections, by kind, and how many of them were read as events."""
     read = Counter({log.name: sum(map(len, parts)) for log, parts in parsed.parts.items() if log is not format.log})
-    return parsed.others + read, sum(read[log.name] for log in format.name_logs)
+    return parsed.others + read, sum(read[log.name] for log in format.event_logs)

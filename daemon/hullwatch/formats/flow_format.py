@@ -1,7 +1,7 @@
 """What the records of Zeek, Suricata and flow collectors share: features of the flow schema, windows and names."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from hashlib import blake2b
 from typing import Any, ClassVar
@@ -9,18 +9,16 @@ from typing import Any, ClassVar
 import numpy as np
 
 from hullwatch.config.pipeline import Pipeline
-from hullwatch.data.addresses import Addresses
 from hullwatch.data.arrays import Floats, Ids, id_column
 from hullwatch.data.batch import Batch
 from hullwatch.data.categorical import Categorical
 from hullwatch.data.flows import Flows
 from hullwatch.features import windows
-from hullwatch.features.names import NameRecords, Names
+from hullwatch.features.names import Names, Placed
 from hullwatch.features.pairing import FIRST_EPHEMERAL_PORT
 from hullwatch.formats.flow_columns import flows_of, span_of
 from hullwatch.formats.schema.fields import Field, Kind
-from hullwatch.formats.schema.logs import Log
-from hullwatch.formats.schema.rows import Columns, Parsed, Rows
+from hullwatch.formats.schema.rows import Columns, Rows
 from hullwatch.formats.tables.table import Table
 
 SHARED = ("port", "upload_share", "sent_packet_size", "received_packet_size")
@@ -36,8 +34,6 @@ class FlowFormat(Table, ABC):
     optional: ClassVar[FieldTable]
     derived: ClassVar[tuple[str, ...]]
     """The features that `features` adds to the fields."""
-    link: ClassVar[str]
-    """The field that a connection shares with the records that name its destination."""
     trailing = frozenset({*windows.FEATURES, *FROM_PROFILES})
 
     def __init__(self, pipeline: Pipeline, sensors: Collection[str]) -> None:
@@ -47,8 +43,13 @@ class FlowFormat(Table, ABC):
     @abstractmethod
     def features(self, columns: Columns, flows: Flows) -> Columns: ...
 
-    @abstractmethod
-    def name_records(self, log: Log, rows: Rows) -> NameRecords: ...
+    def links(self, columns: Columns) -> Ids:
+        """What each connection shares with the other logs' records of it."""
+        return columns["flow_id"]  # type: ignore[no-any-return]
+
+    def sizes(self, columns: Columns, flows: Flows) -> tuple[Floats, Floats]:
+        """The bytes sent and received, as the features count them."""
+        return flows.source_bytes, flows.destination_bytes
 
     def inputs(self) -> Iterable[Field]:
         """The format's own fields, and any other that the pipeline lists as a feature."""
@@ -79,7 +80,7 @@ class FlowFormat(Table, ABC):
         flows = flows_of(len(rows), self.details(rows.columns))
         if not self.sensors:
             return self.assemble(rows, {}, flows)
-        sent, received = flows.source_bytes, flows.destination_bytes
+        sent, received = self.sizes(rows.columns, flows)
         with np.errstate(all="ignore"):
             shared = {
                 "port": _port_names(flows.destination_port),
@@ -89,28 +90,16 @@ class FlowFormat(Table, ABC):
             }
             return self.assemble(rows, rows.columns | shared | self.features(rows.columns, flows), flows)
 
-    def in_traffic(self, batch: Batch, rows: Rows, parsed: Parsed) -> Batch:
-        records = [self.name_records(log, parsed.rows(log)) for log in self.name_logs if log in parsed.parts]
-        flows = self._names.add(records, batch.flows, rows.columns[self.link], rows.places)
+    def in_traffic(self, batch: Batch, rows: Rows, records: Sequence[Placed]) -> Batch:
+        flows = self._names.add(records, batch.flows, self.links(rows.columns), rows.places)
         if self.sensors:
-            traffic = self._windows.add(flows)
+            traffic = self._windows.add(replace(flows, source_bytes=self.sizes(rows.columns, flows)[0]))
             for column, name in enumerate(self.pipeline.numbers):
                 if name in traffic and name in self.numbers:
                     known = True if batch.absent is None else ~batch.absent[:, column]
                     np.copyto(batch.numbers[:, column], traffic[name], where=known)
             flows = replace(flows, delay=traffic["delay"])
         return replace(batch, flows=flows)
-
-
-def log_of(name: str, required: FieldTable, optional: FieldTable, **rest: Any) -> Log:
-    """A log that names destinations. Its first required field is its time."""
-    tables = (required, True), (optional, False)
-    fields = (
-        Field(field, kind, is_required, tuple(spellings), 1 << 16 if kind == "list" else 256)
-        for table, is_required in tables
-        for field, (kind, *spellings) in table.items()
-    )
-    return Log(name, tuple(fields), **rest)
 
 
 def needs_of(source_bytes: str, source_packets: str, destination_bytes: str, destination_packets: str) -> FieldTable:
@@ -123,11 +112,6 @@ def needs_of(source_bytes: str, source_packets: str, destination_bytes: str, des
         "source_unanswered_rate": (destination_packets,),
         "destination_unanswered_rate": (destination_packets,),
     }
-
-
-def host_records(rows: Rows, times: Floats, link: str, names: Categorical) -> NameRecords:
-    """TLS or HTTP records, which name the server of their own connection."""
-    return NameRecords(rows.places, rows.columns[link], times, Addresses.full(len(rows)), names, None)
 
 
 def ratio(part: Floats, whole: Floats) -> Floats:

@@ -4,6 +4,8 @@ MAX_LINE = 1 << 20
 """Bytes in one record."""
 MAX_TEXT = 256
 """Bytes in an id, a label, a category or an address."""
+MAX_EVENT_TEXT = 2048
+"""Characters that are kept of a text from traffic, such as a path. It alone is cut, so that length hides no record."""
 MAX_COLUMNS = 4096
 MAX_TITLES = 100
 """Lines above a table's header."""

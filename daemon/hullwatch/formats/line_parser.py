@@ -33,6 +33,7 @@ class LineParser:
     def read(self, lines: Lines) -> Parsed:
         parsed = Parsed(lines.places)
         self._read(replace(lines, places=np.arange(len(lines))), parsed, 0)
+        self._format.adopt(parsed)
         return parsed
 
     def _read(self, lines: Lines, parsed: Parsed, depth: int) -> None:

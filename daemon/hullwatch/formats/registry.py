@@ -1,14 +1,15 @@
 """The format that a pipeline names."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 
 from hullwatch.config.pipeline import Pipeline
 from hullwatch.data.batch import Batch
 from hullwatch.features.bgp_ratios import MinuteRatios, measured
+from hullwatch.features.names import Placed
 from hullwatch.formats.flow_format import FlowFormat
 from hullwatch.formats.netflow import NetFlow
 from hullwatch.formats.schema.fields import Field
-from hullwatch.formats.schema.rows import Columns, Parsed, Rows
+from hullwatch.formats.schema.rows import Columns, Rows
 from hullwatch.formats.suricata import Suricata
 from hullwatch.formats.tables.table import Table
 from hullwatch.formats.zeek import Zeek
@@ -29,7 +30,7 @@ class Bgp(Table):
     def details(self, columns: Columns) -> Columns:
         return {name: columns[name] for name in ("start", "end")}
 
-    def in_traffic(self, batch: Batch, rows: Rows, parsed: Parsed) -> Batch:
+    def in_traffic(self, batch: Batch, rows: Rows, records: Sequence[Placed]) -> Batch:
         return self._ratios.apply(batch)
 
 

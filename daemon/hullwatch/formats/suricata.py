@@ -1,4 +1,4 @@
-"""Suricata's EVE log: its flow events, the events that name their destinations, and the alerts that may label them.
+"""Suricata's EVE log: its flow events, and the alerts that may label them. The other events are in `events/`.
 
 The other spellings are Elastic's.
 """
@@ -10,14 +10,13 @@ from typing import Any, ClassVar
 import numpy as np
 
 from hullwatch.config.pipeline import Pipeline, normalize_label
-from hullwatch.data.addresses import Addresses
 from hullwatch.data.arrays import Bools, Floats, Ids, Ints
 from hullwatch.data.categorical import Categorical
 from hullwatch.data.flows import Flows
-from hullwatch.features.names import NameRecords
 from hullwatch.features.pairing import ACK, FIN, PSH, RST, SYN
+from hullwatch.formats.events import eve_events
 from hullwatch.formats.flow_columns import epoch_seconds, transport_name
-from hullwatch.formats.flow_format import FieldTable, FlowFormat, host_records, log_of, needs_of
+from hullwatch.formats.flow_format import FieldTable, FlowFormat, needs_of
 from hullwatch.formats.schema.fields import Field
 from hullwatch.formats.schema.logs import Log
 from hullwatch.formats.schema.rows import Columns, Parsed, Rows, is_unset
@@ -40,40 +39,13 @@ FLOW_ID = ("id", "suricata.eve.flow_id")
 EVENT_TYPE = ("text", "suricata.eve.event_type")
 SOURCE = ("text", "source.ip", "source.address")
 DESTINATION = ("text", "destination.ip", "destination.address")
-EVENT = {"timestamp": ("time",), "flow_id": FLOW_ID, "event_type": EVENT_TYPE}
-DNS = log_of(
-    "dns events",
-    EVENT | {"dns.rrname": ("list", "dns.queries[].rrname", "dns.question.name")},
-    {
-        "src_ip": SOURCE,
-        "dest_ip": DESTINATION,
-        "src_port": ("count", "source.port"),
-        "dns.rdata": ("list", "dns.answers[].rdata", "dns.resolved_ip"),
-        "dns.grouped.A": ("list",),
-        "dns.grouped.AAAA": ("list",),
-    },
-    tag=("event_type", "dns"),
-)
-TLS = log_of("tls events", EVENT | {"tls.sni": ("text", "tls.client.server_name")}, {}, tag=("event_type", "tls"))
-QUIC = log_of("quic events", EVENT | {"quic.sni": ("text",)}, {}, tag=("event_type", "quic"))
-HTTP = log_of("http events", EVENT | {"http.hostname": ("text", "url.domain")}, {}, tag=("event_type", "http"))
-ALERT = log_of(
-    "alert events",
-    {"flow.start": ("time", "event.start"), "flow_id": FLOW_ID, "event_type": EVENT_TYPE},
-    {
-        "alert.signature_id": ("name", "suricata.eve.alert.signature_id", "rule.id"),
-        "alert.category": ("list", "suricata.eve.alert.category", "rule.category"),
-        "alert.signature": ("list", "suricata.eve.alert.signature", "rule.name"),
-    },
-    tag=("event_type", "alert"),
-)
+ETHERNET_HEADER, IP_HEADER = 14, 20
 
 
 class EveFormat(FlowFormat):
     """A format whose stream may hold Suricata's other events."""
 
-    link = "flow_id"
-    name_logs = (DNS, TLS, QUIC, HTTP)
+    event_logs = eve_events.LOGS
     own_events: ClassVar[tuple[str, ...]]
     advice: ClassVar[Mapping[str, str]] = {}
     """What to say of a kind of event that describes connections, and is not read."""
@@ -86,17 +58,6 @@ class EveFormat(FlowFormat):
                 path = name.removesuffix("event_type").removesuffix(".").replace("suricata.eve", "")
                 return f"{kind:.40} events{f' under {path!r:.60}' * bool(path)}{self.advice.get(kind, '')}"
         return ""
-
-    def name_records(self, log: Log, rows: Rows) -> NameRecords:
-        columns, times = rows.columns, self.times(log, rows)
-        if log is not DNS:
-            return host_records(rows, times, "flow_id", columns[log.required[-1].name])
-        clients, is_reply = Addresses.of(columns["src_ip"]), columns["src_port"] == 53
-        clients[is_reply] = Addresses.of(columns["dest_ip"][is_reply])
-        answers = columns["dns.rdata"].text() + "," + columns["dns.grouped.A"].text()
-        answers = Categorical.of(answers + "," + columns["dns.grouped.AAAA"].text())
-        names = columns["dns.rrname"].map(lambda names: names.partition(",")[0])
-        return NameRecords(rows.places, columns["flow_id"], times, clients, names, answers)
 
 
 class Suricata(EveFormat):
@@ -136,7 +97,6 @@ class Suricata(EveFormat):
     def __init__(self, pipeline: Pipeline, sensors: Collection[str]) -> None:
         super().__init__(pipeline, sensors)
         self._classes = {normalize_label(rule): name for rule, name in pipeline.records.signatures.items()}
-        self.logs += (ALERT,) * bool(self._classes)
 
     def main_log(self, fields: tuple[Field, ...]) -> Log:
         return Log("flow events", fields, tag=("event_type", "flow"))
@@ -147,9 +107,9 @@ class Suricata(EveFormat):
 
     def signatures(self, parsed: Parsed) -> tuple[tuple[str, str], ...]:
         """A rule that is mapped by its own id is taken at the user's word, whatever its name."""
-        if ALERT not in parsed.parts:
+        if not self._classes or eve_events.ALERTS not in parsed.parts:
             return ()
-        alerts, found = parsed.rows(ALERT).columns, []
+        alerts, found = parsed.rows(eve_events.ALERTS).columns, []
         rules = (alerts[f"alert.{key}"].tolist() for key in ("signature_id", "category", "signature"))
         flows = _flow_names(alerts["flow_id"], alerts["flow.start"]).tolist()
         for flow, rule, category, name in zip(flows, *rules, strict=True):
@@ -166,16 +126,21 @@ class Suricata(EveFormat):
             "protocol": columns["app_proto"].map(lambda name: "" if name.lower() == "failed" else name),
             "source_ip": columns["src_ip"],
             "source_port": columns["src_port"],
-            "source_bytes": columns["flow.bytes_toserver"],
+            "source_bytes": ip_bytes(columns["flow.bytes_toserver"], columns["flow.pkts_toserver"]),
             "source_packets": columns["flow.pkts_toserver"],
             "destination_ip": columns["dest_ip"],
             "destination_port": columns["dest_port"],
-            "destination_bytes": columns["flow.bytes_toclient"],
+            "destination_bytes": ip_bytes(columns["flow.bytes_toclient"], columns["flow.pkts_toclient"]),
             "destination_packets": columns["flow.pkts_toclient"],
             "icmp_type": columns["icmp_type"],
             "icmp_code": columns["icmp_code"],
             "refused": hex_bits(columns["tcp.tcp_flags_tc"]) & (SYN | RST) == RST,
         }
+
+    def sizes(self, columns: Columns, flows: Flows) -> tuple[Floats, Floats]:
+        """Whole frames, as in the features that are Suricata's own fields, and in every stored model and label."""
+        sent, received = columns["flow.bytes_toserver"], columns["flow.bytes_toclient"]
+        return np.where(flows.source_bytes >= 0, sent, np.nan), np.where(flows.destination_bytes >= 0, received, np.nan)
 
     def absent(self, rows: Rows) -> dict[str, Bools]:
         """Suricata gives every flow a state, and every TCP flow its flags."""
@@ -205,6 +170,16 @@ def _flow_names(flow_ids: Ids, starts: Floats) -> Ids:
     return np.where((flow_ids == "") | (flow_ids == "-") | (np.strings.str_len(flow_ids) > 50), "", names).astype(
         flow_ids.dtype
     )
+
+
+def ip_bytes(frames: Floats, packets: Floats) -> Floats:
+    """Suricata counts whole frames. A frame's padding to 60 bytes, and a VLAN tag, cannot be told from its content.
+
+    >>> ip_bytes(np.array([74.0, 0, 3028]), np.array([1.0, 0, 2])).tolist()
+    [60.0, 0.0, 3000.0]
+    """
+    packets = np.nan_to_num(packets).clip(0, 2**53)
+    return np.minimum(frames, np.maximum(frames - ETHERNET_HEADER * packets, IP_HEADER * packets))  # type: ignore[no-any-return]
 
 
 def hex_bits(flags: Categorical) -> Ints:

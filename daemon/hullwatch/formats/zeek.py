@@ -1,21 +1,22 @@
-"""Zeek's conn log, and its dns, ssl and http logs for their names. The other spellings are Elastic's."""
+"""Zeek's conn log, and Suricata's flows at a site that runs both. The other spellings are Elastic's."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any, ClassVar
 
 import numpy as np
 
-from hullwatch.data.addresses import Addresses
-from hullwatch.data.arrays import Bools, Strings
+from hullwatch.config.pipeline import Pipeline
+from hullwatch.data.arrays import Bools, Ids, Strings
 from hullwatch.data.categorical import Categorical
 from hullwatch.data.flows import Flows
-from hullwatch.features.names import NameRecords
-from hullwatch.formats.flow_columns import transport_name
-from hullwatch.formats.flow_format import FieldTable, FlowFormat, host_records, log_of, needs_of
+from hullwatch.formats.events import eve_events, zeek_logs
+from hullwatch.formats.flow_columns import flows_of, transport_name
+from hullwatch.formats.flow_format import FieldTable, FlowFormat, needs_of
 from hullwatch.formats.schema.fields import ZEEK_UNSET, Field, attack_name, plain
 from hullwatch.formats.schema.logs import Log
-from hullwatch.formats.schema.rows import Columns, Parsed, Rows, is_unset
+from hullwatch.formats.schema.rows import Columns, Parsed, Rows, is_unset, unset_column
+from hullwatch.formats.suricata import Suricata
 
 REFUSED = {"REJ", "RSTOS0", "RSTRH"}
 HISTORY = {
@@ -29,43 +30,23 @@ IN_MANY_LOGS = {"ts", "uid", "id", "idorigh", "idorigp", "idresph", "idrespp", "
 ONGOING = re.compile(r"(?:open_conn|conn_long)(?![a-z])")
 """In the name of a log that repeats a connection while it stays open."""
 
+FROM_FLOWS = {
+    "ts": "start", "id.orig_p": "source_port", "id.resp_p": "destination_port", "proto": "transport",
+    "orig_ip_bytes": "source_bytes", "orig_pkts": "source_packets",
+    "resp_ip_bytes": "destination_bytes", "resp_pkts": "destination_packets",
+}  # fmt: skip
+SERVICES = {"tls": "ssl", "dcerpc": "dce_rpc", "krb5": "krb"}
+"""Zeek's names for Suricata's."""
+
 UID = ("id", "zeek.session_id")
 CLIENT = ("text", "source.ip", "source.address")
-PROTO = r"tcp|udp|icmp|unknown_transport"
-DNS = log_of(
-    "dns records",
-    {"ts": ("time", "zeek.dns.ts", "@timestamp"), "uid": UID, "query": ("text", "zeek.dns.query", "dns.question.name")},
-    {"id.orig_h": CLIENT, "answers": ("list", "zeek.dns.answers")},
-    cells={"proto": PROTO, "AA": "[TF]", "rejected": "[TF]"},
-)
-SSL = log_of(
-    "ssl records",
-    {
-        "ts": ("time", "zeek.ssl.ts", "@timestamp"),
-        "uid": UID,
-        "server_name": ("text", "zeek.ssl.server.name", "tls.client.server_name"),
-    },
-    {},
-    cells={"id.resp_p": r"\d+", "version": r"-|\D.*|\d{1,2}", "resumed": "[TF]", "established": "[TF]"},
-)
-HTTP = log_of(
-    "http records",
-    {
-        "ts": ("time", "zeek.http.ts", "@timestamp"),
-        "uid": UID,
-        "trans_depth": ("count", "zeek.http.trans_depth"),
-        "host": ("text", "url.domain"),
-    },
-    {},
-    cells={"id.resp_p": r"\d+", "trans_depth": r"\d+", "request_body_len": r"\d+", "response_body_len": r"\d+"},
-)
 
 
 class Zeek(FlowFormat):
-    id = link = "uid"
+    id = "uid"
     delimited_messages = r"\t|#separator|#011"
     other_files = r"conn-summary|loaded_scripts|stderr|stdout"
-    name_logs = (DNS, SSL, HTTP)
+    event_logs = (*zeek_logs.LOGS, *eve_events.LOGS)
     required: ClassVar[FieldTable] = {
         "id.orig_h": CLIENT,
         "ts": ("time", "zeek.connection.ts", "event.start", "@timestamp"),
@@ -92,6 +73,7 @@ class Zeek(FlowFormat):
         "resp_ip_bytes": ("count", "destination.bytes"),
         "detailed-label": ("label",),
         "_path": ("text",),
+        "flow_id": ("id",),
     }
     derived = tuple(HISTORY)
     needs: ClassVar[FieldTable] = {
@@ -101,19 +83,30 @@ class Zeek(FlowFormat):
         "port": ("id.resp_p",),
     }
 
+    def __init__(self, pipeline: Pipeline, sensors: Collection[str]) -> None:
+        super().__init__(pipeline, sensors)
+        self._suricata = Suricata(pipeline, ())
+        self.logs += (self._suricata.log,)
+
     def main_log(self, fields: tuple[Field, ...]) -> Log:
-        cells = {"proto": PROTO, "conn_state": r"S[0-3FH]|SHR|REJ|RSTO|RSTR|RSTOS0|RSTRH|OTH|-", "id.resp_p": r"\d+"}
+        cells = {
+            "proto": zeek_logs.PROTO,
+            "conn_state": r"S[0-3FH]|SHR|REJ|RSTO|RSTR|RSTOS0|RSTRH|OTH|-",
+            "id.resp_p": r"\d+",
+        }
         return Log("conn records", fields, ONLY_IN_CONN, cells=cells, source_field="_path")
 
     def other_kind(self, record: Mapping[str, Any]) -> str:
         """A record with a time and no field of the conn log's own, at the top or under some path."""
+        if event := self._suricata.other_kind(record):
+            return event
         for name in ("_path", "event.dataset"):
             if isinstance(kind := record.get(name), str) and not re.search(r"(?:^|[_.])conn(?:ection)?$", kind):
                 return f"{kind:.40} records"
         for path in (name.removesuffix("ts") for name in record if name == "ts" or name.endswith(".ts")):
             names = {plain(name.removeprefix(path)) for name in record if name.startswith(path)}
             kind = record.get(f"{path}_path") or path.rstrip(".").rpartition(".")[2]
-            says_more = not names <= IN_MANY_LOGS or any(log.name == f"{kind} records" for log in self.name_logs)
+            says_more = not names <= IN_MANY_LOGS or any(log.name == f"{kind} records" for log in self.event_logs)
             if names.isdisjoint(map(plain, ONLY_IN_CONN)) and says_more and "state" not in names:
                 return f"{kind!s:.40} records" if kind else "records of other logs"
         return ""
@@ -124,6 +117,31 @@ class Zeek(FlowFormat):
             return labels
         pairs = Categorical.of(labels + "\n" + details.text())
         return pairs.apply(lambda pair: attack_name(*pair.partition("\n")[::2]))
+
+    def adopt(self, parsed: Parsed) -> None:
+        """What only Zeek logs, such as the history, is absent from Suricata's flows."""
+        suricata = self._suricata
+        if suricata.log not in parsed.parts:
+            return
+        theirs = Rows.merge(parsed.parts.pop(suricata.log))
+        details, count = suricata.details(theirs.columns), len(theirs)
+        flows = flows_of(count, details)
+        given = {name: getattr(flows, column) for name, column in FROM_FLOWS.items()} | {
+            "uid": suricata.ids(theirs.columns),
+            "flow_id": theirs.columns["flow_id"],
+            "id.orig_h": details["source_ip"],
+            "id.resp_h": details["destination_ip"],
+            "service": flows.protocol.map(lambda name: SERVICES.get(name, name)),
+            "duration": (flows.end - flows.start).round(6),
+            "conn_state": Categorical.full(count, "REJ").where(flows.refused == 1),
+        }
+        lacking = [field for field in self.log.fields if field.name not in given]
+        columns = given | {field.name: unset_column(field, count) for field in lacking}
+        parsed.add(self.log, Rows(columns, theirs.places, {field.name: np.ones(count, bool) for field in lacking}))
+
+    def links(self, columns: Columns) -> Ids:
+        is_zeeks = columns["flow_id"] == ""
+        return columns["uid"] if is_zeeks.all() else np.where(is_zeeks, columns["uid"], columns["flow_id"])  # type: ignore[no-any-return]
 
     def connections(self, parsed: Parsed) -> Rows:
         rows = parsed.rows(self.log)
@@ -176,13 +194,6 @@ class Zeek(FlowFormat):
             "duration": _duration(columns),
             **{name: columns[name].map(_sorted_list) for name in ("service", "conn_state", "history")},
         }
-
-    def name_records(self, log: Log, rows: Rows) -> NameRecords:
-        columns, times = rows.columns, self.times(log, rows)
-        if log is not DNS:
-            return host_records(rows, times, "uid", columns[log.required[-1].name])
-        clients = Addresses.of(columns["id.orig_h"])
-        return NameRecords(rows.places, columns["uid"], times, clients, columns["query"], columns["answers"])
 
 
 def _ongoing(columns: Columns) -> Bools:

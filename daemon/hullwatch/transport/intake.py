@@ -12,6 +12,7 @@ import numpy as np
 
 from hullwatch.config.pipeline import Pipeline
 from hullwatch.data.batch import Batch
+from hullwatch.data.events import Events
 from hullwatch.formats.decoded import Decoded
 from hullwatch.transport.interfaces import Age, Delivery, Rejected, Source
 from hullwatch.transport.join import LIMIT, SensorJoin
@@ -41,6 +42,10 @@ class StreamCounts:
     passed_over: int = 0
     others: Counter[str] = field(default_factory=Counter)
     """The records that are no connections, by kind."""
+    event_records: int = 0
+    """How many of those were read."""
+    events: Counter[str] = field(default_factory=Counter)
+    """The rows of each table of `Events`."""
 
 
 @dataclass
@@ -54,6 +59,8 @@ class Arrivals:
     streams: dict[str, StreamCounts] = field(default_factory=lambda: defaultdict(StreamCounts))
     signatures: list[tuple[str, str]] = field(default_factory=list)
     late: int = 0
+    events: list[Events] = field(default_factory=list)
+    """The new records of the other logs."""
 
 
 class Intake:
@@ -117,7 +124,10 @@ class Intake:
             counts.rejected += [delivery.rejected(r.place, r.reason, r.detail, r.text) for r in decoded.rejects]
             counts.passed_over += decoded.passed_over
             counts.others += decoded.others
+            counts.event_records += decoded.event_records
+            counts.events += decoded.events.counts()
             arrivals.signatures += decoded.signatures
+            arrivals.events.append(decoded.events)
         else:
             arrivals.streams[delivery.stream].reread += len(batch)
         if self._join is not None:

@@ -76,8 +76,8 @@ def test_of_open_connections_only_the_last_report_on_one_that_never_closed_is_re
 @pytest.mark.parametrize("syntax", ["log", "json"])
 def test_names_reach_their_connections_from_a_folder_and_through_replay(tmp_path, monkeypatch, syntax):
     monkeypatch.setattr(sources, "CHUNK", 3000)
-    monkeypatch.setattr("hullwatch.features.names.ENTRIES", 100)
-    monkeypatch.setattr("hullwatch.formats.files.file_order.MAX_NAMES", 20)
+    monkeypatch.setattr("hullwatch.features.recent_facts.ENTRIES", 100)
+    monkeypatch.setattr("hullwatch.formats.files.file_order.MAX_EVENTS", 20)
     minutes = range(0, 300 * 60, 60)
     asked = [{"ts": START + at, "uid": f"D{at}", "id.orig_h": "10.0.0.1", "query": f"d{at}.example"} for at in minutes]
     answer = "192.0.2.7" if syntax == "log" else ["alias.example", "192.0.2.7"]

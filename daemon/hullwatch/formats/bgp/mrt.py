@@ -14,8 +14,9 @@ from hullwatch.data.batch import Batch
 from hullwatch.errors import HullwatchError
 from hullwatch.features.bgp_ratios import measured
 from hullwatch.formats.bgp.minutes import Minute, Routes, Update
-from hullwatch.formats.bgp.mrt_dump import HEADER, Record, read_dump, unpacked
+from hullwatch.formats.bgp.mrt_dump import HEADER, Record, read_dump
 from hullwatch.formats.decoded import Decoded, Reject
+from hullwatch.formats.files.sources import open_log
 
 LONGEST_SILENCE = 24 * 60
 """In minutes. A file that starts later than this after the last one begins a new series."""
@@ -27,7 +28,7 @@ def is_mrt(path: str) -> bool:
     if not Path(path).is_file():
         return False
     try:
-        with unpacked(path) as file:
+        with open_log(path) as file:
             return b"\0" in file.read(HEADER.size)
     except (EOFError, OSError, zlib.error):
         # An archive too damaged to show its start: `read_mrt` says so.

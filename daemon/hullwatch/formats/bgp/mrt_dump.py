@@ -4,21 +4,18 @@ ftlbgp decodes the messages. It gives no sizes or offsets, and takes a cut archi
 headers are walked beside it.
 """
 
-import bz2
-import gzip
 import struct
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from importlib.util import find_spec
-from io import BufferedIOBase
 from itertools import count, groupby, islice
-from pathlib import Path
 from typing import Any
 
 from hullwatch.errors import HullwatchError
 from hullwatch.formats.bgp.minutes import Update
+from hullwatch.formats.files.sources import open_log
 
 HEADER = struct.Struct(">IHHI")
 MESSAGE_TYPES = (5, 16, 17)
@@ -42,14 +39,6 @@ class Record:
         return f"{self.path}, MRT record {self.number} (uncompressed byte {self.offset})"
 
 
-def unpacked(path: str) -> BufferedIOBase:
-    with Path(path).open("rb") as file:
-        magic = file.read(3)
-    if magic == b"BZh":
-        return bz2.BZ2File(path)
-    return gzip.GzipFile(path) if magic.startswith(b"\x1f\x8b") else Path(path).open("rb")
-
-
 def read_dump(path: str) -> Iterator[tuple[Record, Update | str | None]]:
     """Each record with its update, or None if it holds none. A string says why a message could not be decoded."""
     records = _records(path)
@@ -71,7 +60,7 @@ def read_dump(path: str) -> Iterator[tuple[Record, Update | str | None]]:
 def _records(path: str) -> Iterator[Record]:
     here, offset = Record(path, 1, 0), 0
     try:
-        with unpacked(path) as file:
+        with open_log(path) as file:
             for number in count(1):
                 here = Record(path, number, offset)
                 if not (header := file.read(HEADER.size)):

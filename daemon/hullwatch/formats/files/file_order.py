@@ -1,19 +1,19 @@
 """Read many files as the one stream that their sensor would have sent.
 
-A look at its start tells whether a file holds connections, names or neither. Files that were found in folders are
-merged by time. The records that name destinations are put among the connections, just ahead of their own.
+A look at its start tells whether a file holds connections, events or neither. Files that were found in folders are
+merged by time, and so are Zeek's and Suricata's. Events are put among the connections, just ahead of their own.
 """
 
 import re
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import groupby
 from pathlib import PurePath
 
 import numpy as np
 
-from hullwatch.data.arrays import Floats
+from hullwatch.data.arrays import Floats, Ints
 from hullwatch.errors import HullwatchError
 from hullwatch.formats.decoded import Reject
 from hullwatch.formats.files.file_parser import FileParser
@@ -24,13 +24,16 @@ from hullwatch.formats.tables.table import Table
 OVERLAP = 900.0
 """Seconds by which one file may run ahead of another. Rotated logs overlap by less, so they stay in their order."""
 LEAD = 600.0
-"""Seconds by which names run ahead of connections. A sensor writes a record at most this late."""
+"""Seconds by which events run ahead of connections. A sensor writes a record at most this late."""
 FAR = 7 * 86400.0
 """A time this far beyond the median of its block is taken to be wrong."""
-MAX_OPEN = 32
-MAX_NAMES = 100_000
+MAX_OPEN = 64
+MAX_EVENTS = 100_000
 """In one block."""
 KEPT_LINES = 200_000
+
+Part = tuple[str, Parsed, Floats]
+"""A file's name, some of its lines, and the clock at each line of their block."""
 
 
 @dataclass(frozen=True)
@@ -39,13 +42,14 @@ class SampledFile:
     first_time: float = np.inf
     whole: Parsed | None = None
     """A small file is parsed only once."""
+    is_eve: bool = False
 
 
 @dataclass
 class SortedFiles:
     connections: list[SampledFile] = field(default_factory=list)
     ongoing: list[SampledFile] = field(default_factory=list)
-    names: list[SampledFile] = field(default_factory=list)
+    events: list[SampledFile] = field(default_factory=list)
     others: dict[str, str] = field(default_factory=dict)
     """For each file that is passed over, what it holds instead."""
 
@@ -60,15 +64,19 @@ def in_order(format: Table, files: Sequence[LogFile]) -> Iterator[tuple[str, Par
         shown = ", ".join(f"{PurePath(name).name} ({kind})" for name, kind in list(found.others.items())[:3])
         note = f"Passed over {len(found.others):,} other file{'s, such as' if len(found.others) > 1 else ':'} {shown}."
         yield next(iter(found.others)), Parsed(np.zeros(0, int), notes=[note])
-    names, latest = TimeMerge(format, found.names), LatestReports(format)
+    events, latest = TimeMerge(format, found.events), LatestReports(format)
     for each in found.ongoing:
         yield from ((each.file.name, latest.keep(parsed)) for parsed in _blocks(format, each))
-    for are_found, group in groupby(found.connections, lambda each: each.file.is_found):
+    has_both_sensors = len({each.is_eve for each in found.connections}) > 1
+    for are_found, group in groupby(found.connections, lambda each: each.file.is_found or has_both_sensors):
         for merged in [list(group)] if are_found else ([each] for each in group):
             for name, parsed, clock in TimeMerge(format, merged).until(np.inf):
                 latest.close(parsed)
-                yield from _with_names(format, name, parsed, clock, names)
-    yield from ((name, parsed) for name, parsed, _ in names.until(np.inf))
+                yield from _with_events(format, name, parsed, clock, events)
+    for _, parts in events.rounds(np.inf):
+        rest = Parsed(np.zeros(1, int))
+        yield from _gather(format, parts, rest, lambda times: np.zeros(len(times), int))
+        yield parts[0][0], rest
     if unclosed := latest.unclosed():
         yield found.ongoing[-1].file.name, unclosed
 
@@ -86,6 +94,10 @@ class FileCursor:
     @property
     def time(self) -> float:
         return float(self._clock[self._first])
+
+    @property
+    def block_end(self) -> float:
+        return float(self._clock[-1])
 
     def take(self, until: float) -> tuple[Parsed, Floats]:
         """The lines up to that time, and the clock at each line of their block."""
@@ -117,7 +129,7 @@ class TimeMerge:
         self._format, self._waiting = format, deque(sorted(files, key=lambda each: each.first_time))
         self._open: list[FileCursor] = []
 
-    def until(self, time: float) -> Iterator[tuple[str, Parsed, Floats]]:
+    def until(self, time: float) -> Iterator[Part]:
         while True:
             self._open = sorted((each for each in self._open if each.block is not None), key=lambda each: each.time)
             next_file = self._waiting[0].first_time if self._waiting and len(self._open) < MAX_OPEN else np.inf
@@ -127,6 +139,18 @@ class TimeMerge:
                 yield cursor.name, *cursor.take(max(min(limit, time), cursor.time))
             elif self._waiting and len(self._open) < MAX_OPEN and next_file <= time:
                 self._open.append(FileCursor(self._format, self._waiting.popleft()))
+            else:
+                return
+
+    def rounds(self, time: float) -> Iterator[tuple[float, list[Part]]]:
+        """All files' lines up to a time, and that time. A round ends where the first of their blocks does."""
+        while True:
+            self._open = [each for each in self._open if each.block is not None]
+            end = min([time, *(each.block_end for each in self._open)])
+            if self._waiting and len(self._open) < MAX_OPEN and self._waiting[0].first_time <= end:
+                self._open.append(FileCursor(self._format, self._waiting.popleft()))
+            elif due := [each for each in self._open if each.time <= end]:
+                yield end, [(each.name, *each.take(end)) for each in due]
             else:
                 return
 
@@ -180,12 +204,14 @@ def _sort_files(format: Table, files: Sequence[LogFile]) -> SortedFiles:
         times = _times(format, sample)
         room -= len(sample.places) + 100 if is_whole else 0
         first_time = float(known.min()) if len(known := times[np.isfinite(times)]) else -np.inf
-        sampled = SampledFile(file, first_time, sample if is_whole and room > 0 else None)
+        flow_ids = sample.rows(format.log).columns.get("flow_id", np.zeros(0, "T"))
+        is_eve = any(log.tag for log in sample.parts) or bool((flow_ids != "").any())
+        sampled = SampledFile(file, first_time, sample if is_whole and room > 0 else None, is_eve)
         kinds = {log.name for log in sample.parts} or set(sample.others)
         if rows := sample.rows(format.log):
             (found.ongoing if format.are_ongoing(rows).all() else found.connections).append(sampled)
-        elif len(kinds) == 1 and kinds <= {log.name for log in format.name_logs}:
-            found.names.append(sampled)
+        elif not is_eve and len(kinds) == 1 and kinds <= {log.name for log in format.event_logs}:
+            found.events.append(sampled)
         elif len(kinds) == 1 and not sample.parts and format.other_files:
             found.others[file.name] = next(iter(sample.others))
         else:
@@ -203,35 +229,43 @@ def _sort_files(format: Table, files: Sequence[LogFile]) -> SortedFiles:
     return found
 
 
-def _with_names(
-    format: Table, name: str, parsed: Parsed, clock: Floats, names: TimeMerge
+def _with_events(
+    format: Table, name: str, parsed: Parsed, clock: Floats, events: TimeMerge
 ) -> Iterator[tuple[str, Parsed]]:
-    """The block with the names that are due. It is cut where they grow many, so that memory stays bounded."""
-    if not (rows := parsed.rows(format.log)):
-        yield name, parsed
-        return
-    (first, last), count = rows.places[[0, -1]], 0
-    for file, named, times in names.until(clock[last] + LEAD):
-        if format.log in named.parts or named.rejects:
-            yield file, named
-            continue
-        parsed.others += named.others
-        parsed.remarks += named.remarks
-        for log in named.parts:
-            records = named.rows(log)
-            if count > MAX_NAMES:
-                # No name that is still to come belongs before this line.
-                cut = np.clip(clock.searchsorted(times[records.places[0]] - LEAD - OVERLAP), first, last)
-                before, parsed, count = parsed, Parsed(parsed.places), 0
-                for each in list(before.parts):
-                    held = before.rows(each)
-                    is_before = held.places < cut if each is format.log else held.places <= cut
-                    before.parts[each] = [held.take(is_before)]
-                    parsed.add(each, held.take(~is_before))
+    """The block with the events that are due. It is cut where they grow many, so that memory stays bounded."""
+    if rows := parsed.rows(format.log):
+        first, last = rows.places[[0, -1]]
+
+        def places_at(times: Floats) -> Ints:
+            return clock.searchsorted(times - LEAD).clip(first, last)  # type: ignore[no-any-return]
+
+        for time, parts in events.rounds(clock[last] + LEAD):
+            yield from _gather(format, parts, parsed, places_at)
+            if sum(len(each) for log in format.event_logs for each in parsed.parts.get(log, ())) > MAX_EVENTS:
+                # No event that is still to come belongs before this line.
+                (cut,), before, parsed = places_at(np.array([time])), parsed, Parsed(parsed.places)
+                for log in list(before.parts):
+                    held = before.rows(log)
+                    is_before = held.places < cut if log is format.log else held.places <= cut
+                    before.parts[log] = [held.take(is_before)]
+                    parsed.add(log, held.take(~is_before))
                 yield name, before
-            parsed.add(log, records.placed(clock.searchsorted(times[records.places] - LEAD).clip(first, last)))
-            count += len(records)
     yield name, parsed
+
+
+def _gather(
+    format: Table, parts: Sequence[Part], into: Parsed, places_at: Callable[[Floats], Ints]
+) -> Iterator[tuple[str, Parsed]]:
+    """Put events into a block, by their times. Gives the parts that must stay with their own file's line numbers."""
+    for file, part, times in parts:
+        if format.log in part.parts or part.rejects:
+            yield file, part
+            continue
+        into.others += part.others
+        into.remarks += part.remarks
+        into.notes += part.notes
+        for log in part.parts:
+            into.add(log, part.rows(log).placed(places_at(times[part.rows(log).places])))
 
 
 def _blocks(format: Table, sampled: SampledFile) -> Iterator[Parsed]:

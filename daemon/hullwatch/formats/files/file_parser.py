@@ -21,6 +21,7 @@ from hullwatch.formats.schema.fields import Fault, lacking
 from hullwatch.formats.schema.rows import Parsed
 from hullwatch.formats.tables.columns import logs_in, read_columns, wanted
 from hullwatch.formats.tables.table import Table
+from hullwatch.text import counted
 
 BLOCK_CHUNKS = 8
 PARQUET_ROWS = 1 << 15
@@ -43,7 +44,11 @@ class FileParser:
     def blocks(self, size: int = 0, count: int = BLOCK_CHUNKS) -> Iterator[Parsed]:
         """A file that starts with nothing but rejects is for another pipeline, and is refused whole."""
         format, name, headers, started = self._format, self._file.name, self.lines.text.headers, False
+        holds_events = True
         for parsed in self._parquet() if self.is_parquet else self._text(size, count):
+            holds_events = holds_events and bool(parsed.parts or started) and _are_events(format, parsed)
+            if holds_events and self._format.event_logs:
+                _pass_over_rejects(name, parsed)
             started = started or bool(parsed.parts or parsed.others)
             if not started and (rejects := [each for each in parsed.rejects if each.reason != "too_large"]):
                 first = min(rejects, key=lambda reject: reject.place)
@@ -101,6 +106,20 @@ class FileParser:
             arrays = {at: whole(table.column(at)) for at in wanted(logs)}
             rows = np.arange(len(table))
             read_columns(self._format, logs, arrays, rows, partial(Cells, len(rows)), lambda row: b"", parsed)
+            self._format.adopt(parsed)
+
+
+def _are_events(format: Table, parsed: Parsed) -> bool:
+    """Whether all that could be read is of logs that have files of their own, with no connections in them."""
+    return all(log in format.event_logs and not log.tag for log in parsed.parts)
+
+
+def _pass_over_rejects(name: str, parsed: Parsed) -> None:
+    if parsed.rejects:
+        first, count = min(parsed.rejects, key=lambda reject: reject.place), counted(len(parsed.rejects), "line")
+        parsed.notes.append(f"{name}, line {parsed.places[first.place]}: {first.detail} Passed over {count}.")
+        parsed.others["unreadable lines"] += len(parsed.rejects)
+        parsed.rejects = []
 
 
 def _row_ids(digests: Any, numbers: Ints, lines: Ints) -> list[str]:

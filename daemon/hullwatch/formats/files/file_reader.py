@@ -41,7 +41,7 @@ def read_files(
         _read_ahead(blocks) if all(Path(path).is_file() or Path(path).is_dir() for path in paths) else blocks
     ):
         yield name, decoder.finish(parsed)
-    if len((held := decoder.flush()).batch):
+    if (held := decoder.flush()).batch or held.events:
         yield name, held
 
 

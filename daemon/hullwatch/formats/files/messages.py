@@ -28,7 +28,7 @@ from hullwatch.formats.tables.table import Table
 class Messages:
     file: str
     ids: Strings
-    """For each message. One that names a destination has no id and no label."""
+    """For each message. One of another log has no id and no label."""
     labels: Strings
     values: dict[str, list[bytes | None]]
     """For each stream, its messages. Labels are not in them."""
@@ -36,30 +36,33 @@ class Messages:
     passed_over: int
     signatures: tuple[tuple[str, str], ...]
     others: Counter[str]
-    names: int
+    event_records: int
     notes: tuple[str, ...]
 
 
 def messages_from(pipeline: Pipeline, paths: Sequence[str]) -> Iterator[Messages]:
-    """Whole records go to the first site, with the records that name their destinations among them."""
+    """Whole records go to the first site, with those of the other logs among them."""
     format = format_for(pipeline)
     streams = list(pipeline.streams)[: None if pipeline.records.joined else 1]
     logs = {stream: decoder_for(pipeline, stream).format.log for stream in streams}
     for name, parsed in parse_files(format, paths):
-        rows, named = parsed.rows(format.log), [(log, parsed.rows(log)) for log in format.name_logs]
+        rows, named = (
+            parsed.rows(format.log),
+            [(log, parsed.rows(log)) for log in format.event_logs if log in parsed.parts],
+        )
         order = np.concatenate([*(each.places for _, each in named), rows.places]).argsort(kind="stable")
         sent = [message for log, records in named for message in _encode(log, records)]
-        blanks, (others, names) = [""] * len(sent), others_in(format, parsed)
+        blanks, (others, event_records) = [""] * len(sent), others_in(format, parsed)
         yield Messages(
             name,
             strings([*blanks, *rows.columns[format.id].tolist()])[order],
             strings([*blanks, *format.labels(rows.columns)])[order],
             {stream: np.array(sent + _encode(log, rows), object)[order].tolist() for stream, log in logs.items()},
             rejects_in(parsed),
-            parsed.remarks + others.total() - names,
+            parsed.remarks + others.total() - event_records,
             format.signatures(parsed),
             others,
-            names,
+            event_records,
             tuple(parsed.notes),
         )
 

@@ -1,5 +1,6 @@
 """JSON lines to rows. A record that is read by itself shows its shape, and Arrow reads all the lines of that shape."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -14,10 +15,9 @@ from pyarrow.json import ParseOptions, ReadOptions, read_json
 
 from hullwatch.data.arrays import Bools, Ints
 from hullwatch.formats.json.envelopes import MIN_TABS, Envelopes, Reading, flatten, parse
-from hullwatch.formats.json.flat_json import FlatJson
 from hullwatch.formats.limits import MAX_TEXT
 from hullwatch.formats.lines import Lines
-from hullwatch.formats.schema.arrow_arrays import FLOAT, POOL, Array, is_set, take, to_numpy, whole
+from hullwatch.formats.schema.arrow_arrays import FLOAT, POOL, STRING, Array, is_set, joined, take, to_numpy, whole
 from hullwatch.formats.schema.cells import Cells
 from hullwatch.formats.schema.fields import Fault, Field
 from hullwatch.formats.schema.logs import Log
@@ -28,10 +28,11 @@ FEW = 24
 """Fewer lines than this are quicker to read one by one."""
 MANY = 4000
 """From this many lines on, Arrow parses two halves side by side."""
-SAMPLES = 8
-"""Lines from which shapes are learned in one call, and the most shapes that are kept."""
+SAMPLES = 24
+"""Lines from which shapes are learned in one call, and the most shapes that are kept. A stream may mix many logs."""
 
 Keys = tuple[str, ...]
+"""A way into a record. A key that ends with [] holds a list of objects, and the next key is looked up in each."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +43,8 @@ class Shape:
     path: str
     keys: dict[Field, list[Keys]]
     schema: Any
+    pattern: str
+    """Every line of this shape has it. In a mixed stream, it spares Arrow the lines of other logs."""
 
 
 LINE = Field("line", "text", required=True)
@@ -51,14 +54,10 @@ class JsonRecords:
     def __init__(self, format: Table) -> None:
         self._format, self._envelopes = format, Envelopes(format)
         self._shapes: list[Shape] = []
-        self._flat = None if format.pipeline.records.envelope else FlatJson(format.log)
+        self._is_mixed = False
 
     def read(self, lines: Lines, parsed: Parsed) -> list[Lines]:
         """Returns the lines that were found inside these, and are still to be read."""
-        if self._flat:
-            rows, lines = self._flat.read(lines)
-            if rows:
-                parsed.add(self._format.log, rows)
         inner: list[Lines] = []
         if len(lines) >= FEW:
             known, self._shapes = self._shapes, []
@@ -123,8 +122,10 @@ class JsonRecords:
         if len(lines) < FEW:
             return lines
         done = np.zeros(len(lines), bool)
-        objects = np.flatnonzero((lines.first_bytes == ord("{")) & (lines.last_bytes == ord("}")))
-        for rows, table in _tables(lines, objects, shape.schema):
+        fitting = (lines.first_bytes == ord("{")) & (lines.last_bytes == ord("}"))
+        if shape.pattern and (self._is_mixed or (shape.log and shape.log.tag)):
+            fitting &= lines.match(shape.pattern)
+        for rows, table in _tables(lines, np.flatnonzero(fitting), shape.schema):
             arrays = {field: _first_set(table, keys) for field, keys in shape.keys.items()}
             fits = _fits(shape.log, arrays)
             if not fits.any():
@@ -148,6 +149,7 @@ class JsonRecords:
             done[rows] = True
         if done.any() and len(self._shapes) < SAMPLES:
             self._shapes.append(shape)
+            self._is_mixed |= shape.log is not self._shapes[0].log
         return lines.take(~done)
 
 
@@ -166,8 +168,6 @@ def _shape(log: Log | None, record: dict[str, Any], names: dict[Field, str], pat
     start, _ = _walk(record, path) if path else ((), None)
     for field in log.fields if log else (LINE,):
         spellings = [start + each for name in (field.name, *field.aliases) for each in _spellings(name)]
-        if any("[]" in key for spelling in spellings for key in spelling):
-            return None
         if field in names:
             found, value = _walk(record, names[field])
             if not found or (log and found not in spellings):
@@ -179,15 +179,27 @@ def _shape(log: Log | None, record: dict[str, Any], names: dict[Field, str], pat
             keys[field], value = [each for each in dict.fromkeys(spellings) if _is_free(record, each)], None
             # An object that has the field's name must stay one, or Arrow would overlook a value in its place.
             objects += [each for each in spellings if type(_walk(record, ".".join(each))[1]) is dict]
-        keys[field] = [each for each in keys[field] if _plant(tree, each, _arrow_type(field, value))]
+        kind = _arrow_type(field, value)
+        keys[field] = [each for each in keys[field] if _plant(tree, each, STRING if "[]" in "".join(each) else kind)]
         if field in names and not keys[field]:
             return None
     for each in objects:
         _plant(tree, each, {})
-    return Shape(log, path, {field: found for field, found in keys.items() if found}, pa.schema(_struct(tree, record)))
+    keys = {field: found for field, found in keys.items() if found}
+    return Shape(log, path, keys, pa.schema(_struct(tree, record)), _pattern(log, keys) if log else "")
+
+
+def _pattern(log: Log, keys: dict[Field, list[Keys]]) -> str:
+    """The log's tag, or else the keys of its marks, or else that of its last required field."""
+    if log.tag:
+        return f'{log.tag[0]}": ?"{log.tag[1]}"' if keys.get(log.by_name[log.tag[0]], [])[:1] == [(log.tag[0],)] else ""
+    fields = [log.by_name[name] for name in log.marks] or log.required[-1:]
+    return "|".join({re.escape(each[-1]) + '"' for field in fields for each in keys.get(field, ())})
 
 
 def _spellings(name: str) -> list[Keys]:
+    if "[]" in name:
+        return [tuple(name.split("."))]
     return [(name,), (name.replace(".", "_"),), tuple(name.split("."))]
 
 
@@ -198,11 +210,15 @@ def _walk(value: Any, name: str) -> tuple[Keys, Any]:
     for key, inner in value.items():
         if type(inner) is dict and name.startswith(f"{key}.") and (found := _walk(inner, name[len(key) + 1 :]))[0]:
             return (key, *found[0]), found[1]
+        if type(inner) is list and name.startswith(f"{key}[]."):
+            return (f"{key}[]", name[len(key) + 3 :]), None
     return (), None
 
 
 def _is_free(value: Any, keys: Keys) -> bool:
     """Whether a field could be added there."""
+    if keys[0].endswith("[]"):
+        return type(items := value.get(keys[0][:-2], [])) is list and all(type(item) is dict for item in items)
     return keys[0] not in value or (
         len(keys) > 1 and type(value[keys[0]]) is dict and _is_free(value[keys[0]], keys[1:])
     )
@@ -218,10 +234,11 @@ def _plant(tree: dict[str, Any], keys: Keys, kind: Any) -> bool:
 
 def _struct(tree: dict[str, Any], record: dict[str, Any]) -> Any:
     """Arrow is quickest when the fields are listed in the order in which they come."""
-    keys = [key for key in {**record, **tree} if key in tree]
-    return pa.struct(
-        [(key, _struct(tree[key], record.get(key, {})) if type(tree[key]) is dict else tree[key]) for key in keys]
-    )
+    kinds = {}
+    for key in (key for key in {**record, **tree} if key in tree):
+        kind = _struct(tree[key], record.get(key, {})) if type(tree[key]) is dict else tree[key]
+        kinds[key.removesuffix("[]")] = pa.list_(kind) if key.endswith("[]") else kind
+    return pa.struct(kinds.items())
 
 
 def _arrow_type(field: Field, value: Any) -> Any:
@@ -266,13 +283,25 @@ def _parse(lines: Lines, schema: Any) -> Any:
 
 def _first_set(table: Any, spellings: list[Keys]) -> Array:
     columns = []
-    for first, *others in (keys for keys in spellings if table[keys[0]].null_count < table.num_rows):
+    for first, *others in ([key.removesuffix("[]") for key in keys] for keys in spellings):
+        if table[first].null_count == table.num_rows:
+            continue
         cells = whole(table[first])
         for key in others:
-            cells = compute.struct_field(cells, [key])
+            cells = _gathered(cells, key) if pa.types.is_list(cells.type) else compute.struct_field(cells, [key])
         columns.append(cells)
     filled = [cells for cells in columns if cells.null_count < len(cells)]
+    if len({cells.type for cells in filled}) > 1:
+        filled = [joined(cells) if pa.types.is_list(cells.type) else cells for cells in filled]
     return compute.coalesce(*filled) if len(filled) > 1 else (filled or [pa.nulls(table.num_rows, pa.string())])[0]
+
+
+def _gathered(lists: Array, key: str) -> Array:
+    """From lists of objects, the lists of their texts under one key."""
+    texts = compute.struct_field(lists.values, [key])
+    offsets = np.append(0, is_set(texts).cumsum())[to_numpy(lists.offsets, np.int32)]
+    ends = pa.Array.from_buffers(pa.int32(), len(offsets), [None, pa.py_buffer(offsets.astype(np.int32))])
+    return pa.ListArray.from_arrays(ends, texts.drop_null(), mask=lists.is_null())
 
 
 def _fits(log: Log | None, arrays: dict[Field, Array]) -> Bools:

@@ -5,6 +5,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
+from pyarrow import compute
 
 from hullwatch.data.arrays import Bools, Ints
 
@@ -37,6 +38,12 @@ def is_set(array: Array) -> Bools:
 
 def take(array: Array, rows: Ints) -> Array:
     return array.take(pa.Array.from_buffers(pa.int64(), len(rows), [None, pa.py_buffer(rows.astype(np.int64))]))
+
+
+def joined(lists: Array) -> Array:
+    """Lists of texts, comma-joined."""
+    comma = pa.Array.from_buffers(STRING, 1, [None, pa.py_buffer(np.arange(2, dtype="i4")), pa.py_buffer(b",")])[0]
+    return compute.binary_join(lists, comma)
 
 
 def _bits(array: Array, buffer: int) -> Bools:

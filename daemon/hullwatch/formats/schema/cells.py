@@ -10,12 +10,12 @@ from pyarrow import compute
 
 from hullwatch.data.arrays import Bools, Floats, id_column
 from hullwatch.data.categorical import Categorical
-from hullwatch.formats.schema.arrow_arrays import FLOAT, STRING, Array, is_set, take, to_mask, to_numpy
+from hullwatch.formats.schema.arrow_arrays import FLOAT, STRING, Array, is_set, joined, take, to_mask, to_numpy
 from hullwatch.formats.schema.fields import Fault, Field, Kind
 from hullwatch.formats.schema.logs import Log
 from hullwatch.formats.schema.rows import Columns, column_of, is_unset, unset_column
 
-ORDINARY = bytes(set(range(0x21, 0x7F)) - set(b"\"'["))
+ORDINARY = bytes(set(range(0x21, 0x7F)) - set(b"\"'[\\"))
 """Text of only these bytes needs no second look."""
 DECIMAL = r"^-?\d{1,30}(\.\d+)?$"
 TICKS = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
@@ -66,7 +66,8 @@ class Cells:
             return self._read_each(field, cells.to_pylist(), np.arange(len(cells)))
         encoded = cells.dictionary_encode()
         distinct, codes = encoded.dictionary, to_numpy(encoded.indices, np.int32, -1)
-        if not field.is_numeric and field.kind != "hex" and _is_ordinary(field, distinct):
+        is_verbatim = field.is_traffic and field.kind == "text" and distinct.type == STRING and not self._tidy
+        if is_verbatim or (not field.is_numeric and field.kind != "hex" and _is_ordinary(field, distinct)):
             if "" not in (values := distinct.to_pylist()):
                 return Categorical(codes + 1, ("", *values))
             return Categorical.of([*values, ""])[codes]
@@ -125,8 +126,7 @@ def _simplified(field: Field, cells: Array) -> Array:
     if is_text or (not field.is_numeric and (pa.types.is_integer(cells.type) or pa.types.is_temporal(cells.type))):
         return cells.cast(STRING)
     if field.kind == "list" and pa.types.is_list(cells.type) and cells.type.value_type == STRING:
-        comma = pa.Array.from_buffers(STRING, 1, [None, pa.py_buffer(np.arange(2, dtype="i4")), pa.py_buffer(b",")])[0]
-        return cells if cells.values.null_count else compute.binary_join(cells, comma)
+        return cells if cells.values.null_count else joined(cells)
     return cells
 
 

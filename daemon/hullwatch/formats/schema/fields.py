@@ -51,6 +51,8 @@ class Field:
     required: bool = False
     aliases: tuple[str, ...] = ()
     longest: int = MAX_TEXT
+    is_traffic: bool = False
+    """Whether it is text that the sensor copied from the wire. Any bytes may be in it."""
 
     @property
     def is_numeric(self) -> bool:
@@ -79,7 +81,7 @@ class Field:
             if len(result.encode(errors="replace")) > self.longest:
                 raise Fault("too_large", f"{self.name} is longer than the limit of {self.longest:,} bytes.")
             # A label keeps only its letters and digits, so a stray byte in it does no harm.
-            if "\N{REPLACEMENT CHARACTER}" in result and self.kind != "label":
+            if "\N{REPLACEMENT CHARACTER}" in result and self.kind != "label" and not self.is_traffic:
                 raise Fault("malformed", f"{self.name} is not UTF-8 text. Save the input as UTF-8.")
         return result
 

@@ -28,6 +28,8 @@ class Log:
     """Patterns that tell this log's delimited rows from others that are as wide."""
     source_field: str = ""
     """A field for the log's own name. Where it is unset, the header or the envelope's path gives it."""
+    ahead: float = 0
+    """Seconds by which its records are read before their time, since those of another log refer to them."""
 
     @cached_property
     def required(self) -> list[Field]:

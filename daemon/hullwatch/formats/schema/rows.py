@@ -35,6 +35,13 @@ class Rows:
     def placed(self, places: Ints) -> Self:
         return replace(self, places=places)
 
+    def with_columns(self, **columns: Any) -> Self:
+        return replace(self, columns=self.columns | columns)
+
+    def with_text(self, **texts: str) -> Self:
+        """With columns that have one text in every row."""
+        return self.with_columns(**{name: Categorical.full(len(self), text) for name, text in texts.items()})
+
     @classmethod
     def of(cls, log: Log, records: Sequence[Sequence[Any]] = (), places: Sequence[int] = ()) -> Self:
         """From each record's values, in the order of the log's fields."""

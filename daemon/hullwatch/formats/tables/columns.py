@@ -65,7 +65,7 @@ def read_columns(
             _forget_row_numbers(columns[format.id])
             kinds = columns[log.tag[0]] if log.tag else None
         else:
-            marked &= cells.sound() & ~is_unset(columns[log.required[-1].name])
+            marked = (marked | (len(matches) == 1)) & cells.sound() & ~is_unset(columns[log.required[-1].name])
         claimed = left & marked & log.is_tagged(columns)
         left &= ~claimed
         if faulty := [row for row in cells.faults if claimed[row]]:

@@ -1,6 +1,6 @@
 """The plainest format: a record's fields are its features. The other formats build on it."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cached_property
 from math import inf
 from typing import Any, ClassVar
@@ -13,6 +13,8 @@ from hullwatch.data.batch import Batch
 from hullwatch.data.categorical import Categorical
 from hullwatch.data.flows import Flows
 from hullwatch.errors import HullwatchError
+from hullwatch.features.names import Placed
+from hullwatch.formats.events.event_log import EventLog
 from hullwatch.formats.flow_columns import KINDS, flows_of, span_of
 from hullwatch.formats.schema.fields import Field, Kind, plain
 from hullwatch.formats.schema.logs import Log
@@ -31,8 +33,8 @@ class Table:
     """A pattern for the names of files that lie among the logs and hold no records."""
     trailing: frozenset[str] = frozenset()
     """The features that depend on earlier connections."""
-    name_logs: tuple[Log, ...] = ()
-    """The logs that name destinations."""
+    event_logs: tuple[EventLog, ...] = ()
+    """The logs beside that of connections."""
     needs: ClassVar[Mapping[str, tuple[str, ...]]] = {}
     """The fields behind each feature that is not a field itself."""
 
@@ -50,7 +52,7 @@ class Table:
         if plain(pipeline.records.label) != BINARY_LABEL and BINARY_LABEL not in map(plain, fields):
             fields[BINARY_LABEL] = Field(BINARY_LABEL, "label")
         self.log = self.main_log(tuple(fields.values()))
-        self.logs = (self.log, *self.name_logs)
+        self.logs: tuple[Log, ...] = (self.log, *self.event_logs)
 
     def inputs(self) -> Iterable[Field]:
         yield from (self.field(name, "number", required=True) for name in self.numbers)
@@ -91,6 +93,9 @@ class Table:
         """The labels that the sensor's own alerts give."""
         return ()
 
+    def adopt(self, parsed: Parsed) -> None:
+        """Turn another sensor's records of connections into the format's own."""
+
     def connections(self, parsed: Parsed) -> Rows:
         """A row for each connection that is now whole. Call it once for all records, in their order."""
         return parsed.rows(self.log)
@@ -110,7 +115,7 @@ class Table:
     def times(self, log: Log, rows: Rows) -> Floats:
         """About when each record was written, if it tells."""
         if log is not self.log:
-            return span_of({"start": rows.columns[log.required[0].name]})[0]
+            return span_of({"start": rows.columns[log.required[0].name]})[0] - log.ahead
         details = self.details(rows.columns)
         return np.fmax(*span_of(details)) if "start" in details else np.full(len(rows), np.nan)
 
@@ -126,7 +131,7 @@ class Table:
         """The connections, each by itself."""
         return self.assemble(rows, rows.columns, flows_of(len(rows), self.details(rows.columns)))
 
-    def in_traffic(self, batch: Batch, rows: Rows, parsed: Parsed) -> Batch:
+    def in_traffic(self, batch: Batch, rows: Rows, records: Sequence[Placed]) -> Batch:
         """The connections with what depends on earlier records. Call it once for each, in order."""
         return batch
 

@@ -12,6 +12,7 @@ from hullwatch.config.pipeline import Pipeline
 from hullwatch.config.sections import Sensor
 from hullwatch.data.arrays import Floats
 from hullwatch.data.batch import Batch
+from hullwatch.data.events import Events
 from hullwatch.data.scored_batch import ScoredBatch
 from hullwatch.data.verdicts import Verdicts
 from hullwatch.formats.decoded import Decoded, Reject
@@ -91,6 +92,9 @@ class EvidenceDecoder:
 class FusionCentre:
     def __init__(self, pipeline: Pipeline, store: EvidenceStore, intake: Intake, publisher: Publisher) -> None:
         self._pipeline, self._store, self._intake, self._publisher = pipeline, store, intake, publisher
+
+    def observe_events(self, events: Events) -> None:
+        """Sensors send none."""
 
     def observe(self, batch: Batch) -> Batch:
         return batch

@@ -7,6 +7,7 @@ import numpy as np
 
 from hullwatch.config.pipeline import Pipeline
 from hullwatch.data.batch import Batch
+from hullwatch.data.events import Events
 from hullwatch.data.scored_batch import ScoredBatch
 from hullwatch.data.verdicts import Verdicts
 from hullwatch.model.model import Model
@@ -20,6 +21,9 @@ MESSAGE_ROWS = 1000
 class EdgeSensor:
     def __init__(self, pipeline: Pipeline, sensor: str, source: Source, producer: Producer) -> None:
         self._pipeline, self._sensor, self._source, self._producer = pipeline, sensor, source, producer
+
+    def observe_events(self, events: Events) -> None:
+        """A sensor sends only its SVMs' evidence."""
 
     def observe(self, batch: Batch) -> Batch:
         return batch

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from hullwatch.config.pipeline import Pipeline
 from hullwatch.data.arrays import Bools
 from hullwatch.data.batch import Batch
+from hullwatch.data.events import Events
 from hullwatch.data.scored_batch import ScoredBatch
 from hullwatch.data.verdicts import Verdicts
 from hullwatch.engine import Engine
@@ -51,6 +52,9 @@ class Publisher:
         self._revision = 0
         """The incident store's, when this process last looked or wrote."""
         self.restore()
+
+    def observe_events(self, events: Events) -> None:
+        self._engine.observe_events(events, time.time())
 
     def observe(self, batch: Batch) -> Batch:
         if self._lists_due.due():

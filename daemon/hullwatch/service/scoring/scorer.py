@@ -9,6 +9,7 @@ import numpy as np
 
 from hullwatch.config.pipeline import Pipeline
 from hullwatch.data.batch import Batch
+from hullwatch.data.events import Events
 from hullwatch.data.label import SIGNATURE, Label
 from hullwatch.data.scored_batch import ScoredBatch
 from hullwatch.data.verdicts import Verdicts
@@ -40,6 +41,9 @@ log = logging.getLogger(__name__)
 
 class ScoringStage(Protocol):
     """What a role does with each batch. Its state is part of the checkpoint, so it sees each connection once."""
+
+    def observe_events(self, events: Events) -> None:
+        """Take the records of the other logs, just before the connections that were read with them."""
 
     def observe(self, batch: Batch) -> Batch:
         """Add the features that depend on earlier connections. Called in their order, before any model sees them."""
@@ -140,6 +144,8 @@ class Scorer:
             self._trainer.signatures([Label(id_, class_, source=SIGNATURE) for id_, class_ in arrivals.signatures])
         if rejected := [each for counts in arrivals.streams.values() for each in counts.rejected]:
             self._sink.reject(rejected)
+        if events := Events.concatenate(arrivals.events):
+            self._stage.observe_events(events)
         return [self._stage.observe(Batch.concatenate(batches))] if batches else []
 
     def _submit(self, model: Model, batch: Batch) -> None:

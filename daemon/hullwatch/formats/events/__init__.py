@@ -1,0 +1,1 @@
+"""The logs beside connections, read onto the schemas of `data/events.py`."""
