@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
-from functools import cache
 from itertools import chain
 from typing import Any, Self
 
@@ -50,9 +49,10 @@ class EventTable:
     @classmethod
     def concatenate(cls, parts: Iterable[Self]) -> Self:
         if len(filled := list(filter(None, parts))) < 2:
-            return filled[0] if filled else _empty(cls)
+            return filled[0] if filled else cls.of(0)
         columns = ([getattr(part, each.name) for part in filled] for each in fields(cls))
-        return cls(*(getattr(each[0], "concatenate", np.concatenate)(each) for each in columns))
+        joined: list[Any] = [getattr(each[0], "concatenate", np.concatenate)(each) for each in columns]
+        return cls(*joined)
 
 
 @dataclass(frozen=True, eq=False)
@@ -227,25 +227,20 @@ def _column(kind: Any, count: int, given: Any) -> Any:
     return given if isinstance(given, kind) else kind.of(given)
 
 
-@cache
-def _empty(kind: Any) -> Any:
-    return kind.of(0)
-
-
 @dataclass(frozen=True, eq=False)
 class Events:
     """The records that were read together. A table's rows are not sorted by time."""
 
-    dns: Lookups = field(default=_empty(Lookups))
-    tls: Handshakes = field(default=_empty(Handshakes))
-    http: Requests = field(default=_empty(Requests))
-    files: Transfers = field(default=_empty(Transfers))
-    smb: ShareActions = field(default=_empty(ShareActions))
-    rpc: RemoteCalls = field(default=_empty(RemoteCalls))
-    logins: Logins = field(default=_empty(Logins))
-    ssh: SshSessions = field(default=_empty(SshSessions))
-    dhcp: Leases = field(default=_empty(Leases))
-    alerts: Alerts = field(default=_empty(Alerts))
+    dns: Lookups = field(default=Lookups.of(0))
+    tls: Handshakes = field(default=Handshakes.of(0))
+    http: Requests = field(default=Requests.of(0))
+    files: Transfers = field(default=Transfers.of(0))
+    smb: ShareActions = field(default=ShareActions.of(0))
+    rpc: RemoteCalls = field(default=RemoteCalls.of(0))
+    logins: Logins = field(default=Logins.of(0))
+    ssh: SshSessions = field(default=SshSessions.of(0))
+    dhcp: Leases = field(default=Leases.of(0))
+    alerts: Alerts = field(default=Alerts.of(0))
 
     def __len__(self) -> int:
         return sum(map(len, self.tables().values()))
@@ -271,8 +266,9 @@ class Events:
         >>> Events.of([Lookups.of(2), Alerts.of(1), Lookups.of(3)]).counts()
         Counter({'dns': 5, 'alerts': 1})
         """
-        kinds: list[Any] = [each.type for each in fields(cls)]
-        return cls(*(kind.concatenate(table for table in tables if type(table) is kind) for kind in kinds))
+        names = {each.type: each.name for each in fields(cls)}
+        kinds: set[Any] = set(map(type, filter(None, tables)))
+        return cls(**{names[kind]: kind.concatenate(each for each in tables if type(each) is kind) for kind in kinds})
 
     @classmethod
     def concatenate(cls, parts: Iterable[Self]) -> Self:

@@ -179,7 +179,7 @@ def ip_bytes(frames: Floats, packets: Floats) -> Floats:
     [60.0, 0.0, 3000.0]
     """
     packets = np.nan_to_num(packets).clip(0, 2**53)
-    return np.minimum(frames, np.maximum(frames - ETHERNET_HEADER * packets, IP_HEADER * packets))  # type: ignore[no-any-return]
+    return np.minimum(frames, np.maximum(frames - ETHERNET_HEADER * packets, IP_HEADER * packets))
 
 
 def hex_bits(flags: Categorical) -> Ints:

@@ -140,8 +140,9 @@ class Zeek(FlowFormat):
         parsed.add(self.log, Rows(columns, theirs.places, {field.name: np.ones(count, bool) for field in lacking}))
 
     def links(self, columns: Columns) -> Ids:
-        is_zeeks = columns["flow_id"] == ""
-        return columns["uid"] if is_zeeks.all() else np.where(is_zeeks, columns["uid"], columns["flow_id"])  # type: ignore[no-any-return]
+        links: Ids = columns["uid"]
+        is_adopted: Bools = columns["flow_id"] != ""
+        return np.where(is_adopted, columns["flow_id"], links) if is_adopted.any() else links
 
     def connections(self, parsed: Parsed) -> Rows:
         rows = parsed.rows(self.log)

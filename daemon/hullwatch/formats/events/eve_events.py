@@ -36,7 +36,7 @@ def _turned(rows: Rows, from_server: Bools) -> Rows:
     """The client as the source, in events that give the ends of one packet."""
     if not from_server.any():
         return rows
-    columns, ends = rows.columns, {}
+    columns, ends = rows.columns, dict[str, Any]()
     for one, other in (("source", "destination"), ("destination", "source")):
         own, opposite = columns[f"{one}_ip"], columns[f"{other}_ip"]
         ends[f"{one}_ip"] = Categorical.first_known(own.where(~from_server), opposite.where(from_server))

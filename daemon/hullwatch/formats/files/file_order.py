@@ -237,7 +237,7 @@ def _with_events(
         first, last = rows.places[[0, -1]]
 
         def places_at(times: Floats) -> Ints:
-            return clock.searchsorted(times - LEAD).clip(first, last)  # type: ignore[no-any-return]
+            return clock.searchsorted(times - LEAD).clip(first, last)
 
         for time, parts in events.rounds(clock[last] + LEAD):
             yield from _gather(format, parts, parsed, places_at)
