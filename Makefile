@@ -1,13 +1,19 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-lowest lint
+.PHONY: demo test test-quick test-lowest lint
+
+# The tests keep both cores busy, and an idle BLAS thread would spin in each process that they start.
+test test-quick test-lowest: export OPENBLAS_NUM_THREADS = 1
 
 demo: .venv/.demo
 	$(BIN)/hullwatch demo
 
 test: .venv/.test
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+test-quick: .venv/.test
+	$(BIN)/pytest --numprocesses 2 --dist loadfile -m 'not (broker or browser or daemon or slow)'
 
 test-lowest: build/lowest/.test
 	build/lowest/bin/pytest --numprocesses 2 --dist loadfile $(TESTS)

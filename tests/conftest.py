@@ -14,6 +14,18 @@ from tests.toy import Toy, train
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
+SERVERS = {"Daemon", "console_process"}
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Mark a test by its fixtures, and by the servers that its body starts. Any other need is marked by hand."""
+    for item in items:
+        for name in {"broker", "browser"}.intersection(getattr(item, "fixturenames", ())):
+            item.add_marker(name)
+        if isinstance(item, pytest.Function) and SERVERS.intersection(item.function.__code__.co_names):
+            item.add_marker("daemon")
+
 
 @pytest.fixture(scope="session")
 def data():

@@ -2,12 +2,15 @@
 
 from contextlib import ExitStack, closing
 
+import pytest
 from kafka import KafkaConsumer, TopicPartition
 
 from hullwatch.transport.kafka.cluster import Cluster, Topic, describe
 from tests.needs import program
 from tests.rig import Broker
 from tests.toy import SENSORS, Toy, connections, sensors
+
+pytestmark = pytest.mark.broker
 
 
 def test_labels_and_models_are_replicated_and_a_partition_without_a_leader_is_waited_for(tmp_path, trained_toy):

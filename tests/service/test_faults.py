@@ -14,6 +14,8 @@ from random import Random
 import pytest
 from kafka import KafkaAdminClient, TopicPartition
 
+from hullwatch.service.daemon import STATUS_SECONDS
+from hullwatch.store.daemon_status import read_status
 from hullwatch.store.state import State
 from tests.rig import Broker, Daemon, until
 from tests.toy import SENSORS, Toy, classes, connections, sensors
@@ -36,7 +38,7 @@ def test_kill_9_at_any_moment_loses_no_verdict_and_no_label(kafka_toy):
             toy.send(more[1000:], ["size", "pace"])
             daemon.ready()
             toy.send(more[1000:], ["errors"])
-            time.sleep(random.uniform(0, 3) * (round_ % 2))
+            time.sleep(random.uniform(0, 3) * (round_ % 2))  # The moment of the kill.
             workers = daemon.children()
             daemon.kill()
         until(lambda workers=workers: not any(map(alive, workers)))
@@ -56,7 +58,6 @@ def test_a_killed_trainer_is_counted_and_replaced_while_the_old_model_serves(kaf
         (worker,) = daemon.until(daemon.children)
         os.kill(worker, signal.SIGSTOP)
         assert {v["hullwatch"]["model"] for v in toy.decide(daemon, connections(5))} == {1}
-        time.sleep(2)  # Past the next tick, so that the stopped process has been given the job.
         os.kill(worker, signal.SIGKILL)
         daemon.reaches("retrains_total", 1, outcome="failed")
         daemon.reaches("model_swaps_total", 1)
@@ -87,12 +88,14 @@ def test_batches_that_a_hung_second_process_holds_are_neither_committed_nor_lost
     with Daemon(toy.file, toy.state, "--follow", log, "--set", "output.publish=alerts") as daemon:
         (worker,) = daemon.until(daemon.children)
         daemon.reaches("verdicts_total", 120_000)
-        time.sleep(2)  # So that it has started.
+        daemon.until(lambda: "second process shares" in daemon.log())
         os.kill(worker, signal.SIGSTOP)
         with log.open("a") as file:
             file.write("".join(lines[120_000:]))
         if killed:
-            time.sleep(3)  # Past a checkpoint.
+            daemon.reaches("records_total", 120_001)
+            # The next checkpoint waits for the hung process, which holds up the loop and so its status.
+            daemon.until(lambda: time.time() - read_status(toy.state).updated > 2 * STATUS_SECONDS)
             daemon.kill()
             os.kill(worker, signal.SIGKILL)
             daemon.start()
@@ -181,7 +184,7 @@ def test_the_daemon_outlasts_a_minute_without_its_broker_and_says_when_it_is_not
             own.stop()
             daemon.until(lambda: "Kafka" in daemon.get("/readyz")[1])
             assert (daemon.get("/readyz")[0], daemon.get("/healthz")[0], daemon.metric("ready")) == (503, 200, 0)
-            time.sleep(60)
+            time.sleep(60)  # The outage itself.
             own.start()
             toy.send(rows[2000:], ["pace", "errors"])
             assert all(sensors(verdict) == set(SENSORS) for verdict in toy.wait(daemon, rows))

@@ -9,6 +9,8 @@ import pytest
 from hullwatch.demo.simulator import Simulator
 from tests.rig import Daemon, hullwatch
 
+pytestmark = pytest.mark.daemon
+
 
 class Site:
     def __init__(self, folder, seed=1):

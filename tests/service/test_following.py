@@ -2,25 +2,40 @@
 
 import json
 import os
+import re
+import signal
 import subprocess
-import time
+from pathlib import Path
+from select import select
+
+import pytest
 
 from hullwatch.demo.simulator import Simulator
 from hullwatch.store.daemon_status import read_status
-from tests.rig import COMMAND, Daemon
+from tests.rig import COMMAND, Daemon, until
 from tests.toy import connections
 
 
+def catches(pid, number):
+    mask = re.search(r"SigCgt:\s*(\w+)", Path(f"/proc/{pid}/status").read_text())[1]
+    return int(mask, 16) >> (number - 1) & 1
+
+
+@pytest.mark.daemon
 def test_a_stop_behind_a_slow_reader_loses_no_verdict(toy):
     rows, log = connections(2500), toy.folder / "records.jsonl"
     log.write_text("".join(json.dumps(row) + "\n" for row in rows))
     command = [*COMMAND, "run", toy.file, "--state", toy.state, "--follow", log, "--listen", "127.0.0.1:0"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, env=os.environ | {"PYTHONUNBUFFERED": "1"}) as process:
-        lines = [process.stdout.readline()]
-        time.sleep(0.5)  # The pipe is full by now.
+    reader, writer = os.pipe()
+    with (
+        subprocess.Popen(command, stdout=writer, env=os.environ | {"PYTHONUNBUFFERED": "1"}) as process,
+        os.fdopen(reader, "rb") as output,
+    ):
+        until(lambda: not select([], [writer], [], 0)[1])  # The pipe is full.
+        os.close(writer)
         process.terminate()
-        time.sleep(0.5)
-        lines += process.stdout
+        until(lambda: not catches(process.pid, signal.SIGTERM))  # Its handler has run.
+        lines = output.readlines()
     assert process.returncode == 0
     assert [json.loads(line)["event"]["id"] for line in lines] == [row["id"] for row in rows]
 

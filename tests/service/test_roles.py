@@ -1,6 +1,5 @@
 """Several daemons that share nothing but Kafka."""
 
-import time
 from contextlib import ExitStack, closing
 from zlib import crc32
 
@@ -9,6 +8,7 @@ from kafka import KafkaAdminClient, TopicPartition
 
 from hullwatch.demo.simulator import Simulator
 from hullwatch.store.connections.packing import unpack
+from hullwatch.store.state import State
 from hullwatch.transport.kafka.cluster import Cluster, Topic
 from tests.formats.samples import CONN, tsv, zeek_header
 from tests.rig import Daemon, until
@@ -139,7 +139,9 @@ def test_the_latest_tsv_header_passes_to_the_next_scorer_though_its_message_is_g
     broker.send(topic, [(None, line) for line in zeek_header(names[::-1])], lambda key: 1)
     with Daemon("zeek", tmp_path / "one", *arguments) as one:
         one.until(lambda: "Reading" in one.log())
-        time.sleep(2)
+        with State(one.state) as state:
+            query = "SELECT seen FROM topic_positions WHERE topic = ? AND partition = 1"
+            one.until(lambda: state.recent_db.value(query, topic) == len(zeek_header(names)))
         send(0, zeek_header(names))
         one.reaches("verdicts_total", 200)
     with closing(KafkaAdminClient(bootstrap_servers=broker.address)) as admin:

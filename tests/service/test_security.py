@@ -29,6 +29,8 @@ from tests.needs import ROOT, program
 from tests.rig import Broker, Daemon, free_port, hullwatch
 from tests.toy import SENSORS, Toy, classes, connections
 
+pytestmark = pytest.mark.broker
+
 PASSWORD = "correct-horse-battery"
 ENVIRONMENT = os.environ | {"HULLWATCH_KAFKA_PASSWORD": PASSWORD}
 LISTENERS = {"TLS": "SSL", "MUTUAL": "SSL", "SASL": "SASL_SSL"}

@@ -99,7 +99,7 @@ class WorkerProcess:
         self._sending, self._receiving = Lock(), Lock()
         self._model: Model | None = None
         self._snapshot = self._sent = Snapshot(None)
-        self.started = self._threads.submit(self._child.channel.recv)
+        self.started = self._threads.submit(self._await_start)
 
     def classify(self, model: Model, batch: Batch) -> Future[Verdicts]:
         if model is not self._model:  # In the caller's thread, because using a model fills its caches.
@@ -110,6 +110,10 @@ class WorkerProcess:
         self._child.kill()
         self._threads.shutdown(cancel_futures=True)
         return self._child.end()
+
+    def _await_start(self) -> None:
+        self._child.channel.recv()
+        log.info("The load is heavy, so a second process shares the scoring.")
 
     def _exchange(self, model: Snapshot, batch: Batch) -> Verdicts:
         with self._sending:
