@@ -6,8 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
+from hullwatch.config.loading import load_pipeline
+from hullwatch.formats.decoders import decoder_for
 from hullwatch.formats.files.sources import open_log
-from hullwatch.formats.write_times import write_times
 
 LOGS = ("conn", "dns", "ssl", "http")
 
@@ -28,8 +29,9 @@ class Capture:
                     lines += file.read().splitlines()
             headers[name] = list(takewhile(lambda line: line.startswith(b"#"), lines))
             lines = [line for line in lines if not line.startswith(b"#")]
+            decoder = decoder_for(load_pipeline("zeek"), name, lines=True)
             rows += [(name, line) for line in lines]
-            times.append(np.maximum.accumulate(write_times(lines)))
+            times.append(np.maximum.accumulate(decoder.write_times(headers[name] + lines)[len(headers[name]) :]))
         return cls(headers, [rows[place] for place in np.argsort(np.concatenate(times), kind="stable")])
 
     def slices(self, count: int) -> list[list[tuple[str, bytes]]]:

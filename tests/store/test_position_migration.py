@@ -5,6 +5,7 @@ from pathlib import Path
 
 import msgspec
 
+from hullwatch.config.loading import load_pipeline
 from hullwatch.store.positions import Offsets, TopicPositions
 from hullwatch.store.state import State
 from hullwatch.transport.file.source import FileSource
@@ -24,7 +25,7 @@ def test_an_upgraded_folder_reads_on_where_it_was_in_its_topics_and_files(tmp_pa
             db.execute("INSERT INTO marks VALUES (?, ?)", mark)
     with (
         State(tmp_path / "zeek") as state,
-        closing(FileSource([log], "zeek", state.recent_db, from_now=False)) as source,
+        closing(FileSource([log], load_pipeline("zeek"), state.recent_db, from_now=False)) as source,
     ):
         assert TopicPositions(state.db).get("hullwatch.zeek.labels", "some-id", 0) == Offsets.at(7)
         assert [each.values for each in source.poll(0) if each.age is Age.NEW] == [[b"unread"]]

@@ -6,12 +6,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hullwatch.transport.interfaces import Delivery
-from hullwatch.transport.merge import IDLE_WAIT_SECONDS, STALL_SECONDS, PartitionMerge, by_send_time
+from hullwatch.transport.merge import IDLE_WAIT_SECONDS, STALL_SECONDS, PartitionMerge, WriteOrder
+from tests.formats.samples import ZEEK
 
 
 def messages(partition, sent, written=None, first=0):
     values = [
-        json.dumps({"ts": time, "n": first + n, "p": partition}).encode() for n, time in enumerate(written or sent)
+        json.dumps({"ts": time, "uid": f"C{partition}.{first + n}", "query": "a.example"}).encode()
+        for n, time in enumerate(written or sent)
     ]
     offsets = first + np.arange(len(sent))
     return Delivery("site", "topic", values, [None] * len(sent), np.full(len(sent), partition), offsets, np.array(sent))
@@ -23,7 +25,7 @@ def times(delivery):
 
 def drain(partitions, fetches):
     """Fetch a backlog in the given steps and then the rest, releasing after each."""
-    merge, fetched, found = PartitionMerge(range(len(partitions)), by_send_time), [0] * len(partitions), []
+    merge, fetched, found = PartitionMerge(range(len(partitions)), WriteOrder(ZEEK)), [0] * len(partitions), []
     for number, count in [*fetches, *((number, 1000) for number in range(len(partitions)))]:
         if sent := partitions[number][fetched[number] : fetched[number] + count]:
             merge.add(messages(number, sent, first=fetched[number]), 0.0)
@@ -52,7 +54,7 @@ def test_the_order_does_not_depend_on_the_fetches_and_keeps_each_partitions_own(
 
 
 def test_messages_of_one_millisecond_go_by_the_times_in_their_records():
-    merge = PartitionMerge([0, 1], by_send_time)
+    merge = PartitionMerge([0, 1], WriteOrder(ZEEK))
     merge.add(messages(0, [5.0, 5.0], written=[20, 40]), 0.0)
     merge.add(messages(1, [5.0, 5.0], written=[10, 30]), 0.0)
     assert times(merge.release([], 1.0)) == [10, 20, 30, 40]
@@ -65,7 +67,7 @@ def test_one_timestamp_from_the_future_holds_no_partition_back():
 
 def test_the_wait_for_an_idle_partition_is_short_and_for_an_unreachable_one_bounded():
     for unread, wait in (([], IDLE_WAIT_SECONDS), ([1], STALL_SECONDS)):
-        merge = PartitionMerge([0, 1], by_send_time)
+        merge = PartitionMerge([0, 1], WriteOrder(ZEEK))
         merge.add(messages(0, [1.0, 2.0]), 100.0)
         released = [times(merge.release(unread, 100 + share * wait)) for share in (0, 0.9, 1.1)]
         assert released == [[], [], [1.0, 2.0]]

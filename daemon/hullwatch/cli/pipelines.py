@@ -9,6 +9,7 @@ from typer import Argument, Exit, Option
 from hullwatch.cli.options import PipelineName, Settings, pipeline_of
 from hullwatch.cli.reading import Tally, require
 from hullwatch.config.pipeline import Pipeline
+from hullwatch.data.coverage import CONNECTIONS, coverage
 from hullwatch.text import counted, printable
 
 
@@ -45,7 +46,7 @@ def check(
 def _check_file(pipeline: Pipeline, file: str) -> bool:
     from hullwatch.formats.files.file_reader import describe
 
-    tally, labels, signed = Tally(), Counter[str](), dict[str, str]()
+    tally, labels, signed = Tally(needs_connections=False), Counter[str](), dict[str, str]()
     # A pipe can be read only once.
     print(printable(f"{file}: {describe(pipeline, file)}" if Path(file).is_file() else f"{file}:"))
     for _, chunk in tally.read(pipeline, [file]):
@@ -54,7 +55,9 @@ def _check_file(pipeline: Pipeline, file: str) -> bool:
     classes = Counter[str]()
     for label, count in labels.items():
         classes[pipeline.class_of(label) if label else "no label"] += count
-    print(printable(f"  {tally} {_listed(classes)}"))
+    print(printable(f"  {tally} {_listed(classes)}".rstrip()))
+    for line in coverage(pipeline.records.format, {CONNECTIONS: tally.records, **tally.events}):
+        print(f"  {line}")
     if signed:
         print(printable(f"  Its alerts give labels too. {_listed(Counter(signed.values()))}"))
     return not tally.rejects

@@ -50,6 +50,9 @@ def run(
         list[str] | None,
         Option(metavar="PATH...", help="Follow logs or Zeek's log folder, and write verdicts to standard output."),
     ] = None,
+    site: Annotated[
+        str, Option(metavar="NAME", help="One site for all followed paths, such as Zeek's and Suricata's logs of it.")
+    ] = "",
     topics: Topics = None,
     folder: StateFolder = None,
     role: Annotated[
@@ -85,6 +88,8 @@ def run(
         raise HullwatchError("Give one source: --brokers HOSTS, or --follow FILE.")
     if follow and (role is not Role.ALL or topics):
         raise HullwatchError("--role and --topic need Kafka. With --follow, one process does all.")
+    if site and not follow:
+        raise HullwatchError("--site goes with --follow. Name a topic's site with --topic SITE=TOPIC.")
     files = [*follow, *more] if follow else []
     paths, place = list(map(Path, files)), address(listen) if listen else None
     sensor, from_now = "" if follow else " ".join(more), start == "now"
@@ -100,7 +105,7 @@ def run(
         with opened(folder, pipeline, create=True) as state:
             state.lock()
             if follow or not brokers:
-                started = roles.on_files(pipeline, state, paths, sys.stdout.fileno(), from_now=from_now)
+                started = roles.on_files(pipeline, state, paths, sys.stdout.fileno(), site=site, from_now=from_now)
             elif role is Role.SENSOR:
                 started = edge.sensor_daemon(pipeline, state, brokers, sensor, existing=existing, from_now=from_now)
             elif role is Role.FUSION:

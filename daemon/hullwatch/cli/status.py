@@ -7,6 +7,7 @@ import typer
 from msgspec import to_builtins
 
 from hullwatch.cli.options import Json, PipelineName, Settings, StateFolder, opened, pipeline_of
+from hullwatch.data.coverage import CONNECTIONS, coverage
 from hullwatch.text import counted, printable
 
 
@@ -23,7 +24,8 @@ def status(name: PipelineName, as_json: Json = False, folder: StateFolder = None
     from hullwatch.triage.overview import Overview
     from hullwatch.triage.wording import ago
 
-    with opened(folder, pipeline_of(name, settings)) as state:
+    pipeline = pipeline_of(name, settings)
+    with opened(folder, pipeline) as state:
         overview, by_severity = Overview.of(state), Counter[int]()
         for (_, severity), count in state.incidents.undecided().items():
             by_severity[severity] += count
@@ -45,6 +47,8 @@ def status(name: PipelineName, as_json: Json = False, folder: StateFolder = None
         for each in overview.inputs:
             last = f", the last {ago(each.last_record)}" if each.last_record else ""
             lines.append(f"  {each.origin}: read {counted(each.records, 'record')}{last}; {each.lag:,} wait.")
+            logs = coverage(pipeline.records.format, {CONNECTIONS: each.records} | each.events)
+            lines += [f"    {line}" for line in logs]
         if overview.daemon and not overview.daemon.running:
             lines.append(f"  Its last sign of life was {ago(overview.updated)}.")
         waiting = ", ".join(f"{count:,} {word}" for word, count in undecided.items() if count)

@@ -1,6 +1,7 @@
 """What a decoder makes of its input. Every line ends up as a row, a reject, or one that was passed over."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal, get_args
 
@@ -47,3 +48,5 @@ class Decoded:
     """What the user should know about the input, such as its absent columns. A decoder gives each once."""
     events: Events = field(default_factory=Events)
     """What the other logs said. The engine takes them just before the batch."""
+    lines_to_keep: Sequence[bytes] | None = None
+    """For a followed sensor's log: lines that bring a new decoder to the same state, with no secrets in them."""

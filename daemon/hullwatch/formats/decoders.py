@@ -10,10 +10,12 @@ from math import inf
 import numpy as np
 
 from hullwatch.config.pipeline import Pipeline
-from hullwatch.data.arrays import Ints
+from hullwatch.data.arrays import Floats, Ints
 from hullwatch.data.categorical import Categorical
 from hullwatch.formats.decoded import Decoded, Reject
+from hullwatch.formats.events.event_log import EventLog
 from hullwatch.formats.events.event_reader import EventReader
+from hullwatch.formats.json.encoding import encode
 from hullwatch.formats.json.json_splitter import FOLDED, JsonSplitter
 from hullwatch.formats.limits import MAX_TEXT
 from hullwatch.formats.line_parser import LineParser
@@ -50,7 +52,16 @@ class Decoder:
             lambda lines: self._ids_in(keys, parsed.places[lines]),
             lambda line: values[parsed.places[line]],
         )
-        return self.finish(parsed)
+        is_sensors_log = self._in_file and self.format.event_logs and not self._splitter
+        return replace(self.finish(parsed), lines_to_keep=self._to_keep(values, parsed) if is_sensors_log else None)
+
+    def write_times(self, values: Sequence[bytes]) -> Floats:
+        """About when the sensor wrote each message, or minus infinity. For a decoder that decodes nothing."""
+        parsed, times = self._parser.read(self._lines(values)), np.full(len(values), -inf)
+        for log in parsed.parts:
+            rows = parsed.rows(log)
+            np.fmax.at(times, parsed.places[rows.places], self.format.write_times(log, rows))
+        return times
 
     def flush(self, idle: float = inf) -> Decoded:
         """The connections that were held for more of their records, now that none came for `idle` seconds."""
@@ -85,6 +96,16 @@ class Decoder:
             tuple(notes),
             events.at_site(self.site),
         )
+
+    def _to_keep(self, values: Sequence[bytes], parsed: Parsed) -> list[bytes]:
+        """The headers and the records that were read. Those of private logs are written anew."""
+        lines, kept = np.array(values, object), np.zeros(len(values), bool)
+        kept[parsed.places[parsed.headers]] = True
+        for log in parsed.parts:
+            kept[places := parsed.places[parsed.rows(log).places]] = True
+            if isinstance(log, EventLog) and log.is_private:
+                lines[places] = np.array(encode(log.harmless, parsed.rows(log)), object)
+        return list(lines[kept])
 
     def _lines(self, values: Sequence[bytes]) -> Lines:
         lines = Lines.split(b"\n".join([*values, b""]))

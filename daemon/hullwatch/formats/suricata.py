@@ -74,6 +74,7 @@ class Suricata(EveFormat):
     }
     optional: ClassVar[FieldTable] = {
         "event_type": EVENT_TYPE,
+        "timestamp": ("date",),
         "flow_id": FLOW_ID,
         "src_port": ("count", "source.port"),
         "dest_port": ("count", "destination.port"),
@@ -136,6 +137,9 @@ class Suricata(EveFormat):
             "icmp_code": columns["icmp_code"],
             "refused": hex_bits(columns["tcp.tcp_flags_tc"]) & (SYN | RST) == RST,
         }
+
+    def write_times(self, log: Log, rows: Rows) -> Floats:
+        return np.fmax(self.times(log, rows), epoch_seconds(rows.columns["timestamp"]))
 
     def sizes(self, columns: Columns, flows: Flows) -> tuple[Floats, Floats]:
         """Whole frames, as in the features that are Suricata's own fields, and in every stored model and label."""

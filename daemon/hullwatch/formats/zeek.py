@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from hullwatch.config.pipeline import Pipeline
-from hullwatch.data.arrays import Bools, Ids, Strings
+from hullwatch.data.arrays import Bools, Floats, Ids, Strings
 from hullwatch.data.categorical import Categorical
 from hullwatch.data.flows import Flows
 from hullwatch.formats.events import eve_events, zeek_logs
@@ -19,6 +19,9 @@ from hullwatch.formats.schema.rows import Columns, Parsed, Rows, is_unset, unset
 from hullwatch.formats.suricata import Suricata
 
 REFUSED = {"REJ", "RSTOS0", "RSTRH"}
+OPEN_STATES = {"S1", "S2", "S3", "OTH"}
+CLOSED_TCP, OPEN_TCP, DNS, OTHER = 5, 300, 10, 60
+"""Seconds from a connection's last packet until Zeek writes its row."""
 HISTORY = {
     "orig_syn": "S", "resp_syn": "h", "orig_data": "D", "resp_data": "d", "orig_fin": "F", "resp_fin": "f",
     "orig_reset": "R", "resp_reset": "r", "retransmitted": "Tt", "irregular": "CcIiQq",
@@ -171,6 +174,14 @@ class Zeek(FlowFormat):
             "refused": state.apply(REFUSED.__contains__, float),
             "ongoing": np.where(_ongoing(columns), 1, np.nan),
         }
+
+    def write_times(self, log: Log, rows: Rows) -> Floats:
+        if log is not self.log:
+            return self.times(log, rows)
+        columns = rows.columns
+        tcp = np.where(columns["conn_state"].apply(OPEN_STATES.__contains__, bool), OPEN_TCP, CLOSED_TCP)
+        others = np.where(columns["service"].equals("dns"), DNS, OTHER)
+        return self.times(log, rows) + np.where(columns["proto"].equals("tcp"), tcp, others)
 
     def absent(self, rows: Rows) -> dict[str, Bools]:
         """JSON leaves out unset fields too, so there a field is absent where Zeek would have set it."""

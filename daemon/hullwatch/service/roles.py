@@ -54,19 +54,17 @@ WRITES = {
 
 @contextmanager
 def on_files(
-    pipeline: Pipeline, state: State, paths: Sequence[Path], output: int, *, from_now: bool = False
+    pipeline: Pipeline, state: State, paths: Sequence[Path], output: int, *, site: str = "", from_now: bool = False
 ) -> Iterator[Daemon]:
     """`output` is a file descriptor. A followed file has whole records, even where the sensors have a topic each."""
     whole = replace(pipeline, records=replace(pipeline.records, joined=False))
     metrics = Metrics(map(str, paths), pipeline.classes)
     serving, sink = Serving(pipeline, metrics), FileSink(output, state.path / "incidents.jsonl")
     with ExitStack() as stack:
-        source = stack.enter_context(
-            closing(FileSource(paths, pipeline.records.format, state.recent_db, from_now=from_now))
-        )
+        source = stack.enter_context(closing(FileSource(paths, pipeline, state.recent_db, from_now=from_now)))
         trainer = stack.enter_context(closing(_trainer(pipeline, state, serving, lambda kind, data: None, metrics)))
         matcher = LabelMatcher(pipeline, state, trainer, metrics)
-        sites = state.sites.of_paths(paths)
+        sites = state.sites.of_paths(paths, site)
         intake = Intake(whole, source, lambda path: decoder_for(whole, path, site=sites[path], lines=True))
         stage = Publisher(pipeline, serving.engine, sink, state, metrics)
         worker = _worker(pipeline, stack)
@@ -145,8 +143,7 @@ class KafkaBuilder:
 
     def source(self, reading: Pipeline, group: str, *, from_now: bool) -> KafkaSource:
         positions, folder = TopicPositions(self._state.recent_db, group), self._state.path
-        joined = reading.records.joined
-        source = KafkaSource(self._watch, reading.streams, positions, folder, joined=joined, from_now=from_now)
+        source = KafkaSource(self._watch, reading, positions, folder, from_now=from_now)
         return self._stack.enter_context(closing(source))
 
     def publisher(self) -> Publisher:

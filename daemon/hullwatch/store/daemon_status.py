@@ -35,6 +35,8 @@ class InputStatus(msgspec.Struct, frozen=True):
     """Messages not yet read. For a file, an estimate."""
     last_record: float | None = None
     """When the last usable record was read."""
+    events: dict[str, int] = {}
+    """The rows of each table of `Events` since the daemon started."""
 
 
 class DaemonStatus(msgspec.Struct, frozen=True):

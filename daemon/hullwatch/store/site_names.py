@@ -37,9 +37,10 @@ class SiteNames:
         sites = self._assign({topic: DEFAULT_SITE if topic == own else name for name, topic in topics.items()}, named)
         return {stream: sites[topic] for stream, topic in topics.items()}
 
-    def of_paths(self, paths: Sequence[Path]) -> dict[str, str]:
-        """By each path as it was given."""
-        sites = self._assign({str(path.absolute()): str(path) for path in paths}, {})
+    def of_paths(self, paths: Sequence[Path], site: str = "") -> dict[str, str]:
+        """By each path as it was given. `site` is the user's name for them all."""
+        proposed = {str(path.absolute()): str(path) for path in paths}
+        sites = self._assign(proposed, dict.fromkeys(proposed, site) if site else {})
         return {str(path): sites[str(path.absolute())] for path in paths}
 
     def _assign(self, proposed: Mapping[str, str], named: Mapping[str, str]) -> dict[str, str]:

@@ -5,16 +5,18 @@ Messages are ordered by their Kafka timestamps and, within one millisecond, by t
 the real and the imaginary part of a sort key, since NumPy orders complex numbers by one and then the other.
 """
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import cached_property, reduce
 from math import inf
 
 import numpy as np
 from numpy.typing import NDArray
 
+from hullwatch.config.pipeline import Pipeline
 from hullwatch.data.arrays import Floats
-from hullwatch.formats.write_times import write_times
+from hullwatch.formats.decoders import Decoder
+from hullwatch.formats.registry import format_for
 from hullwatch.transport.interfaces import Delivery
 
 IDLE_WAIT_SECONDS = 0.1
@@ -42,14 +44,24 @@ class Buffered:
         return Buffered(self.messages.followed_by(more.messages), times, arrived)
 
 
-def by_write_time(delivery: Delivery) -> Keys:
-    keys = np.zeros(len(delivery), complex)
-    keys.imag = write_times(delivery.values)
-    return keys
+class WriteOrder:
+    """The sort keys of one stream's messages. It reads ahead of the stream's decoder, so it has one of its own."""
 
+    def __init__(self, pipeline: Pipeline, headers: Sequence[bytes] = (), *, lines: bool = False) -> None:
+        """`headers` are those that were in force at the last checkpoint. With `lines`, the input is followed files."""
+        self._pipeline, self._headers, self._in_file = pipeline, headers, lines
 
-def by_send_time(delivery: Delivery) -> Keys:
-    return by_write_time(delivery) + delivery.sent
+    @cached_property
+    def _decoder(self) -> Decoder:
+        decoder = Decoder(format_for(self._pipeline, features=False), lines=self._in_file)
+        decoder.write_times(self._headers)
+        return decoder
+
+    def __call__(self, delivery: Delivery) -> Keys:
+        keys = np.zeros(len(delivery), complex)
+        keys.real = 0 if self._in_file else delivery.sent
+        keys.imag = self._decoder.write_times(delivery.values) if self._decoder.format.event_logs else 0
+        return keys
 
 
 class PartitionMerge:

@@ -14,6 +14,10 @@ from hullwatch.store.database import Database
 from hullwatch.transport.file import follow
 from hullwatch.transport.file.source import FileSource
 from hullwatch.transport.interfaces import Age
+from tests.formats.samples import ZEEK
+
+LOOKUP = {"uid": "C", "query": "a"}
+CONNECTION = {"id.orig_h": "::1", "id.resp_h": "::2", "conn_state": "SF", "proto": "tcp"}
 
 
 @pytest.fixture
@@ -27,7 +31,7 @@ def log(tmp_path, monkeypatch):
 @pytest.fixture
 def source(tmp_path, log):
     with closing(Database(tmp_path / "db", durable=False)) as db:
-        yield lambda path=log, from_now=False: FileSource([path], "zeek", db, from_now=from_now)
+        yield lambda path=log, from_now=False: FileSource([path], ZEEK, db, from_now=from_now)
 
 
 def append(path, data):
@@ -262,7 +266,7 @@ def test_zeeks_folder_is_read_from_its_archive_on_with_names_ahead_of_their_conn
     expected, found = [], []
     for hour in range(3):
         for start in range(3600 * hour, 3600 * hour + 100, 20):
-            for name, record in (("dns", {"ts": start}), ("conn", {"ts": start, "conn_state": "SF", "proto": "tcp"})):
+            for name, record in (("dns", LOOKUP | {"ts": start}), ("conn", CONNECTION | {"ts": start})):
                 expected.append(line := json.dumps(record).encode())
                 append(current / f"{name}.log", line + b"\n")
         for name in ("conn", "dns") if hour < 2 else ():
@@ -287,9 +291,13 @@ def test_a_folder_without_logs_and_a_missing_file_are_refused(tmp_path, source):
 def test_a_rotated_file_whose_first_lines_still_wait_for_their_turn_is_read_after_a_restart(
     tmp_path, source, monkeypatch
 ):
-    monkeypatch.setattr(follow, "READ_BYTES", 30)
+    monkeypatch.setattr(follow, "READ_BYTES", 200)
     (logs := tmp_path / "logs").mkdir()
-    lines = {"conn": [b'{"ts": %d}' % n for n in range(10, 30)], "dns": [b'{"ts": %d}' % n for n in (90, 91, 92)]}
+    records = {
+        "conn": [CONNECTION | {"ts": n} for n in range(10, 30)],
+        "dns": [LOOKUP | {"ts": n} for n in (90, 91, 92)],
+    }
+    lines = {name: [json.dumps(record).encode() for record in each] for name, each in records.items()}
     for name, each in lines.items():
         (logs / f"{name}.2027-01-01-08-00-00.log").write_bytes(b"\n".join((*each, b"")))
     with closing(source(logs)) as following:

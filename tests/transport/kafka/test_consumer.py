@@ -2,6 +2,8 @@ import time
 from contextlib import closing
 from secrets import token_hex
 
+from msgspec.structs import replace
+
 from hullwatch.config.sections import Kafka
 from hullwatch.store.database import Database
 from hullwatch.store.positions import TopicPositions
@@ -9,6 +11,7 @@ from hullwatch.transport.kafka.cluster import Cluster, Topic
 from hullwatch.transport.kafka.consumer import KafkaSource
 from hullwatch.transport.kafka.watch import TopicWatch
 from hullwatch.transport.merge import IDLE_WAIT_SECONDS
+from tests.formats.samples import ZEEK
 from tests.rig import until
 
 
@@ -20,7 +23,9 @@ def test_a_partition_is_not_taken_for_idle_by_a_fetch_that_went_stale_during_sco
         closing(TopicWatch(cluster, {topic: Topic(3)})) as watch,
         closing(cluster.producer()) as sensor,
         closing(
-            KafkaSource(watch, {"site": topic}, TopicPositions(db, topic), tmp_path, joined=False, from_now=False)
+            KafkaSource(
+                watch, replace(ZEEK, sites={"site": topic}), TopicPositions(db, topic), tmp_path, from_now=False
+            )
         ) as source,
     ):
 

@@ -187,6 +187,7 @@ ALERTS = _log(
         "replies": ("count", "flow.pkts_toclient"),
         "flow_start": ("time", "flow.start", "event.start"),
     },
+    is_private=True,
 )
 LOGS = (
     _log(
@@ -237,6 +238,7 @@ LOGS = (
             "response_bytes": ("count", "http.length", "http.response.body.bytes"),
             "response_type": ("text", "http.http_content_type"),
         },
+        is_private=True,
     ),
     _log(
         "fileinfo",
@@ -250,6 +252,7 @@ LOGS = (
             "protocol": ("text", "app_proto", "network.protocol"),
             "direction": ("text", "direction"),
         },
+        is_private=True,
     ),
     _log(
         "smb",

@@ -24,6 +24,15 @@ class EventLog(Log):
     columns: tuple[str, ...]
     """What `convert` calls each field. It may drop or use up those that no table has."""
     convert: Conversion
+    is_private: bool = False
+    """Whether its lines may hold a password, a cookie or a query string."""
+
+    @property
+    def harmless(self) -> list[Field]:
+        """Of a private log, the fields that later records depend on."""
+        return [
+            field for column, field in zip(self.columns, self.fields, strict=True) if field.required or column == "host"
+        ]
 
     @classmethod
     def of(cls, name: str, convert: Conversion, columns: FieldMap, required: Sequence[str], **rest: Any) -> "EventLog":

@@ -143,7 +143,7 @@ LOGS = (
         },
         marks=("established", "server_name"),
         cells={
-            **{"id.resp_p": NUMBER, "version": r"-|\D.*|\d{1,2}", "resumed": FLAG, "established": FLAG},
+            **{"id.resp_p": NUMBER, "version": r"[^\d\t][^\t]*|\d{1,2}", "resumed": FLAG, "established": FLAG},
             **{"client_initial_dcid": r"[\da-f]+|-|\(empty\)", "history": r"[a-zA-Z]{2,}|[IiSsHhZzRrCcOoUuXx]"},
         },
     ),
@@ -164,6 +164,7 @@ LOGS = (
             "tags": ("list", "tags"),
         },
         marks=("host", "tags"),  # sip.log and smtp.log have neither.
+        is_private=True,
         cells={"id.resp_p": NUMBER, "trans_depth": NUMBER, "request_body_len": NUMBER, "response_body_len": NUMBER},
     ),
     _log(
@@ -180,6 +181,7 @@ LOGS = (
             "receivers": ("list", "rx_hosts", "zeek.files.rx_host"),
             "links": ("list", "conn_uids", "zeek.files.session_ids"),
         },
+        is_private=True,
         cells={"fuid": r"F\w+", "seen_bytes": NUMBER, "timedout": FLAG},
     ),
     _log(
@@ -201,7 +203,7 @@ LOGS = (
         as_they_are(events.RemoteCalls),
         "link interface operation",
         {"interface": ("text", "endpoint"), "operation": ("text", "operation")},
-        cells={"rtt": MAYBE_NUMBER, "operation": r"(?!(?:DISK|PIPE|PRINT|UNKNOWN)$)[\w-]+"},
+        cells={"rtt": MAYBE_NUMBER, "operation": r"[\w-]*[a-z][\w-]*"},
     ),
     _log(
         "kerberos",
@@ -269,6 +271,7 @@ LOGS = (
             "port": ("count", "p"),
         },
         marks=("msg", "src"),
+        is_private=True,
         cells={"note": r"\w+::\w+"},
     ),
     _log(
@@ -284,3 +287,4 @@ LOGS = (
     ),
 )
 """In the order in which a block's logs are read: x509.log before ssl.log."""
+FILES = (*(log.name.split()[0] for log in LOGS), "quic")

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-import msgspec
 import numpy as np
 
 from hullwatch.config.pipeline import Pipeline
@@ -15,12 +14,13 @@ from hullwatch.errors import HullwatchError
 from hullwatch.formats.decoded import Reject
 from hullwatch.formats.decoders import decoder_for, others_in, rejects_in
 from hullwatch.formats.files.file_reader import parse_files
+from hullwatch.formats.json.encoding import encode
 from hullwatch.formats.json.envelopes import Envelopes, flatten
 from hullwatch.formats.json.json_records import values_of
 from hullwatch.formats.registry import format_for
-from hullwatch.formats.schema.fields import Fault, Field, lacking, locate
-from hullwatch.formats.schema.logs import Log, find_logs
-from hullwatch.formats.schema.rows import Parsed, Rows, is_unset
+from hullwatch.formats.schema.fields import Fault, lacking, locate
+from hullwatch.formats.schema.logs import find_logs
+from hullwatch.formats.schema.rows import Parsed, Rows
 from hullwatch.formats.tables.table import Table
 
 
@@ -51,13 +51,13 @@ def messages_from(pipeline: Pipeline, paths: Sequence[str]) -> Iterator[Messages
             [(log, parsed.rows(log)) for log in format.event_logs if log in parsed.parts],
         )
         order = np.concatenate([*(each.places for _, each in named), rows.places]).argsort(kind="stable")
-        sent = [message for log, records in named for message in _encode(log, records)]
+        sent = [message for log, records in named for message in encode(log.fields, records)]
         blanks, (others, event_records) = [""] * len(sent), others_in(format, parsed)
         yield Messages(
             name,
             strings([*blanks, *rows.columns[format.id].tolist()])[order],
             strings([*blanks, *format.labels(rows.columns)])[order],
-            {stream: np.array(sent + _encode(log, rows), object)[order].tolist() for stream, log in logs.items()},
+            {stream: np.array(sent + encode(log.fields, rows), object)[order].tolist() for stream, log in logs.items()},
             rejects_in(parsed),
             parsed.remarks + others.total() - event_records,
             format.signatures(parsed),
@@ -65,24 +65,6 @@ def messages_from(pipeline: Pipeline, paths: Sequence[str]) -> Iterator[Messages
             event_records,
             tuple(parsed.notes),
         )
-
-
-def _encode(log: Log, rows: Rows) -> list[bytes]:
-    """An optional field that no row has is left out."""
-    fields = [field for field in log.fields if field.kind != "label"]
-    fields = [field for field in fields if field.required or not is_unset(rows.columns[field.name]).all()]
-    names = [field.name for field in fields]
-    cells = zip(*(_cells(field, rows.columns[field.name]) for field in fields), strict=True)
-    return [msgspec.json.encode(dict(zip(names, row, strict=True))) for row in cells]
-
-
-def _cells(field: Field, column: Any) -> Any:
-    """Python values, with whole numbers written as such. msgspec writes NaN as null."""
-    if not field.is_numeric:
-        return column.tolist()
-    cells, whole = column.astype(object), (column == np.trunc(column)) & (np.abs(column) < 2**53)
-    cells[whole] = column[whole].astype(bool if field.kind == "flag" else np.int64)
-    return cells.tolist()
 
 
 def record_from(pipeline: Pipeline, id: str, record: dict[str, Any]) -> Batch:

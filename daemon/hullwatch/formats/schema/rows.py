@@ -79,6 +79,8 @@ class Parsed:
     """Records of logs that are not read, by kind."""
     remarks: int = 0
     """Titles and comments."""
+    headers: list[int] = field(default_factory=list)
+    """The delimited lines that are no rows."""
     notes: list[str] = field(default_factory=list)
 
     def add(self, log: Log, rows: Rows, source: str = "") -> None:

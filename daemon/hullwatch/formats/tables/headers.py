@@ -1,10 +1,12 @@
 """Follow the headers of one stream of delimited lines, and say which layout each row has."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
-from hullwatch.data.arrays import Bools
+import numpy as np
+
+from hullwatch.data.arrays import Bools, Ints
 from hullwatch.formats.limits import MAX_COLUMNS, MAX_TITLES
 from hullwatch.formats.lines import Lines
 from hullwatch.formats.schema.fields import Fault, is_number, lacking, locate
@@ -65,6 +67,22 @@ class Headers:
             rows = ~lines.start_with(b"#@%") & lines.match(HAS_NUMBER.pattern.decode())
             rows &= ~lines.match(TOTAL.pattern.decode())
         return rows if self.is_alone() else rows & (lines.count(layout.delimiter) + 1 == layout.width)
+
+    def is_mixed(self) -> bool:
+        """Whether rows of several of Zeek's logs may come."""
+        return self.layout is not None and self.layout.is_zeeks and (len(self._by_width) > 1 or self.has_rival())
+
+    def sort(self, lines: Lines) -> Iterator[tuple[Layout, Ints]]:
+        """The rows for which `layout_of` would give each layout, as far as their cells show it."""
+        widths = lines.count("\t") + 1
+        for width, rivals in self._by_width.items():
+            left = np.flatnonzero(widths == width)
+            for layout in rivals if all(each.delimiter == "\t" and not each.wide_gaps for each in rivals) else ():
+                if len(left) and (patterns := {at: each.pattern for at, each in self._patterns(layout.names)}):
+                    cells = (f"(?:{patterns[at]})" if at in patterns else "[^\t]*" for at in range(max(patterns) + 1))
+                    fits = lines.take(left).match("^" + "\t".join(cells) + "[\t\n]")
+                    yield from [(layout, left[fits])] if fits.any() else ()
+                    left = left[~fits]
 
     def layout_of(self, line: bytes, parsed: Parsed) -> Layout | None:
         """None for a line that is no row."""

@@ -113,11 +113,15 @@ class Table:
         return {detail: columns[name] for detail, name in self._context().items()}
 
     def times(self, log: Log, rows: Rows) -> Floats:
-        """About when each record was written, if it tells."""
+        """When each record's subject ended, if it tells."""
         if log is not self.log:
             return span_of({"start": rows.columns[log.required[0].name]})[0] - log.ahead
         details = self.details(rows.columns)
         return np.fmax(*span_of(details)) if "start" in details else np.full(len(rows), np.nan)
+
+    def write_times(self, log: Log, rows: Rows) -> Floats:
+        """About when the sensor wrote each record."""
+        return self.times(log, rows)
 
     def absent(self, rows: Rows) -> dict[str, Bools]:
         """For a field, the rows in which it is unknown and not merely unset."""

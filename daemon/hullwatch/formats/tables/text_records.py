@@ -16,6 +16,9 @@ from hullwatch.formats.tables.headers import Headers
 from hullwatch.formats.tables.layouts import Layout, split
 from hullwatch.formats.tables.table import Table
 
+FEW = 100
+"""Fewer rows of mixed logs are quicker to sort one by one."""
+
 
 class TextRecords:
     def __init__(self, format: Table, *, in_file: bool) -> None:
@@ -26,8 +29,18 @@ class TextRecords:
         numbers: dict[Layout, int] = {}
         layouts, continues = np.full(len(lines), -1), np.zeros(len(lines), bool)
         irregular: dict[tuple[Layout, bool], Ints] = {}
-        at = 0
+        at = sorted_until = 0
+        no_rows = np.append(np.flatnonzero(~lines.start_with(b"0123456789")), len(lines))
         while at < len(lines):
+            if at >= sorted_until and self.headers.is_mixed():
+                sorted_until = int(no_rows[no_rows.searchsorted(at)])
+                run = np.arange(at, sorted_until)
+                for each, rows in self.headers.sort(lines.take(run)) if len(run) >= FEW else ():
+                    layouts[run[rows]] = numbers.setdefault(each, len(numbers))
+                unsorted = np.append(run[layouts[run] < 0], sorted_until)
+            if layouts[at] >= 0:
+                at = int(unsorted[unsorted.searchsorted(at)])
+                continue
             layout, end = self.headers.layout, at
             # Take at once the lines up to the next one that could be anything but a row of the same layout.
             if layout and not self.headers.has_rival() and len(irregular) < 64:
@@ -38,6 +51,7 @@ class TextRecords:
                 end += 1
                 try:
                     layout = self.headers.layout_of(lines[at], parsed)
+                    parsed.headers += [] if layout else [int(lines.places[at])]
                     if layout and layout.quote and not _closed_row(layout.delimiter, layout.quote).fullmatch(lines[at]):
                         end = at + _span([lines[row] for row in range(at, len(lines))[:MAX_CELL_LINES]], layout)
                         continues[at + 1 : end] = True

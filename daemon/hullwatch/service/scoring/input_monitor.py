@@ -44,9 +44,10 @@ class InputMonitor:
     def __init__(self, intake: Intake, metrics: Metrics) -> None:
         self._intake, self._source, self._metrics = intake, intake.source, metrics
         self._records, self._last_record = Counter[str](), dict[str, float]()
+        self._events = {stream: Counter[str]() for stream in self._source.origins}
         self._unusable: dict[str, Unusable] = {}
         self._proven: set[str] = set()
-        """The streams that have brought a usable record, also before the last restart."""
+        """The streams that have brought a connection, also before the last restart."""
         self._silence = {stream: Every(SILENCE_SECONDS, at_once=False) for stream in self._source.origins}
         self._late_warning, self._lost = Every(60), 0
 
@@ -56,6 +57,7 @@ class InputMonitor:
             metrics.passed_over.inc(counts.passed_over)
             for each in counts.rejected:
                 metrics.rejects.labels(each.reason).inc()
+            self._events[stream] += counts.events
             if counts.records or counts.reread:
                 self._proven.add(stream)
             if counts.records:
@@ -64,6 +66,10 @@ class InputMonitor:
                 self._silence[stream].postpone(SILENCE_SECONDS)
                 metrics.records.labels(stream).inc(counts.records)
                 metrics.last_record.labels(stream).set_to_current_time()
+            elif counts.event_records and stream not in self._proven:  # Such as dns.log alone.
+                self._last_record[stream] = time.time()
+                self._unusable.pop(stream, None)
+                self._silence[stream].postpone(SILENCE_SECONDS)
             elif counts.others or counts.rejected:
                 self._unusable.setdefault(stream, Unusable()).add(counts)
         metrics.late.inc(arrivals.late)
@@ -97,12 +103,19 @@ class InputMonitor:
 
     def first_read(self) -> str | None:
         """Until messages that wait have been looked at, it is too early to say that they are usable."""
-        waits = not self._records and any(self._source.lag.values())
+        waits = not self._last_record and any(self._source.lag.values())
         return "reading the first records" if waits else None
 
     def status(self) -> tuple[InputStatus, ...]:
         return tuple(
-            InputStatus(name, origin, self._records[name], self._source.lag.get(name, 0), self._last_record.get(name))
+            InputStatus(
+                name,
+                origin,
+                self._records[name],
+                self._source.lag.get(name, 0),
+                self._last_record.get(name),
+                dict(self._events[name]),
+            )
             for name, origin in self._source.origins.items()
         )
 
@@ -111,5 +124,5 @@ class InputMonitor:
         return {
             stream: unusable
             for stream, unusable in self._unusable.items()
-            if stream in read and (stream not in self._proven or unusable.has_lasted())
+            if stream in read and (stream not in {*self._proven, *self._last_record} or unusable.has_lasted())
         }

@@ -26,6 +26,8 @@ HEAD_BYTES = 1024
 TAIL_BYTES = 64
 ROTATION_SECONDS = 5.0
 """How long a writer may go on writing to a file that was renamed away."""
+QUICK_LISTING_SECONDS, LISTING_PAUSE = 0.02, 1000
+"""A search among rotated files that takes longer is followed by a pause, so many times as long as the excess."""
 SEARCH_SECONDS = 1.0
 """How often the rotated files are listed while the live one is missing."""
 COMPRESSION_SECONDS = 60
@@ -90,7 +92,7 @@ class FollowedLog:
         self._runs: deque[LineRun] = deque()
         self._stamp, self._later = "", deque[RotatedFile]()
         self._replaced_since: float | None = None
-        self._next_search = 0.0
+        self._next_search = self._next_listing = 0.0
         self.has_more = True
         """False if the last read found nothing."""
         if live.is_file():
@@ -113,8 +115,7 @@ class FollowedLog:
             self.close()
             self._next_search = 0.0
         if self._file is None and time.monotonic() >= self._next_search:
-            self._next_search = time.monotonic() + SEARCH_SECONDS
-            self._resume()
+            self._search()
         data = self._read_bytes(self._file) if self._file else b""
         self.has_more = bool(data)
         if data:
@@ -229,6 +230,15 @@ class FollowedLog:
                 return False
         self._replaced_since = self._replaced_since or time.monotonic()
         return time.monotonic() - self._replaced_since >= ROTATION_SECONDS
+
+    def _search(self) -> None:
+        """Most of Zeek's logs are missing for hours, and listing a large archive for them must not take up the loop."""
+        began = time.monotonic()
+        self._next_search = began + SEARCH_SECONDS
+        if began >= self._next_listing or self.live.exists():
+            self._resume()
+            seconds = time.monotonic() - began
+            self._next_listing = began + LISTING_PAUSE * max(seconds - QUICK_LISTING_SECONDS, 0)
 
     def _resume(self) -> None:
         """Go on in the file that was being read, which may have been renamed, copied or compressed since."""

@@ -6,13 +6,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hullwatch.errors import HullwatchError
+from hullwatch.formats.events import zeek_logs
 
 COMPRESSED = (".gz", ".bz2", ".xz", ".zst")
 DATED_FOLDER = re.compile(r"\d{4}-\d\d-\d\d")
 STAMP = r"\.\d[\d._:T-]*|[-_]+(?=(?:\D?\d){6})\d[\d._:T-]*"
 """A number or a time. After a dash it must be a time, or `sensor-2.log` would pass for a rotation of `sensor.log`."""
-FOLDER_LOGS = {"zeek": ("conn", "dns", "ssl", "http"), "suricata": ("eve",)}
-"""The log of connections, and then those that name their destinations."""
+FOLDER_LOGS = {"zeek": ("conn", *zeek_logs.FILES), "suricata": ("eve",)}
+"""The log of connections comes first."""
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from hullwatch.config.pipeline import Pipeline
 from hullwatch.errors import HullwatchError
 from hullwatch.formats.decoded import Decoded
 from hullwatch.store.database import Database
@@ -15,7 +16,7 @@ from hullwatch.store.journal import Journal
 from hullwatch.transport.file.follow import FollowedLog, LineRun
 from hullwatch.transport.file.rotation import logs_in, rotated_files
 from hullwatch.transport.interfaces import Age, Delivery, Partition
-from hullwatch.transport.merge import PartitionMerge, by_write_time
+from hullwatch.transport.merge import PartitionMerge, WriteOrder
 
 PAST_LINES = 5000
 """In one delivery."""
@@ -24,9 +25,9 @@ PAST_LINES = 5000
 class FollowedSite:
     """One file, or the logs of a sensor's folder merged by time."""
 
-    def __init__(self, path: Path, format: str, db: Database, *, from_now: bool) -> None:
+    def __init__(self, path: Path, pipeline: Pipeline, db: Database, *, from_now: bool) -> None:
         self.name, self._journal = str(path), Journal(db, str(path.absolute()))
-        paths = logs_in(path, format) if path.is_dir() else [path]
+        paths = logs_in(path, pipeline.records.format) if path.is_dir() else [path]
         self._saved = [self._journal.position(each) for each in paths]
         # Zeek makes a log anew only when it has a row for it, so the live file may be missing for a while.
         if not (path.is_dir() or path.is_file() or (not path.exists() and (self._saved[0] or rotated_files(path)))):
@@ -36,9 +37,10 @@ class FollowedSite:
             FollowedLog(each, saved, rotated_too=is_new and path.is_dir(), from_now=is_new and from_now)
             for each, saved in zip(paths, self._saved, strict=True)
         ]
-        self._merge = PartitionMerge(range(len(paths)), by_write_time, idle_wait=0)
+        headers = [line for line in self._journal.lines() if line.startswith(b"#")] if path.is_dir() else []
+        self._merge = PartitionMerge(range(len(paths)), WriteOrder(pipeline, headers, lines=True), idle_wait=0)
         self._files = dict(enumerate(map(str, paths)))
-        self._unsaved: list[bytes] = []
+        self._unsaved: list[Sequence[bytes]] = []
 
     @property
     def has_more(self) -> bool:
@@ -53,8 +55,13 @@ class FollowedSite:
     def read(self) -> Delivery | None:
         if (delivery := self._read_next()) is None:
             return None
-        self._unsaved += delivery.values
+        self._unsaved.append(delivery.values)
         return replace(delivery, files=dict(self._files))
+
+    def keep(self, lines: Sequence[bytes]) -> None:
+        """Put these lines in the journal in place of those that were read last."""
+        if self._unsaved:
+            self._unsaved[-1] = lines
 
     def unread_lines(self) -> int:
         return sum(log.unread_lines() + self._merge.buffered(number) for number, log in enumerate(self._logs))
@@ -64,7 +71,7 @@ class FollowedSite:
             if (position := log.position(self._merge.buffered(number))) != self._saved[number]:
                 self._journal.move(log.live, position)
                 self._saved[number] = position
-        self._journal.append(self._unsaved)
+        self._journal.append(list(chain.from_iterable(self._unsaved)))
         self._unsaved = []
 
     def close(self) -> None:
@@ -94,8 +101,8 @@ class FileSource:
     generation = 1
     epoch = lost = 0
 
-    def __init__(self, paths: Sequence[Path], format: str, db: Database, *, from_now: bool) -> None:
-        sites = (FollowedSite(path, format, db, from_now=from_now) for path in dict.fromkeys(paths))
+    def __init__(self, paths: Sequence[Path], pipeline: Pipeline, db: Database, *, from_now: bool) -> None:
+        sites = (FollowedSite(path, pipeline, db, from_now=from_now) for path in dict.fromkeys(paths))
         self._sites = {Partition(site.name, 0): site for site in sites}
         self._past = chain.from_iterable(site.past() for site in self._sites.values())
         self._paused: Collection[Partition] = ()
@@ -117,7 +124,8 @@ class FileSource:
         return self._sites.keys()
 
     def note(self, delivery: Delivery, decoded: Decoded) -> None:
-        """A file is never shared, and its journal counts lines."""
+        if decoded.lines_to_keep is not None:
+            self._sites[Partition(delivery.stream, 0)].keep(decoded.lines_to_keep)
 
     def pause(self, partitions: Collection[Partition]) -> None:
         self._paused = partitions

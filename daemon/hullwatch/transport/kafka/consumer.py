@@ -11,6 +11,7 @@ from kafka import TopicPartition, errors
 from kafka.consumer.fetcher import ConsumerRecord
 from kafka.coordinator.assignors.range import RangePartitionAssignor
 
+from hullwatch.config.pipeline import Pipeline
 from hullwatch.formats.decoded import Decoded
 from hullwatch.store.positions import Offsets, TopicPositions
 from hullwatch.transport.interfaces import Age, Delivery, Partition
@@ -21,7 +22,7 @@ from hullwatch.transport.kafka.commits import Commit, resume_from
 from hullwatch.transport.kafka.group import GroupMember, StickyTopicAssignor
 from hullwatch.transport.kafka.lag import Lag
 from hullwatch.transport.kafka.watch import TopicWatch
-from hullwatch.transport.merge import IDLE_WAIT_SECONDS, PartitionMerge, by_send_time
+from hullwatch.transport.merge import IDLE_WAIT_SECONDS, PartitionMerge, WriteOrder
 from hullwatch.transport.offsets import OffsetTracker
 
 LAG_SECONDS = 1.0
@@ -42,17 +43,18 @@ class KafkaSource:
     def __init__(
         self,
         watch: TopicWatch,
-        topics: Mapping[str, str],
+        pipeline: Pipeline,
         positions: TopicPositions,
         folder: Path,
         *,
-        joined: bool,
         from_now: bool,
     ) -> None:
-        """`topics` has the topic of each stream. `joined` streams are shared by partition, and others by topic."""
+        """Joined sensors' streams are shared by partition, and others by topic."""
+        self._pipeline, topics, joined = pipeline, pipeline.streams, pipeline.records.joined
         self._cluster, self._watch, self._positions, self._folder = watch.cluster, watch, positions, folder
         self._joined, self._from_now, self._owner = joined, from_now, positions.owner()
-        self.origins, self._streams = topics, {topic: stream for stream, topic in topics.items()}
+        self.origins: Mapping[str, str] = topics
+        self._streams = {topic: stream for stream, topic in topics.items()}
         self._claims = positions.last_saved()
         """A site goes to the scorer that read it last, which holds its profiles and incidents."""
         self.generation = self.lost = 0
@@ -167,7 +169,10 @@ class KafkaSource:
         """The seconds for which polls have waited in vain since the last messages."""
         self._lag, self._next_lag, self.caught_up = Lag(), 0.0, dict[str, float]()
         self._merges = {
-            key: PartitionMerge([each.number for each in assigned if self._merge_key(each) == key], by_send_time)
+            key: PartitionMerge(
+                [each.number for each in assigned if self._merge_key(each) == key],
+                WriteOrder(self._pipeline, self._headers.get(key[0], "").encode().splitlines()),
+            )
             for key in map(self._merge_key, assigned)
         }
 
