@@ -13,6 +13,7 @@ from hullwatch.data.label import Label
 from hullwatch.incidents.incident import IncidentUpdate
 from hullwatch.store.models.rollback import roll_back
 from hullwatch.store.state import State
+from hullwatch.triage.quarantine import discard
 from tests import planting
 from tests.campus import AGENTS, BACKUP, CONTROLLER, INFECTED, LONG_HOST, LONG_NAME, LONG_SERVER, SCANNER, Campus
 from tests.console.gestures import agree, ask, shows, visit
@@ -186,10 +187,10 @@ def test_quarantine_swaps_no_batch_under_its_reader(page, campus):
     visit(page, "/quarantine")
     page.locator(f"#batch-{first.id}").get_by_text("release").click()
     shows(page, "dialog h2", first.id)
-    campus.review.discard(first.id)
+    discard(campus.review, first.id)
     expect(page.locator("#changed")).to_be_visible()
     page.locator("#agree").click()
-    shows(page, "dialog .error", f"The batch {first.id} is no longer in quarantine")
+    shows(page, "dialog .error", f"The batch {first.id} is not in quarantine, or no longer")
     assert campus.state.labels.quarantined() == second.labelled
 
 

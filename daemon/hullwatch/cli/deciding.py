@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 from hullwatch.cli.options import Brokers, Json, PipelineName, Settings, StateFolder
 from hullwatch.cli.reviewing import Author, DryRun, carry_out, reviewing, tell_stages
-from hullwatch.cli.terminal import clock, print_table, tell
+from hullwatch.cli.terminal import clock, print_json, print_table, tell
 from hullwatch.config.pipeline import NORMAL
 from hullwatch.errors import HullwatchError
 
@@ -19,8 +19,8 @@ def confirm(
     name: PipelineName,
     ids: IncidentIds,
     class_: Annotated[
-        str, Option("--as", metavar="CLASS", help="[default: the name that it has, or else its kind]")
-    ] = "",
+        str | None, Option("--as", metavar="CLASS", help="[default: the name that it has, or else its kind]")
+    ] = None,
     note: Note = "",
     dry_run: DryRun = False,
     by: Author = None,
@@ -37,10 +37,10 @@ def confirm(
     from hullwatch.triage.review_service import Choice
 
     with reviewing(name, settings, folder, brokers, by) as review:
-        if class_ and review.class_named(class_) == NORMAL:
+        if class_ is not None and review.class_named(class_) == NORMAL:
             raise HullwatchError(f"--as {class_} means harmless. Use `hullwatch dismiss` for that.")
         cases = [review.case(review.incident(id_)) for id_ in ids]
-        carry_out(review, review.propose(cases, Choice(class_, note=note)), dry_run=dry_run)
+        carry_out(review, review.propose(cases, Choice(class_ or "", note=note)), dry_run=dry_run)
 
 
 def dismiss(
@@ -127,7 +127,7 @@ def decisions(
     if as_json:
         for each in found:
             stage = {"stage": reached[each.id].name, "detail": reached[each.id].sentence}
-            print(msgspec.json.encode(msgspec.to_builtins(each) | stage).decode())
+            print_json(msgspec.to_builtins(each) | stage)
     elif found:
         rows = [
             (d.id, clock(d.time), d.author or "-", d.label, reached[d.id].name, d.subject, d.summary, d.note)

@@ -70,7 +70,7 @@ def incidents(
         store = review.state.incidents
         found = [review.incident(id_)] if id_ else store.find(wanted, limit or (-1 if as_json else TABLE_ROWS))
         if connections:
-            sys.stdout.writelines(as_csv(runs_of(review.state, found[0].id)))
+            sys.stdout.buffer.writelines(map(str.encode, as_csv(runs_of(review.state, found[0].id))))
         elif as_json:
             sys.stdout.buffer.writelines(incident_document(review.pipeline, each) + b"\n" for each in found)
         elif id_:

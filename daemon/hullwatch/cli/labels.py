@@ -6,23 +6,25 @@ from itertools import islice
 from shlex import quote
 from typing import TYPE_CHECKING, Annotated
 
-import msgspec
 import typer
 from typer import Argument, Option
 
 from hullwatch.cli.options import Brokers, PipelineName, Settings, StateFolder, opened, pipeline_of
 from hullwatch.cli.reviewing import Author, reviewing, tell_stages
-from hullwatch.cli.terminal import clock, print_table, tell
+from hullwatch.cli.terminal import clock, print_json, print_table, tell
 from hullwatch.data.label import Label
 from hullwatch.errors import HullwatchError
 from hullwatch.text import counted
 
 if TYPE_CHECKING:
+    from hullwatch.store.labels.discards import Discard
     from hullwatch.store.state import State
+    from hullwatch.triage.review_service import ReviewService
 
-app = typer.Typer(no_args_is_help=True, help="List, export, retract or release stored labels.")
+app = typer.Typer(no_args_is_help=True, help="List, export, retract, release, discard or restore stored labels.")
 
 BatchOption = Annotated[str | None, Option("--batch", metavar="BATCH", help="Only this batch.")]
+BatchName = Annotated[str, Argument(metavar="BATCH")]
 
 
 @app.command("list")
@@ -78,11 +80,7 @@ def export(
             records = state.labels.records.read(pipeline, [label.id for label in chunk])
             for row, label in enumerate(chunk):
                 record = features_of(pipeline, records, row) or None
-                print(
-                    msgspec.json.encode(
-                        Label(label.id, label.label, label.class_, label.source, label.batch, record)
-                    ).decode()
-                )
+                print_json(Label(label.id, label.label, label.class_, label.source, label.batch, record))
         if not batch and (aside := state.labels.quarantined()):
             tell(f"Left out {counted(aside, 'label')} in quarantine. `hullwatch labels release` puts them in force.")
 
@@ -90,7 +88,7 @@ def export(
 @app.command()
 def retract(
     name: PipelineName,
-    batch: Annotated[str, Argument(metavar="BATCH")],
+    batch: BatchName,
     by: Author = None,
     brokers: Brokers = None,
     folder: StateFolder = None,
@@ -102,11 +100,56 @@ def retract(
     Example:
       hullwatch labels retract zeek 20260301-091500-7c1e
     """
+    from hullwatch.triage import quarantine
+
     with reviewing(name, settings, folder, brokers, by) as review:
-        count = counted(review.discard(batch), "label")
-        tell(f"Sent the trainer a retraction of {count}." if brokers else f"Retracted {count}.")
-        if decision := review.state.decisions.get(batch):
-            tell(f"That undoes the decision on {decision.subject}: {decision.summary}")
+        _report_removal(review, name, batch, "Retracted", quarantine.retract(review, batch))
+
+
+@app.command()
+def discard(
+    name: PipelineName,
+    batch: BatchName,
+    by: Author = None,
+    brokers: Brokers = None,
+    folder: StateFolder = None,
+    settings: Settings = None,
+) -> None:
+    """Throw away those labels of a batch that are in quarantine. Its other labels stay.
+
+    \b
+    Example:
+      hullwatch labels discard zeek 20260301-091500-7c1e
+    """
+    from hullwatch.triage import quarantine
+
+    with reviewing(name, settings, folder, brokers, by) as review:
+        _report_removal(review, name, batch, "Discarded", quarantine.discard(review, batch))
+        if spared := quarantine.spared(review.state, batch):
+            tell(f"The batch keeps {counted(spared, 'other label')}, not in quarantine.")
+
+
+@app.command()
+def restore(
+    name: PipelineName,
+    batch: BatchName,
+    brokers: Brokers = None,
+    folder: StateFolder = None,
+    settings: Settings = None,
+) -> None:
+    """Undo the last discard or retraction of a batch, within 30 days.
+
+    \b
+    Example:
+      hullwatch labels restore zeek 20260301-091500-7c1e
+    """
+    from hullwatch.triage import quarantine
+    from hullwatch.triage.wording import decision_words
+
+    with reviewing(name, settings, folder, brokers) as review:
+        tell(f"Restored {_contents(found := quarantine.restore(review, batch))}.")
+        if found.with_decision and (decision := review.state.decisions.get(batch)):
+            tell(f"{decision.subject} is again {decision_words(decision)}: {decision.summary}")
             tell_stages(review, [decision])
 
 
@@ -138,6 +181,20 @@ def release(
         tell(f"They overrule {counted(overruled, 'earlier label')}, now in quarantine until these are retracted.")
 
 
+def _report_removal(review: "ReviewService", pipeline: str, batch: str, verb: str, found: "Discard | None") -> None:
+    if found:
+        tell(f"{verb} {_contents(found)}. To undo that: hullwatch labels restore {quote(pipeline)} {quote(batch)}")
+    if (decision := review.state.decisions.get(batch)) and decision.undone is not None:
+        tell(f"That undoes the decision on {decision.subject}: {decision.summary}")
+        tell_stages(review, [decision])
+
+
+def _contents(found: "Discard") -> str:
+    from hullwatch.triage.wording import label_words
+
+    return label_words(found.classes) + f" ({found.quarantined:,} in quarantine)" * (found.quarantined > 0)
+
+
 def _refusals(state: "State", pipeline: str, batches: set[str]) -> Iterator[str]:
     """Why each of these batches is in quarantine, and how to settle it."""
     from hullwatch.store.labels.label_groups import quarantined_batches
@@ -147,6 +204,6 @@ def _refusals(state: "State", pipeline: str, batches: set[str]) -> Iterator[str]
         found, words = objection(state, batch), f"{quote(pipeline)} {quote(batch.name)}"
         yield f"{batch.name}: {found.reason}"
         yield from (f"  {example}" for example in found.examples)
-        yield f"  If it is wrong: hullwatch labels retract {words}"
+        yield f"  If it is wrong: hullwatch labels discard {words}"
         overrules = f" and overrules {', '.join(sorted(found.overruled))}" if found.overruled else ""
         yield f"  If it is right{overrules}: hullwatch labels release {words}"

@@ -3,6 +3,7 @@
 import gc
 import os
 import sys
+from io import TextIOWrapper
 from typing import Annotated
 
 import typer
@@ -91,6 +92,8 @@ def main() -> None:
     # Imports and batches make many objects and few cycles, and the readers' threads need the interpreter only briefly.
     gc.set_threshold(100_000, 10, 10)
     sys.setswitchinterval(0.001)
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # The locale may lack a letter of a name.
     try:
         with explained("hullwatch"):
             app(prog_name="hullwatch")

@@ -93,7 +93,7 @@ def rollback(words: Words = None, dry_run: DryRun = False, folder: StateFolder =
     if overview.daemon:
         tell(f"Pending: {overview.outage or 'The daemon is swapping it in; `hullwatch status` says when it serves.'}")
     if aside:
-        tell("Those labels are in quarantine. `hullwatch labels` lists, retracts and releases them.")
+        tell("Those labels are in quarantine. `hullwatch labels` lists, discards and releases them.")
 
 
 @app.command()

@@ -11,6 +11,7 @@ from typer import Option
 
 from hullwatch.cli.options import opened, pipeline_of
 from hullwatch.cli.terminal import tell
+from hullwatch.errors import HullwatchError
 from hullwatch.text import counted
 
 if TYPE_CHECKING:
@@ -34,6 +35,7 @@ def author_of(given: str | None) -> str:
 def reviewing(
     name: str, settings: Sequence[str] | None, folder: Path | None, brokers: str | None = None, by: str | None = None
 ) -> Iterator["ReviewService"]:
+    from hullwatch.service.labels.outbox_relay import send_outbox
     from hullwatch.store.daemon_status import trains_elsewhere
     from hullwatch.store.labels.label_dismissals import store_label_dismissals
     from hullwatch.triage.review_service import ReviewService
@@ -43,6 +45,12 @@ def reviewing(
         if not trains_elsewhere(state.path):  # No daemon may have seen the latest labels.
             store_label_dismissals(state)
         yield ReviewService(pipeline, state, author_of(by), brokers)
+        try:
+            if brokers:
+                send_outbox(pipeline, state, brokers)
+        except HullwatchError as error:
+            tell(f"Kept, but not yet copied to Kafka. {error}")
+            tell("The daemon, the console or the next command with --brokers sends it.")
 
 
 def carry_out(review: "ReviewService", proposals: Sequence["Proposal"], *, dry_run: bool) -> None:

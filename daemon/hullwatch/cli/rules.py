@@ -8,7 +8,7 @@ from typer import Argument
 
 from hullwatch.cli.options import Brokers, Json, PipelineName, Settings, StateFolder
 from hullwatch.cli.reviewing import Author, reviewing, tell_stages
-from hullwatch.cli.terminal import clock, print_table, tell
+from hullwatch.cli.terminal import clock, print_json, print_table, tell
 from hullwatch.text import counted
 
 app = typer.Typer(no_args_is_help=True, help="List or remove the rules that dismissals made.")
@@ -29,7 +29,7 @@ def list_(name: PipelineName, as_json: Json = False, folder: StateFolder = None,
     if as_json:
         for rule, incidents, connections in rules:
             matches = {"incidents": incidents, "connections": connections}
-            print(msgspec.json.encode(msgspec.to_builtins(rule) | matches).decode())
+            print_json(msgspec.to_builtins(rule) | matches)
     elif rules:
         rows = [
             (rule.id, clock(rule.time), rule.author, f"{incidents:,}", f"{connections:,}", rule_words(rule), rule.note)

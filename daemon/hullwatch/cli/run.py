@@ -97,6 +97,7 @@ def run(
     from hullwatch.service import roles
     from hullwatch.service.edge import builder as edge
     from hullwatch.service.health import serve
+    from hullwatch.service.labels.outbox_relay import OVERDUE_SECONDS, relaying
     from hullwatch.service.tuning import tune_for_scoring
     from hullwatch.service.webhook import notifying, webhook_url
 
@@ -112,7 +113,8 @@ def run(
                 started = edge.fusion_daemon(pipeline, state, brokers, from_now=from_now)
             else:
                 started = roles.on_kafka(pipeline, state, brokers, role, existing=existing, from_now=from_now)
-            with started as daemon, serve(daemon.health, place), notifying(pipeline, state, webhook):
+            relay = relaying(pipeline, state.path, brokers if role.trains and not follow else None, OVERDUE_SECONDS)
+            with started as daemon, serve(daemon.health, place), notifying(pipeline, state, webhook), relay:
                 tune_for_scoring()
                 daemon.run(stopping)
     except HullwatchError as error:

@@ -39,6 +39,7 @@ def status(name: PipelineName, as_json: Json = False, folder: StateFolder = None
             "model": {"version": overview.model, "in_service": overview.in_service},
             "incidents": undecided,
             "labels": {"waiting": overview.waiting, "quarantined": overview.quarantined},
+            "unsent_changes": len(overview.unsent),
             "webhook_fault": overview.webhook_fault,
         }
         print(json.dumps(report))
@@ -52,7 +53,7 @@ def status(name: PipelineName, as_json: Json = False, folder: StateFolder = None
         if overview.daemon and not overview.daemon.running:
             lines.append(f"  Its last sign of life was {ago(overview.updated)}.")
         waiting = ", ".join(f"{count:,} {word}" for word, count in undecided.items() if count)
-        lines += [overview.model_words, f"Undecided incidents: {waiting or 'none'}."]
+        lines += [*overview.other_faults, overview.model_words, f"Undecided incidents: {waiting or 'none'}."]
         if overview.quarantined:
             lines.append(f"In quarantine: {counted(overview.quarantined, 'label')}. `hullwatch labels list` says why.")
         print("\n".join(map(printable, lines)))

@@ -8,6 +8,8 @@ from contextlib import contextmanager
 from datetime import UTC, datetime
 from typing import Literal
 
+import msgspec
+
 from hullwatch.text import printable
 
 LogFormat = Literal["text", "json"]
@@ -15,6 +17,11 @@ LogFormat = Literal["text", "json"]
 
 def tell(text: str) -> None:
     print(printable(text), file=sys.stderr)
+
+
+def print_json(value: object) -> None:
+    """One line, in UTF-8 whatever the locale."""
+    sys.stdout.buffer.write(msgspec.json.encode(value) + b"\n")
 
 
 def clock(seconds: float) -> str:

@@ -24,7 +24,14 @@ SOURCE = "console"
 FILTERS = (
     *(text.byte_size, text.counted, text.duration, text.feature),
     *(wording.action_words, wording.ago, wording.decision_words, wording.ends, wording.facts, wording.moment),
-    *(wording.endpoint, wording.home_host, wording.rule_words, wording.standing_words, wording.verdict_ends),
+    *(
+        wording.endpoint,
+        wording.home_host,
+        wording.label_words,
+        wording.rule_words,
+        wording.standing_words,
+        wording.verdict_ends,
+    ),
 )
 
 

@@ -55,7 +55,7 @@ def decide() -> Response:
     except msgspec.DecodeError:
         abort(HTTPStatus.BAD_REQUEST, "That is not the console's own form. Reload the page.")
     until = parse_time(form["until"], ahead=True, end_of_day=True) if form.get("until") else None
-    label, known = form.get("label", "").strip(), visit.review.classes()
+    label, known = form.get("label", ""), visit.review.classes()
     if "dismiss" not in form and label and visit.review.class_named(label) == NORMAL:
         raise HullwatchError(f"{label} means harmless. To say that, cancel and dismiss it.")
     choice = Choice(NORMAL if "dismiss" in form else label, scope, until, form.get("note", "").strip())

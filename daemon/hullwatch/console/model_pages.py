@@ -7,12 +7,14 @@ from werkzeug import Response
 
 from hullwatch.console.visit import current, see
 from hullwatch.errors import HullwatchError
-from hullwatch.store.labels.label_groups import QuarantinedBatch, quarantined_batches
+from hullwatch.store.labels.discards import KEPT_DAYS, discards
+from hullwatch.store.labels.label_groups import quarantined_batches
 from hullwatch.store.models import rollback
 from hullwatch.store.models.model_store import HISTORY
 from hullwatch.text import counted
-from hullwatch.triage.quarantine import objection
+from hullwatch.triage import quarantine
 from hullwatch.triage.review_service import NotFoundError
+from hullwatch.triage.wording import label_words
 
 MOST_BATCHES = 100
 
@@ -63,45 +65,58 @@ def roll_back() -> Response:
 
 
 @pages.get("/quarantine")
-def quarantine() -> str:
+def set_aside() -> str:
     state = current().review.state
     batches = quarantined_batches(state.labels)
-    shown = [(batch, objection(state, batch), state.decisions.get(batch.name)) for batch in batches[:MOST_BATCHES]]
-    return render_template("quarantine.html", batches=shown, total=len(batches))
+    shown = [
+        (each, quarantine.objection(state, each), state.decisions.get(each.name)) for each in batches[:MOST_BATCHES]
+    ]
+    discarded = discards(state.labels, limit=MOST_BATCHES)
+    return render_template("quarantine.html", batches=shown, total=len(batches), discarded=discarded, days=KEPT_DAYS)
 
 
 @pages.get("/quarantine/<any(release, discard):action>")
 def ask_settling(action: str) -> str:
-    state, batch = current().review.state, _batch()
-    made = state.decisions.get(batch.name)
-    return render_template("settle.html", action=action, batch=batch, objection=objection(state, batch), made=made)
+    state = current().review.state
+    batch = quarantine.in_quarantine(state, request.args["batch"])
+    return render_template(
+        "settle.html",
+        action=action,
+        batch=batch,
+        objection=quarantine.objection(state, batch),
+        made=quarantine.decision_behind(state, batch.name),
+        spared=quarantine.spared(state, batch.name),
+        days=KEPT_DAYS,
+    )
 
 
 @pages.post("/quarantine/<any(release, discard):action>")
 def settle(action: str) -> Response:
-    review, batch = current().review, _batch()
-    if batch.classes.total() != _number("labels"):
-        raise HullwatchError(f"The batch {batch.name} has changed in the meantime. Nothing was done; look again.")
+    review, name, checksum = current().review, request.form["batch"], _number("checksum")
     if action == "release":
-        count = review.state.labels.release(batch.name)
+        count = quarantine.release(review, name, checksum)
         flash(f"Released {counted(count, 'label')}. They are pending until a retrain has learned them.")
     else:
-        count = review.discard(batch.name)
-        sent = "They are pending here until the trainer has read the retraction." if review.brokers else ""
-        flash(f"Discarding {counted(count, 'label')}. {sent}" if sent else f"Discarded {counted(count, 'label')}.")
+        flash(f"Discarded {label_words(quarantine.discard(review, name, checksum).classes)}.")
     return see("/quarantine")
 
 
-def _batch() -> QuarantinedBatch:
-    name = request.values["batch"]
-    for batch in quarantined_batches(current().review.state.labels):
-        if batch.name == name:
-            return batch
-    raise NotFoundError(f"The batch {name} is no longer in quarantine.")
+@pages.get("/quarantine/restore")
+def ask_restoring() -> str:
+    state = current().review.state
+    found = quarantine.restorable(state, request.args["batch"], _number("discard"))
+    return render_template("restore.html", found=found, made=found.with_decision and state.decisions.get(found.batch))
+
+
+@pages.post("/quarantine/restore")
+def restore() -> Response:
+    found = quarantine.restore(current().review, request.form["batch"], _number("discard"))
+    flash(f"Restored {label_words(found.classes)}.")
+    return see("/quarantine")
 
 
 def _number(name: str) -> int:
     """Zero if it is not given."""
-    if not (text := request.values.get(name, "0")).isdecimal() or len(text) > 9:
+    if not (text := request.values.get(name, "0")).isdecimal() or len(text) > 18:
         raise NotFoundError(f"{text!r} is not a number that {name} can have.")
     return int(text)

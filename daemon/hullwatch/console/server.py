@@ -18,6 +18,7 @@ from hullwatch.config.pipeline import Pipeline
 from hullwatch.console import TOKEN_VARIABLE
 from hullwatch.console.app import create_app
 from hullwatch.errors import HullwatchError
+from hullwatch.service.labels.outbox_relay import relaying
 
 SHORTEST_TOKEN = 16
 LARGEST_REQUEST = 1 << 16
@@ -34,7 +35,7 @@ def serving(
     app = create_app(pipeline, folder, brokers, author, token)
     # A browser asks for several things at once, which waitress would report as a backlog.
     logging.getLogger("waitress.queue").setLevel(logging.ERROR)
-    with _bound(address) as listener:
+    with _bound(address) as listener, relaying(pipeline, folder, brokers):
         server = create_server(app, channels, sockets=[listener], max_request_body_size=LARGEST_REQUEST)
         (thread := Thread(target=server.run, name="console", daemon=True)).start()
         try:

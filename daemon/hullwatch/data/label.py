@@ -27,6 +27,10 @@ class Label(Struct, frozen=True, omit_defaults=True):
     source: Name | None = None
     batch: Name | None = None
     record: dict[str, Any] | None = None
+    change: Name | None = None
+    """Names the change that a command or the console has made in the trainer's state folder already."""
+    decision: dict[str, Any] | None = None
+    """The decision that gave `batch`, after its labels. It rides on a retraction of no connection."""
 
     def __post_init__(self) -> None:
         if self.label is not None and not normalize_label(self.label):

@@ -13,6 +13,7 @@ from hullwatch.model.model_file import load
 from hullwatch.model.overrides import Overrides
 from hullwatch.service.forwarding import Forwarded, ScorerReports, receive
 from hullwatch.service.labels.label_matcher import LabelMatcher, TrainerClient, store_labels
+from hullwatch.service.labels.outbox_relay import store_from_topic
 from hullwatch.service.metrics import BAD_FORWARD, BAD_LABEL, Metrics
 from hullwatch.service.scoring.serving import Serving
 from hullwatch.store.positions import Offsets, TopicPositions
@@ -88,7 +89,7 @@ class ControlConsumer:
                     places.append(place)
                 else:
                     faults.append((place, label))
-        refused = store_labels(self._state, self._pipeline, labels)
+        refused = (store_from_topic if self._trains else store_labels)(self._state, self._pipeline, labels)
         self.labels_until = float(delivery.sent[-1])
         # Every scorer sees the same faults. The trainer alone reports them.
         if (faults := faults + [(places[index], why) for index, why in refused.items()]) and self._trains:

@@ -1,5 +1,6 @@
 """SQLite as the stores use it, and files that are written whole."""
 
+import fcntl
 import os
 import sqlite3
 from collections.abc import Iterator
@@ -80,6 +81,14 @@ class StoredValue(Generic[Value]):
 
     def set(self, value: Value) -> None:
         self.db.execute("REPLACE INTO marks VALUES (?, ?)", (self.name, value))
+
+
+@contextmanager
+def locked(path: Path, *, wait: bool = True) -> Iterator[None]:
+    """One holder at a time, among processes and threads. Without `wait`, a lock that is held is a `BlockingIOError`."""
+    with path.open("a") as file:
+        fcntl.flock(file, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+        yield
 
 
 def write_whole(path: Path, data: bytes) -> None:

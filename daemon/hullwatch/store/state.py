@@ -26,6 +26,7 @@ from hullwatch.store.incidents.decisions import DecisionStore
 from hullwatch.store.incidents.incident_store import IncidentStore
 from hullwatch.store.incidents.notifications import NotificationStore
 from hullwatch.store.labels.label_log import LabelLog
+from hullwatch.store.labels.outbox import Outbox
 from hullwatch.store.labels.queue_store import QueueStore
 from hullwatch.store.models.model_store import ModelStore
 from hullwatch.store.models.sample_store import SampleStore
@@ -50,7 +51,7 @@ class State:
                 self._upgrade()
             self.db.execute("CREATE TABLE IF NOT EXISTS settings (pipeline BLOB NOT NULL)")
             self.labels, self.models = LabelLog(self.db), ModelStore(path / "models", self.db)
-            self.sample = SampleStore(self.db)
+            self.sample, self.decisions, self.outbox = SampleStore(self.db), DecisionStore(self.db), Outbox(self.db)
             if pipeline:
                 self._adopt(pipeline)
             self._open = self._open.pop_all()
@@ -96,10 +97,6 @@ class State:
     @cached_property
     def incidents(self) -> IncidentStore:
         return IncidentStore(self.recent_db, self.db)
-
-    @cached_property
-    def decisions(self) -> DecisionStore:
-        return DecisionStore(self.db)
 
     @cached_property
     def sites(self) -> SiteNames:

@@ -4,10 +4,9 @@ from dataclasses import dataclass
 
 from hullwatch.config.pipeline import NORMAL, normalize_label
 from hullwatch.errors import HullwatchError
+from hullwatch.store.incidents.decision_effects import deciding
 from hullwatch.store.labels import label_groups
 from hullwatch.text import counted
-from hullwatch.triage.decision_stages import stages
-from hullwatch.triage.overview import Overview
 from hullwatch.triage.review_service import NotFoundError, ReviewService
 
 
@@ -51,16 +50,15 @@ def editable(review: ReviewService, name: str) -> AttackClass:
 def rename_class(review: ReviewService, old: str, new: str, *, merge: bool) -> tuple[AttackClass, str]:
     """Returns the class as it was, and its new name. With `merge` that class must exist, and without it must not."""
     state = review.state
-    with review.exclusively():
+    with deciding(state):
         found, new = editable(review, old), review.class_named(new)
         if new in (NORMAL, found.name):
             raise HullwatchError(f"{found.name} cannot become {new}. Give another attack's name, or remove the class.")
         if merge != (new in review.classes()):
             cure = "Rename the class instead." if merge else "Merge the two instead."
             raise HullwatchError(f"There is {'no' if merge else 'already a'} class {new}. {cure}")
-        _require_delivered(review, found.name)
         with state.db.transaction():
-            label_groups.rename_class(state.labels, found.name, new)
+            label_groups.rename_class(state.labels, found.name, new, merge=merge)
             state.decisions.rename_class(found.name, new)
         state.incidents.rename_class(found.name, new)
     return found, new
@@ -69,14 +67,9 @@ def rename_class(review: ReviewService, old: str, new: str, *, merge: bool) -> t
 def remove_class(review: ReviewService, name: str) -> AttackClass:
     """Its decisions are undone, and its labels deleted."""
     found = editable(review, name)
-    review.undo([decision.id for decision in review.state.decisions.of_class(found.name)])
-    label_groups.remove_class(review.state.labels, found.name)
+    decisions = review.state.decisions.of_class(found.name)
+    with review.changing([decision.subject for decision in decisions]):
+        label_groups.remove_class(review.state.labels, found.name)
+        review.take_back([decision.id for decision in decisions])
     review.state.incidents.rename_class(found.name, "")
     return found
-
-
-def _require_delivered(review: ReviewService, name: str) -> None:
-    """Labels that are still in Kafka would arrive under the old name."""
-    found = stages(review.state, Overview.of(review.state), review.state.decisions.of_class(name))
-    if any(stage.in_transit for stage in found.values()):
-        raise HullwatchError(f"Some labels of {name} have yet to reach the trainer. Try again once they have.")

@@ -11,15 +11,13 @@ from hullwatch.store.state import State
 from hullwatch.triage.overview import Overview
 
 TRANSIT_SECONDS = 60
-"""How long labels may take through Kafka to a daemon that works."""
+"""How long a scorer may take to hand a labelled connection to the trainer, or to serve its model."""
 
 
 @dataclass(frozen=True)
 class Stage:
     name: Literal["pending", "learned", "in force", "quarantined", "replaced", "missing", "undone"]
     sentence: str
-    in_transit: bool = False
-    """Whether its labels are still in Kafka."""
 
 
 def stages(state: State, overview: Overview, decisions: Sequence[Decision]) -> dict[str, Stage]:
@@ -47,8 +45,8 @@ def _standing(decision: Decision, counts: BatchCounts, overview: Overview) -> St
     if counts.stored and not counts.standing:
         return Stage("replaced", "Later labels say otherwise.")
     if not counts.matched:
-        if overview.outage or time.time() - max(decision.time, overview.started) < TRANSIT_SECONDS:
-            return _pending("Its labels have yet to reach the trainer", overview, in_transit=not counts.stored)
+        if overview.outage or overview.unsent or time.time() - max(decision.time, overview.started) < TRANSIT_SECONDS:
+            return _pending("Its connections have yet to reach the trainer", overview)
         return Stage("missing", "The trainer does not hold its labelled connections: they were retracted or evicted.")
     if counts.model is None or counts.learned < counts.matched:
         return _pending("The next retrain learns it", overview)
@@ -62,12 +60,11 @@ def _undoing(decision: Decision, undone: float, counts: BatchCounts, overview: O
         return _pending("Undone here, and the daemon has yet to follow", overview)
     if decision.labelled and overview.outdated and undone > overview.learned_until:
         return _pending("Undone, and the next retrain forgets its labels", overview)
-    # Withdrawals come through Kafka in pieces, so the model that forgets the last of them may be a later one.
     is_recent = undone > min(overview.learned_until, time.time() - TRANSIT_SECONDS)
     if decision.labelled and is_recent and overview.scorers and overview.model and not overview.serves(overview.model):
         return _pending(f"Undone, and model {overview.model} is not yet in service", overview)
     return Stage("undone", f"Undone by {decision.undone_by}.")
 
 
-def _pending(what: str, overview: Overview, *, in_transit: bool = False) -> Stage:
-    return Stage("pending", f"{what}. {overview.outage or ''}".strip(), in_transit)
+def _pending(what: str, overview: Overview) -> Stage:
+    return Stage("pending", f"{what}. {overview.outage or ''}".strip())

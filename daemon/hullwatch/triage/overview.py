@@ -11,6 +11,7 @@ from hullwatch.text import counted, duration
 
 BEHIND_RECORDS = 10_000
 SILENT_SECONDS = 600
+SENDING_SECONDS = 5
 
 
 @dataclass(frozen=True)
@@ -22,10 +23,12 @@ class Overview:
     learned_until: float
     """Its training began after this time, so it reflects every change to the labels from before."""
     outdated: bool
-    """Whether the current model has learned labels that were withdrawn since."""
+    """Whether the current model has learned labels that were withdrawn or renamed since."""
     waiting: int
     quarantined: int
     webhook_fault: str | None
+    unsent: list[float]
+    """When each change was made that has yet to be copied to Kafka."""
 
     @classmethod
     def of(cls, state: State) -> Self:
@@ -40,6 +43,7 @@ class Overview:
             labels.waiting(),
             labels.quarantined(),
             state.notifications.fault(),
+            state.outbox.unsent(),
         )
 
     @property
@@ -93,7 +97,22 @@ class Overview:
             last = max(each.last_record or self.started for each in self.inputs if each.origin == origin)
             if (silence := time.time() - last) > SILENT_SECONDS:
                 return f"The daemon runs, but nothing has come from {origin} for {duration(silence)}."
-        return self.webhook_fault and f"The daemon runs, but its webhook fails: {self.webhook_fault}."
+        if self.webhook_fault:
+            return f"The daemon runs, but its webhook fails: {self.webhook_fault}."
+        return f"The daemon runs. {self._unsent_words}" if self._unsent_words else None
+
+    @property
+    def other_faults(self) -> list[str]:
+        """Those that the headline has no room for."""
+        webhook = self.webhook_fault and f"webhook fails: {self.webhook_fault}."
+        found = [f"The {webhook}"] if webhook and webhook not in self.headline else []
+        return found + [words for words in [self._unsent_words] if words not in self.headline]
+
+    @property
+    def _unsent_words(self) -> str:
+        if not self.unsent or time.time() - self.unsent[0] < SENDING_SECONDS:
+            return ""
+        return f"Kept here, and not yet copied to Kafka: {counted(len(self.unsent), 'change')}."
 
     @property
     def headline(self) -> str:
@@ -117,5 +136,5 @@ class Overview:
             return "No model yet."
         words = f"Model {self.model} serves." if self.in_service else f"Model {self.model} is pending: not in service."
         work = [f"learn {counted(self.waiting, 'label')}"] * (self.waiting > 0)
-        work += ["forget withdrawn labels"] * self.outdated
+        work += ["follow withdrawn labels or edited classes"] * self.outdated
         return f"{words} A retrain is pending, to {' and to '.join(work)}." if work else words

@@ -1,23 +1,25 @@
 """Propose, make and undo decisions. A decision is a batch of labels, and for a dismissal also a rule."""
 
-import fcntl
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import count
 
+import numpy as np
 from msgspec import Struct
 
-from hullwatch.config.pipeline import MAX_CLASSES, NORMAL, UNKNOWN, Pipeline
+from hullwatch.config.pipeline import MAX_CLASSES, NORMAL, UNKNOWN, Pipeline, normalize_label
 from hullwatch.data.label import Label, checked, new_batch
 from hullwatch.data.scored_batch import ScoredBatch
 from hullwatch.errors import HullwatchError
 from hullwatch.incidents.dismissal import Dismissal, Scope, scopes_of
 from hullwatch.incidents.incident import LOW, Finding, Incident
 from hullwatch.output.verdict_documents import Document
-from hullwatch.service.labels.label_intake import deliver
+from hullwatch.service.labels.label_intake import match, send_to_state
+from hullwatch.service.labels.outbox_relay import decision_message
 from hullwatch.store.daemon_status import trains_elsewhere
+from hullwatch.store.incidents.decision_effects import apply_decisions, deciding
 from hullwatch.store.incidents.decisions import Decision
 from hullwatch.store.incidents.incident_store import IncidentFilter
 from hullwatch.store.labels.label_groups import classes_in_use
@@ -84,7 +86,7 @@ class ReviewService:
     state: State
     author: str
     brokers: str | None = None
-    """Where labels go. Without brokers they go to the state folder."""
+    """With brokers, each change is also put into the outbox, for the labels topic."""
     source: str = "analyst"
 
     def __post_init__(self) -> None:
@@ -169,6 +171,8 @@ class ReviewService:
 
     def class_named(self, name: str) -> str:
         """The class that a typed name stands for."""
+        if not normalize_label(name):
+            raise HullwatchError(f"The name {name!r} has no letter or digit. Give the attack a name, such as scan.")
         if not self.pipeline.is_label(name):
             raise HullwatchError(f"{name!r} means that there is no label. Give the attack a name, such as scan.")
         checked({"id": "any", "label": name})
@@ -190,33 +194,50 @@ class ReviewService:
 
     def decide(self, proposals: Sequence[Proposal]) -> list[Decision]:
         """All or none. Each replaces what stood on its subject, until it is undone."""
-        with self.exclusively():
+        decisions = [proposal.decision for proposal in proposals]
+        subjects, store = [decision.subject for decision in decisions], self.state.decisions
+        with self.changing(subjects):
             for proposal in proposals:
                 self._require_unchanged(proposal.case)
-            decisions = [proposal.decision for proposal in proposals]
-            before = self.state.decisions.standing([decision.subject for decision in decisions])
-            labels = [label for each in proposals for label in self._labels(each.decision, each.ids)]
-            found = [proposal.connections for proposal in proposals if proposal.ids and proposal.connections]
-            deliver(self.pipeline, self.state, self.brokers, [*self._withdrawals([*before.values()]), *labels], found)
-            with self.state.db.transaction():
-                for proposal in proposals:
-                    self.state.decisions.add(proposal.decision, proposal.ids)
-            self._mark_incidents([*before.values()], decisions)
+            labels = self._withdrawals([*store.standing(subjects).values()])
+            labels += [label for each in proposals for label in self._labels(each.decision, each.ids)]
+            send_to_state(self.pipeline, self.state, labels)
+            for proposal in proposals:
+                store.add(proposal.decision, proposal.ids)
+                if proposal.ids and (found := proposal.connections):
+                    found = found.take(np.flatnonzero(found.batch.reported.any(axis=1)))
+                    self.state.labels.attach(self.pipeline, found.batch, found.verdicts.classes.tolist())
+            self.copy_to_kafka([*labels, *map(decision_message, decisions)])
         return decisions
 
     def undo(self, ids: Sequence[str]) -> list[Decision]:
         """Take decisions back. What they had replaced stands again."""
+        with self.changing([self._undoable(id_).subject for id_ in ids]):
+            return self.take_back(ids)
+
+    def take_back(self, ids: Sequence[str]) -> list[Decision]:
+        """As `undo`, while `changing` their subjects."""
+        store, subjects = self.state.decisions, [self._undoable(id_).subject for id_ in ids]
+        before, after = store.standing(subjects).values(), store.standing(subjects, without=ids).values()
+        labels = self._withdrawals([each for each in before if each not in after])
+        labels += [x for each in after if each not in before for x in self._labels(each, store.connections(each.id))]
+        send_to_state(self.pipeline, self.state, labels)
+        store.mark_undone(ids, self.author, time.time())
+        undone = [decision for id_ in ids if (decision := store.get(id_))]
+        self.copy_to_kafka([*labels, *map(decision_message, undone)])
+        return undone
+
+    def reinstate(self, id_: str) -> None:
+        """Have an undone decision stand again, while `changing` its subject. Its labels must be back in the log."""
         store = self.state.decisions
-        with self.exclusively():
-            decisions = list(map(self._undoable, ids))
-            subjects = [decision.subject for decision in decisions]
-            before, after = store.standing(subjects).values(), store.standing(subjects, without=ids).values()
-            gone, back = [each for each in before if each not in after], [each for each in after if each not in before]
-            labels = [label for each in back for label in self._labels(each, store.connections(each.id))]
-            deliver(self.pipeline, self.state, self.brokers, [*self._withdrawals(gone), *labels])
-            store.mark_undone(ids, self.author, time.time())
-            self._mark_incidents(gone, back)
-        return [decision for id_ in ids if (decision := store.get(id_))]
+        if (decision := store.get(id_)) is None:
+            raise NotFoundError(f"The decision {id_} is no longer kept. Decide its incident again.")
+        before = store.standing([decision.subject]).get(decision.subject)
+        store.mark_undone([id_], "", None)
+        if (now := store.standing([decision.subject])[decision.subject]).id != id_:
+            raise HullwatchError(f"{now.subject} was {decision_words(now)} since. Undo that first; nothing was done.")
+        send_to_state(self.pipeline, self.state, withdrawals := self._withdrawals([before] if before else []))
+        self.copy_to_kafka([*withdrawals, decision_message(now)])
 
     def remove_rule(self, id_: str) -> Dismissal:
         """Undoes the decision that made it, so its labels go too."""
@@ -230,21 +251,22 @@ class ReviewService:
             self.state.incidents.change_dismissals(removed=[id_])
         return rule
 
-    def discard(self, batch: str) -> int:
-        """Withdraw a batch of labels, with the decision that gave it. Returns the number of labels."""
-        if (decision := self.state.decisions.get(batch)) and decision.undone is None:
-            return self.undo([batch])[0].labelled
-        if not (ids := self.state.labels.ids_in(batch)):
-            raise NotFoundError(f"There is no batch {batch}. `hullwatch labels list` shows them.")
-        deliver(self.pipeline, self.state, self.brokers, [Label(id_, None, batch=batch) for id_ in ids])
-        return len(ids)
-
     @contextmanager
-    def exclusively(self) -> Iterator[None]:
-        """A lock of its own, since a database transaction would hold up the daemon while Kafka is slow."""
-        with (self.state.path / "decisions.lock").open("a") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
-            yield
+    def changing(self, subjects: Sequence[str] = ()) -> Iterator[None]:
+        """All or nothing. Afterwards, rules and incidents follow the decisions that then stand on these subjects."""
+        state, _ = self.state, self.state.incidents  # Opening a store would end the transaction.
+        with deciding(state):
+            before, stored = state.decisions.standing(subjects), state.labels.ever_stored()
+            with state.db.transaction():
+                yield
+            after = state.decisions.standing(subjects)
+            apply_decisions(state, [subject for subject in subjects if before.get(subject) != after.get(subject)])
+        match(self.pipeline, state, [id_ for _, id_ in state.labels.unmatched(stored)])
+
+    def copy_to_kafka(self, messages: Sequence[Label]) -> None:
+        """Call while `changing`."""
+        if self.brokers and messages:
+            self.state.outbox.add(messages)
 
     def _proposal(
         self, case: Case, choice: Choice, label: str, id_: str, step: str, found: ScoredBatch | None
@@ -302,13 +324,3 @@ class ReviewService:
     def _withdrawals(self, decisions: Sequence[Decision]) -> list[Label]:
         connections = self.state.decisions.connections
         return [Label(id_, None, batch=each.id) for each in decisions for id_ in connections(each.id)]
-
-    def _mark_incidents(self, gone: Sequence[Decision], standing: Sequence[Decision]) -> None:
-        incidents = self.state.incidents
-        incidents.change_dismissals([each.rule for each in standing if each.rule], [each.id for each in gone])
-        # A dismissal with an end date rests on its rule alone, so that the incident can come back.
-        labels = {each.subject: "" for each in gone}
-        labels |= {each.subject: "" if each.rule and each.rule.until else each.label for each in standing}
-        with self.state.recent_db.transaction():
-            for subject, label in labels.items():
-                incidents.set_decision(subject, label)

@@ -2,7 +2,8 @@
 
 import re
 import time
-from collections.abc import Collection
+from collections import Counter
+from collections.abc import Collection, Mapping
 from datetime import UTC, date, datetime, timedelta
 
 from hullwatch.config.pipeline import NORMAL, UNKNOWN
@@ -112,6 +113,14 @@ def action_words(decision: Decision) -> str:
 
 def decision_words(decision: Decision) -> str:
     return f"{action_words(decision)}{f' by {decision.author}' * bool(decision.author)} at {moment(decision.time)} UTC"
+
+
+def label_words(classes: Mapping[str, int]) -> str:
+    """
+    >>> label_words({"scan": 1, "normal": 1200})
+    '1,200 labels of normal, 1 label of scan'
+    """
+    return ", ".join(f"{counted(count, 'label')} of {name}" for name, count in Counter(classes).most_common())
 
 
 def rule_words(rule: Dismissal) -> str:

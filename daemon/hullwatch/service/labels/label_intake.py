@@ -1,9 +1,7 @@
 """An analyst's labels on their way in, from the command line or the console."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import closing
-
-import numpy as np
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
 
 from hullwatch.config.pipeline import Pipeline
 from hullwatch.data.label import Label
@@ -16,34 +14,29 @@ from hullwatch.store.state import State
 CHUNK = 2000
 
 
-def deliver(
-    pipeline: Pipeline, state: State, brokers: str | None, labels: Sequence[Label], found: Sequence[ScoredBatch] = ()
-) -> None:
-    """To Kafka, or else to the state folder, all or none. `found` are labelled connections that are at hand."""
-    if brokers and labels:
-        send_to_kafka(pipeline, brokers, labels)
-    elif labels:
-        with state.db.transaction():
-            send_to_state(pipeline, state, labels)
-            for scored in found:
-                scored = scored.take(np.flatnonzero(scored.batch.reported.any(axis=1)))
-                state.labels.attach(pipeline, scored.batch, scored.verdicts.classes.tolist())
-        match(pipeline, state, [str(label.id) for label in labels if label.label])
-
-
 def send_to_kafka(pipeline: Pipeline, brokers: str, labels: Sequence[Label]) -> None:
+    with labels_topic(pipeline, brokers) as send:
+        send(labels)
+
+
+@contextmanager
+def labels_topic(pipeline: Pipeline, brokers: str) -> Iterator[Callable[[Sequence[Label]], None]]:
+    """Yields a function that returns once Kafka has the labels."""
     # The Kafka client takes longer to import than a list of incidents takes to print.
     from hullwatch.transport.kafka.cluster import Cluster
     from hullwatch.transport.kafka.label_topic import send_labels
     from hullwatch.transport.kafka.producer import Producer
     from hullwatch.transport.kafka.topics import topics_for
 
-    cluster = Cluster(brokers, pipeline.kafka)
-    cluster.ensure(topics_for(pipeline, ["labels"]))
-    with closing(Producer(cluster)) as producer:
+    def send(labels: Sequence[Label]) -> None:
         for chunk in _chunks(labels):
             send_labels(pipeline, producer, chunk)
             producer.finish()
+
+    cluster = Cluster(brokers, pipeline.kafka)
+    cluster.ensure(topics_for(pipeline, ["labels"]))
+    with closing(Producer(cluster)) as producer:
+        yield send
 
 
 def send_to_state(pipeline: Pipeline, state: State, labels: Sequence[Label]) -> None:

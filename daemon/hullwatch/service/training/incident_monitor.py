@@ -8,6 +8,7 @@ from hullwatch.incidents.dismissal import Dismissal
 from hullwatch.incidents.incident import KINDS, SEVERITIES
 from hullwatch.service.metrics import Metrics
 from hullwatch.service.pace import Every
+from hullwatch.store.incidents.decision_effects import apply_adopted_decisions
 from hullwatch.store.labels.label_dismissals import store_label_dismissals
 from hullwatch.store.state import State
 
@@ -18,9 +19,12 @@ class IncidentMonitor:
         self._announced: list[Dismissal] | None = None
         self._revision = self._counted = self._labelled = -1
         self._counting, self._retrying, self._trimming = Every(2), Every(30), Every(600)
+        self._adopting = Every(1)
 
     def step(self) -> None:
         """Tell other scorers of dismissals, count the undecided incidents, and keep their number bounded."""
+        if self._adopting.due():
+            apply_adopted_decisions(self._state)
         # A label may come before a scorer has handed over its finding, so this is also done now and then.
         if (labelled := self._state.labels.revision()) != self._labelled or self._retrying.due():
             self._labelled = labelled

@@ -157,7 +157,7 @@ class Trainer:
         )
         if set(version.batches).isdisjoint(self._learner.waiting.batches):
             batches = ", ".join(version.batches[:10])
-            log.warning("In quarantine until `hullwatch labels release` or `retract`: the label batches %s.", batches)
+            log.warning("In quarantine until `hullwatch labels release` or `discard`: the label batches %s.", batches)
         else:
             log.info("Its batches will be tried apart, to find those that pass.")
 

@@ -1,5 +1,6 @@
 """What analysts decided. The last decision on a subject that is not undone stands, and only its labels and rule do."""
 
+import time
 from collections.abc import Sequence
 
 from msgspec import Struct, json
@@ -19,6 +20,7 @@ CREATE INDEX IF NOT EXISTS decisions_by_subject ON decisions (subject);
 CREATE INDEX IF NOT EXISTS decisions_by_step ON decisions (step);
 CREATE INDEX IF NOT EXISTS decisions_by_undoing ON decisions (undone) WHERE undone IS NOT NULL;
 CREATE TABLE IF NOT EXISTS class_keys (name TEXT PRIMARY KEY, key INTEGER UNIQUE);
+CREATE TABLE IF NOT EXISTS awaited_subjects (subject TEXT PRIMARY KEY, since REAL);
 """
 STANDS = """undone IS NULL AND NOT EXISTS (
     SELECT 1 FROM decisions AS later WHERE later.subject = decisions.subject AND later.seq > decisions.seq
@@ -64,9 +66,24 @@ class DecisionStore:
             ),
         )
 
-    def mark_undone(self, ids: Sequence[str], author: str, now: float) -> None:
-        self._db.execute(f"UPDATE decisions SET undone = ?, undone_by = ? WHERE id {AMONG}", (now, author, among(ids)))
-        self._db.execute("DELETE FROM decisions WHERE undone < ?", (now - UNDONE_KEPT_SECONDS,))
+    def mark_undone(self, ids: Sequence[str], author: str, when: float | None) -> None:
+        """With None for a time, they are no longer undone."""
+        self._db.execute(f"UPDATE decisions SET undone = ?, undone_by = ? WHERE id {AMONG}", (when, author, among(ids)))
+        self._db.execute("DELETE FROM decisions WHERE undone < ?", (time.time() - UNDONE_KEPT_SECONDS,))
+
+    def adopt(self, decision: Decision, connections: Sequence[str]) -> None:
+        """Store one that was made or undone in another state folder. Its incident may not be here yet."""
+        self.add(decision, connections)
+        self.mark_undone([decision.id], decision.undone_by, decision.undone)
+        if decision.is_incident:
+            self._db.execute("REPLACE INTO awaited_subjects VALUES (?, ?)", (decision.subject, time.time()))
+
+    def awaited(self) -> dict[str, float]:
+        """The incidents that do not yet show an adopted decision, and since when."""
+        return dict(self._db.execute("SELECT subject, since FROM awaited_subjects").fetchall())
+
+    def stop_awaiting(self, subjects: Sequence[str]) -> None:
+        self._db.execute(f"DELETE FROM awaited_subjects WHERE subject {AMONG}", (among(subjects),))
 
     def get(self, id_: str) -> Decision | None:
         return next(iter(self._select("id = ?", id_)), None)
@@ -102,6 +119,10 @@ class DecisionStore:
     def last_undone(self, author: str) -> list[Decision]:
         latest = "SELECT max(undone) FROM decisions WHERE undone IS NOT NULL AND undone_by = ?"
         return self._select(f"undone = ({latest}) ORDER BY seq", author)
+
+    def ids_on(self, subjects: Sequence[str]) -> set[str]:
+        """With the replaced and the undone ones."""
+        return set(self._db.values(f"SELECT id FROM decisions WHERE subject {AMONG}", among(subjects)))
 
     def of_subject(self, subject: str) -> list[Decision]:
         """Those that are not undone."""

@@ -2,11 +2,12 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from hullwatch.data.label import SIGNATURE
 from hullwatch.store.database import AMONG, among
+from hullwatch.store.labels.label_edits import LabelEdit
 from hullwatch.store.labels.label_log import LabelLog
 
 OUTRANKED = f"""EXISTS (
@@ -34,6 +35,8 @@ class QuarantinedBatch:
     time: float
     why: str
     classes: Counter[str]
+    checksum: int
+    """Of its labels' places in the log. If it has changed, these are no longer the labels that were shown."""
 
 
 def batch_counts(log: LabelLog, batches: Sequence[str]) -> dict[str, BatchCounts]:
@@ -48,12 +51,15 @@ def batch_counts(log: LabelLog, batches: Sequence[str]) -> dict[str, BatchCounts
 
 def quarantined_batches(log: LabelLog) -> list[QuarantinedBatch]:
     """Newest first."""
-    batches: dict[str, QuarantinedBatch] = {}
-    for name, source, sent, why, class_, count in log.db.execute(
-        """SELECT batch, source, max(time), quarantine, class, count(*) FROM labels
+    rows = log.db.execute(
+        """SELECT batch, source, max(time), quarantine, class, count(*), sum(seq) FROM labels
         WHERE quarantine IS NOT NULL GROUP BY batch, class ORDER BY 3 DESC"""
-    ):
-        batches.setdefault(name, QuarantinedBatch(name, source, sent, why, Counter())).classes[class_] = count
+    )
+    batches: dict[str, QuarantinedBatch] = {}
+    for name, source, sent, why, class_, count, places in rows:
+        batch = batches.get(name) or QuarantinedBatch(name, source, sent, why, Counter(), 0)
+        batch.classes[class_] = count
+        batches[name] = replace(batch, checksum=batch.checksum + places)
     return list(batches.values())
 
 
@@ -73,13 +79,18 @@ def class_sizes(log: LabelLog) -> dict[str, int]:
     return dict(log.db.execute(query).fetchall())
 
 
-def rename_class(log: LabelLog, old: str, new: str) -> None:
-    change = "UPDATE labels SET class = ?2, label = iif(label = ?1, ?2, label) WHERE class = ?1 RETURNING id"
+def rename_class(log: LabelLog, old: str, new: str, *, merge: bool) -> None:
+    change = "SET class = ?2, label = iif(label = ?1, ?2, label) WHERE class = ?1"
     with log.db.transaction():
-        log.touch(log.db.values(change, old, new), outdates=True)
+        query = "SELECT count(model), min(model) FROM labels WHERE class = ? AND quarantine IS NULL"
+        learned, model = log.db.execute(query, (old,)).fetchone()
+        log.db.execute(f"UPDATE discarded_labels {change}", (old, new))
+        log.touch(log.db.values(f"UPDATE labels {change} RETURNING id", old, new), outdates=True)
+        log.edits.add(LabelEdit("merged" if merge else "renamed", old, new, learned), log.revision(), model)
 
 
 def remove_class(log: LabelLog, name: str) -> None:
     """What its labels had replaced stands again."""
     with log.db.transaction():
-        log.touch(log.db.values("DELETE FROM labels WHERE class = ? RETURNING id", name), outdates=True)
+        log.withdraw("class = ?", name, action="removed")
+        log.end_withdrawn_disputes()

@@ -5,6 +5,7 @@ Each label notes the first model that learned it, and keeps that number whatever
 """
 
 import time
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from itertools import groupby
@@ -21,6 +22,7 @@ from hullwatch.data.examples import Examples
 from hullwatch.data.label import SIGNATURE, Label
 from hullwatch.learning.standing_labels import LabelChanges, StandingLabels
 from hullwatch.store.database import AMONG, Database, among
+from hullwatch.store.labels.label_edits import Action, EditLog, LabelEdit
 from hullwatch.store.labels.labelled_records import RecordStore
 
 SCHEMA = """
@@ -36,6 +38,15 @@ CREATE INDEX IF NOT EXISTS labels_unmatched ON labels (seq) WHERE NOT matched;
 CREATE INDEX IF NOT EXISTS labels_in_quarantine ON labels (batch) WHERE quarantine IS NOT NULL;
 CREATE TABLE IF NOT EXISTS disputes (batch TEXT, id TEXT, PRIMARY KEY (batch, id));
 CREATE TABLE IF NOT EXISTS label_revisions (latest INTEGER NOT NULL, outdated INTEGER NOT NULL);
+CREATE TABLE IF NOT EXISTS discards (
+    number INTEGER PRIMARY KEY AUTOINCREMENT, batch TEXT, author TEXT, time REAL, with_decision INTEGER
+);
+CREATE TABLE IF NOT EXISTS discarded_labels (
+    discard INTEGER, seq INTEGER, id TEXT, label TEXT, class TEXT, source TEXT, batch TEXT, time REAL, live INTEGER,
+    matched INTEGER, quarantine TEXT, model INTEGER, released INTEGER, PRIMARY KEY (discard, seq)
+);
+CREATE TRIGGER IF NOT EXISTS forget_discarded AFTER DELETE ON discards
+BEGIN DELETE FROM discarded_labels WHERE discard = old.number; END;
 """
 MAX_UNMATCHED = 200_000
 
@@ -78,7 +89,7 @@ def standing(labels: Iterable[StoredLabel]) -> dict[str, StoredLabel]:
 
 class LabelLog:
     def __init__(self, db: Database) -> None:
-        self.db, self.records = db, RecordStore(db)
+        self.db, self.records, self.edits = db, RecordStore(db), EditLog(db)
         db.executescript(SCHEMA)
 
     def revision(self) -> int:
@@ -91,11 +102,11 @@ class LabelLog:
         with self.db.transaction():
             for batch, run in groupby(enumerate(labels), lambda each: each[1].label is None and each[1].batch):
                 if batch:
-                    self._undo(batch, [str(label.id) for _, label in run])
+                    self.withdraw(f"id {AMONG} AND +batch = ?", among([str(label.id) for _, label in run]), batch)
                 else:
                     refused += self._append(pipeline, dict(run), live)
             if any(label.label is None for label in labels):
-                self._end_withdrawn_disputes()
+                self.end_withdrawn_disputes()
         return refused
 
     def attach(self, pipeline: Pipeline, batch: Batch, verdicts: Sequence[str] | None = None) -> None:
@@ -162,10 +173,35 @@ class LabelLog:
                 change, f"quarantine IS NOT NULL AND batch {AMONG}", among(names), outdates=bool(learned)
             )
             for name in names:
-                disputed = "id IN (SELECT id FROM disputes WHERE batch = ?) AND batch != ? AND class != ?"
-                where = f"{disputed} AND model IS NOT NULL AND quarantine IS NULL"
-                self._update("quarantine = ?", where, _overruled_by(name), name, name, NORMAL, outdates=True)
+                self.overrule(name)
         return count
+
+    def withdraw(self, where: str, *parameters: object, action: Action = "withdrawn") -> None:
+        """Delete labels. What stood before them stands again."""
+        with self.db.transaction():
+            query = f"DELETE FROM labels WHERE {where} RETURNING id, class, batch, model, quarantine"
+            gone, models = self.db.execute(query, parameters).fetchall(), defaultdict(list)
+            self.touch([row[0] for row in gone], outdates=any(quarantine is None for *_, quarantine in gone))
+            for _, class_, batch, model, quarantine in gone:
+                if model and not quarantine:
+                    models[class_, batch if action == "withdrawn" else ""].append(model)
+            for (class_, name), numbers in models.items():
+                self.edits.add(LabelEdit(action, class_, name, len(numbers)), self.revision(), min(numbers))
+
+    def end_withdrawn_disputes(self) -> None:
+        """A discarded batch keeps its disputes, since it may be restored."""
+        for batch in self.db.values("SELECT DISTINCT batch FROM disputes"):
+            if not any(self.listed(batch=batch)):
+                self._reinstate(batch)
+                self.db.execute(
+                    "DELETE FROM disputes WHERE batch = ? AND batch NOT IN (SELECT batch FROM discards)", (batch,)
+                )
+
+    def overrule(self, batch: str) -> None:
+        """Put the learned labels that a batch disputes into quarantine."""
+        disputed = "id IN (SELECT id FROM disputes WHERE batch = ?) AND batch != ? AND class != ?"
+        where = f"{disputed} AND model IS NOT NULL AND quarantine IS NULL"
+        self._update("quarantine = ?", where, _overruled_by(batch), batch, batch, NORMAL, outdates=True)
 
     def disputed_by(self, batch: str) -> list[StoredLabel]:
         """The standing labels that releasing a batch would overrule."""
@@ -262,17 +298,6 @@ class LabelLog:
             classes = {NORMAL, *pipeline.classes, *(label.class_ for label in self.listed())}
         new = [name for name in dict.fromkeys(wanted) if name not in classes]
         return classes.union(new[: max(MAX_CLASSES - len(classes), 0)])
-
-    def _undo(self, batch: str, ids: Sequence[str]) -> None:
-        """Withdraw one batch's labels. What stood before them stands again."""
-        gone = self.db.values(f"DELETE FROM labels WHERE id {AMONG} AND +batch = ? RETURNING id", among(ids), batch)
-        self.touch(gone, outdates=True)
-
-    def _end_withdrawn_disputes(self) -> None:
-        for batch in self.db.values("SELECT DISTINCT batch FROM disputes"):
-            if not any(self.listed(batch=batch)):
-                self._reinstate(batch)
-                self.db.execute("DELETE FROM disputes WHERE batch = ?", (batch,))
 
     def _reinstate(self, batch: str) -> None:
         where = "quarantine IS NOT NULL AND quarantine = ?"

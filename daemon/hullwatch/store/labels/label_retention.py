@@ -29,7 +29,9 @@ def evict(log: LabelLog, limit: int, *, files_only: bool = False) -> int:
     superseded = [row for row in rows if row is not counted.get(row.id) and row.id not in waiting][:-MOST_SET_ASIDE]
     with log.db.transaction():
         # The records of earlier evictions stayed until the learner had read that their labels were gone.
-        log.db.execute("DELETE FROM records WHERE id NOT IN (SELECT id FROM labels)")
+        log.db.execute(
+            "DELETE FROM records WHERE id NOT IN (SELECT id FROM labels UNION SELECT id FROM discarded_labels)"
+        )
         log.db.execute(f"DELETE FROM labels WHERE id {AMONG}", (among(evicted),))
         log.db.execute(f"DELETE FROM labels WHERE seq {AMONG}", (among([row.sequence for row in superseded]),))
         log.touch(evicted)
