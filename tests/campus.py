@@ -5,8 +5,10 @@ import time
 from contextlib import closing, contextmanager
 
 from hullwatch.config.loading import load_pipeline
+from hullwatch.data.label import Label
 from hullwatch.formats.decoders import decoder_for
 from hullwatch.offline.simulated_daemon import SimulatedDaemon
+from hullwatch.service.labels.label_intake import match, send_to_state
 from hullwatch.store.daemon_status import DaemonStatus, InputStatus, Role, StatusWriter
 from hullwatch.store.engine_store import EngineStore
 from hullwatch.store.incidents.incident_store import IncidentFilter
@@ -90,6 +92,18 @@ class Campus:
     def decide(self, incidents, label="", **choices):
         cases = [self.review.case(self.review.incident(incident.id)) for incident in incidents]
         return self.review.decide(self.review.propose(cases, Choice(label, **choices)))
+
+    def label(self, ids, name, batch):
+        send_to_state(ZEEK, self.state, [Label(id_, name, batch=batch) for id_ in ids])
+        match(ZEEK, self.state, ids)
+
+    def mixed_batch(self, name):
+        """15 labels that are learned, and then 60 that the gate refuses, of which 5 are on the same connections."""
+        self.label([f"beacon0-{n}" for n in range(100, 115)], "implant", name)
+        self.retrain()
+        self.label([*(f"beacon0-{n}" for n in range(100, 105)), *(f"early-{n}" for n in range(55))], "worm", name)
+        self.retrain()
+        assert self.state.labels.quarantined() == 60
 
     def labels(self):
         found = {}

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import os
 
 import pytest
 from typer.testing import CliRunner
@@ -11,6 +12,7 @@ from hullwatch.errors import HullwatchError
 from tests import planting
 from tests.campus import AGENTS, BACKUP, CONTROLLER, INFECTED, SCANNER
 from tests.planting import DAY, HOUR
+from tests.rig import hullwatch
 
 
 @pytest.fixture
@@ -117,6 +119,10 @@ def test_status_exits_with_1_unless_a_daemon_works(run, campus):
         ("confirm", ["BEACON", "0123456789ab"], "There is no incident"),
         ("confirm", ["BEACON", "--as", "benign"], "Use `hullwatch dismiss`"),
         ("confirm", ["BEACON", "--as", "unknown"], "means that there is no label"),
+        ("confirm", ["BEACON", "--as", "  "], "has no letter or digit"),
+        ("confirm", ["BEACON", "--as", ""], "has no letter or digit"),
+        ("labels discard", ["none"], "is not in quarantine"),
+        ("labels restore", ["none"], "No discarded labels"),
         ("undo", [], "ada has no decision to undo"),
         ("undo", ["BEACON"], "There is no decision on"),
         ("rules remove", ["none"], "There is no rule none"),
@@ -127,3 +133,42 @@ def test_a_command_that_did_nothing_says_so(run, campus, command, words, says):
     with pytest.raises(HullwatchError, match=says):
         run(command, *(campus.incident(INFECTED).id if word == "BEACON" else word for word in words))
     assert (campus.labels(), campus.state.decisions.history(1)) == ({}, [])
+
+
+def test_a_discard_spares_learned_labels_and_it_and_a_retraction_can_be_undone(run, campus):
+    campus.mixed_batch("feed")
+    assert "hullwatch labels discard zeek feed" in run("labels list").stderr
+    assert "Discarded 60 labels of worm (60 in quarantine)" in run("labels discard", "feed").stderr
+    assert "Retracted 15 labels of implant" in run("labels retract", "feed").stderr
+    campus.retrain()
+    assert "The batch feed was withdrawn, with 15 labels of implant" in run("models list").stdout
+    run("labels restore", "feed"), run("labels restore", "feed")
+    campus.retrain()
+    assert (campus.labels(), campus.state.labels.quarantined()) == ({"implant": 15, "worm": 60}, 60)
+    assert campus.daemon.engine.model.classes == ("normal", "implant")
+
+
+def test_models_say_what_changed_and_a_rollback_past_a_merge_warns(run, campus):
+    campus.decide([campus.incident(INFECTED), campus.incident(SCANNER, "scan")])
+    campus.retrain()
+    assert "next retrain" not in run("models rollback", "--dry-run").stderr
+    run("classes merge", "scan", "beacon")
+    campus.retrain()
+    merged, learned, _ = run("models list").stdout.splitlines()[1:]
+    assert "scan was merged into beacon, with 150 labels. Not judged, because a user edited the classes" in merged
+    assert "Learned 552 labels of beacon, 150 labels of scan, from ada" in learned
+    assert all(words in run("models show", "2").stdout for words in ("150 labels of scan, from ada", "passed: 0 of"))
+    warning = run("models rollback").stderr
+    assert all(words in warning for words in ("until the next retrain", "scan was merged"))
+
+
+def test_accented_names_are_printed_in_the_c_locale_and_json_stays_utf_8(campus):
+    campus.decide([campus.incident(SCANNER, "scan")], "scän", note="für später")
+    ascii_only = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+
+    def output(*words):
+        return hullwatch(*words, "--state", campus.folder, env=ascii_only, encoding="utf-8").stdout.splitlines()
+
+    assert {json.loads(line)["label"] for line in output("labels", "export", "zeek")} == {"scän"}
+    assert json.loads(output("decisions", "zeek", "--json")[0])["note"] == "für später"
+    assert "sc\\xe4n" in output("classes", "list", "zeek")[1]

@@ -13,6 +13,7 @@ from hullwatch.data.label import Label
 from hullwatch.incidents.incident import IncidentUpdate
 from hullwatch.store.models.rollback import roll_back
 from hullwatch.store.state import State
+from hullwatch.triage.class_editing import rename_class
 from hullwatch.triage.quarantine import discard
 from tests import planting
 from tests.campus import AGENTS, BACKUP, CONTROLLER, INFECTED, LONG_HOST, LONG_NAME, LONG_SERVER, SCANNER, Campus
@@ -346,3 +347,80 @@ def test_a_queued_record_without_addresses_can_be_labelled_though_the_queue_move
         ask(page, "c").get_by_label("Name of the attack").fill("worm")
         agree(page)
         assert [(label.class_, label.status) for label in state.labels.listed(ids=[second])] == [("worm", "waiting")]
+
+
+def test_a_discard_takes_only_what_its_question_listed_and_can_be_undone(page, campus):
+    campus.mixed_batch("feed")
+    before = campus.state.labels.rows()
+    visit(page, "/quarantine")
+    page.get_by_text("discard…").click()
+    shows(page, "dialog", re.compile("60 labels of worm.*keeps 15 other labels", re.S))
+    agree(page)
+    assert [label.status for label in campus.state.labels.rows()] == ["learned"] * 15
+    page.locator("#discarded").get_by_text("Undo…").click()
+    shows(page, "dialog", "Back into quarantine: 60 labels")
+    agree(page)
+    assert (campus.state.labels.rows(), campus.retrain()) == (before, [])
+
+
+def test_a_model_says_what_it_learned_from_whom_and_a_rollback_what_it_cannot_undo(page, campus):
+    campus.decide([beacon := campus.incident(INFECTED)], "comfo")
+    campus.retrain()
+    rename_class(campus.review, "comfo", "comfoo", merge=False)
+    campus.retrain()
+    campus.label([f"early-{n}" for n in range(0, 2000, 2)], "worm", "wrong")
+    assert campus.retrain()[0].summary["scores"]
+    visit(page, "/models")
+    shows(page, "#model-4", "Tried 1,000 labels of worm, from analyst")
+    shows(page, "#checks", re.compile(r"failed [\d,]+ of [\d,]+ ordinary connections .* would become alerts"))
+    expect(page.locator("#scores")).to_have_count(0)
+    shows(page, "#model-2", "Learned 552 labels of comfo, from ada")
+    visit(page, "/models?at=2")
+    shows(page, "#changes", f"552 labels of comfo, from ada. {beacon.message}")
+    visit(page, "/models?at=3")
+    for place in ("#model-3", "#changes"):
+        shows(page, place, "The class comfo was renamed comfoo, with 552 labels")
+    assert "only withdrawn" not in page.inner_text("main")
+    expect(page.locator("#classes td")).to_have_text(["comfo", "0", "552", "comfoo", "552", "0"])
+    expect(ask(page, "b")).to_contain_text(re.compile("only until the next retrain.*was renamed comfoo", re.S))
+
+
+def test_a_row_that_is_gone_leaves_the_daemons_status_line_alone(page, campus):
+    (id_,) = copies(campus, 1)
+    visit(page, f"/incidents/{id_}")
+    campus.state.recent_db.execute("DELETE FROM incident WHERE id = ?", (id_,))
+    with campus.running():
+        shows(page, "#trouble", f"There is no incident {id_}")
+        shows(page, "#daemon", "runs, reads and keeps up")
+
+
+def test_ticks_and_moves_follow_one_another_at_any_speed_and_a_word_leaves_no_tick(page, campus):
+    ticked = page.locator("[name=incident]:checked")
+    for word, pause in (("smb", 0), ("scan", 100), ("skype", 100), ("ssh", 100)):
+        visit(page, "/incidents")
+        page.keyboard.type(word, delay=pause)
+        expect(page.locator(SEARCH)).to_have_value(word)
+        expect(ticked).to_have_count(0)
+    visit(page, "/incidents")
+    page.keyboard.type("sjsjjsd")
+    shows(page, "dialog h2", "Dismiss 3 incidents")
+    assert [box.input_value() for box in ticked.all()] == [campus.undecided()[n].id for n in (0, 1, 3)]
+    expect(page.locator(SEARCH)).to_have_value("")
+
+
+def test_a_name_of_spaces_is_refused(page, campus):
+    ask(page, "c").get_by_label("Name of the attack").fill("   ")
+    page.locator("#agree").click()
+    shows(page, "dialog .error", "has no letter or digit")
+    assert campus.labels() == {}
+
+
+def test_the_way_back_from_an_incidents_connections_keeps_the_filters(page):
+    visit(page, "/incidents?kind=beacon&host=10.1.0.0/24")
+    page.get_by_text("List its connections").click()
+    shows(page, ".pager", "Page 1")
+    page.keyboard.press("]")
+    shows(page, ".pager", "Page 2")
+    page.get_by_text("The incident").click()
+    expect(page.locator(ROWS)).to_have_count(3)
+    expect(page.get_by_label("Kind")).to_have_value("beacon")

@@ -1,16 +1,20 @@
 """The console beside a real broker, a trainer and a separate scorer."""
 
+import json
 from secrets import token_hex
 
 from playwright.sync_api import expect
 
 from hullwatch.config.loading import load_pipeline
 from hullwatch.console.server import serving
+from hullwatch.store.models.rollback import roll_back
+from hullwatch.store.state import State
 from hullwatch.transport.kafka.cluster import Cluster, Topic
-from tests.campus import AGENTS, BACKUP, CONTROLLER, INFECTED, RARE_REFRESHES
-from tests.console.gestures import agree, ask, visit
+from tests.campus import AGENTS, BACKUP, CONTROLLER, INFECTED, RARE_REFRESHES, SCANNER, ZEEK, Campus
+from tests.console.gestures import agree, ask, shows, visit
+from tests.needs import program
 from tests.planting import DAY, HOUR, beacon, zeek_lines
-from tests.rig import Daemon
+from tests.rig import Broker, Daemon, hullwatch, until
 
 
 def test_decisions_undo_rollback_and_release_reach_a_scorer_and_its_absence_shows(campus, context, broker, tmp_path):
@@ -44,7 +48,7 @@ def test_decisions_undo_rollback_and_release_reach_a_scorer_and_its_absence_show
         visit(page, f"/incidents/{campus.incident(INFECTED).id}")
         ask(page, "c").get_by_label("Name of the attack").fill("comfoo")
         agree(page)
-        becomes("#last", "Its labels have yet to reach the trainer. No daemon is running")
+        becomes("#last", "The next retrain learns it. No daemon is running")
         with trainer:
             becomes("#daemon", "The trainer runs, but no scorer does")
             with scorer:
@@ -75,3 +79,66 @@ def test_decisions_undo_rollback_and_release_reach_a_scorer_and_its_absence_show
             becomes("#daemon", "The trainer runs, but no scorer does")
             trainer.kill()
         becomes("#daemon", "The daemon is not running")
+
+
+def test_work_is_kept_while_the_broker_is_away_and_comes_back_to_a_restored_folder(campus, context, tmp_path):
+    program("java")
+    broker, state, restored = Broker(tmp_path / "kafka"), campus.state, tmp_path / "restored"
+    scan, agent = campus.incident(SCANNER, "scan"), campus.incident(AGENTS[0])
+    hullwatch("backup", "zeek", tmp_path / "backup.zip", "--state", campus.folder)
+
+    def command(*words, folder=campus.folder, **options):
+        return hullwatch(words[0], "zeek", *words[1:], "--state", folder, **options)
+
+    def decided(folder):
+        found = map(json.loads, command("decisions", "--json", folder=folder).stdout.splitlines())
+        return [{name: each.get(name) for name in ("id", "label", "author", "note", "undone")} for each in found]
+
+    def trainer(folder):
+        return Daemon("zeek", folder, "--brokers", broker.address, "--role", "trainer", "--set", RARE_REFRESHES)
+
+    with serving(ZEEK, campus.folder, broker.address, "ada") as url, context.new_page() as page:
+        page.goto(url)
+        visit(page, f"/incidents/{scan.id}")
+        ask(page, "c")
+        agree(page)
+        campus.retrain()
+        roll_back(state, 1)
+        visit(page, "/quarantine")
+        page.get_by_text("discard…").click()
+        agree(page)
+        shows(page, "#list", "Nothing in quarantine")
+        page.locator("#discarded").get_by_text("Undo…").click()
+        agree(page)
+        visit(page, "/status")
+        shows(page, "#report", "not yet copied to Kafka")
+    for words in (("confirm", campus.incident(INFECTED).id), ("undo",)):
+        command(*words, "--by", "bob", "--brokers", "no such")
+    assert "Kept, but not yet" in command("dismiss", agent.id, "--note", "ours", "--brokers", broker.address).stderr
+    assert "not yet copied to Kafka" in command("status", status=1).stdout
+    assert campus.labels() == {"scan": 150, "normal": 345}
+
+    with broker:
+        stored = state.labels.ever_stored()
+        with trainer(campus.folder) as daemon:
+            daemon.until(lambda: not state.outbox.unsent())
+            broker.send(ZEEK.topic("labels"), [("last", {"id": "last", "label": "normal"})])
+            daemon.until(lambda: state.labels.rows(["last"]))
+        assert (state.labels.ever_stored(), state.labels.quarantined()) == (stored + 1, 150)
+
+        command("restore", tmp_path / "backup.zip", folder=restored)
+        with State(restored, ZEEK) as other, trainer(restored) as daemon:
+            daemon.until(lambda: other.labels.rows(["last"]) and not other.decisions.awaited())
+            assert decided(restored) == decided(campus.folder)
+            assert [bool(each["undone"]) for each in decided(restored)] == [False, True, False]
+            assert (Campus(other).undecided(), Campus(other).labels()) == (campus.undecided(), campus.labels())
+            assert other.incidents.dismissals() == state.incidents.dismissals()
+            command("undo", agent.id, "--brokers", broker.address, folder=restored)
+            assert (Campus(other).labels(), other.outbox.unsent()) == ({"scan": 150, "normal": 1}, [])
+
+        with serving(ZEEK, campus.folder, broker.address, "ada") as url, context.new_page() as page:
+            page.goto(url)
+            ask(page, "c")
+            agree(page)
+            until(lambda: not state.outbox.unsent())
+        assert broker.read(ZEEK.topic("labels"))[-1]["decision"]["id"] == state.decisions.history(1)[0].id

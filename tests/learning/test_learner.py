@@ -304,3 +304,29 @@ def test_a_noisy_feed_of_honest_labels_does_not_stall(office):
         assert office.status(f"feed-{hour}") == LEARNED
     batch, truth = office.traffic(2000, brute_force=0.1)
     assert np.mean(office.verdicts(batch).classes == truth) > 0.96
+
+
+@pytest.mark.parametrize("name", ["beacon", "flood"])
+@pytest.mark.parametrize(("named", "company"), [(25, "none"), (100, "harmless labels"), (25, "confirmations")])
+def test_a_named_attack_is_not_dismissed_once_its_counts_have_risen_nor_under_cover(office, name, named, company):
+    first, truth = office.run(600, **{name: 0.2})
+    own = first.take(truth == name)
+    assert office.teach(own.take(slice(named)), name, "named") == LEARNED
+    again, (later, truth) = attack(office, name), office.traffic(600, **{name: 0.2})
+    before = office.share(later := later.take(truth == name), name)
+    office.label(again.take(slice(25)), "normal", "wrong")
+    if company == "harmless labels":
+        office.label(office.traffic(40)[0], "normal", "wrong")
+    elif company == "confirmations":
+        office.label(own.take(slice(named, None)), name, "honest")
+    office.daemon.settle()
+    assert (office.status("wrong"), office.status("honest") <= LEARNED) == (HELD, True)
+    assert office.share(later, name) >= before > 0.7
+
+
+def test_false_alarms_and_another_attack_can_be_dismissed_beside_a_named_attack(office):
+    office.teach(attack(office, "brute_force"), "guessing", "named")
+    day = office.run(3000)[0]
+    assert office.teach(day.take(office.verdicts(day).alerts), "normal", "false alarms") == LEARNED
+    assert office.teach(attack(office, "flood"), "normal", "load test") == LEARNED
+    assert office.share(attack(office, "brute_force"), "guessing") > 0.95

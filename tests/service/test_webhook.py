@@ -1,6 +1,9 @@
 """The webhook, against a receiver on loopback."""
 
 import json
+import time
+from contextlib import suppress
+from datetime import datetime
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from threading import Event, Thread
 
@@ -10,11 +13,12 @@ from msgspec.structs import replace
 from hullwatch.config.loading import load_pipeline
 from hullwatch.errors import HullwatchError
 from hullwatch.incidents.incident import IncidentUpdate
+from hullwatch.service import webhook
 from hullwatch.service.webhook import Notifier, webhook_url
 from hullwatch.triage.overview import Overview
 from tests.campus import INFECTED, RARE_REFRESHES, SCANNER
 from tests.planting import DAY, browsing, zeek_lines
-from tests.rig import Daemon
+from tests.rig import Daemon, hullwatch
 
 SECRET = "T0000/s3cret"
 
@@ -25,6 +29,12 @@ class Receiver(BaseHTTPRequestHandler):
         self.server.tried.append(body)
         self.server.free.wait(60)
         status = self.server.answer(body)
+        if isinstance(status, bytes):
+            with suppress(OSError):
+                for byte in status:
+                    self.wfile.write(bytes([byte]))
+                    time.sleep(0.02)
+            return
         if status == 200:
             self.server.received.append(body)
         self.send_response(status)
@@ -98,6 +108,29 @@ def test_a_refused_message_is_retried_after_a_pause_and_blocks_no_other(campus, 
     receiver.answer = lambda body: 200
     drain(sender, 100)
     assert (len(receiver.received), Overview.of(campus.state).webhook_fault) == (6, None)
+
+
+@pytest.mark.parametrize("start", [b"HTTP/1.1 2", b"HTTP/1.1 200 OK\r\nServer: "], ids=["status", "header"])
+def test_an_answer_that_trickles_is_a_fault_and_blocks_no_other(campus, receiver, monkeypatch, start):
+    monkeypatch.setattr(webhook, "TIMEOUT_SECONDS", 1.0)
+    receiver.answer = lambda body: start + b"0" * 1000 if INFECTED in body["text"] else 200
+    drain(sender := notifier(campus, receiver), 0)
+    assert (
+        "webhook fails: no whole answer within 1 s"
+        in hullwatch("status", "zeek", "--state", campus.folder, status=1).stdout
+    )
+    drain(sender, 2)
+    assert len(receiver.received) == 5
+
+
+def test_a_document_bears_the_time_of_its_sending_and_keeps_that_of_its_traffic(campus, receiver):
+    began, worst = time.time(), campus.undecided()[0]
+    notifier(campus, receiver, "format=ecs").step(0)
+    (document,) = receiver.received
+    sent, end = (
+        datetime.fromisoformat(each).timestamp() for each in (document["@timestamp"], document["event"]["end"])
+    )
+    assert (sent >= began, end) == (True, pytest.approx(worst.end, abs=0.001))
 
 
 def test_a_name_from_traffic_can_neither_mention_nor_link_in_a_chat(campus, receiver):

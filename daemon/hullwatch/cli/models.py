@@ -37,13 +37,21 @@ def list_(name: Name = None, folder: StateFolder = None, as_json: Json = False) 
     Example:
       hullwatch models list zeek
     """
+    from hullwatch.triage.model_reports import change_words
+
     with _opened(folder, name) as state:
         history, current = state.models.history(), state.models.current_number()
     if as_json:
         print(json.dumps([_described(version, current) for version in history], indent=2))
         return
     rows = [
-        (v.number, "current" if v.number == current else v.status, clock(v.created), f"{v.summary['rows']:,}", v.reason)
+        (
+            v.number,
+            "current" if v.number == current else v.status,
+            clock(v.created),
+            f"{v.summary['rows']:,}",
+            f"{change_words(v)} {v.reason}".strip(),
+        )
         for v in history
     ]
     print_table(("VERSION", "STATUS", "TRAINED (UTC)", "RECORDS", "WHY"), rows)
@@ -51,7 +59,7 @@ def list_(name: Name = None, folder: StateFolder = None, as_json: Json = False) 
 
 @app.command()
 def show(words: Words = None, folder: StateFolder = None, as_json: Json = False) -> None:
-    """Show a version's scores, features and training.
+    """Show what a version learned, the gate's checks, its scores and its features.
 
     \b
     Example:
@@ -62,8 +70,9 @@ def show(words: Words = None, folder: StateFolder = None, as_json: Json = False)
         current = state.models.current_number()
         if (number := number or current) is None:
             raise HullwatchError(f"{state.path}: there is no model yet.")
-        described = _described(state.models.version(number), current)
-    print(json.dumps(described, indent=2) if as_json else "\n".join(map(printable, _outline(described))))
+        version = state.models.version(number)
+    described = _described(version, current)
+    print(json.dumps(described, indent=2) if as_json else "\n".join(map(printable, _report(version, described))))
 
 
 @app.command()
@@ -77,6 +86,7 @@ def rollback(words: Words = None, dry_run: DryRun = False, folder: StateFolder =
       hullwatch models rollback zeek
     """
     from hullwatch.store.models.rollback import learned_after, roll_back, target_of
+    from hullwatch.triage.model_reports import rollback_warnings
     from hullwatch.triage.overview import Overview
 
     name, number = _split(words)
@@ -85,6 +95,8 @@ def rollback(words: Words = None, dry_run: DryRun = False, folder: StateFolder =
         tell(f"A rollback to model {number} sets aside {counted(aside.total(), 'label')}{':' if aside else '.'}")
         for (batch, class_), count in aside.items():
             tell(f"  {count:,} of {class_} in the batch {batch}")
+        for warning in rollback_warnings(state, number):
+            tell(warning)
         if dry_run:
             return
         roll_back(state, number)
@@ -138,7 +150,28 @@ def _described(version: "Version", current: int | None) -> dict[str, Any]:
     head: dict[str, Any] = {"version": version.number, "current": version.number == current, "status": version.status}
     head |= {"trained": clock(version.created), "parent": version.parent, "reason": version.reason}
     head |= {"batches": list(version.batches), "examples": list(version.examples)}
+    head |= {"new_classes": version.new_classes, "new_labels": version.new_labels, "edits": version.edits}
     return dict(to_builtins(head | version.summary | {"gate": version.figures}))
+
+
+def _report(version: "Version", described: Mapping[str, Any]) -> Iterator[str]:
+    """A refused model's scores are left out, since they rest on the very labels that are in doubt."""
+    from hullwatch.triage.model_reports import check_words, edit_words, new_label_words
+
+    sections = {
+        "new_labels": list(map(new_label_words, version.new_labels)),
+        "edits": list(map(edit_words, version.edits)),
+        "gate": [
+            f"{'failed' if figure['harm'] > figure['allowed'] else 'passed'}: {check_words(name, figure)}"
+            for name, figure in version.figures.items()
+        ],
+    }
+    for name, value in described.items():
+        if sections.get(name):
+            yield f"{name}:"
+            yield from (f"  {line}" for line in sections[name])
+        elif name not in sections and not (name == "scores" and version.status == "refused"):
+            yield from _outline({name: value})
 
 
 def _outline(values: Mapping[str, Any], indent: str = "") -> Iterator[str]:

@@ -17,21 +17,15 @@ from hullwatch.console.guard import Guard
 from hullwatch.errors import HullwatchError, explained
 from hullwatch.store.damage import explain_damage
 from hullwatch.store.state import State
-from hullwatch.triage import wording
+from hullwatch.triage import model_reports, wording
 from hullwatch.triage.review_service import NotFoundError, ReviewService
 
 SOURCE = "console"
 FILTERS = (
     *(text.byte_size, text.counted, text.duration, text.feature),
     *(wording.action_words, wording.ago, wording.decision_words, wording.ends, wording.facts, wording.moment),
-    *(
-        wording.endpoint,
-        wording.home_host,
-        wording.label_words,
-        wording.rule_words,
-        wording.standing_words,
-        wording.verdict_ends,
-    ),
+    *(wording.endpoint, wording.home_host, wording.rule_words, wording.standing_words, wording.verdict_ends),
+    *(wording.label_words, model_reports.change_words, model_reports.check_words, model_reports.edit_words),
 )
 
 

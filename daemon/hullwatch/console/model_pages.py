@@ -13,6 +13,7 @@ from hullwatch.store.models import rollback
 from hullwatch.store.models.model_store import HISTORY
 from hullwatch.text import counted
 from hullwatch.triage import quarantine
+from hullwatch.triage.model_reports import class_counts, rollback_warnings
 from hullwatch.triage.review_service import NotFoundError
 from hullwatch.triage.wording import label_words
 
@@ -38,6 +39,7 @@ def history() -> str:
         here=visit.url(at=version and version.number),
         versions=versions,
         version=version,
+        classes=class_counts(visit.review.state, version) if version else [],
         lineage=models.lineage()[1:],
         following=visit.url(at=versions[place + 1].number) if place + 1 < len(versions) else None,
         preceding=visit.url(at=versions[place - 1].number) if place > 0 else None,
@@ -52,7 +54,7 @@ def ask_rollback() -> str:
     aside: dict[str, Counter[str]] = {}
     for (batch, class_), count in rollback.learned_after(state, number).items():
         aside.setdefault(batch, Counter())[class_] = count
-    return render_template("rollback.html", number=number, aside=aside)
+    return render_template("rollback.html", number=number, aside=aside, warnings=rollback_warnings(state, number))
 
 
 @pages.post("/models/rollback")
@@ -60,7 +62,9 @@ def roll_back() -> Response:
     state, number = current().review.state, _number("version")
     if (now := state.models.current_number()) != _number("from"):
         raise HullwatchError(f"Model {now} has become current in the meantime. Nothing was rolled back; look again.")
-    rollback.roll_back(state, number)
+    warnings = rollback_warnings(state, rollback.roll_back(state, number).number)
+    if warnings:
+        flash(warnings[0])
     return see(f"/models?at={number}")
 
 

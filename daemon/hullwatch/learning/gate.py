@@ -9,7 +9,7 @@ from hullwatch.learning.gate_checks import CHECKS, Trial
 class Judgement:
     accepted: bool
     reason: str
-    figures: dict[str, dict[str, int]] = field(default_factory=dict)
+    figures: dict[str, dict[str, int | str]] = field(default_factory=dict)
     examples: list[str] = field(default_factory=list)
     """Kinds of traffic that a refused candidate would change, in words."""
     opposed: list[str] = field(default_factory=list)
@@ -19,7 +19,9 @@ class Judgement:
 def judge(trial: Trial) -> Judgement:
     """The candidate passes if no check's count exceeds its allowance."""
     results = [result for check in CHECKS for result in check(trial) if result.rows]
-    figures = {result.name: {"harm": result.count, "allowed": result.allowed, "of": result.rows} for result in results}
+    figures: dict[str, dict[str, int | str]] = {
+        each.name: {"harm": each.count, "allowed": each.allowed, "of": each.rows, "what": each.what} for each in results
+    }
     if not (failed := [result for result in results if result.count > result.allowed]):
         return Judgement(True, "No worse than the current model.", figures)
     worst = max(failed, key=lambda result: (bool(result.opposed), (result.count + 1) / (result.allowed + 1)))

@@ -1,7 +1,7 @@
 """The ways in which a candidate can be worse than the current model. A check yields results, and `CHECKS` lists it."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -16,7 +16,7 @@ from hullwatch.learning.attribution import coherent, unexplained
 from hullwatch.learning.baseline import BaselineSample
 from hullwatch.learning.fitting.dataset import CLASS_RESERVE, held_out, numbered
 from hullwatch.learning.sampling import among, id_hashes, ranks
-from hullwatch.model.geometry import ALIKE, NEAR, REACH, SAME, evenly, nearest, spread_out
+from hullwatch.model.geometry import ALIKE, NEAR, REACH, SAME, distances, evenly, nearest, spread_out
 from hullwatch.model.model import Model
 
 SAMPLE = 2000
@@ -33,6 +33,10 @@ ORDINARY, NEW_TRAFFIC = 0.01, 0.05
 """The share of ordinary traffic that may become alerts; and of later traffic, if the baseline is spared."""
 LARGE = 0.2
 """The share of new labels that may contradict, of a named attack that may fall silent, or of unrelated new alerts."""
+FEED_ERRORS = 0.25
+"""The share of an attack that a batch may call normal, and still be a noisy feed and no dismissal."""
+SPREAD = 0.75
+"""The quantile of the distances between an attack's labels that says how much the attack varies."""
 
 
 @dataclass(frozen=True)
@@ -44,7 +48,7 @@ class CheckResult:
     allowed: int
     rows: int
     what: str
-    """Ends the sentence "count of rows ..."."""
+    """Ends the sentence "count of rows ...", for an analyst."""
     examples: list[str] = field(default_factory=list)
     opposed: list[str] = field(default_factory=list)
 
@@ -58,6 +62,8 @@ class Trial:
     baseline: BaselineSample
     """Empty if the models have none."""
     recent: Batch
+    batches: Mapping[str, str] = field(default_factory=dict)
+    """The batch of each new label, by its connection's id."""
 
     @cached_property
     def new(self) -> Examples:
@@ -80,6 +86,7 @@ def lost_labels(trial: Trial) -> Iterator[CheckResult]:
     # Few live labels and no rare ones are held out. Both models have learned these, so the comparison is fair.
     learned = ~examples.new & ~held & (examples.live | (ranks(codes) < CLASS_RESERVE))
     groups = {"held-out": held & ~examples.live, "recent held-out": held & examples.live, "earlier": learned}
+    origins = {"held-out": "in files, and kept out of training,", "recent held-out": "and kept out of training"}
     for group, chosen in groups.items():
         labels = trial.latest(chosen)
         old, new = trial.current.classify(labels.batch), trial.candidate.classify(labels.batch)
@@ -89,7 +96,8 @@ def lost_labels(trial: Trial) -> Iterator[CheckResult]:
             own = labels.classes == name
             rows, lost, won = (int(flags.sum()) for flags in (own, own & losses, own & wins))
             allowed = int((FALSE_ALARMS if name == NORMAL else RECALL) * rows + NOISE * (lost + won) ** 0.5)
-            what, kinds = f"{group} {name} labels would be lost", _kinds(labels.batch.take(own & losses))
+            what = f"connections labelled {name} {origins.get(group, 'before')} would now get another verdict"
+            kinds = _kinds(labels.batch.take(own & losses))
             yield CheckResult(f"{group} {name}", lost - won, allowed, rows, what, kinds)
 
 
@@ -102,52 +110,63 @@ def contradictions(trial: Trial) -> Iterator[CheckResult]:
         disputed, opposed = disputed.take(gaps < ALIKE), earlier.take(which[gaps < ALIKE])
         alike = candidate.classify(disputed.batch).alerts == candidate.classify(opposed.batch).alerts
         swapped = disputed.batch.take((disputed.is_attack != opposed.is_attack) & alike)
-        what = "new labels contradict earlier labels of look-alikes"
+        what = "new labels say the opposite of earlier labels on traffic that looks the same"
         yield CheckResult("contradictions", len(swapped), _allowance(LARGE, len(new)), len(new), what, _kinds(swapped))
 
 
 def overturned_attacks(trial: Trial) -> Iterator[CheckResult]:
-    """Unlabelled alerts count too, since an SVM can fit a few earlier labels and still lose the attack around them.
-
-    New labels that confirm an attack more often than they dispute it are a noisy feed, and no dismissal.
-    """
+    """An SVM can fit an attack's few labels and still lose the attack around them, so its other alerts count apart."""
     current, new = trial.current, trial.new
-    said, recent_said = current.classify(new.batch).classes, current.classify(trial.recent).classes
+    said, recent_said = current.classify(new.batch), current.classify(trial.recent)
+    unlabelled = ~among(trial.recent.ids, trial.examples.batch.ids)
+    # Where earlier labels disagree already, one more batch may change the majority.
+    contested = current.encoder(trial.earlier.batch.take(~trial.earlier.is_attack & trial.earlier.live))
     for name in current.attacks.named_by_analysts():
-        labels = trial.examples.take(~trial.examples.new & (trial.examples.classes == name))
-        points = current.encoder(labels.batch.take(evenly(len(labels), SAMPLE)))
-        dismissed = new.batch.take((said == name) & ~new.is_attack)
-        # Where earlier labels disagree already, one more batch may change the majority.
-        contested = current.encoder(trial.earlier.batch.take(~trial.earlier.is_attack & trial.earlier.live))
-        dismissed = dismissed.take(nearest(current.encoder(dismissed), contested)[1] > SAME)
-        if not len(labels) or np.sum(new.classes == name) > len(dismissed):
+        labels = trial.examples.batch.take(~trial.examples.new & (trial.examples.classes == name))
+        labels = labels.take(evenly(len(labels), SAMPLE))
+        disputes = said.alerts & (said.closest_classes == name) & ~new.is_attack
+        disputes[disputes] = nearest(current.encoder(new.batch.take(disputes)), contested)[1] > SAME
+        dismissals = ~new.is_attack & ~_in_noisy_feed(trial, new.classes == name, disputes)
+        if not (len(labels) and dismissals.any()):
             continue
-        look_alikes = dismissed.take(nearest(current.encoder(dismissed), points)[1] < ALIKE)
-        alerts = trial.recent.take((recent_said == name) & ~among(trial.recent.ids, trial.examples.batch.ids))
-        alerts = Batch.concatenate([labels.batch, alerts.take(nearest(current.encoder(alerts), points)[1] < ALIKE)])
-        alerts = alerts.take(evenly(len(alerts), SAMPLE))
-        before = current.classify(alerts)
-        silenced = before.alerts & (before.confidence > CONFIDENT) & ~trial.candidate.classify(alerts).alerts
-        opposed = labels.batch.take(nearest(current.encoder(labels.batch), current.encoder(dismissed))[1] < NEAR)
+        dismissed = new.batch.take(disputes & dismissals)
+        look_alikes = _more_of(current, labels, dismissed)
+        opposed = nearest(current.encoder(labels), current.encoder(dismissed))[1] < NEAR
         sides = [f"Now called normal: {kind}" for kind in _kinds(dismissed)]
-        sides += [f"Earlier called {name}: {kind}" for kind in _kinds(opposed if len(opposed) else labels.batch)]
-        ids = opposed.ids.tolist()
-        what = f"new labels call normal what looks the same as the attack named {name}"
-        yield CheckResult(f"disputed {name}", len(look_alikes), len(new) // 2, len(new), what, sides, ids)
-        what, allowed = f"alerts on the attack named {name} would fall silent", int(LARGE * len(alerts))
-        yield CheckResult(f"silenced {name}", int(silenced.sum()), allowed, len(alerts), what, sides, ids)
+        sides += [
+            f"Earlier called {name}: {kind}" for kind in _kinds(labels.take(opposed) if opposed.any() else labels)
+        ]
+        ids, count = labels.ids[opposed].tolist(), int(dismissals.sum())
+        what = f"new normal labels are on traffic that looks the same as the attack named {name}"
+        yield CheckResult(f"disputed {name}", len(look_alikes), min(count // 2, SMALL_COUNT), count, what, sides, ids)
+        alerts = trial.recent.take(recent_said.alerts & (recent_said.closest_classes == name) & unlabelled)
+        for check, rows, what, chance in (
+            ("silenced", labels, f"connections labelled {name}", 0),
+            (
+                "silenced recent",
+                _more_of(current, labels, alerts),
+                f"recent alerts on the attack named {name}",
+                SEVERAL,
+            ),
+        ):
+            before = current.classify(rows)
+            is_sure = before.alerts & ((before.confidence > CONFIDENT) | before.novel)
+            silenced, allowed = is_sure & ~trial.candidate.classify(rows).alerts, max(int(LARGE * len(rows)), chance)
+            what += " would fall silent"
+            yield CheckResult(f"{check} {name}", int(silenced.sum()), allowed, len(rows), what, sides, ids)
 
 
 def ordinary_alerts(trial: Trial) -> Iterator[CheckResult]:
     """New alerts on traffic that is not more of the labelled attack. That attack may well be most of the baseline."""
     encoder, share = trial.candidate.encoder, ORDINARY
     samples = {"baseline": trial.baseline.established, "later": trial.baseline.rolling, "recent": trial.recent}
+    times = {"baseline": "from the first baseline", "later": "from its refreshes", "recent": "in recent traffic"}
     for name, sample in samples.items() if len(trial.baseline.anchor) else ():
         unflagged = sample.take(~trial.current.classify(sample).alerts)
         unflagged = unflagged.take(unexplained(encoder, unflagged, encoder(unflagged), trial.examples))
         raised = unflagged.take(trial.candidate.classify(unflagged).alerts)
         allowed = max(int(share * len(unflagged)), SMALL_COUNT // 2)
-        what = f"ordinary {name} connections would become alerts"
+        what = f"ordinary connections {times[name]} would become alerts"
         yield CheckResult(f"{name} alerts", len(raised), allowed, len(unflagged), what, _kinds(raised))
         spares_baseline = name == "baseline" and len(raised) <= allowed / 2
         if spares_baseline and len(trial.new) >= SEVERAL and coherent(encoder, trial.new).all():
@@ -171,6 +190,37 @@ def unrelated_alerts(trial: Trial) -> Iterator[CheckResult]:
 
 
 CHECKS = (lost_labels, contradictions, overturned_attacks, ordinary_alerts, unrelated_alerts)
+
+
+def _in_noisy_feed(trial: Trial, confirms: Bools, disputes: Bools) -> Bools:
+    """Which new labels are in a batch that mostly confirms an attack. No batch can vouch for another.
+
+    Batches of one or two labels count as one, since a program may send each label in a batch of its own.
+    """
+    names = [trial.batches.get(id_, "") for id_ in trial.new.batch.ids.tolist()]
+    _, batches, sizes = np.unique(np.array(names, str), return_inverse=True, return_counts=True)
+    batches = np.where(sizes[batches] < SEVERAL, len(sizes), batches)
+    confirmed, disputed = np.bincount(batches, confirms), np.bincount(batches, disputes)
+    return np.asarray((disputed < FEED_ERRORS * (confirmed + disputed))[batches])
+
+
+def _more_of(model: Model, labels: Batch, alerts: Batch) -> Batch:
+    """The alerts that are on a labelled channel, or as close to a label as the labels are to one another.
+
+    A fixed distance would not do: the window counts of a flood or a scan go on rising after it was labelled.
+    """
+    points = model.encoder(labels)
+    some = points[evenly(len(points), 200)]
+    radius = np.clip(np.quantile(distances(some, some), SPREAD), ALIKE, REACH)
+    channels = {channel for channel in _channels(labels) if channel[0]}
+    on_channel = np.array([channel in channels for channel in _channels(alerts)], bool)
+    return alerts.take(on_channel | (nearest(model.encoder(alerts), points)[1] < radius))
+
+
+def _channels(batch: Batch) -> Iterator[tuple[str, str, float]]:
+    flows = batch.flows
+    ports = np.nan_to_num(flows.destination_port).tolist()
+    return zip(flows.source_ip.tolist(), flows.destination_ip.tolist(), ports, strict=True)
 
 
 def _allowance(share: float, rows: int) -> int:

@@ -1,9 +1,11 @@
 """One retrain as a value, and the function that carries it out. It may run in another process."""
 
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from hullwatch.config.pipeline import Pipeline
+from hullwatch.data.arrays import Ids, Strings
 from hullwatch.data.batch import Batch
 from hullwatch.data.examples import Examples
 from hullwatch.learning.baseline import BaselineSample, Period
@@ -31,7 +33,13 @@ class Job:
     """The revision of the label log that the examples reflect."""
     labels: tuple[int, ...]
     """The sequence numbers of the labels that no model has learned yet."""
-    batches: tuple[str, ...]
+    label_ids: Ids
+    label_batches: Strings
+    """The connection and the batch of each of those."""
+
+    @property
+    def batches(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(self.label_batches.tolist()))
 
 
 @dataclass(frozen=True)
@@ -55,6 +63,7 @@ def run_job(job: Job, progress: Callable[[str], None] = lambda stage: None) -> O
             reference = fit_reference(pipeline, examples.take(~examples.live), baseline, reference)
             baseline = baseline.refreshed(period, reference, pipeline.novelty.budget)
     model = train(pipeline, examples, baseline, job.current, job.number, progress, reference)
+    model = replace(model, summary=model.summary | {"labels": dict(Counter(examples.classes.tolist()))})
     if len(recent := job.recent.take(slice(SAMPLE))):
         rate = {"alert_rate": float(model.classify(recent).alerts.mean()), "alert_rate_of": len(recent)}
         model = replace(model, summary=model.summary | rate)
@@ -62,4 +71,5 @@ def run_job(job: Job, progress: Callable[[str], None] = lambda stage: None) -> O
         return Outcome(model, baseline, Judgement(True, job.ungated))
     presumed = baseline if needs_baseline(pipeline, examples) else BaselineSample.empty(pipeline)
     examples = canonical(examples, pipeline.store.labels)
-    return Outcome(model, baseline, judge(Trial(job.current, model, examples, presumed, job.recent)))
+    batches = dict(zip(job.label_ids.tolist(), job.label_batches.tolist(), strict=True))
+    return Outcome(model, baseline, judge(Trial(job.current, model, examples, presumed, job.recent, batches)))

@@ -25,6 +25,7 @@ from hullwatch.model.overrides import Overrides
 
 MOST_SPLITS = 32
 """How often batches that were refused together are halved, to find the honest ones among them."""
+WITHDRAWN = "Not judged, because labels were only withdrawn."
 
 
 class Learner:
@@ -122,7 +123,7 @@ class Learner:
         if waiting.released.any():
             return self._job(number, waiting.take(waiting.released), "Not judged, because a user released its labels.")
         if self.outdated:
-            return self._job(number, nothing, "Not judged, because labels were only withdrawn.")
+            return self._job(number, nothing, WITHDRAWN)
         while self._retrials:
             if group := waiting.take(np.isin(waiting.batches, self._retrials.pop())):
                 return self._job(number, group)
@@ -180,5 +181,6 @@ class Learner:
             ungated,
             self.revision,
             tuple(new.sequence.tolist()),
-            tuple(dict.fromkeys(new.batches.tolist())),
+            new.ids,
+            new.batches,
         )

@@ -13,10 +13,13 @@ from hullwatch.output.ecs import CATEGORY, ECS
 EPOCH = datetime.fromtimestamp(0, UTC)
 
 
-def incident_document(pipeline: Pipeline, incident: Incident) -> bytes:
+def incident_document(pipeline: Pipeline, incident: Incident, published: float | None = None) -> bytes:
+    """The daemon gives the time at which it publishes. Elastic's rule for external alerts looks back only two minutes
+    by `@timestamp`, and an incident's last connection may be older than that when its record is read.
+    """
     quiet = incident.severity == LOW or incident.dismissed_by
     document = {
-        "@timestamp": _timestamp(incident.end),
+        "@timestamp": _timestamp(incident.end if published is None else published),
         "ecs": ECS,
         "message": incident.message,
         "event": {

@@ -8,16 +8,18 @@ import html
 import logging
 import os
 import re
+import socket
 import sqlite3
 import time
 from collections import deque
 from collections.abc import Iterator
-from contextlib import contextmanager
-from http.client import HTTPException
+from contextlib import contextmanager, suppress
+from http.client import HTTPConnection, HTTPException, HTTPResponse
 from pathlib import Path
 from threading import Event, Thread
+from typing import Any
 from urllib.error import HTTPError, URLError
-from urllib.request import HTTPRedirectHandler, Request, build_opener
+from urllib.request import HTTPHandler, HTTPRedirectHandler, HTTPSHandler, Request, build_opener
 
 from msgspec import json
 
@@ -44,9 +46,35 @@ class _NoRedirects(HTTPRedirectHandler):
         return None
 
 
+class _Deadline(HTTPHandler, HTTPSHandler):
+    """Ends a request that takes too long as a whole. A socket's timeout starts again with each byte that arrives."""
+
+    expired = False
+
+    def do_open(self, http_class: Any, req: Request, **options: Any) -> HTTPResponse:
+        connections, done = list[HTTPConnection](), Event()
+
+        def connect(host: str, **settings: Any) -> HTTPConnection:
+            connections.append(http_class(host, **settings))
+            return connections[-1]
+
+        def watch() -> None:
+            while not done.wait(POLL_SECONDS if self.expired else TIMEOUT_SECONDS):
+                self.expired = True
+                for sock in filter(None, (each.sock for each in connections)):
+                    with suppress(OSError):
+                        socket.socket.shutdown(sock, socket.SHUT_RDWR)  # Below TLS, whose state is the reader's.
+
+        Thread(target=watch, name="webhook deadline", daemon=True).start()
+        try:
+            return super().do_open(connect, req, **options)
+        finally:
+            done.set()
+
+
 class Notifier:
     def __init__(self, pipeline: Pipeline, state: State, url: str) -> None:
-        self._pipeline, self._url, self._opener = pipeline, url, build_opener(_NoRedirects)
+        self._pipeline, self._url = pipeline, url
         self._attempts = deque[float](maxlen=pipeline.webhook.per_minute)
         self._pause = self._retry_at = 0.0
         self._idle_at = -1
@@ -78,22 +106,24 @@ class Notifier:
 
     def _message(self, incident: Incident, *, is_repeat: bool) -> bytes:
         if self._pipeline.webhook.format == "ecs":
-            return incident_document(self._pipeline, incident)
+            return incident_document(self._pipeline, incident, time.time())
         return slack_message(self._pipeline, incident, is_repeat=is_repeat)
 
     def _post(self, body: bytes) -> tuple[str, float] | None:
         """The fault, never with the URL in it, and the pause that the receiver asks for."""
         request = Request(self._url, body, {"Content-Type": "application/json", "User-Agent": "Hullwatch"})
+        deadline, late = _Deadline(), (f"no whole answer within {TIMEOUT_SECONDS:g} s", 0.0)
         try:
-            self._opener.open(request, timeout=TIMEOUT_SECONDS).close()
+            build_opener(_NoRedirects, deadline).open(request, timeout=TIMEOUT_SECONDS).close()
         except HTTPError as error:
             with error:
                 pause = error.headers.get("Retry-After", "")
             return f"the receiver answered with status {error.code}", float(pause) if pause.isdecimal() else 0.0
         except (OSError, HTTPException, ValueError, OverflowError) as error:
             cause = error.reason if isinstance(error, URLError) else error
-            return f"no answer ({getattr(cause, 'strerror', None) or type(cause).__name__})", 0.0
-        return None
+            why = getattr(cause, "strerror", None) or type(cause).__name__
+            return late if deadline.expired else (f"no answer ({why})", 0.0)
+        return late if deadline.expired else None
 
 
 def slack_message(pipeline: Pipeline, incident: Incident, *, is_repeat: bool) -> bytes:

@@ -129,15 +129,15 @@ def rule_words(rule: Dismissal) -> str:
     if rule.only:
         return f"Incident {rule.only} alone" + _until(rule)
     source = rule.source or ("any outside address" if rule.direction == "inbound" else "any host")
-    ports = f" on port {_some(rule.ports)}" if rule.ports else ""
+    ports = f" on port {some(rule.ports)}" if rule.ports else ""
     site = f" at {rule.site}" if rule.site else ""
-    return f"{kinds} traffic from {source} to {_some(rule.destinations) or 'anywhere'}{ports}{site}{_until(rule)}"
+    return f"{kinds} traffic from {source} to {some(rule.destinations) or 'anywhere'}{ports}{site}{_until(rule)}"
 
 
 def _until(rule: Dismissal) -> str:
     return "" if rule.until is None else f", until {moment(rule.until)} UTC"
 
 
-def _some(values: Collection[str] | Collection[int]) -> str:
+def some(values: Collection[str] | Collection[int]) -> str:
     more = f" and {len(values) - MOST_NAMED:,} more" if len(values) > MOST_NAMED else ""
     return ", ".join(map(str, sorted(values)[:MOST_NAMED])) + more

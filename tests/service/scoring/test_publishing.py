@@ -1,6 +1,7 @@
 """The daemon's incidents are those of `hunt`, whatever happens on the way."""
 
 import json
+from datetime import datetime
 from secrets import token_hex
 
 import numpy as np
@@ -70,6 +71,8 @@ def test_a_followed_day_with_kills_ends_with_the_incidents_of_one_pass(day, tmp_
     with daemon:
         write(last)
         daemon.until(lambda: published() == stored(daemon.state) == expected(day))
+        newest = json.loads((daemon.state / "incidents.jsonl").read_text().split("\n")[-2])
+        assert datetime.fromisoformat(newest["@timestamp"]).timestamp() > listed.stat().st_mtime
         daemon.reaches("incidents_undecided", 1, kind="beacon", severity="high")
         listed.write_text("192.0.2.66\n")
         daemon.until(

@@ -7,6 +7,7 @@ const POLL_MILLISECONDS = 2000;
 const READING_MILLISECONDS = 350;
 const WORD_MILLISECONDS = 800; // The longest pause between two letters of a word.
 const MOVES = /^[jk[\]]*$/;
+const STEPS = /^[jks[\]]*$/; // Moves and ticks, which may follow one another at any speed.
 
 const page = document.getElementById("page");
 const dialog = document.querySelector("dialog");
@@ -18,6 +19,7 @@ let pending = 0;
 let showings = 0;
 let typed = "";
 let typedAt = 0;
+let ticks = []; // The boxes that the keys in `typed` have changed.
 let interruptions = 0; // A question that was asked for before the last of these is not shown.
 
 // One thing at a time, so that a quick `j c` asks about the incident that `j` opened.
@@ -41,13 +43,13 @@ function patch(old, fresh) {
   olds.slice(freshes.length).forEach((child) => child.remove());
 }
 
-// Either `answer`, the page at an address, or `failure`, the reason why there is none.
+// `answer` is the page at an address, or the page that gives `failure`, the reason why there is none.
 async function fetched(url, options) {
   try {
     const response = await fetch(url, options);
     const answer = new DOMParser().parseFromString(await response.text(), "text/html");
     if (response.ok) return { answer, url: response.url };
-    return { failure: answer.getElementById("message")?.textContent ?? response.statusText };
+    return { answer, failure: answer.getElementById("message")?.textContent ?? response.statusText };
   } catch {
     return { failure: "The console does not answer. Is `hullwatch console` still running?" };
   }
@@ -102,7 +104,7 @@ async function poll() {
   const before = showings;
   const { answer, failure } = await fetched(page.dataset.here, { headers: { "X-Poll": "1" } });
   if (before !== showings) return;
-  if (failure) return page.querySelector("#daemon").replaceWith(unknownDaemon(failure));
+  if (failure) return reportFailedPoll(answer?.getElementById("daemon"), failure);
   for (const old of page.querySelectorAll("[data-live]")) {
     const fresh = answer.getElementById(old.id);
     if (fresh) patch(old, fresh);
@@ -113,9 +115,11 @@ async function poll() {
   else inTurn((wanted) => go(wanted, location.href, { remember: null }));
 }
 
-function unknownDaemon(failure) {
-  const line = page.querySelector("#daemon").cloneNode();
-  return Object.assign(line, { className: "down", textContent: failure });
+// A page that refuses one row still says how the daemon is. Only without that does the failure take its line.
+function reportFailedPoll(fresh, failure) {
+  const line = page.querySelector("#daemon");
+  if (fresh) trouble.textContent = failure;
+  patch(line, fresh ?? Object.assign(line.cloneNode(), { className: "down", textContent: failure }));
 }
 
 // What a form would send is read at once, because the page may change before its turn comes.
@@ -136,6 +140,10 @@ function press(wanted, key) {
   const target = targetOf(key);
   if (target?.href) return go(wanted, target.href, { remember: "jk".includes(key) ? "replaceState" : "pushState" });
   if (target?.type === "submit" && target.form) return go(wanted, ...submission(target.form, target));
+  if (target?.type === "checkbox") {
+    if (!wanted()) return;
+    ticks.push(target.value);
+  }
   return target?.click();
 }
 
@@ -147,6 +155,7 @@ function interrupt() {
 
 function search(text) {
   interrupt();
+  for (const id of text ? ticks.splice(0) : []) page.querySelector(`#ticked [value="${CSS.escape(id)}"]`)?.click();
   searchBox().focus();
   searchBox().value = text;
 }
@@ -177,7 +186,9 @@ document.addEventListener("keydown", (event) => {
   if (event.repeat && (pending || !MOVES.test(event.key))) return;
   const before = inWord || pending ? typed : "";
   [typed, typedAt] = [before + event.key, event.timeStamp];
-  if (!dialog.open && MOVES.test(before)) {
+  if (!before) ticks = [];
+  // After a tick, a key that leaves the list is more likely part of a word, such as "ssh" or "smb".
+  if (!dialog.open && (MOVES.test(before) || (STEPS.test(before) && /[jks[\]cd/]/.test(event.key)))) {
     if (event.key === "/") return search("");
     if (MOVES.test(event.key) || targetOf(event.key)) return inTurn((wanted) => press(wanted, event.key));
   }

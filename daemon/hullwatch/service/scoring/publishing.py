@@ -137,7 +137,7 @@ class Publisher:
                 self._metrics.raised.labels(incident.kind, incident.severity_name).inc()
         _bound(self._severities)
         if incidents:
-            found = [incident_document(self._pipeline, incident) for incident in incidents]
+            found = [incident_document(self._pipeline, incident, time.time()) for incident in incidents]
             self._sink.publish_incidents([incident.id for incident in incidents], found)
 
 

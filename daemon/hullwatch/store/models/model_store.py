@@ -11,6 +11,7 @@ from hullwatch.errors import HullwatchError
 from hullwatch.model.model import Model
 from hullwatch.model.model_file import dump, load
 from hullwatch.store.database import AMONG, Database, among, write_whole
+from hullwatch.store.labels.label_edits import LabelEdit
 
 ROLLBACK_SECONDS = 30 * 86_400
 FILES_KEPT, FILE_BYTES = 11, 256 << 20
@@ -23,6 +24,18 @@ CREATE INDEX IF NOT EXISTS models_by_status ON models (status, created);
 """
 
 Status = Literal["accepted", "refused", "rolled back", "damaged"]
+
+
+@dataclass(frozen=True)
+class NewLabels:
+    """One batch among the labels that were new to a model."""
+
+    batch: str
+    author: str
+    """Who decided, or else the labels' source."""
+    summary: str
+    """Of the decision's subject, if a decision gave them."""
+    classes: dict[str, int]
 
 
 @dataclass(frozen=True)
@@ -42,6 +55,12 @@ class Version:
     """Some of the label batches that were new to it."""
     examples: tuple[str, ...] = ()
     """The traffic that a refused model would have changed, in words."""
+    new_classes: dict[str, int] = field(default_factory=dict)
+    """How many labels of each class were new to it."""
+    new_labels: tuple[NewLabels, ...] = ()
+    """The largest batches of those."""
+    edits: tuple[LabelEdit, ...] = ()
+    """What was done to the labels of its parent."""
 
 
 class ModelStore:
@@ -53,12 +72,15 @@ class ModelStore:
         """Newest first."""
         return self._select("ORDER BY number DESC LIMIT ?", limit)
 
+    def find(self, number: int) -> Version | None:
+        return next(iter(self._select("WHERE number = ?", number)), None)
+
     def version(self, number: int) -> Version:
-        if not (found := self._select("WHERE number = ?", number)):
+        if not (found := self.find(number)):
             raise HullwatchError(
                 f"{self.folder}: there is no model {number}. `hullwatch models list` shows the versions."
             )
-        return found[0]
+        return found
 
     def current_number(self) -> int | None:
         return next(iter(self.lineage(1)), None)
@@ -109,7 +131,8 @@ class ModelStore:
                 if version.status != "accepted":
                     self._db.execute("DELETE FROM models WHERE number = ?", (version.number,))
                 elif version.number not in newest:
-                    self.record(replace(version, summary={"rows": version.summary.get("rows", 0)}, figures={}))
+                    summary = {"rows": version.summary.get("rows", 0)}
+                    self.record(replace(version, summary=summary, figures={}, new_labels=version.new_labels[:1]))
         numbers = [int(path.stem) for path in self.folder.glob("*.model") if path.stem.isdecimal()]
         query = f"SELECT number FROM models WHERE +status = 'accepted' AND number {AMONG}"
         accepted, size = set(self._db.values(query, among(numbers))), 0

@@ -1,15 +1,17 @@
 """The learner, kept in step with a state folder. The daemon, `train` and `evaluate` all learn through it."""
 
 import logging
+from collections import Counter
 from collections.abc import Callable
 
 from hullwatch.config.pipeline import Pipeline
 from hullwatch.errors import HullwatchError
 from hullwatch.learning.jobs import Job, Outcome, run_job
-from hullwatch.learning.learner import Learner
+from hullwatch.learning.learner import WITHDRAWN, Learner
 from hullwatch.model.model import require_device
+from hullwatch.store.database import AMONG, among
 from hullwatch.store.labels.label_retention import MOST_SET_ASIDE, evict
-from hullwatch.store.models.model_store import Version
+from hullwatch.store.models.model_store import NewLabels, Version
 from hullwatch.store.state import State
 
 BATCHES_NAMED = 20
@@ -42,17 +44,23 @@ class StoredLearner:
     def commit(self, job: Job, outcome: Outcome, now: float) -> Version | None:
         """Record a job's result, unless the model was rolled back meanwhile."""
         state, judgement, parent = self.state, outcome.judgement, job.current.version if job.current else None
+        new = self._new_labels(job)
+        edits = state.labels.edits.since(state.models.version(parent).revision, parent, job.revision) if parent else []
+        is_class_edit = job.ungated == WITHDRAWN and any(edit.action != "withdrawn" for edit in edits)
         version = Version(
             job.number,
             "accepted" if judgement.accepted else "refused",
             parent,
             job.revision,
-            judgement.reason,
+            "Not judged, because a user edited the classes." if is_class_edit else judgement.reason,
             outcome.model.summary,
             created=now,
             figures=judgement.figures,
             batches=job.batches[:BATCHES_NAMED],
             examples=tuple(judgement.examples),
+            new_classes=dict(sum((Counter(each.classes) for each in new), Counter[str]())),
+            new_labels=tuple(new[:BATCHES_NAMED]),
+            edits=tuple(edits[-BATCHES_NAMED:]),
         )
         if judgement.accepted:
             state.models.write(outcome.model)
@@ -77,6 +85,16 @@ class StoredLearner:
 
     def save(self) -> None:
         self.state.sample.save(self.learner.sample)
+
+    def _new_labels(self, job: Job) -> list[NewLabels]:
+        """The largest batch first."""
+        query = f"SELECT batch, source, class, count(*) FROM labels WHERE seq {AMONG} GROUP BY 1, 2, 3"
+        found: dict[tuple[str, str], NewLabels] = {}
+        for batch, source, class_, count in self.state.db.execute(query, (among(job.labels),)).fetchall():
+            made = self.state.decisions.get(batch)
+            new = NewLabels(batch, (made and made.author) or source, made.summary if made else "", {})
+            found.setdefault((batch, source), new).classes[class_] = count
+        return sorted(found.values(), key=lambda each: -sum(each.classes.values()))
 
     def _follow_current(self) -> None:
         models, learner = self.state.models, self.learner

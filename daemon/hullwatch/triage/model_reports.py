@@ -1,0 +1,70 @@
+"""What a model learned, how the gate judged it, and what a rollback to it cannot undo, in an analyst's words."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from hullwatch.store.labels.label_edits import LabelEdit
+from hullwatch.store.labels.label_groups import withdrawn_at
+from hullwatch.store.models.model_store import NewLabels, Version
+from hullwatch.store.state import State
+from hullwatch.text import counted
+from hullwatch.triage.wording import MOST_NAMED, label_words, some
+
+
+def change_words(version: Version) -> str:
+    """How it differs from its parent, for a list. Empty if no label does."""
+    parts = list(map(edit_words, version.edits[:MOST_NAMED]))
+    if len(version.edits) > MOST_NAMED:
+        parts.append(f"And {counted(len(version.edits) - MOST_NAMED, 'more edit')}.")
+    if version.new_classes:
+        verb = "Tried" if version.status == "refused" else "Learned"
+        authors = some({each.author for each in version.new_labels})
+        parts.insert(0, f"{verb} {label_words(version.new_classes)}, from {authors}.")
+    return " ".join(parts)
+
+
+def new_label_words(new: NewLabels) -> str:
+    return f"{label_words(new.classes)}, from {new.author}, in the batch {new.batch}. {new.summary}".strip()
+
+
+def edit_words(edit: LabelEdit) -> str:
+    labels = counted(edit.labels, "label")
+    return {
+        "renamed": f"The class {edit.class_} was renamed {edit.name}, with {labels}.",
+        "merged": f"The class {edit.class_} was merged into {edit.name}, with {labels}.",
+        "removed": f"The class {edit.class_} was removed, with {labels}.",
+        "withdrawn": f"The batch {edit.name} was withdrawn, with {labels} of {edit.class_}.",
+    }[edit.action]
+
+
+def class_counts(state: State, version: Version) -> list[tuple[str, int, int | None]]:
+    """Each class with its labels, and with those that the parent had if that is known."""
+    now, parent = version.summary.get("labels"), state.models.find(version.parent or 0)
+    before = parent.summary.get("labels") if parent else None
+    names = sorted({*now, *(before or ())}) if now is not None else []
+    return [(name, (now or {}).get(name, 0), None if before is None else before.get(name, 0)) for name in names]
+
+
+def check_words(name: str, figure: Mapping[str, Any]) -> str:
+    """The gate counts harm less benefit, so its count may be negative. Earlier releases stored no words.
+
+    >>> check_words("new alerts", {"harm": 12, "of": 1900, "allowed": 8, "what": "lookups would become alerts"})
+    '12 of 1,900 lookups would become alerts; up to 8 may.'
+    """
+    harm, what = figure["harm"], figure.get("what", f"are worse off in the check of {name}")
+    if harm < 0:
+        return f"On balance none of {figure['of']:,} {what}: {-harm:,} more would be right."
+    return f"{harm:,} of {figure['of']:,} {what}; up to {figure['allowed']:,} may."
+
+
+def rollback_warnings(state: State, number: int) -> list[str]:
+    """Empty if the model will go on serving after a rollback to it."""
+    revision = state.models.version(number).revision
+    if withdrawn_at(state.labels) <= revision:
+        return []
+    edits = list(map(edit_words, state.labels.edits.since(revision, number)))
+    return [
+        f"Model {number} will serve only until the next retrain, seconds later. A rollback does not undo class edits"
+        " or withdrawals, and that retrain follows those made since.",
+        *edits,
+    ]
