@@ -128,7 +128,7 @@ def test_work_is_kept_while_the_broker_is_away_and_comes_back_to_a_restored_fold
 
         command("restore", tmp_path / "backup.zip", folder=restored)
         with State(restored, ZEEK) as other, trainer(restored) as daemon:
-            daemon.until(lambda: other.labels.rows(["last"]) and not other.decisions.awaited())
+            daemon.until(lambda: other.labels.rows(["last"]) and not other.decisions.unapplied())
             assert decided(restored) == decided(campus.folder)
             assert [bool(each["undone"]) for each in decided(restored)] == [False, True, False]
             assert (Campus(other).undecided(), Campus(other).labels()) == (campus.undecided(), campus.labels())

@@ -71,8 +71,7 @@ def test_a_decision_that_comes_back_before_its_incident_marks_it_when_it_comes(c
         assert store_from_topic(state, ZEEK, [decision_message(made)]) == {}
         apply_adopted_decisions(state)
         (restored := Campus(state)).feed(beacon)
-        apply_adopted_decisions(state)
-        assert (restored.incident("10.1.0.2").decision, state.decisions.awaited()) == ("implant", {})
+        assert restored.incident("10.1.0.2").decision == "implant"
 
 
 @pytest.mark.parametrize("fault", [{"time": "noon"}, {"label": " "}, {"label": "unknown"}, {"id": "another"}])

@@ -19,12 +19,10 @@ class IncidentMonitor:
         self._announced: list[Dismissal] | None = None
         self._revision = self._counted = self._labelled = -1
         self._counting, self._retrying, self._trimming = Every(2), Every(30), Every(600)
-        self._adopting = Every(1)
 
     def step(self) -> None:
         """Tell other scorers of dismissals, count the undecided incidents, and keep their number bounded."""
-        if self._adopting.due():
-            apply_adopted_decisions(self._state)
+        apply_adopted_decisions(self._state)
         # A label may come before a scorer has handed over its finding, so this is also done now and then.
         if (labelled := self._state.labels.revision()) != self._labelled or self._retrying.due():
             self._labelled = labelled

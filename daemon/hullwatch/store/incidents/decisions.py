@@ -20,7 +20,7 @@ CREATE INDEX IF NOT EXISTS decisions_by_subject ON decisions (subject);
 CREATE INDEX IF NOT EXISTS decisions_by_step ON decisions (step);
 CREATE INDEX IF NOT EXISTS decisions_by_undoing ON decisions (undone) WHERE undone IS NOT NULL;
 CREATE TABLE IF NOT EXISTS class_keys (name TEXT PRIMARY KEY, key INTEGER UNIQUE);
-CREATE TABLE IF NOT EXISTS awaited_subjects (subject TEXT PRIMARY KEY, since REAL);
+CREATE TABLE IF NOT EXISTS unapplied_subjects (subject TEXT PRIMARY KEY);
 """
 STANDS = """undone IS NULL AND NOT EXISTS (
     SELECT 1 FROM decisions AS later WHERE later.subject = decisions.subject AND later.seq > decisions.seq
@@ -72,18 +72,17 @@ class DecisionStore:
         self._db.execute("DELETE FROM decisions WHERE undone < ?", (time.time() - UNDONE_KEPT_SECONDS,))
 
     def adopt(self, decision: Decision, connections: Sequence[str]) -> None:
-        """Store one that was made or undone in another state folder. Its incident may not be here yet."""
+        """Store one that was made or undone in another state folder."""
         self.add(decision, connections)
         self.mark_undone([decision.id], decision.undone_by, decision.undone)
-        if decision.is_incident:
-            self._db.execute("REPLACE INTO awaited_subjects VALUES (?, ?)", (decision.subject, time.time()))
+        self._db.execute("REPLACE INTO unapplied_subjects VALUES (?)", (decision.subject,))
 
-    def awaited(self) -> dict[str, float]:
-        """The incidents that do not yet show an adopted decision, and since when."""
-        return dict(self._db.execute("SELECT subject, since FROM awaited_subjects").fetchall())
+    def unapplied(self) -> list[str]:
+        """The subjects whose rules and incidents have yet to follow an adopted decision."""
+        return self._db.values("SELECT subject FROM unapplied_subjects")
 
-    def stop_awaiting(self, subjects: Sequence[str]) -> None:
-        self._db.execute(f"DELETE FROM awaited_subjects WHERE subject {AMONG}", (among(subjects),))
+    def mark_applied(self, subjects: Sequence[str]) -> None:
+        self._db.execute(f"DELETE FROM unapplied_subjects WHERE subject {AMONG}", (among(subjects),))
 
     def get(self, id_: str) -> Decision | None:
         return next(iter(self._select("id = ?", id_)), None)
