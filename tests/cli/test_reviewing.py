@@ -123,6 +123,7 @@ def test_status_exits_with_1_unless_a_daemon_works(run, campus):
         ("confirm", ["BEACON", "--as", ""], "has no letter or digit"),
         ("labels discard", ["none"], "is not in quarantine"),
         ("labels restore", ["none"], "No discarded labels"),
+        ("confirm", ["BEACON", "--brokers", "no such"], "expected HOST:PORT"),
         ("undo", [], "ada has no decision to undo"),
         ("undo", ["BEACON"], "There is no decision on"),
         ("rules remove", ["none"], "There is no rule none"),

@@ -112,8 +112,8 @@ def test_work_is_kept_while_the_broker_is_away_and_comes_back_to_a_restored_fold
         agree(page)
         visit(page, "/status")
         shows(page, "#report", "not yet copied to Kafka")
-    for words in (("confirm", campus.incident(INFECTED).id), ("undo",)):
-        command(*words, "--by", "bob", "--brokers", "no such")
+        for words in (("confirm", campus.incident(INFECTED).id), ("undo",)):
+            command(*words, "--by", "bob", "--brokers", broker.address)
     assert "Kept, but not yet" in command("dismiss", agent.id, "--note", "ours", "--brokers", broker.address).stderr
     assert "not yet copied to Kafka" in command("status", status=1).stdout
     assert campus.labels() == {"scan": 150, "normal": 345}

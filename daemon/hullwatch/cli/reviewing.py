@@ -35,12 +35,13 @@ def author_of(given: str | None) -> str:
 def reviewing(
     name: str, settings: Sequence[str] | None, folder: Path | None, brokers: str | None = None, by: str | None = None
 ) -> Iterator["ReviewService"]:
-    from hullwatch.service.labels.outbox_relay import send_outbox
+    from hullwatch.service.labels.outbox_relay import check_brokers, send_outbox
     from hullwatch.store.daemon_status import trains_elsewhere
     from hullwatch.store.labels.label_dismissals import store_label_dismissals
     from hullwatch.triage.review_service import ReviewService
 
     pipeline = pipeline_of(name, settings)
+    check_brokers(pipeline, brokers)
     with opened(folder, pipeline) as state:
         if not trains_elsewhere(state.path):  # No daemon may have seen the latest labels.
             store_label_dismissals(state)
@@ -49,8 +50,9 @@ def reviewing(
             if brokers:
                 send_outbox(pipeline, state, brokers)
         except HullwatchError as error:
-            tell(f"Kept, but not yet copied to Kafka. {error}")
-            tell("The daemon, the console or the next command with --brokers sends it.")
+            tell(str(error))
+        if brokers and state.outbox.unsent():
+            tell("Kept, but not yet copied to Kafka. The daemon, the console or the next such command sends it.")
 
 
 def carry_out(review: "ReviewService", proposals: Sequence["Proposal"], *, dry_run: bool) -> None:

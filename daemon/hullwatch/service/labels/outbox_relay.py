@@ -30,6 +30,14 @@ def decision_message(decision: Decision) -> Label:
     return Label(decision.id, None, batch=decision.id, decision=msgspec.to_builtins(decision))
 
 
+def check_brokers(pipeline: Pipeline, brokers: str | None) -> None:
+    """Refuse an address or settings that could never work, before anything is kept for them. It contacts no one."""
+    if brokers:
+        from hullwatch.transport.kafka.cluster import Cluster  # The Kafka client is slow to import.
+
+        Cluster(brokers, pipeline.kafka)
+
+
 def send_outbox(pipeline: Pipeline, state: State, brokers: str) -> None:
     """In the order of the changes. If another process is at it, that one sends them."""
     if state.outbox.unsent():
@@ -46,6 +54,7 @@ def send_outbox(pipeline: Pipeline, state: State, brokers: str) -> None:
 @contextmanager
 def relaying(pipeline: Pipeline, folder: Path, brokers: str | None, after: float = 0.0) -> Iterator[None]:
     """Send in the background each change that has waited `after` seconds, if there are brokers."""
+    check_brokers(pipeline, brokers)
     stopping = Event()
     if brokers:
         Thread(target=_relay, args=(pipeline, folder, brokers, after, stopping), name="outbox", daemon=True).start()
