@@ -108,6 +108,10 @@ def test_work_is_kept_while_the_broker_is_away_and_comes_back_to_a_restored_fold
         page.get_by_text("discard…").click()
         agree(page)
         shows(page, "#list", "Nothing in quarantine")
+        assert (
+            "no label is in quarantine"
+            in hullwatch("labels", "release", "zeek", "--state", campus.folder, status=1).stderr
+        )
         page.locator("#discarded").get_by_text("Undo…").click()
         agree(page)
         visit(page, "/status")

@@ -156,15 +156,12 @@ def _described(version: "Version", current: int | None) -> dict[str, Any]:
 
 def _report(version: "Version", described: Mapping[str, Any]) -> Iterator[str]:
     """A refused model's scores are left out, since they rest on the very labels that are in doubt."""
-    from hullwatch.triage.model_reports import check_words, edit_words, new_label_words
+    from hullwatch.triage.model_reports import checks_of, edit_words, new_label_words
 
     sections = {
         "new_labels": list(map(new_label_words, version.new_labels)),
         "edits": list(map(edit_words, version.edits)),
-        "gate": [
-            f"{'failed' if figure['harm'] > figure['allowed'] else 'passed'}: {check_words(name, figure)}"
-            for name, figure in version.figures.items()
-        ],
+        "gate": [f"{outcome}: {sentence}" for outcome, sentence in checks_of(version)],
     }
     for name, value in described.items():
         if sections.get(name):

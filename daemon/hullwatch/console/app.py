@@ -25,7 +25,7 @@ FILTERS = (
     *(text.byte_size, text.counted, text.duration, text.feature),
     *(wording.action_words, wording.ago, wording.decision_words, wording.ends, wording.facts, wording.moment),
     *(wording.endpoint, wording.home_host, wording.rule_words, wording.standing_words, wording.verdict_ends),
-    *(wording.label_words, model_reports.change_words, model_reports.check_words, model_reports.edit_words),
+    *(wording.label_words, model_reports.change_words, model_reports.checks_of, model_reports.edit_words),
 )
 
 

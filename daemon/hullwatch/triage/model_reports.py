@@ -1,7 +1,6 @@
 """What a model learned, how the gate judged it, and what a rollback to it cannot undo, in an analyst's words."""
 
-from collections.abc import Mapping
-from typing import Any
+from operator import itemgetter
 
 from hullwatch.store.labels.label_edits import LabelEdit
 from hullwatch.store.labels.label_groups import withdrawn_at
@@ -45,16 +44,15 @@ def class_counts(state: State, version: Version) -> list[tuple[str, int, int | N
     return [(name, (now or {}).get(name, 0), None if before is None else before.get(name, 0)) for name in names]
 
 
-def check_words(name: str, figure: Mapping[str, Any]) -> str:
-    """The gate counts harm less benefit, so its count may be negative. Earlier releases stored no words.
-
-    >>> check_words("new alerts", {"harm": 12, "of": 1900, "allowed": 8, "what": "lookups would become alerts"})
-    '12 of 1,900 lookups would become alerts; up to 8 may.'
-    """
-    harm, what = figure["harm"], figure.get("what", f"are worse off in the check of {name}")
-    if harm < 0:
-        return f"On balance none of {figure['of']:,} {what}: {-harm:,} more would be right."
-    return f"{harm:,} of {figure['of']:,} {what}; up to {figure['allowed']:,} may."
+def checks_of(version: Version) -> list[tuple[str, str]]:
+    """Each of the gate's checks, as "failed" or "passed" and a sentence. The failed ones come first."""
+    found = []
+    for name, figure in version.figures.items():
+        # The gate counts harm less benefit, which may be negative. Earlier releases stored no words.
+        harm, what = max(figure["harm"], 0), figure.get("what", f"are worse off in the check of {name}")
+        sentence = f"{harm:,} of {figure['of']:,} {what} (limit {figure['allowed']:,})."
+        found.append(("failed" if harm > figure["allowed"] else "passed", sentence))
+    return sorted(found, key=itemgetter(0))
 
 
 def rollback_warnings(state: State, number: int) -> list[str]:
