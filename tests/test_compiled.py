@@ -74,18 +74,21 @@ def test_an_emptied_or_damaged_file_is_compiled_again(package):
     assert package.run() == "21 loaded"
 
 
+@pytest.mark.slow
 def test_a_process_from_before_an_upgrade_leaves_no_old_code_for_later_ones(package):
     upgrade = "open('hullwatch/constants.py', 'w').write('FACTOR = 3')"
     assert package.run(before=f"import hullwatch.compiled, hullwatch.constants, time; time.sleep(0.02); {upgrade};")
     assert package.run() == "31 compiled"
 
 
+@pytest.mark.slow
 def test_processes_that_start_at_once_each_leave_their_signature(package):
     started = [package.start(argument) for argument in (10, 0.25)]
     assert [each.communicate()[0].split()[0] for each in started] == ["21", "1.5"]
     assert [package.run(10), package.run(0.25)] == ["21 loaded", "1.5 loaded"]
 
 
+@pytest.mark.slow
 def test_where_the_package_cannot_be_written_it_uses_the_users_cache_or_none(package):
     (package.files / "__pycache__").touch()  # Permissions would not stop root.
     assert [package.run(), package.run()] == ["21 compiled", "21 loaded"]

@@ -28,6 +28,7 @@ def test_classify_keeps_the_order_needs_no_labels_and_accounts_for_a_bad_row(toy
     assert "Read 29 records, rejected 1." in done.stderr
 
 
+@pytest.mark.slow
 def test_evaluate_never_changes_the_state_and_a_stream_learns_a_new_attack(toy):
     rows = [row for pair in zip(connections(400), connections(400, "worm"), strict=True) for row in pair]
     table, before = write_table(toy.folder / "new.csv", rows), contents(toy.state)
@@ -43,6 +44,7 @@ def test_evaluate_never_changes_the_state_and_a_stream_learns_a_new_attack(toy):
     assert contents(toy.state) == before
 
 
+@pytest.mark.slow
 def test_exported_labels_train_the_same_classes_elsewhere_and_a_batch_can_be_retracted(toy):
     exported, elsewhere = toy.folder / "labels.jsonl", toy.folder / "elsewhere"
     exported.write_text(toy.command("labels", "export", ...).stdout)
@@ -58,6 +60,7 @@ def test_exported_labels_train_the_same_classes_elsewhere_and_a_batch_can_be_ret
     assert toy.command("labels", "export", ...).stdout == exported.read_text()
 
 
+@pytest.mark.slow
 def test_a_label_given_with_no_daemon_running_is_exported_with_its_record(toy):
     rows = [row | {"label": "NA"} for row in connections(3, "worm")]
     assert "0 had a label" in toy.command("train", ..., write_table(toy.folder / "t.csv", rows)).stderr
@@ -74,12 +77,14 @@ def test_a_file_with_a_bad_label_names_its_line_and_sends_nothing(toy):
     assert "scan" not in toy.command("labels", "list", ...).stdout
 
 
+@pytest.mark.slow
 def test_a_file_of_labels_can_retract(toy):
     first, *rest = toy.command("labels", "export", ...).stdout.splitlines()
     toy.command("label", ..., "--file", "-", input=json.dumps({"id": json.loads(first)["id"], "label": None}))
     assert toy.command("labels", "export", ...).stdout.splitlines() == rest
 
 
+@pytest.mark.slow
 def test_models_are_listed_shown_and_rolled_back(toy):
     toy.command("train", ..., write_table(toy.folder / "more.csv", connections(30, "worm")))
     assert "failures" in toy.command("models", "show", 1).stdout
@@ -92,6 +97,7 @@ def test_models_are_listed_shown_and_rolled_back(toy):
     assert "worm" not in toy.command("train", ...).stdout
 
 
+@pytest.mark.slow
 def test_two_records_with_one_id_are_refused_and_the_same_record_twice_is_not(toy):
     rows = connections(3, "worm")
     toy.command("train", ..., write_table(toy.folder / "t.csv", rows + rows))
@@ -99,6 +105,7 @@ def test_two_records_with_one_id_are_refused_and_the_same_record_twice_is_not(to
     assert f"line 3: the id {rows[2]['id']} is already" in toy.command("train", ..., clash, status=1).stderr
 
 
+@pytest.mark.slow
 def test_more_unlabelled_files_widen_the_baseline(toy):
     def run(command, label):
         rows = [row | {"label": ""} for row in connections(5000, label)]
@@ -112,6 +119,7 @@ def test_more_unlabelled_files_widen_the_baseline(toy):
     assert run("classify", "worm").stdout.count('"alert"') < 200
 
 
+@pytest.mark.slow
 def test_a_file_that_fails_midway_stores_nothing(toy):
     rows = connections(5, "worm") + [connections(1)[0] | {"label": f"class{n}"} for n in range(70)]
     before = toy.command("labels", "list", ...).stdout
@@ -145,6 +153,7 @@ def test_a_file_that_fails_midway_stores_nothing(toy):
         ("models list", "--state"),
     ],
 )
+@pytest.mark.slow
 def test_a_mistake_gives_one_clear_line(tmp_path, monkeypatch, words, says):
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path))
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
@@ -165,7 +174,8 @@ def test_every_command_has_an_example_and_help_loads_no_array_library():
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 
-@pytest.mark.parametrize("kafka", [False, True])
+@pytest.mark.daemon
+@pytest.mark.parametrize("kafka", [False, pytest.param(True, marks=pytest.mark.broker)])
 def test_the_demo_misses_learns_and_catches_an_attack(request, kafka):
     brokers = ["--brokers", request.getfixturevalue("broker").address] if kafka else []
     words = hullwatch("demo", "--seconds", 8, *brokers).stdout.split()

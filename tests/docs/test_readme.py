@@ -67,6 +67,7 @@ def test_connecting_to_a_zeek_topic(shell, broker):
     until(lambda: "http://127.0.0.1:" in said(), why=said)
 
 
+@pytest.mark.slow
 def test_trying_it_on_a_log(shell):
     for line in TRY[:-1]:
         shell.run(line)
@@ -92,6 +93,7 @@ def test_make_sets_itself_up(tmp_path, line):
     assert re.search(r"-m venv .*pip install .*(hullwatch demo|pytest)", plan.stdout, re.DOTALL)
 
 
+@pytest.mark.slow
 def test_the_wheel_holds_every_file_and_runs_outside_the_checkout(tmp_path):
     source, installed = tmp_path / "source", tmp_path / "installed"
     for name in ("daemon", "pipelines"):

@@ -58,6 +58,7 @@ def test_the_published_labels_map_to_the_two_classes():
 
 
 @pytest.mark.parametrize(("worm", "least"), [("Code_Red_I", 0.85), ("Slammer", 0.9)])
+@pytest.mark.slow
 def test_two_worms_teach_the_third_and_later_traffic_stays_normal(data, worm, least):
     def read(*names):
         chunks = [chunk for _, chunk in read_files(PIPELINE, [str(data / "bgp" / f"{name}.csv.gz") for name in names])]

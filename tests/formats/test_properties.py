@@ -98,6 +98,7 @@ def assert_sound(batch):
 @pytest.mark.parametrize("lines", [False, True])
 @pytest.mark.parametrize("format", STREAMS)
 @given(data=st.data())
+@pytest.mark.slow
 def test_any_bytes_give_a_sound_batch_and_spare_a_good_neighbour(format, lines, data):
     pipeline, record, _ = STREAMS[format]
     values = [*data.draw(VALUES[format]), line(record)]
@@ -115,6 +116,7 @@ def test_any_bytes_give_a_sound_batch_and_spare_a_good_neighbour(format, lines, 
 
 @pytest.mark.parametrize("format", STREAMS)
 @given(data=st.data())
+@pytest.mark.slow
 def test_messages_decode_alike_together_and_one_by_one(format, data):
     pipeline, record, _ = STREAMS[format]
     values = [*data.draw(VALUES[format]), line(record)]
@@ -136,6 +138,7 @@ def test_every_json_message_is_a_row_a_reject_or_passed_over(format, data):
 @settings(max_examples=60)
 @pytest.mark.parametrize("format", STREAMS)
 @given(data=st.data())
+@pytest.mark.slow
 def test_any_file_or_labels_record_is_read_or_refused_in_one_line(tmp_path_factory, format, data):
     pipeline, record, _ = STREAMS[format]
     (path := tmp_path_factory.getbasetemp() / format).write_bytes(b"\n".join(data.draw(VALUES[format])))
@@ -156,6 +159,7 @@ def test_any_file_or_labels_record_is_read_or_refused_in_one_line(tmp_path_facto
 
 @pytest.mark.parametrize("format", STREAMS)
 @given(data=st.data())
+@pytest.mark.slow
 def test_the_columnar_readers_read_just_what_is_read_one_by_one(format, data):
     pipeline, record, _ = STREAMS[format]
     wrap = data.draw(st.sampled_from([dict, lambda inner: {"a": inner}, lambda inner: {"a": json.dumps(inner)}]))

@@ -7,6 +7,7 @@ from pathlib import Path
 from tempfile import mkdtemp
 
 import numpy as np
+import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, rule
@@ -15,6 +16,8 @@ from hullwatch.data.label import Label
 from hullwatch.errors import HullwatchError
 from hullwatch.store.models.rollback import roll_back
 from tests.office import Office
+
+pytestmark = pytest.mark.slow
 
 SETTINGS = ("baseline.connections=400", "baseline.every=5")
 ATTACKS = {"brute_force": 0.1, "flood": 0.1}

@@ -97,6 +97,7 @@ def test_a_few_labels_name_an_attack_in_the_baseline_and_leave_all_else_as_it_wa
     ],
     ids=["the last 400", "every fifth", "the resolver"],
 )
+@pytest.mark.slow
 def test_ordinary_traffic_called_an_attack_is_refused_on_the_first_day_and_never_floods(office, wrong):
     day, later = office.run(2000)[0], office.traffic(3000)[0]
     before = office.verdicts(later).alerts
@@ -153,6 +154,7 @@ def test_a_refused_batch_beyond_the_limit_costs_no_good_label(tmp_path):
         assert office.share(good, "guessing") == 1
 
 
+@pytest.mark.slow
 def test_releasing_one_batch_lets_no_other_skip_the_gate(office):
     day = office.run(2000)[0]
     office.teach(to(day, "10.0.0.3"), "tunnel", "vouched")
@@ -163,6 +165,7 @@ def test_releasing_one_batch_lets_no_other_skip_the_gate(office):
 
 
 @pytest.mark.parametrize("restart", [False, True])
+@pytest.mark.slow
 def test_an_honest_batch_that_was_refused_with_a_wrong_one_is_learned_alone(office, restart):
     office.label(office.run(600)[0], "malware", "wrong")
     office.label(attack(office, "brute_force"), "guessing", "honest")
@@ -175,6 +178,7 @@ def test_an_honest_batch_that_was_refused_with_a_wrong_one_is_learned_alone(offi
     assert (office.status("honest"), office.status("wrong")) == (LEARNED, HELD)
 
 
+@pytest.mark.slow
 def test_a_rollback_reaches_a_model_whose_file_is_gone_and_refuses_a_damaged_one(office, monkeypatch):
     monkeypatch.setattr(model_store, "FILES_KEPT", 2)
     monkeypatch.setattr(model_store, "FILE_BYTES", 1)
@@ -291,6 +295,7 @@ def test_a_new_label_for_the_same_connections_replaces_the_old_one(office):
     assert office.share(attack(office, "brute_force"), "normal") > 0.95
 
 
+@pytest.mark.slow
 def test_a_noisy_feed_of_honest_labels_does_not_stall(office):
     rng = np.random.default_rng(0)
     for hour in range(6):

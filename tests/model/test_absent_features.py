@@ -1,6 +1,7 @@
 import json
 
 import numpy as np
+import pytest
 
 from hullwatch.demo.simulator import Simulator
 from hullwatch.store.state import State
@@ -8,6 +9,7 @@ from tests.formats.samples import CONN, ZEEK, decode, tsv, zeek_header
 from tests.rig import hullwatch
 
 
+@pytest.mark.slow
 def test_a_log_cut_down_to_a_few_columns_is_judged_on_those(tmp_path):
     simulator = Simulator(1)
     messages, _, labels = simulator.take(3000, {"scan": 0.03})

@@ -78,6 +78,7 @@ def test_without_its_recent_connections_the_baseline_comes_from_the_model(releas
         assert office.share(office.traffic(1500)[0], "normal") > 0.98
 
 
+@pytest.mark.slow
 def test_a_joined_pipeline_opens_and_retrains(released):
     pipeline, state = released / "toy.toml", released / "joined"
     table = toy.write_table(released / "new.csv", rows := toy.connections(50) + toy.connections(10, "worm"))

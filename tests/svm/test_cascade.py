@@ -62,6 +62,7 @@ def test_parts_must_be_a_power_of_two(n_parts):
         CascadeSVC(n_parts=n_parts).fit(X, y)
 
 
+@pytest.mark.slow
 def test_runs_unchanged_on_a_dask_cluster():
     cluster = LocalCluster(n_workers=1, threads_per_worker=2, host="127.0.0.1", dashboard_address=None)
     with cluster, Client(cluster) as client, get_task_stream(client) as tasks, joblib.parallel_config("dask"):

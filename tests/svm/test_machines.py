@@ -27,8 +27,9 @@ def test_a_fresh_process_scores_bit_for_bit_as_one_that_has_trained(count):
     run = subprocess.run([sys.executable, "-c", code], input=pickle.dumps((model, A)), capture_output=True, check=True)
     scores, modules = pickle.loads(run.stdout)
     np.testing.assert_array_equal(scores, expected)
-    assert not {"sklearn", "cvxpy", "river", "scipy.linalg", "hullwatch.svm.solver"} & set(modules)
+    assert not {"sklearn", "cvxpy", "river", "hullwatch.svm.solver"} & set(modules)
     assert ("numba" in modules) == (count == COMPILED_VECTORS)
+    assert "numba" in modules or "scipy.linalg" not in modules  # Numba imports it.
 
 
 def test_far_rows_score_as_the_intercepts():

@@ -24,6 +24,7 @@ from tests.formats.samples import ZEEK, assert_same, decode, line, read
         ("suricata", "suricata/*", 3512, 0),
     ],
 )
+@pytest.mark.slow
 def test_every_file_is_read_whole(data, name, pattern, records, normal):
     pipeline, ids, labels = load_pipeline(name), set(), Counter()
     for _, chunk in read_files(pipeline, sorted(data.glob(pattern))):

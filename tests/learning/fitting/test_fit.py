@@ -44,6 +44,7 @@ def retrained(new, settings=None):
     ],
     ids=str,
 )
+@pytest.mark.slow
 def test_every_way_to_train_gives_a_model_that_can_be_stored_and_retrained(settings):
     chosen = pipeline(train=settings, novelty={"budget": 0})
     first = load(dump(train(chosen, SMALL, NO_TRAFFIC, None, 1)), chosen)

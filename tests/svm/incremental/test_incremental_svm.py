@@ -13,6 +13,7 @@ def stream(count, seed=0):
         yield {"signal": 3.0 * label + rng.normal(0, 0.7), "noise": rng.normal(0, 1000)}, label
 
 
+@pytest.mark.slow
 def test_passes_rivers_checks():
     checks.check_estimator(IncrementalSVM(max_size=12, gamma=0.05))
 
