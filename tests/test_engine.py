@@ -169,7 +169,7 @@ def test_a_fast_beacon_that_is_also_unusual_is_one_incident():
 def test_a_class_that_the_model_forgets_leaves_no_trace_in_an_incident():
     attack, engine = beacon(HOST, CONTROLLER, 60), Engine(ZEEK)
     engine.process(attack, 0, said(attack, "worm"))
-    engine.tracker.keep_classes([NORMAL])
+    engine.site("").tracker.keep_classes([NORMAL])
     ((undone,), (never,)) = ranked(engine), hunted(attack)
     assert undone == never
 

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from benchmarks import DATA
 from benchmarks.hunting import rita
 from benchmarks.papers.results import table
-from hullwatch.behaviours.home import directions
 from hullwatch.config.loading import load_pipeline
 from hullwatch.data.batch import Batch
 from hullwatch.formats.files.file_reader import read_files
 from hullwatch.incidents.incident import MEDIUM
 from hullwatch.offline.hunting import Hunt
+from hullwatch.profiles.home import directions
 from hullwatch.text import duration
 
 

@@ -6,9 +6,9 @@ import numpy as np
 
 from benchmarks.hunting.captures import BENIGN, ends_of, hunted, peer, rank
 from benchmarks.papers.results import table
-from hullwatch.behaviours.home import directions
 from hullwatch.data.addresses import Addresses
 from hullwatch.data.batch import Batch
+from hullwatch.profiles.home import directions
 from tests import planting
 from tests.planting import DAY, HOUR, MIDNIGHT, ZEEK
 

@@ -5,24 +5,27 @@ follow from them. `process` adds the model's verdicts. Between the two, the mode
 """
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from hullwatch.behaviours.detector import Detector
 from hullwatch.config.pipeline import UNKNOWN, Pipeline
-from hullwatch.data.arrays import Bools, Floats
+from hullwatch.data.arrays import Bools, Floats, Ints
 from hullwatch.data.batch import Batch
 from hullwatch.data.categorical import Categorical
 from hullwatch.data.events import Events
 from hullwatch.data.scored_batch import ALERT_RISK, ScoredBatch
+from hullwatch.data.threat_lists import ThreatLists
 from hullwatch.data.verdicts import Verdicts
+from hullwatch.detectors.finding import Finding
 from hullwatch.incidents.dismissal import Dismissal, covering
 from hullwatch.incidents.incident import IncidentUpdate
+from hullwatch.incidents.scorer import PRIOR, Weights
+from hullwatch.incidents.site import Site
 from hullwatch.incidents.suppression import suppressed
-from hullwatch.incidents.tracker import Tracker
+from hullwatch.profiles.home import directions
 
 if TYPE_CHECKING:  # `hunt` needs no model, nor the time to import one.
     from hullwatch.model.model import Model
@@ -35,17 +38,24 @@ class Engine:
         self.overrides: Overrides | None = None
         self.dismissals: Sequence[Dismissal] = ()
         self.event_counts = Counter[str]()
-        self.forget()
+        self.lists = ThreatLists()
+        self.sites: dict[str, Site] = {}
 
-    def forget(self) -> None:
-        """Drop every profile and incident."""
-        self.detector = Detector(self.pipeline)
-        self.tracker = Tracker(by_site=self.detector.by_site)
+    def site(self, name: str) -> Site:
+        if name not in self.sites:
+            self.sites[name] = Site(name)
+            self.sites[name].tracker.weights = self._weights()
+        return self.sites[name]
+
+    def finding(self, id_: str) -> Finding | None:
+        return next((site.tracker.findings[id_] for site in self.sites.values() if id_ in site.tracker.findings), None)
 
     def swap(self, model: "Model") -> None:
         """Call between two batches."""
         self.model, self.overrides = model, None
-        self.tracker.keep_classes(model.classes)
+        for site in self.sites.values():
+            site.tracker.weights = self._weights()
+            site.tracker.keep_classes(model.classes)
 
     def observe_events(self, events: Events, now: float) -> None:
         """Take the records of the other logs. Call it just before observing the connections read with them."""
@@ -53,16 +63,19 @@ class Engine:
 
     def observe(self, batch: Batch, now: float = 0.0) -> Batch:
         """Fill in the profiles' features, and the last columns of `Flows`. `now` is for records with no time."""
-        seen = self.detector.observe(batch.ids, batch.flows, now)
-        findings, risks = self.tracker.add(seen.traffic, seen.claims)
-        kinds = Categorical.of([id_ and self.tracker.findings[id_].kind for id_ in findings.values])[findings.codes]
-        flows = replace(
-            seen.traffic.flows, repeated=seen.traffic.repeated * 1.0, behaviour=kinds, finding=findings, risk=risks
+        flows, numbers = (
+            replace(batch.flows, direction=directions(batch.flows, self.pipeline.network.home)),
+            batch.numbers.copy(),
         )
-        numbers = batch.numbers.copy()
-        for column, name in enumerate(self.pipeline.numbers[: numbers.shape[1]]):
-            if name in seen.features:
-                numbers[:, column] = seen.features[name]
+        findings, risks, repeated = Categorical.full(len(batch)), np.zeros(len(batch)), np.zeros(len(batch))
+        for site, rows in self._by_site(flows.site):
+            seen = site.observe(batch.ids[rows], flows.take(rows), self.lists, now)
+            findings[rows], risks[rows], repeated[rows] = seen.findings, seen.risks, seen.repeated
+            for column, name in enumerate(self.pipeline.numbers[: numbers.shape[1]]):
+                if name in seen.features:
+                    numbers[rows, column] = seen.features[name]
+        kinds = findings.map(lambda id_: id_.partition("-")[2])
+        flows = replace(flows, repeated=repeated, behaviour=kinds, finding=findings, risk=risks)
         return replace(batch, numbers=numbers, flows=flows)
 
     def process(self, batch: Batch, now: float, verdicts: Verdicts | None = None) -> ScoredBatch:
@@ -74,24 +87,34 @@ class Engine:
         # That a behaviour's connections are also unusual adds nothing to it. That they have a known class does.
         flagged = verdicts.alerts & ~silenced
         flagged[flagged] &= (verdicts.classes[flagged] != UNKNOWN) | ~flows.finding.known[flagged]
-        by_model, model_risks = self._gather(batch, verdicts, flagged, now)
+        by_model, model_risks = self._observe_verdicts(batch, verdicts, flagged, now)
         if self.pipeline.suppress:
             for id_, is_silenced in dict(zip(flows.finding.tolist(), silenced.tolist(), strict=True)).items():
-                self.tracker.suppress(id_, is_silenced)
+                if finding := self.finding(id_):
+                    self.sites[finding.site].tracker.suppress(id_, is_silenced)
 
         risks = np.maximum(flows.risk, model_risks)
         risks[silenced | ~(self._standing(flows.finding) | self._standing(by_model))] = 0
-        incidents = flows.finding.apply(self.tracker.incident_of)
-        incidents[flagged] = by_model[flagged].apply(self.tracker.incident_of)
+        incidents = flows.finding.apply(self._incident_of)
+        incidents[flagged] = by_model[flagged].apply(self._incident_of)
         return ScoredBatch(batch, _with_behaviours(verdicts, risks), flows.times(now), incidents, risks)
 
     def updates(self) -> list[IncidentUpdate]:
         """The incidents that have changed since the last call."""
-        updates = self.tracker.updates()
+        updates = [update for site in self.sites.values() for update in site.tracker.updates()]
         for incident in (update.incident for update in updates if self.dismissals):
-            rules = (covering(self.dismissals, finding) for finding in self.tracker.findings_of(incident.id))
-            incident.dismissed_by = min(rules, default="")
+            findings = self.sites[incident.site].tracker.findings_of(incident.id)
+            incident.dismissed_by = min((covering(self.dismissals, finding) for finding in findings), default="")
         return updates
+
+    def _weights(self) -> Weights:
+        """A sign that is newer than the model has its prior weight."""
+        return {**PRIOR, **self.model.weights} if self.model else PRIOR
+
+    def _by_site(self, sites: Categorical) -> Iterator[tuple[Site, Ints | slice]]:
+        codes = np.flatnonzero(np.bincount(sites.codes)).tolist()
+        for code in codes:
+            yield self.site(sites.values[code]), slice(None) if len(codes) == 1 else np.flatnonzero(sites.codes == code)
 
     def _verdicts(self, batch: Batch, verdicts: Verdicts | None) -> Verdicts:
         if self.model is None:
@@ -99,22 +122,30 @@ class Engine:
         verdicts = verdicts or self.model.classify(batch)
         return self.overrides.apply(self.model, batch, verdicts) if self.overrides else verdicts
 
-    def _gather(self, batch: Batch, verdicts: Verdicts, flagged: Bools, now: float) -> tuple[Categorical, Floats]:
-        flows = batch.flows
-        findings, risks = Categorical.full(len(flows)), np.zeros(len(flows))
-        if flagged.any():
-            classes, confidence = Categorical.of(verdicts.classes[flagged]), verdicts.confidence[flagged].astype(float)
-            confidence[verdicts.correction[flagged] > 0] = 1  # A label that was just given must alert at once.
-            period = batch.numbers[flagged][:, np.isin(self.pipeline.numbers, "channel_period")]
+    def _observe_verdicts(
+        self, batch: Batch, verdicts: Verdicts, flagged: Bools, now: float
+    ) -> tuple[Categorical, Floats]:
+        findings, risks = Categorical.full(len(batch)), np.zeros(len(batch))
+        for site, among in self._by_site(batch.flows.site[flagged]):
+            rows = np.flatnonzero(flagged)[among]
+            classes, confidence = Categorical.of(verdicts.classes[rows]), verdicts.confidence[rows].astype(float)
+            confidence[verdicts.correction[rows] > 0] = 1  # A label that was just given must alert at once.
+            period = batch.numbers[rows][:, np.isin(self.pipeline.numbers, "channel_period")]
             rhythmic = np.asarray((period > 0).any(axis=1))
-            traffic, claims = self.detector.gather(flows.take(flagged), classes, confidence, rhythmic, now)
-            findings[flagged], risks[flagged] = self.tracker.add(traffic, [claims])
+            findings[rows], risks[rows] = site.observe_verdicts(
+                batch.flows.take(rows), classes, confidence, rhythmic, now
+            )
         return findings, risks
+
+    def _incident_of(self, id_: str) -> str:
+        return finding.incident if (finding := self.finding(id_)) else ""
 
     def _standing(self, findings: Categorical) -> Bools:
         """The connections of findings that no dismissal covers."""
-        known = self.tracker.findings
-        return findings.apply(lambda id_: id_ in known and not covering(self.dismissals, known[id_]), bool)
+        return findings.apply(self._stands, bool)
+
+    def _stands(self, id_: str) -> bool:
+        return (finding := self.finding(id_)) is not None and not covering(self.dismissals, finding)
 
 
 def _with_behaviours(verdicts: Verdicts, risks: Floats) -> Verdicts:

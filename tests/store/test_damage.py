@@ -69,7 +69,7 @@ def test_backup_notices_damage_in_any_table(followed, tmp_path):
 
 
 @pytest.mark.daemon
-@pytest.mark.parametrize("table", ["profiles", "journal"])
+@pytest.mark.parametrize("table", ["profile_log", "journal"])
 def test_the_daemon_stops_with_the_file_and_the_remedy(followed, tmp_path, table):
     damage(folder := shutil.copytree(followed[0], tmp_path / "state"), table)
     assert re.search(REMEDY, hullwatch("run", "zeek", "--state", folder, *followed[1], status=1, seconds=60).stderr)

@@ -6,7 +6,8 @@ from flask import Blueprint, render_template, request
 from werkzeug import Response
 
 from hullwatch.console.visit import PAGE_ROWS, current
-from hullwatch.incidents.incident import KINDS, SEVERITIES
+from hullwatch.detectors.registry import DETECTORS
+from hullwatch.incidents.incident import SEVERITIES
 from hullwatch.store.incidents.incident_store import DECISIONS, IncidentFilter
 from hullwatch.store.state import State
 from hullwatch.triage.connection_lists import as_csv, host_activity, incident_activity, page_of, runs_of
@@ -55,7 +56,7 @@ def listing(id_: str = "") -> str:
         here=visit.url(page=page, at=incident and not id_ and incident.id),
         opened=bool(id_),
         chosen=chosen,
-        choices={"kind": KINDS, "severity": SEVERITIES, "decision": DECISIONS, "site": store.sites()},
+        choices={"kind": DETECTORS, "severity": SEVERITIES, "decision": DECISIONS, "site": store.sites()},
         rows=rows,
         total=total,
         hidden=0 if total or wanted == wanted.widened() else store.count(wanted.widened()),

@@ -5,8 +5,9 @@ from typing import Literal, Self, TypeAlias
 
 from msgspec import Struct
 
+from hullwatch.detectors.finding import Finding
 from hullwatch.errors import HullwatchError
-from hullwatch.incidents.incident import Finding, Incident, Kind
+from hullwatch.incidents.incident import Incident
 
 Scope: TypeAlias = Literal["channel", "destination", "host"]
 
@@ -16,7 +17,7 @@ class Dismissal(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     id: str
     scope: Scope
-    kinds: frozenset[Kind]
+    kinds: frozenset[str]
     site: str = ""
     source: str = ""
     destinations: frozenset[str] = frozenset()

@@ -1,79 +1,115 @@
-"""From the columns that a behaviour claims to findings."""
+"""From a scored reading to findings. Python works here for each finding in a batch, and never for each record."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from math import inf
 
 import numpy as np
 
-from hullwatch.behaviours.subjects import Keys, mix, text_key
-from hullwatch.behaviours.totals import DESTINATIONS, NAMES, PORTS, SOURCES, TRANSPORTS, Claims
-from hullwatch.behaviours.traffic import Traffic
-from hullwatch.data.arrays import Ints
-from hullwatch.incidents.incident import CHANNELS, Finding, Kind
+from hullwatch.data.arrays import Floats, Ints
+from hullwatch.data.keys import mix, text_key
+from hullwatch.detectors.detector import Detector, Reading
+from hullwatch.detectors.finding import Finding
+from hullwatch.detectors.signs import OPENS
+from hullwatch.incidents.scorer import DIGITS, Weights, evidence_of
+from hullwatch.profiles.totals import DESTINATIONS, NAMES, PORTS, SOURCES, TRANSPORTS, Tally, tally
+from hullwatch.profiles.traffic import Subject
+from hullwatch.profiles.union import share_out
 
 
-def finding_keys(traffic: Traffic, claims: Claims) -> Keys:
-    """A channel is the same finding for ever. Anything else is a new one after each long pause."""
-    born = claims.totals["born"] * (claims.subject not in CHANNELS)
-    subject = np.full(len(born), text_key(claims.subject), np.uint64)
-    return mix(subject, traffic.sites[claims.rows], claims.keys, born)
+@dataclass(frozen=True)
+class Scored:
+    """A reading on the records whose profile is open. Each array has a value for each of those, or each profile."""
 
+    detector: Detector
+    reading: Reading
+    tally: Tally
+    evidence: Floats
+    counts: Ints
+    """A row each for `Finding.distinct` and `Finding.share`."""
+    profiles: list[str]
+    codes: Ints
+    """Each record's place in `profiles`."""
 
-def findings_at(traffic: Traffic, claims: Claims, places: Ints, ids: list[str], *, by_site: bool) -> list[Finding]:
-    """The findings as they stood at these of the claimed connections."""
-    rows, totals, flows = claims.rows[places], claims.totals[places], traffic.flows
-    sources, destinations = flows.source_ip[rows].tolist(), flows.destination_ip[rows].tolist()
-    several, directions = totals["several"].tolist(), flows.direction[rows].tolist()
-    sites, transports = flows.site[rows].tolist(), flows.transport[rows].tolist()
-    domains = (
-        traffic.zones[rows].text() if claims.subject == "zone" else flows.domain[rows].text() * traffic.named[rows]
-    )
-    ports = np.where(np.isnan(flows.destination_port[rows]) | traffic.icmp[rows], -1, traffic.port[rows]).tolist()
-    sums = totals[["start", "end", "connections", "sent", "received", "peak", "port", "lead"]].tolist()
-    kinds, measures = ({name: part[name][places].tolist() for name in part} for part in (claims.kinds, claims.measures))
-    keys, opened = claims.keys[places].tolist(), traffic.starts[rows].tolist()
-    found = []
-    for i, (start, end, connections, sent, received, peak, main_port, lead) in enumerate(sums):
-        evidence: dict[Kind, float] = {name: round(kinds[name][i], 4) for name in kinds}  # type: ignore[misc]
-        one_name = claims.subject in ("name", "zone") or not several[i] & (NAMES | DESTINATIONS)
-        finding = Finding(
-            id=ids[i],
-            kind=kind_of(evidence),
-            subject=claims.subject,
-            key=0 if claims.subject in ("listed", "verdicts") else keys[i],
-            site=sites[i] if by_site else "",
-            direction=directions[i],
-            source="" if several[i] & SOURCES else sources[i],
-            destination="" if several[i] & DESTINATIONS else destinations[i],
-            domain=domains[i] if one_name else "",
-            port=None if several[i] & PORTS or ports[i] < 0 else ports[i],
-            main_port=main_port if main_port and lead >= 0.8 * connections else None,
-            transport="" if several[i] & TRANSPORTS else transports[i],
-            addresses=(sources[i], destinations[i]),
-            start=start,
-            end=end,
-            opened=opened[i],
-            connections=connections,
-            sent=int(sent),
-            received=int(received),
-            evidence=peak,
-            kinds=evidence,
-            measures={name: round(measures[name][i], 4) for name in measures},
-            note="" if claims.notes is None else claims.notes[places[i]],
+    def findings_at(self, places: Ints, site: str) -> list[Finding]:
+        """The findings as they stood at these of the records, with no evidence and no signs."""
+        reading, traffic = self.reading, self.reading.profiles.traffic
+        rows, totals, flows = self.tally.rows[places], self.tally.totals[places], traffic.flows
+        sources, destinations = flows.source_ip[rows].tolist(), flows.destination_ip[rows].tolist()
+        several, directions = totals["several"].tolist(), flows.direction[rows].tolist()
+        transports, opened = flows.transport[rows].tolist(), traffic.starts[rows].tolist()
+        domains = (
+            flows.domain[rows].text() * traffic.named[rows] if reading.domains is None else reading.domains[rows].text()
         )
-        found.append(finding)
+        is_named = reading.domains is not None or reading.subject.name == "name"
+        ports = np.where(np.isnan(flows.destination_port[rows]) | traffic.icmp[rows], -1, traffic.port[rows]).tolist()
+        keys = (reading.profiles.keys[rows] * np.uint64(reading.subject.select is not None)).tolist()
+        notes = [""] * len(rows) if reading.notes is None else reading.notes[rows].tolist()
+        sums = totals[["start", "end", "connections", "unanswered", "sent", "received", "port", "lead"]].tolist()
+        codes, measures = self.codes[places].tolist(), self.measures_at(rows, reading.measures)
+        distinct, shares = self.counts[:, places].tolist()
+        return [
+            Finding(
+                id=f"{self.profiles[codes[i]]}-{self.detector.kind}",
+                kind=self.detector.kind,
+                subject=reading.subject.name,
+                key=keys[i],
+                site=site,
+                direction=directions[i],
+                source="" if several[i] & SOURCES else sources[i],
+                destination="" if several[i] & DESTINATIONS else destinations[i],
+                domain=domains[i] if is_named or not several[i] & (NAMES | DESTINATIONS) else "",
+                port=None if several[i] & PORTS or ports[i] < 0 else ports[i],
+                main_port=main_port if main_port and lead >= 0.8 * connections else None,
+                transport="" if several[i] & TRANSPORTS else transports[i],
+                addresses=(sources[i], destinations[i]),
+                start=start,
+                end=end,
+                opened=opened[i],
+                connections=connections,
+                unanswered=unanswered,
+                sent=int(sent),
+                received=int(received),
+                distinct=distinct[i],
+                share=shares[i],
+                evidence=-inf,
+                measures=measures[i],
+                note=notes[i],
+            )
+            for i, (start, end, connections, unanswered, sent, received, main_port, lead) in enumerate(sums)
+        ]
+
+    def measures_at(self, rows: Ints, names: Iterable[str]) -> list[dict[str, float]]:
+        columns = {name: self.reading.measures[name][rows].astype(float).round(DIGITS).tolist() for name in names}
+        return [{name: column[i] for name, column in columns.items()} for i in range(len(rows))]
+
+
+def score(weights: Weights, readings: Sequence[tuple[Detector, Reading]]) -> list[Scored]:
+    """Weigh each reading, and update each subject's totals once, however many detectors read it."""
+    evidence, by_subject = [evidence_of(weights, *each) for each in readings], dict[Subject, list[int]]()
+    for place, (_, reading) in enumerate(readings):
+        by_subject.setdefault(reading.subject, []).append(place)
+    scored: dict[int, Scored] = {}
+    for subject, places in by_subject.items():
+        detector, first = readings[places[0]]
+        if not (profiles := first.profiles) and not detector.subjects_overlap:
+            continue
+        opens = np.logical_or.reduce([evidence[place] >= OPENS for place in places])
+        restart = np.zeros(len(opens), bool) if first.restart is None else first.restart
+        totals = tally(profiles, subject.idle_seconds, opens, restart)
+        counts = np.zeros((2, count := len(totals.rows)), int)
+        counts[0] = totals.distinct(subject)
+        # A channel is the same finding for ever. Anything else is a new one after each long pause.
+        born = totals.totals["born"] * (subject.idle_seconds < inf)
+        salts = (np.full(count, salt, np.uint64) for salt in (text_key(subject.name), profiles.traffic.memory.salt))
+        keys, codes = np.unique(mix(*salts, profiles.keys[totals.rows], born), return_inverse=True)
+        names = [f"{key:016x}" for key in keys.tolist()]
+        scored |= {at: Scored(*readings[at], totals, evidence[at][totals.rows], counts, names, codes) for at in places}
+    found = [scored[place] for place in sorted(scored)]
+    for detector in dict.fromkeys(each.detector for each in found if each.detector.subjects_overlap):
+        views = {each.reading.subject: each for each in found if each.detector is detector}
+        for view, share in zip(
+            views.values(), share_out(detector.kind, [each.tally for each in views.values()]), strict=True
+        ):
+            view.counts[1] = share
     return found
-
-
-def kind_of(evidence: dict[Kind, float]) -> Kind:
-    """The first with evidence enough, or else the strongest."""
-    return max(evidence, key=lambda kind: min(evidence[kind], 0))
-
-
-def renew(finding: Finding, latest: Finding, peaks: dict[Kind, float]) -> Finding:
-    """Carry over what its profile does not know, or has lost by being evicted."""
-    latest.incident, latest.opened, latest.groups = finding.incident, finding.opened, finding.groups
-    latest.peers, latest.suppressed = finding.peers, finding.suppressed
-    latest.start, latest.end = min(finding.start, latest.start), max(finding.end, latest.end)
-    latest.connections = max(finding.connections, latest.connections)
-    latest.evidence, latest.measures = max(finding.evidence, latest.evidence), finding.measures | latest.measures
-    latest.kinds = {kind: max(finding.kinds[kind], round(peak, 4)) for kind, peak in peaks.items()}
-    latest.kind = kind_of(latest.kinds)
-    return latest

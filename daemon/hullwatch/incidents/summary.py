@@ -1,91 +1,158 @@
-"""An incident as the sum of its findings."""
+"""An incident as the sum of its findings. Overlap is settled here, last, and the strongest reading wins."""
 
-from collections.abc import Collection, Iterable
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import TypeVar
 
 from hullwatch.config.pipeline import UNKNOWN
-from hullwatch.data.label import SEVERAL
 from hullwatch.data.scored_batch import ALERT_RISK
-from hullwatch.incidents.grouping import peer_evidence
-from hullwatch.incidents.incident import Finding, Incident, risk_of
-from hullwatch.incidents.sentences import describe
+from hullwatch.detectors.channels import BY_ADDRESS, BY_NAME
+from hullwatch.detectors.finding import Finding, WeighedSign
+from hullwatch.detectors.registry import DETECTORS
+from hullwatch.detectors.story import Story
+from hullwatch.detectors.verdicts import LEARNED, VERDICTS
+from hullwatch.incidents.incident import Incident
+from hullwatch.incidents.scorer import DIGITS, PRIOR, Weights, peer_signs, risk_of
+from hullwatch.text import printable
 
-MOST_RELATED = 100
+MAX_RELATED = 100
+MAX_REMARKS, MIN_REMARK_WEIGHT = 6, 0.1
 SUPPRESSED_RISK = 10.0
-NAMING_SHARE = 0.3
-"""Of an incident's connections since the model first named one, the share that it must name alike."""
+NAMING_SHARE, MIN_NAMING_VERDICTS = 0.3, 3
+"""Of an incident's connections since the model first named one, how many it must name alike."""
+MIN_OVERLAP, EXPLAINED_EVIDENCE = 0.8, -1.0
+"""A finding falls to this evidence if a stronger incident holds this share of the connections that it rests on."""
+ORDER = {kind: place for place, kind in enumerate(DETECTORS)}
 
 Value = TypeVar("Value")
 
 
-def summarise(id_: str, findings: Collection[Finding], raised: float | None) -> Incident:
-    ranked = sorted(findings, key=lambda finding: (finding.suppressed, -finding.evidence, finding.id))
+def evidence_with_peers(weights: Weights, finding: Finding) -> float:
+    return finding.evidence + sum(sign.weight for sign in peer_signs(weights, finding))
+
+
+def summarise(
+    id_: str,
+    findings: Collection[Finding],
+    raised: float | None,
+    weights: Weights = PRIOR,
+    strongest_of: Callable[[str], Finding | None] = lambda id_: None,
+) -> Incident:
+    """`strongest_of` gives the strongest finding of another incident."""
+    added = {finding.id: _added_signs(finding, weights, strongest_of) for finding in findings}
+    evidence = {finding.id: finding.evidence + sum(sign.weight for sign in added[finding.id]) for finding in findings}
+    ranked = sorted(findings, key=lambda each: (each.suppressed, -evidence[each.id], ORDER[each.kind], each.id))
     # The model's findings in a behaviour's incident hold the same connections again.
-    main = [finding for finding in ranked if finding.subject != "verdicts"] or ranked
-    top, counted = main[0], _disjoint(main)
-    risks = [risk_of(finding.evidence + peer_evidence(finding)) for finding in ranked if not finding.suppressed]
-    risk = max(risks, default=SUPPRESSED_RISK)
-    incident = Incident(
-        id=id_,
-        kind=top.kind,
-        risk=risk,
-        site=top.site,
+    main = [finding for finding in ranked if finding.subject != VERDICTS.name] or ranked
+    best, top, (counted, connections) = ranked[0], main[0], _counted(main)
+    risk = SUPPRESSED_RISK if best.suppressed else float(risk_of(evidence[best.id]))
+    start, end = min(finding.start for finding in ranked), max(finding.end for finding in ranked)
+    story = Story(
+        findings=[finding for finding in main if finding.kind == top.kind],
         direction=_sole(finding.direction for finding in main) or "",
         source=_sole(finding.source for finding in main) or "",
         destination=_sole(finding.destination for finding in main) or "",
         domain=_sole(finding.domain for finding in counted) or "",
         port=_sole(finding.port for finding in main),
-        transport=_sole(finding.transport for finding in main) or "",
-        related=tuple(dict.fromkeys(filter(None, (a for finding in main for a in finding.addresses))))[:MOST_RELATED],
-        start=min(finding.start for finding in ranked),
-        end=max(finding.end for finding in ranked),
-        raised=raised if risk >= ALERT_RISK else None,
-        connections=max(_connections(counted), 1),
+        seconds=end - start,
+        connections=max(connections, 1),
+        unanswered=sum(finding.unanswered for finding in counted),
         sent=sum(finding.sent for finding in counted),
         received=sum(finding.received for finding in counted),
-        users=int(top.measures["users"]) if "users" in top.measures and top.direction != "inbound" else None,
-        period=top.measures["period"] if top.kind == "beacon" else None,
-        suppressed=not risks,
     )
-    incident.class_ = _class_of(incident, [finding for finding in ranked if finding.kind == "learned" and finding.note])
-    describe(incident, counted if top in counted and top.kind != "scan" else main)
-    return incident
+    class_ = _class_of(story, end, [finding for finding in ranked if finding.kind == LEARNED.kind and finding.note])
+    known = f"; the model knows it as {class_}" * (class_ != UNKNOWN and top.kind != LEARNED.kind)
+    signs = tuple(sorted(best.signs + added[best.id], key=lambda sign: -abs(sign.weight)))
+    others = [
+        finding for finding in ranked if (finding.kind != best.kind and evidence[finding.id] >= 0) or finding is top
+    ]
+    return Incident(
+        id=id_,
+        kind=top.kind,
+        class_=class_,
+        risk=risk,
+        message=printable(f"{DETECTORS[top.kind].message(story)}{known}."),
+        signs=signs,
+        reasons=_remarks([*signs, *(sign for finding in others for sign in finding.signs)], suspicious=True),
+        doubts=_remarks(signs, suspicious=False)
+        + ("A suppression rule of the pipeline silences it.",) * best.suppressed,
+        site=top.site,
+        direction=story.direction,
+        source=story.source,
+        destination=story.destination,
+        domain=story.domain,
+        port=story.port,
+        transport=_sole(finding.transport for finding in main) or "",
+        related=tuple(dict.fromkeys(filter(None, (a for finding in main for a in finding.addresses))))[:MAX_RELATED],
+        start=start,
+        end=end,
+        raised=raised if risk >= ALERT_RISK else None,
+        connections=story.connections,
+        sent=story.sent,
+        received=story.received,
+        users=int(top.measures["users"]) if "users" in top.measures and top.direction != "inbound" else None,
+        period=top.measures.get("period"),
+        suppressed=best.suppressed,
+    )
 
 
-def _connections(findings: list[Finding]) -> int:
-    return sum(finding.connections for finding in findings)
+def _added_signs(
+    finding: Finding, weights: Weights, strongest_of: Callable[[str], Finding | None]
+) -> tuple[WeighedSign, ...]:
+    """The signs that follow from other findings."""
+    peers = peer_signs(weights, finding)
+    own = evidence_with_peers(weights, finding), -ORDER[finding.kind]
+    if own[0] > EXPLAINED_EVIDENCE and DETECTORS[finding.kind].yields:
+        for id_, shared in sorted(finding.overlaps.items()):
+            other = strongest_of(id_) if shared >= MIN_OVERLAP * finding.support else None
+            if other and (evidence_with_peers(weights, other), -ORDER[other.kind]) > own:
+                text = f"These are the connections of incident {id_}, which reads them better, as {other.kind}."
+                weight = round(EXPLAINED_EVIDENCE - own[0], DIGITS)
+                return *peers, WeighedSign("explained", round(shared / finding.support, DIGITS), weight, text)
+    return peers
+
+
+def _remarks(signs: Iterable[WeighedSign], *, suspicious: bool) -> tuple[str, ...]:
+    """A ceiling that took nothing off still tells why the risk can rise no further."""
+    shown: dict[str, str] = {}
+    for sign in signs:
+        if sign.text and (sign.weight > 0) == suspicious and not 0 < abs(sign.weight) < MIN_REMARK_WEIGHT:
+            shown.setdefault(sign.name, printable(sign.text))
+    return tuple(shown.values())[:MAX_REMARKS]
 
 
 def _sole(values: Iterable[Value]) -> Value | None:
     return next(iter(distinct)) if len(distinct := set(values)) == 1 else None
 
 
-def _disjoint(findings: list[Finding]) -> list[Finding]:
-    """Where two profiles took the same connections, only the fuller view counts."""
-    if sweeps := [finding for finding in findings if finding.subject == "sweep"]:
-        lines = _disjoint([finding for finding in findings if finding.subject != "sweep"])
-        at_home = [finding for finding in lines if finding.direction == "internal"]
-        return max(sweeps, at_home, key=_connections) + [each for each in lines if each.direction != "internal"]
-    views: dict[str, list[Finding]] = {}
-    for finding in findings:
-        views.setdefault(finding.subject, []).append(finding)
-    if "ports" in views and "hosts" in views:
-        # A scan of a block has a finding for each host and for each port. A sweep followed by a closer look does not.
-        overlap = 2 * len(views["ports"]) >= max(finding.measures["tried"] for finding in views["hosts"])
-    else:
-        named = {finding.addresses for finding in views.get("name", ())}
-        overlap = any(finding.addresses in named for finding in views.get("pair", ()))
-    return max(views.values(), key=_connections) if overlap else findings
+def _counted(findings: Sequence[Finding]) -> tuple[list[Finding], int]:
+    """The findings that hold no connection twice, and the number of all the findings' connections."""
+    by_source: defaultdict[str, defaultdict[str, list[Finding]]] = defaultdict(lambda: defaultdict(list))
+    for finding in {finding.profile: finding for finding in reversed(findings)}.values():
+        by_source[finding.addresses[0]][finding.subject].append(finding)
+    counted, total = list[Finding](), 0
+    for views in by_source.values():
+        named = {finding.addresses for finding in views.get(BY_NAME.name, ())}
+        apart = [finding for finding in views.get(BY_ADDRESS.name, ()) if finding.addresses not in named]
+        if apart and named:
+            views[BY_NAME.name] += apart
+        counted += (fullest := max(views.values(), key=_connections))
+        total += max(_connections(fullest), sum(finding.share for found in views.values() for finding in found))
+    return counted, total
 
 
-def _class_of(incident: Incident, learned: list[Finding]) -> str:
-    counts: dict[str, int] = {}
+def _connections(findings: Iterable[Finding]) -> int:
+    return sum(finding.connections for finding in findings)
+
+
+def _class_of(story: Story, end: float, learned: list[Finding]) -> str:
+    counts = Counter[str]()
     for finding in learned:
-        counts[finding.note] = counts.get(finding.note, 0) + finding.connections
+        counts[finding.note] += finding.connections
     if not counts:
         return UNKNOWN
-    name = max(counts, key=counts.__getitem__)
+    ((name, count),) = counts.most_common(1)
     since = min(finding.start for finding in learned if finding.note == name)
-    expected = incident.connections * (incident.end - since + 1) / (incident.end - incident.start + 1)
-    named = counts[name] >= max(NAMING_SHARE * expected, min(SEVERAL, incident.connections))
-    return name if named or incident.kind == "learned" else UNKNOWN
+    expected = story.connections * (end - since + 1) / (story.seconds + 1)
+    named = count >= max(NAMING_SHARE * expected, min(MIN_NAMING_VERDICTS, story.connections))
+    return name if named or story.top.kind == LEARNED.kind else UNKNOWN

@@ -1,79 +1,80 @@
-"""The open incidents. Python does work here for each finding in a batch, and never for each connection."""
+"""One site's open incidents."""
 
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
-from hullwatch.behaviours.totals import Claims
-from hullwatch.behaviours.traffic import Traffic
-from hullwatch.behaviours.weights import NO_EVIDENCE
 from hullwatch.data.arrays import Floats, Ints
 from hullwatch.data.categorical import Categorical
 from hullwatch.data.scored_batch import ALERT_RISK
-from hullwatch.incidents.findings import finding_keys, findings_at, renew
-from hullwatch.incidents.grouping import Groups, peer_evidence
-from hullwatch.incidents.incident import RISK_SCALE, Finding, IncidentUpdate, risk_of
-from hullwatch.incidents.summary import summarise
+from hullwatch.detectors.finding import Finding
+from hullwatch.detectors.registry import DETECTORS
+from hullwatch.detectors.signs import OPENS
+from hullwatch.detectors.verdicts import LEARNED, VERDICTS
+from hullwatch.incidents.assignment import Held, note_overlaps, running_maxima, winners
+from hullwatch.incidents.findings import Scored
+from hullwatch.incidents.grouping import Groups
+from hullwatch.incidents.incident import IncidentUpdate
+from hullwatch.incidents.scorer import PRIOR, Weights, risk_of, signs_at
+from hullwatch.incidents.summary import evidence_with_peers, summarise
+from hullwatch.profiles.clock import PLAUSIBLE_SECONDS
+from hullwatch.profiles.traffic import Traffic
 
 MAX_FINDINGS = 50_000
-
-
-@dataclass(frozen=True)
-class _Touched:
-    """The findings that some claims belong to."""
-
-    claims: Claims
-    ids: list[str]
-    first: Ints
-    last: Ints
-    codes: Ints
-    """Each claimed connection's place in `ids`."""
+FORGOTTEN_EVIDENCE = -20.0
 
 
 class Tracker:
-    def __init__(self, *, by_site: bool) -> None:
-        self._by_site, self._groups = by_site, Groups()
+    def __init__(self, site: str) -> None:
+        self._site, self._groups = site, Groups()
+        self.weights: Weights = PRIOR
         self.findings: dict[str, Finding] = {}
         self._members: dict[str, dict[str, None]] = {}
         """Each incident's findings. The incident that changed last comes last."""
         self._raised: dict[str, float] = {}
         self._risks: dict[tuple[str, bool], float] = {}
         """The highest so far, by the behaviours alone and by the model alone."""
+        self._overlapping: dict[str, set[str]] = {}
+        """For each incident, the others that it may explain."""
         self._changed: dict[str, None] = {}
 
-    def add(self, traffic: Traffic, claims: Sequence[Claims]) -> tuple[Categorical, Floats]:
-        """Returns each connection's finding, and its incident's risk when it arrived."""
-        touched = [_touched(traffic, each) for each in claims if len(each.rows)]
-        self._open(traffic, touched)
-        codes, evidence, ids = np.zeros(len(traffic.starts), np.int32), np.zeros(len(traffic.starts)), [""]
-        for each in touched:
-            findings = self._renew(traffic, each)
-            codes[each.claims.rows] = len(ids) + each.codes
-            bonus = np.array([peer_evidence(finding) for finding in findings])
-            evidence[each.claims.rows] = each.claims.totals["peak"] + bonus[each.codes]
-            ids += each.ids
-        found, risks = Categorical(codes, tuple(ids)), np.zeros(len(codes))
-        if touched:
-            rows, by_model = np.flatnonzero(codes), touched[0].claims.subject == "verdicts"
-            risks[rows] = self._risks_so_far(found[rows], evidence[rows], traffic.ends[rows], by_model)
-        return found, risks
-
-    def incident_of(self, finding: str) -> str:
-        return self.findings[finding].incident if finding in self.findings else ""
+    def add(self, traffic: Traffic, readings: Sequence[Scored]) -> tuple[Categorical, Floats]:
+        """Returns each record's strongest finding, and its incident's risk when it arrived."""
+        count, readings = len(traffic.starts), [each for each in readings if each.profiles]
+        since = self._open(traffic, readings)
+        held = [self._renew(traffic, *pair) for pair in zip(readings, since, strict=True) if (pair[1] < count).any()]
+        codes, risks = np.zeros(count, np.int32), np.zeros(count)
+        if not held:
+            return Categorical(codes), risks
+        findings = [finding for each in held for finding in each.findings]
+        incidents = Categorical.of([finding.incident for finding in findings])
+        note_overlaps(held, incidents, count)
+        for finding in findings:
+            self._note_overlapping(finding)
+        firsts = np.cumsum([0, *(len(each.findings) for each in held)])
+        places = np.concatenate([first + each.codes for first, each in zip(firsts, held, strict=False)])
+        rows, evidence = (np.concatenate([getattr(each, name) for each in held]) for name in ("rows", "evidence"))
+        by_model = findings[0].subject == VERDICTS.name
+        so_far = self._risks_so_far(incidents[places], rows, evidence, traffic.ends[rows], by_model)
+        won = winners(rows, so_far, evidence)
+        codes[rows[won]], risks[rows[won]] = places[won] + 1, so_far[won]
+        return Categorical(codes, ("", *(finding.id for finding in findings))), risks
 
     def findings_of(self, incident: str) -> list[Finding]:
         return [self.findings[id_] for id_ in self._members.get(incident, ())]
 
     def suppress(self, id_: str, suppressed: bool) -> None:
+        """A rule on a finding's connections holds for all that are found on its profile."""
         if (finding := self.findings.get(id_)) and finding.suppressed != suppressed:
-            finding.suppressed, self._changed[id_] = suppressed, None
+            for each in self.findings_of(finding.incident):
+                if each.profile == finding.profile or finding.kind == "scan":
+                    each.suppressed, self._changed[each.id] = suppressed, None
 
     def keep_classes(self, classes: Collection[str]) -> None:
         """What the model said of a class that it no longer knows, as after an undo, no longer counts."""
         for finding in self.findings.values():
-            if finding.kind == "learned" and finding.note and finding.note not in classes:
-                finding.note, finding.evidence = "", NO_EVIDENCE
+            if finding.kind == LEARNED.kind and finding.note and finding.note not in classes:
+                finding.note, finding.evidence, finding.signs = "", FORGOTTEN_EVIDENCE, ()
                 self._risks.pop((finding.incident, True), None)
                 self._changed[finding.id] = None
 
@@ -82,11 +83,14 @@ class Tracker:
         changed: dict[str, list[Finding]] = {}
         for id_ in self._changed:
             changed.setdefault(self.findings[id_].incident, []).append(self.findings[id_])
+        for id_ in list(changed):
+            changed |= {other: changed.get(other, []) for other in sorted(self._overlapping.get(id_, ()))}
         self._changed, updates = {}, []
         for id_, findings in changed.items():
-            self._members[id_] = self._members.pop(id_)
-            incident = summarise(id_, self.findings_of(id_), self._raised.get(id_))
-            updates.append(IncidentUpdate(incident, findings))
+            if id_ in self._members:
+                self._members[id_] = self._members.pop(id_)
+                incident = summarise(id_, self.findings_of(id_), self._raised.get(id_), self.weights, self._strongest)
+                updates.append(IncidentUpdate(incident, findings))
         if len(self.findings) > MAX_FINDINGS:
             self._evict()
         return updates
@@ -98,59 +102,83 @@ class Tracker:
             for finding in sorted(update.findings, key=lambda finding: (finding.peers, finding.opened)):
                 self._admit(finding)
                 self._groups.add(finding)
-                side = finding.incident, finding.subject == "verdicts"
-                self._risks[side] = max(self._risks.get(side, 0), risk_of(finding.evidence + peer_evidence(finding)))
+                self._note_overlapping(finding)
+                side, risk = (finding.incident, finding.subject == VERDICTS.name), risk_of(self._evidence(finding))
+                self._risks[side] = max(self._risks.get(side, 0), float(risk))
 
-    def _open(self, traffic: Traffic, touched: Sequence[_Touched]) -> None:
-        """In the order of their connections, so that grouping is the same however the batches are cut."""
-        new: list[tuple[int, Finding]] = []
-        for each in touched:
-            if codes := [code for code, id_ in enumerate(each.ids) if id_ not in self.findings]:
-                places, ids = each.first[codes], [each.ids[code] for code in codes]
-                findings = findings_at(traffic, each.claims, places, ids, by_site=self._by_site)
-                new += zip(each.claims.rows[places].tolist(), findings, strict=True)
+    def _evidence(self, finding: Finding) -> float:
+        return evidence_with_peers(self.weights, finding)
+
+    def _strongest(self, incident: str) -> Finding | None:
+        behaviours = (finding for finding in self.findings_of(incident) if finding.subject != VERDICTS.name)
+        return max(behaviours, key=self._evidence, default=None)
+
+    def _note_overlapping(self, finding: Finding) -> None:
+        for other in finding.overlaps:
+            self._overlapping.setdefault(other, set()).add(finding.incident)
+
+    def _open(self, traffic: Traffic, readings: Sequence[Scored]) -> list[Ints]:
+        """Returns, for each reading's profiles, the place from which it has a finding, or else the batch's length.
+
+        Findings open in the order of their records, so that grouping is the same however the batches are cut.
+        """
+        new, since = list[tuple[int, Finding]](), list[Ints]()
+        for each in readings:
+            known = np.array([f"{profile}-{each.detector.kind}" in self.findings for profile in each.profiles])
+            first, opening = np.where(known, 0, len(traffic.starts)), np.flatnonzero(each.evidence >= OPENS)
+            np.minimum.at(first, each.codes[opening], opening)
+            if len(places := first[~known & (first < len(traffic.starts))]):
+                new += zip(each.tally.rows[places].tolist(), each.findings_at(places, self._site), strict=True)
+            since.append(first)
         behaviours = traffic.flows.finding
         for row, finding in sorted(new, key=lambda pair: pair[0]):
             if behaviour := self.findings.get(behaviours.values[behaviours.codes[row]]):
                 finding.incident = behaviour.incident
             self._groups.place(finding)
             self._admit(finding)
+        return since
 
     def _admit(self, finding: Finding) -> None:
         self.findings[finding.id] = finding
         self._members.setdefault(finding.incident, {})[finding.id] = None
 
-    def _renew(self, traffic: Traffic, touched: _Touched) -> list[Finding]:
-        peaks = {}
-        for kind, evidence in touched.claims.kinds.items():
-            np.maximum.at(peak := np.full(len(touched.ids), -np.inf), touched.codes, evidence)
-            peaks[kind] = peak.tolist()
-        latest = findings_at(traffic, touched.claims, touched.last, touched.ids, by_site=self._by_site)
-        repeated = traffic.repeated[touched.claims.rows[touched.last]].tolist()
-        for code, finding in enumerate(latest):
-            self._changed[finding.id] = None
-            if not repeated[code]:
-                own = {kind: peaks[kind][code] for kind in finding.kinds}
-                self.findings[finding.id] = renew(self.findings[finding.id], finding, own)
-        return [self.findings[id_] for id_ in touched.ids]
+    def _renew(self, traffic: Traffic, scored: Scored, since: Ints) -> Held:
+        places = np.flatnonzero(np.arange(len(scored.codes)) >= since[scored.codes])
+        profiles, codes = np.unique(scored.codes[places], return_inverse=True)
+        rows, evidence = scored.tally.rows[places], scored.evidence[places]
+        findings = [self.findings[f"{scored.profiles[code]}-{scored.detector.kind}"] for code in profiles.tolist()]
+        before = np.array([finding.evidence for finding in findings])
 
-    def _risks_so_far(self, findings: Categorical, evidence: Floats, times: Floats, by_model: bool) -> Floats:
-        """A running maximum for each incident, in tenths. Each is offset above the last, so one pass does."""
-        incidents = Categorical.of([id_ and self.findings[id_].incident for id_ in findings.values])[findings.codes]
+        last, new = np.full(len(findings), -1), np.flatnonzero(~traffic.repeated[rows])
+        last[codes[new]] = places[new]
+        for place, latest in zip(
+            np.flatnonzero(last >= 0), scored.findings_at(last[last >= 0], self._site), strict=True
+        ):
+            _bring_up_to_date(findings[place], latest)
+        peaks = winners(codes, evidence, evidence)
+        risen = np.flatnonzero(evidence[peaks] > before)
+        found = signs_at(self.weights, scored.detector, scored.reading, rows[peaks[risen]]) if len(risen) else []
+        measures = scored.measures_at(rows[peaks[risen]], scored.detector.kept_at_peak)
+        for code, signs, at_peak in zip(risen.tolist(), found, measures, strict=True):
+            findings[code].measures |= at_peak
+            findings[code].evidence, findings[code].signs = float(evidence[peaks[code]]), signs
+        self._changed |= dict.fromkeys(finding.id for finding in findings)
+
+        peers = np.array([self._evidence(finding) - finding.evidence for finding in findings])
+        so_far = running_maxima(np.maximum(evidence, before[codes]), codes, rows) + peers[codes]
+        support = traffic.counted if scored.reading.support is None else scored.reading.support
+        return Held(findings, rows, codes, so_far, support[rows].astype(float))
+
+    def _risks_so_far(
+        self, incidents: Categorical, rows: Ints, evidence: Floats, times: Floats, by_model: bool
+    ) -> Floats:
         before = np.array([self._risks.get((id_, by_model), 0) for id_ in incidents.values])
-        tenths = np.maximum(
-            np.floor(1000 / (1 + np.exp(-evidence / RISK_SCALE))), np.round(10 * before)[incidents.codes]
-        )
-        order = np.argsort(incidents.codes, kind="stable")
-        codes = incidents.codes[order]
-        running = (np.maximum.accumulate(tenths[order] + 2000.0 * codes) - 2000.0 * codes) / 10
-        for place in np.flatnonzero(np.append(codes[1:] != codes[:-1], True)).tolist():
-            self._risks[incidents.values[codes[place]], by_model] = float(running[place])
-        alerts = np.flatnonzero(running >= ALERT_RISK)
-        for place in alerts[np.unique(codes[alerts], return_index=True)[1]].tolist():
-            self._raised.setdefault(incidents.values[codes[place]], float(times[order[place]]))
-        risks = np.empty(len(order))
-        risks[order] = running
+        risks = running_maxima(np.maximum(risk_of(evidence), before[incidents.codes]), incidents.codes, rows)
+        for place in winners(incidents.codes, risks, risks).tolist():
+            self._risks[incidents.values[incidents.codes[place]], by_model] = float(risks[place])
+        if len(alerts := np.flatnonzero(risks >= ALERT_RISK)):
+            for place in alerts[winners(incidents.codes[alerts], -1.0 * rows[alerts], risks[alerts])].tolist():
+                self._raised.setdefault(incidents.values[incidents.codes[place]], float(times[place]))
         return risks
 
     def _evict(self) -> None:
@@ -161,12 +189,23 @@ class Tracker:
             for id_ in self._members.pop(incident):
                 self._groups.remove(self.findings.pop(id_))
             self._raised.pop(incident, None)
+            self._overlapping.pop(incident, None)
             for by_model in (False, True):
                 self._risks.pop((incident, by_model), None)
 
 
-def _touched(traffic: Traffic, claims: Claims) -> _Touched:
-    keys, first, codes = np.unique(finding_keys(traffic, claims), return_index=True, return_inverse=True)
-    last, new = first.copy(), np.flatnonzero(~traffic.repeated[claims.rows])
-    np.maximum.at(last, codes[new], new)
-    return _Touched(claims, [f"{key:016x}" for key in keys.tolist()], first, last, codes)
+FROM_PROFILE = (
+    *("direction", "source", "destination", "domain", "port", "main_port", "transport", "addresses", "note"),
+    *("end", "sent", "received", "unanswered", "distinct", "share"),
+)
+
+
+def _bring_up_to_date(finding: Finding, latest: Finding) -> None:
+    """Keep what its profile has lost by being evicted, unless that began anew after a month."""
+    goes_on = abs(latest.start - finding.end) <= PLAUSIBLE_SECONDS
+    finding.start = min(finding.start, latest.start) if goes_on else latest.start
+    finding.connections = max(finding.connections * goes_on, latest.connections)
+    kept = {name: finding.measures[name] for name in DETECTORS[finding.kind].kept_at_peak}
+    finding.measures = finding.measures | latest.measures | kept
+    for name in FROM_PROFILE:
+        setattr(finding, name, getattr(latest, name))

@@ -1,6 +1,6 @@
 """A model: one immutable value that turns a batch into verdicts."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -42,6 +42,8 @@ class Model:
     budget: float = 0.0
     novel_confidence: tuple[float, float] = (0.25, 0.5)
     """At the threshold and far beyond it. Of attack types left out of training, under half get their right class."""
+    weights: dict[str, float] = field(default_factory=dict)
+    """Of the detectors' signs, by name."""
 
     def with_settings(self, pipeline: Pipeline) -> Self:
         """Apply the settings that need no training."""

@@ -7,17 +7,18 @@ from typing import IO
 
 import numpy as np
 
-from hullwatch.behaviours.clock import PLAUSIBLE_SECONDS
-from hullwatch.behaviours.subjects import Subjects
 from hullwatch.config.pipeline import Pipeline
 from hullwatch.data.arrays import Floats, Strings
 from hullwatch.data.batch import Batch
 from hullwatch.data.flows import Flows
 from hullwatch.data.scored_batch import ScoredBatch
+from hullwatch.detectors.finding import Finding
 from hullwatch.engine import Engine
 from hullwatch.incidents.activity import Activity
-from hullwatch.incidents.incident import Finding, Incident, IncidentUpdate
+from hullwatch.incidents.incident import Incident, IncidentUpdate
 from hullwatch.incidents.membership import members
+from hullwatch.profiles.clock import PLAUSIBLE_SECONDS
+from hullwatch.profiles.columns import Columns
 from hullwatch.store.engine_store import EngineStore
 from hullwatch.store.incidents.incident_store import IncidentFilter
 from hullwatch.store.labels.label_dismissals import store_label_dismissals
@@ -39,7 +40,7 @@ class Hunt:
             self._stored.load(self.engine)
             if state.models.current_number():
                 self.engine.swap(state.models.load(pipeline))
-        ThreatListFiles(pipeline.network.threat_lists).refresh(self.engine.detector)
+        ThreatListFiles(pipeline.network.threat_lists).refresh(self.engine)
         self._incidents: dict[str, Incident] = {}
         self._findings: dict[str, dict[str, Finding]] = {}
         self.connections = self.addressed = self.at_home = 0
@@ -66,7 +67,7 @@ class Hunt:
     def activities(self, incidents: Sequence[Incident]) -> list[Activity]:
         parts: list[list[tuple[Flows, Floats]]] = [[(Flows.of(0), np.zeros(0))] for _ in incidents]
         for flows, times, ids in self._spooled():
-            subjects = Subjects(flows)
+            subjects = Columns(flows)
             for incident, found in zip(incidents, parts, strict=True):
                 if sum(len(each) for _, each in found) < MOST_PLOTTED and (times <= incident.end).any():
                     findings = list(self._findings.get(incident.id, {}).values())

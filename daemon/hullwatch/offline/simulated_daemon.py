@@ -57,8 +57,7 @@ class SimulatedDaemon:
 
     def _serve(self) -> None:
         self.stored.sync(self.now)
-        known = self.engine.tracker.findings
-        self.engine.dismissals = current_dismissals(self.state, lambda ids: (known[id_] for id_ in ids if id_ in known))
+        self.engine.dismissals = current_dismissals(self.state, lambda ids: filter(None, map(self.engine.finding, ids)))
         if self.learner.model:
             self.engine.swap(self.learner.model)
             self.engine.overrides = self.learner.overrides()

@@ -44,6 +44,8 @@ def incident_document(pipeline: Pipeline, incident: Incident, published: float |
             "class": incident.decision or incident.class_,
             "connections": incident.connections,
             "raised": None if incident.raised is None else _timestamp(incident.raised),
+            "signs": [{"name": sign.name, "value": sign.value, "weight": sign.weight} for sign in incident.signs]
+            or None,
             "doubts": incident.doubts or None,
             "suppressed": incident.suppressed or None,
             "dismissed": bool(incident.dismissed_by) or None,

@@ -10,8 +10,9 @@ from prometheus_client.registry import Collector
 
 from hullwatch.config.pipeline import NORMAL, UNKNOWN
 from hullwatch.data.arrays import Floats
+from hullwatch.detectors.registry import DETECTORS
 from hullwatch.formats.decoded import REASONS
-from hullwatch.incidents.incident import KINDS, SEVERITIES
+from hullwatch.incidents.incident import SEVERITIES
 
 BAD_LABEL = "bad_label"
 BAD_FORWARD = "bad_parcel"
@@ -76,7 +77,7 @@ class Metrics:
         self.incidents = counter("incidents", "Incidents that reached medium severity.")
         self.raised = counter("incidents_raised", "Times that an incident reached a severity.", "kind severity")
         self.undecided = gauge("incidents_undecided", "Incidents that wait for a decision.", "kind severity")
-        for kind, severity in product(KINDS, SEVERITIES.keys() - {"low"}):
+        for kind, severity in product(DETECTORS, SEVERITIES.keys() - {"low"}):
             self.raised.labels(kind, severity)
 
         self.labels = counter("labels", "Labels and retractions stored.")

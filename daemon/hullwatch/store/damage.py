@@ -10,8 +10,9 @@ import numpy as np
 import zstandard
 from msgspec import DecodeError, json, msgpack
 
+from hullwatch.detectors.finding import Finding
 from hullwatch.errors import HullwatchError
-from hullwatch.incidents.incident import Finding, Incident
+from hullwatch.incidents.incident import Incident
 from hullwatch.store.journal import FilePosition
 
 UNREADABLE = (ValueError, TypeError, LookupError, EOFError, MemoryError, TokenError, DecodeError, zstandard.ZstdError)

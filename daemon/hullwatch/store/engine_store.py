@@ -18,15 +18,18 @@ class EngineStore:
         self._saved = TRIM_EVERY
 
     def load(self, engine: Engine) -> None:
-        engine.forget()
-        self._profiles.load(engine.detector)
-        engine.tracker.restore(self._incidents.latest(MAX_FINDINGS))
+        engine.sites = {}
+        for name in self._profiles.sites():
+            self._profiles.load(name, engine.site(name).memory)
+        for update in self._incidents.latest(MAX_FINDINGS):
+            engine.site(update.incident.site).tracker.restore([update])
         engine.dismissals = self._incidents.dismissals()
 
     def save(self, engine: Engine, updates: Sequence[IncidentUpdate]) -> None:
         """`updates` are all that the engine has given since the last save."""
         with self._db.transaction():
-            self._profiles.save(engine.detector)
+            for name, site in engine.sites.items():
+                self._profiles.save(name, site.memory)
             self._incidents.save(updates)
             self._saved += len(updates)
             if self._saved >= TRIM_EVERY:

@@ -13,12 +13,13 @@ import numpy as np
 from hullwatch.config.pipeline import NORMAL, UNKNOWN, Pipeline
 from hullwatch.config.sections import Sensor
 from hullwatch.data.batch import Batch
+from hullwatch.detectors.finding import Finding
 from hullwatch.errors import HullwatchError
-from hullwatch.incidents.incident import Finding, IncidentUpdate
+from hullwatch.incidents.incident import IncidentUpdate
 from hullwatch.incidents.summary import summarise
 from hullwatch.learning.baseline import WARM_UP_SECONDS, BaselineSample, Period
 from hullwatch.learning.traffic_sample import TrafficSample
-from hullwatch.store import format_1
+from hullwatch.store import format_1, format_2
 from hullwatch.store.connections import recent
 from hullwatch.store.connections.packing import pack, pack_batch, unpack, unpack_batch
 from hullwatch.store.database import AMONG, Database, among
@@ -85,6 +86,8 @@ def from_format_2(db: Database, recent_db: Database, models: Path) -> None:
     """Format 2 left the blocks and the models of format 1 as they were."""
     format_1.convert_blocks(recent_db)
     format_1.convert_models(models)
+    format_2.convert_profiles(recent_db)
+    format_2.convert_findings(recent_db)
     SiteNames(db).offer_default_site()  # Format 2 kept a lone input's profiles and incidents under no site.
 
 
@@ -149,7 +152,7 @@ def _move_incidents(db: Database, recent_db: Database) -> None:
     recent_db.executescript(recent.SCHEMA)
     with recent_db.transaction():
         findings = starmap(_old_finding, recent_db.execute("SELECT id, first, last, count, document FROM incidents"))
-        store.save([IncidentUpdate(summarise(each.id, [each], each.start), [each]) for each in findings])
+        store.save([IncidentUpdate(summarise(each.incident, [each], each.start), [each]) for each in findings])
         for block, data in recent_db.execute("SELECT block, data FROM alerts") if "alerts" in tables else ():
             store.index(scored := unpack(data))
             rows = [(block, *item) for item in Counter(scored.incidents.tolist()).items()]
@@ -190,10 +193,11 @@ def _old_finding(id_: str, start: float, end: float, count: int, document: bytes
     alert = msgspec.json.decode(document)
     source, destination = (alert.get(side, {}) for side in ("source", "destination"))
     class_, ends = alert["hullwatch"]["class"], (source.get("ip", ""), destination.get("ip", ""))
+    kind = "anomaly" if class_ == UNKNOWN else "learned"
     return Finding(
-        id=id_,
+        id=f"{id_}-{kind}",
         incident=id_,
-        kind="anomaly" if class_ == UNKNOWN else "learned",
+        kind=kind,
         subject="verdicts",
         source=ends[0],
         destination=ends[1] if count == 1 else "",

@@ -1,74 +1,82 @@
-"""The engine's profiles across restarts, as a log of the slots that changed.
+"""Each site's profiles across restarts, as a log of the slots that changed.
 
 Each entry also takes as many slots again from a cursor that circles the table. Once the cursor has come round, the
 entries from before that lap are redundant. So a save costs in proportion to the traffic, and never a whole table.
+An entry states its own layout, so a table keeps what it had when a detector gains a part or a field.
 """
 
-from zlib import crc32
+import io
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 import zstandard
 
-from hullwatch.behaviours.detector import Detector
-from hullwatch.behaviours.profiles import ProfileTable
-from hullwatch.store.database import Database, StoredValue
+from hullwatch.profiles.memory import Memory
+from hullwatch.profiles.table import ProfileTable, Records
+from hullwatch.store.database import Database
 
 LEAST_SWEEP = 64
 SCHEMA = """
-CREATE TABLE IF NOT EXISTS profiles (
-    entry INTEGER PRIMARY KEY, name TEXT, layout TEXT, lap INTEGER, swept INTEGER, used INTEGER, hand INTEGER, data BLOB
+CREATE TABLE IF NOT EXISTS profile_log (
+    entry INTEGER PRIMARY KEY, site TEXT, name TEXT, capacity INTEGER, lap INTEGER, swept INTEGER, used INTEGER,
+    hand INTEGER, parts TEXT, data BLOB
 );
-CREATE INDEX IF NOT EXISTS profiles_by_lap ON profiles (name, lap);
+CREATE INDEX IF NOT EXISTS profile_log_by_lap ON profile_log (site, name, lap);
+CREATE TABLE IF NOT EXISTS site_values (site TEXT PRIMARY KEY, parts TEXT, data BLOB);
 """
 
 
 class ProfileStore:
     def __init__(self, db: Database) -> None:
-        self._db, self._clock = db, StoredValue(db, "clock", b"")
+        self._db = db
         db.executescript(SCHEMA)
 
-    def save(self, detector: Detector) -> None:
+    def sites(self) -> list[str]:
+        return self._db.values("SELECT site FROM site_values ORDER BY site")
+
+    def save(self, site: str, memory: Memory) -> None:
         with self._db.transaction():
-            changed = [self._save(name, table) for name, table in detector.tables.items()]
-            if any(changed):
-                self._clock.set(detector.clock.tobytes())
+            if [name for name, table in memory.tables.items() if self._save(site, name, table)]:
+                self._db.execute("REPLACE INTO site_values VALUES (?, ?, ?)", (site, *_packed(memory.values)))
 
-    def load(self, detector: Detector) -> None:
-        """Into a new detector. Profiles of another layout, as from another release, start again."""
-        if len(clock := self._clock.get()) == detector.clock.nbytes:
-            detector.clock[:] = np.frombuffer(clock, detector.clock.dtype)
-        for name, table in detector.tables.items():
-            query = "SELECT used, hand, data FROM profiles WHERE name = ? AND layout = ? ORDER BY entry"
-            for used, hand, data in self._db.execute(query, (name, _layout(table))):
-                table.cursor[:] = used, hand
-                cells = zstandard.decompress(data)
-                count = len(cells) // (4 + sum(part.itemsize for part in table.parts.values()))
-                slots, offset = np.frombuffer(cells, np.int32, count), 4 * count
-                for part in table.parts.values():
-                    part[slots] = np.frombuffer(cells, part.dtype, count, offset)
-                    offset += count * part.itemsize
-            if len(table):
-                table.reindex()
+    def load(self, site: str, memory: Memory) -> None:
+        """Into a new memory."""
+        for parts, data in self._db.execute("SELECT parts, data FROM site_values WHERE site = ?", (site,)):
+            memory.values = dict(_unpacked(parts, data))
+        query = "SELECT name, capacity, used, hand, parts, data FROM profile_log WHERE site = ? ORDER BY entry"
+        for name, capacity, used, hand, parts, data in self._db.execute(query, (site,)):
+            table, ((_, slots), *stored) = memory.table(name, capacity), _unpacked(parts, data)
+            table.cursor[:] = used, hand
+            for part, records in stored:
+                table.part(part, records.dtype)[slots] = records
 
-    def _save(self, name: str, table: ProfileTable) -> bool:
+    def _save(self, site: str, name: str, table: ProfileTable) -> bool:
         if not len(changed := table.take_changed()):
             return False
-        query = "SELECT lap, swept FROM profiles WHERE name = ? ORDER BY lap DESC, entry DESC LIMIT 1"
-        lap, swept = self._db.execute(query, (name,)).fetchone() or (0, 0)
+        query = "SELECT lap, swept FROM profile_log WHERE site = ? AND name = ? ORDER BY lap DESC, entry DESC LIMIT 1"
+        lap, swept = self._db.execute(query, (site, name)).fetchone() or (0, 0)
         if not swept:
             lap += 1
         until = min(swept + max(len(changed), LEAST_SWEEP), len(table))
         others = changed[(changed <= swept) | (changed > until)]
         slots = np.append(np.arange(swept + 1, until + 1), others).astype(np.int32)
-        cells = b"".join([slots.tobytes(), *(part.take(slots).tobytes() for part in table.parts.values())])
+        cells = _packed({"slots": slots} | {part: records.take(slots) for part, records in table.parts.items()})
         self._db.execute(
-            "INSERT INTO profiles VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)",
-            (name, _layout(table), lap, until % len(table), *table.cursor.tolist(), zstandard.compress(cells, -1)),
+            "INSERT INTO profile_log VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            (site, name, table.capacity, lap, until % len(table), *table.cursor.tolist(), *cells),
         )
         if until == len(table):
-            self._db.execute("DELETE FROM profiles WHERE name = ? AND lap < ?", (name, lap))
+            self._db.execute("DELETE FROM profile_log WHERE site = ? AND name = ? AND lap < ?", (site, name, lap))
         return True
 
 
-def _layout(table: ProfileTable) -> str:
-    return f"{crc32(repr([(name, len(part), part.dtype.descr) for name, part in table.parts.items()]).encode()):x}"
+def _packed(parts: Mapping[str, Records]) -> tuple[str, bytes]:
+    file = io.BytesIO()
+    for records in parts.values():
+        np.lib.format.write_array(file, records, allow_pickle=False)
+    return ",".join(parts), zstandard.ZstdCompressor(-1, write_checksum=True).compress(file.getbuffer())
+
+
+def _unpacked(names: str, data: bytes) -> Iterable[tuple[str, Records]]:
+    file = io.BytesIO(zstandard.decompress(data))
+    return [(name, np.lib.format.read_array(file, allow_pickle=False)) for name in names.split(",") if name]

@@ -4,8 +4,8 @@ import logging
 from collections.abc import Sequence
 from pathlib import Path
 
-from hullwatch.behaviours.detector import Detector
-from hullwatch.behaviours.threat_lists import ThreatLists
+from hullwatch.data.threat_lists import ThreatLists
+from hullwatch.engine import Engine
 from hullwatch.errors import HullwatchError
 
 MOST_FAULTS_SHOWN = 10
@@ -22,11 +22,11 @@ class ThreatListFiles:
         self._stamps: dict[Path, object] = {}
         self._texts: dict[Path, str] = {}
 
-    def refresh(self, detector: Detector) -> None:
-        """Give the detector the lists as they are now. One that cannot be read stays as it was."""
+    def refresh(self, engine: Engine) -> None:
+        """Give the engine the lists as they are now. One that cannot be read stays as it was."""
         if sum(map(self._read, self._paths)):
             self._lists = self._parsed()
-        detector.listed.lists = self._lists
+        engine.lists = self._lists
 
     def _parsed(self) -> ThreatLists:
         lists = ThreatLists((path.name, text) for path, text in self._texts.items())

@@ -12,9 +12,10 @@ from msgspec import Struct
 from hullwatch.config.pipeline import MAX_CLASSES, NORMAL, UNKNOWN, Pipeline, normalize_label
 from hullwatch.data.label import Label, checked, new_batch
 from hullwatch.data.scored_batch import ScoredBatch
+from hullwatch.detectors.finding import Finding
 from hullwatch.errors import HullwatchError
 from hullwatch.incidents.dismissal import Dismissal, Scope, scopes_of
-from hullwatch.incidents.incident import LOW, Finding, Incident
+from hullwatch.incidents.incident import LOW, Incident
 from hullwatch.output.verdict_documents import Document
 from hullwatch.service.labels.label_intake import match, send_to_state
 from hullwatch.service.labels.outbox_relay import decision_message

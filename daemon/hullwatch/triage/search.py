@@ -3,8 +3,9 @@
 from collections.abc import Collection
 from ipaddress import ip_network
 
+from hullwatch.detectors.registry import DETECTORS
 from hullwatch.errors import HullwatchError
-from hullwatch.incidents.incident import KINDS, SEVERITIES
+from hullwatch.incidents.incident import SEVERITIES
 from hullwatch.store.incidents.incident_store import DECISIONS, IncidentFilter
 from hullwatch.triage.wording import parse_time
 
@@ -20,7 +21,7 @@ def incident_filter(
     since: str = "",
     until: str = "",
 ) -> IncidentFilter:
-    for given, choices in ((kinds, KINDS), ([severity], SEVERITIES), ([decision], DECISIONS)):
+    for given, choices in ((kinds, DETECTORS), ([severity], SEVERITIES), ([decision], DECISIONS)):
         if wrong := [word for word in given if word not in choices]:
             raise HullwatchError(f"{wrong[0]!r} is not one of {', '.join(choices)}.")
     try:

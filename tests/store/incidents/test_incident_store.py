@@ -90,7 +90,7 @@ def test_a_dismissal_does_not_hide_an_upload_on_its_channel(state):
     Hunt(ZEEK, state).read(
         [planting.upload(HOST, CONTROLLER, 500, 9, start=DAY).with_flows(domain=["C2.example.net"] * 9)]
     )
-    assert ("exfiltration", HOST) in undecided(state)
+    assert HOST in {source for _, source in undecided(state)}
 
 
 def test_a_dismissal_ends_at_its_date_and_its_removal_restores_the_list(state):

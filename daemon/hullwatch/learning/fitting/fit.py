@@ -14,6 +14,7 @@ import numpy as np
 from hullwatch.config.pipeline import NORMAL, Pipeline
 from hullwatch.data.batch import Batch
 from hullwatch.data.examples import Examples
+from hullwatch.incidents.scorer import PRIOR
 from hullwatch.learning.baseline import SIZE, BaselineSample
 from hullwatch.learning.fitting.calibration import calibrate
 from hullwatch.learning.fitting.dataset import TrainingData, canonical
@@ -78,7 +79,7 @@ def train(
         model = Model(
             version, data.classes, encoder, views, data.log_prior, reliability, novelty, attacks, reference, {}
         )
-        model = model.with_settings(pipeline)
+        model = replace(model, weights=dict(PRIOR)).with_settings(pipeline)
         with stage("score"):
             scores = _scores(model, held, pool)
     rebuilt = cached is None or cached.fingerprint != reference.fingerprint

@@ -58,7 +58,7 @@ class Publisher:
 
     def observe(self, batch: Batch) -> Batch:
         if self._lists_due.due():
-            self._lists.refresh(self._engine.detector)
+            self._lists.refresh(self._engine)
         return self._engine.observe(batch, time.time())
 
     def score(self, model: Model, batch: Batch, verdicts: Verdicts | None) -> ScoredBatch:
@@ -98,7 +98,7 @@ class Publisher:
     def restore(self) -> None:
         self._revision = self._incidents.revision()
         self._stored.load(self._engine)
-        self._lists.refresh(self._engine.detector)
+        self._lists.refresh(self._engine)
         self._unsaved = []
         raised = self._incidents.find(IncidentFilter(severity=MEDIUM), REMEMBERED)
         self._severities = {incident.id: incident.severity for incident in raised}

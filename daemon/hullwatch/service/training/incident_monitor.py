@@ -4,8 +4,9 @@ from collections.abc import Callable
 
 import msgspec
 
+from hullwatch.detectors.registry import DETECTORS
 from hullwatch.incidents.dismissal import Dismissal
-from hullwatch.incidents.incident import KINDS, SEVERITIES
+from hullwatch.incidents.incident import SEVERITIES
 from hullwatch.service.metrics import Metrics
 from hullwatch.service.pace import Every
 from hullwatch.store.incidents.decision_effects import apply_adopted_decisions
@@ -34,7 +35,7 @@ class IncidentMonitor:
                 self._announce("dismissals", msgspec.json.encode(rules))
         if revision != self._counted and self._counting.due():
             self._counted, counts = revision, self._store.undecided()
-            for kind in KINDS:
+            for kind in DETECTORS:
                 for name, severity in SEVERITIES.items():
                     self._metrics.undecided.labels(kind, name).set(counts.get((kind, severity), 0))
         if self._trimming.due():

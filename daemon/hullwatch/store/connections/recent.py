@@ -11,11 +11,11 @@ from typing import TypeAlias
 
 import numpy as np
 
-from hullwatch.behaviours.subjects import Subjects
 from hullwatch.data.arrays import Bools, Ids, Strings
 from hullwatch.data.categorical import Categorical
 from hullwatch.data.scored_batch import ScoredBatch
 from hullwatch.incidents.membership import members
+from hullwatch.profiles.columns import Columns
 from hullwatch.store.connections.block_store import BLOCK_ROWS, BlockStore
 from hullwatch.store.database import AMONG, Database, among
 from hullwatch.store.incidents.incident_store import IncidentStore
@@ -93,7 +93,7 @@ class RecentConnections:
         """The blocks that may hold an incident's connections, roughly in order of time."""
         findings = [finding for finding in self._incidents.findings(id_) if finding.key]
         since = min((finding.start for finding in findings), default=inf)
-        until = max((finding.opened for finding in findings), default=-inf)
+        until = max((finding.end if finding.overlaps else finding.opened for finding in findings), default=-inf)
         query = "SELECT block FROM incident_block WHERE incident = ? AND store = ?"
         return [
             (store, number)
@@ -103,10 +103,10 @@ class RecentConnections:
 
     def of_incident(self, id_: str, blocks: Sequence[BlockPlace] | None = None) -> Iterator[ScoredBatch]:
         """An incident's stored connections, with those from before it was one; or those in some of its blocks."""
-        findings = [finding for finding in self._incidents.findings(id_) if finding.key]
+        findings = self._incidents.findings(id_)
         for store, number in self.blocks_of(id_) if blocks is None else blocks:
             if block := store.read(number):
-                rows = members(id_, findings, Subjects(block.batch.flows), block.times, block.incidents)
+                rows = members(id_, findings, Columns(block.batch.flows), block.times, block.incidents)
                 if rows.any():
                     yield block if rows.all() else block.take(rows)
 

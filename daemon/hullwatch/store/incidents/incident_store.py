@@ -14,13 +14,14 @@ import numpy as np
 from msgspec import json
 from msgspec.structs import replace
 
-from hullwatch.behaviours.subjects import mix
 from hullwatch.config.pipeline import NORMAL, UNKNOWN
 from hullwatch.data.addresses import IPV4_PREFIX
 from hullwatch.data.categorical import Categorical
+from hullwatch.data.keys import mix
 from hullwatch.data.scored_batch import ScoredBatch
+from hullwatch.detectors.finding import Finding
 from hullwatch.incidents.dismissal import Dismissal, covering
-from hullwatch.incidents.incident import LEAST_RISK, LOW, MEDIUM, Finding, Incident, IncidentUpdate, severity_of
+from hullwatch.incidents.incident import LEAST_RISK, LOW, MEDIUM, Incident, IncidentUpdate, severity_of
 from hullwatch.store.database import AMONG, Database, StoredValue, among
 from hullwatch.store.incidents.decisions import DecisionStore
 

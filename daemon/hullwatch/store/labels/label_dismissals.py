@@ -9,8 +9,8 @@ from collections.abc import Callable, Collection, Iterable
 from msgspec.structs import replace
 
 from hullwatch.config.pipeline import NORMAL
+from hullwatch.detectors.finding import Finding
 from hullwatch.incidents.dismissal import Dismissal
-from hullwatch.incidents.incident import Finding
 from hullwatch.incidents.summary import summarise
 from hullwatch.store.labels.label_log import standing
 from hullwatch.store.state import State

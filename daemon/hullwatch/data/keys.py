@@ -1,0 +1,31 @@
+"""Whole numbers that stand for values, to group and look up by. They are the same in every process."""
+
+from functools import lru_cache
+from hashlib import blake2b
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hullwatch.data.categorical import Categorical
+
+Keys: TypeAlias = NDArray[np.uint64]
+
+
+def mix(*columns: NDArray[Any]) -> Keys:
+    """One well-spread key for each row of whole numbers."""
+    keys = np.zeros(len(columns[0]), np.uint64)
+    for column in columns:
+        keys ^= column.astype(np.uint64, copy=False)
+        keys *= np.uint64(0x9E3779B97F4A7C15)
+        keys ^= keys >> np.uint64(32)
+    return keys
+
+
+@lru_cache(maxsize=1 << 15)
+def text_key(text: str) -> int:
+    return int.from_bytes(blake2b(text.encode(errors="replace"), digest_size=8).digest()) if text else 0
+
+
+def text_keys(column: Categorical) -> Keys:
+    return column.apply(text_key, np.uint64)

@@ -1,0 +1,86 @@
+"""Password guessing and spraying: many short sessions of one size with a service that asks for a login."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from hullwatch.compiled import compiled
+from hullwatch.data.arrays import Bools, Floats, Ints
+from hullwatch.detectors.detector import Detector, Placement, Reading, Technique, episode, home_source
+from hullwatch.detectors.finding import Finding
+from hullwatch.detectors.scan import NOISE
+from hullwatch.detectors.signs import BACKGROUND, COUNT_BASE_RATE, Sign, count_strength
+from hullwatch.detectors.story import Story
+from hullwatch.profiles.fading import HOST_MEMORY_SECONDS
+from hullwatch.profiles.prevalence import users_of
+from hullwatch.profiles.table import Records
+from hullwatch.profiles.traffic import Subject, Traffic
+from hullwatch.text import counted
+
+LOGINS = Subject(
+    "logins", 1 << 16, lambda c: (c.unicast & c.login, [c.source, c.port]), distinct=lambda c: c.destination
+)
+GUESSES_THRESHOLD, GUESS_SECONDS = 25, 1800
+"""A check every two minutes, as by a monitor, stays below this."""
+HOSTS_THRESHOLD = 12
+OTHER_SERVICE_GUESS, OTHER_SERVICE_HOST = 0.1, 0.6
+"""What each counts for on file, mail, directory and database services, whose clients make short sessions too."""
+SIZE_TOLERANCE, OTHER_SIZE = 0.25, 0.25
+"""A session that differs from the last by more than this share of its size counts for this much."""
+LAST_SIZE = np.dtype([("size", "f8")])
+
+GUESSES = Sign("short_sessions", 1.0, "The sessions were short and of one size, as failed logins are.")
+CLIENT = Sign(
+    "service_client", BACKGROUND, doubt="This service's own clients make short sessions too.", is_ceiling=True
+)
+
+
+def observe(traffic: Traffic) -> Iterator[Reading]:
+    if not (logins := traffic.profiles(LOGINS)):
+        return
+    service, remote, home = (traffic.destination, traffic.port), traffic.remote_login, traffic.from_home
+    first = traffic.first("login contacts", 1 << 18, logins.taken, traffic.source, *service)
+    users, _ = users_of(traffic.keyed("login services", 1 << 16, logins.taken, *service), first & home)
+    alike = logins.run(_like_the_last, "size", LAST_SIZE, traffic.sent + traffic.received) * traffic.counted
+    # Where many home hosts make such sessions, they are how the service is used.
+    guesses = logins.fading("guesses", alike * np.where(remote, 1, OTHER_SERVICE_GUESS / np.sqrt(users)), GUESS_SECONDS)
+    hosts = logins.fading("spray", alike * first * np.where(remote, 1, OTHER_SERVICE_HOST / users), HOST_MEMORY_SECONDS)
+    strength = count_strength(np.maximum(guesses / GUESSES_THRESHOLD, hosts / HOSTS_THRESHOLD), 1)
+    signs = GUESSES(np.maximum(guesses, hosts), strength), NOISE(~home), CLIENT(~remote & (hosts <= HOSTS_THRESHOLD))
+    yield Reading(LOGINS, logins, signs)
+
+
+@compiled
+def _like_the_last(profiles: Records, slots: Ints, fresh: Bools, sizes: Floats) -> Floats:
+    """Failed logins to one kind of server are all about as large."""
+    alike = np.empty(len(slots))
+    for i, slot in enumerate(slots):
+        same = fresh[i] or abs(sizes[i] - profiles[slot]["size"]) <= SIZE_TOLERANCE * sizes[i]
+        alike[i] = 1.0 if same else OTHER_SIZE
+        profiles[slot]["size"] = sizes[i]
+    return alike
+
+
+def place(finding: Finding) -> Placement:
+    source = home_source(finding)
+    return episode(finding, "brute_force", *((source,) if source else ("", finding.port)))
+
+
+def message(story: Story) -> str:
+    whom, top = story.whom, story.top
+    if len(story.findings) == 1 and top.distinct > 1:
+        whom = f"port {top.port} of {top.distinct:,} hosts"
+    return f"{story.who} made {counted(story.connections, 'short login attempt')} on {whom} in {story.span}"
+
+
+BRUTE_FORCE = Detector(
+    kind="brute_force",
+    technique=Technique("T1110", "Brute Force", "Credential Access"),
+    subjects=(LOGINS,),
+    signs=(GUESSES, NOISE, CLIENT),
+    base_rate=COUNT_BASE_RATE,
+    caveat="Connection records do not say whether a login failed. A script with a stale password looks the same.",
+    observe=observe,
+    place=place,
+    message=message,
+)

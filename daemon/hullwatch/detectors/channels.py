@@ -1,0 +1,157 @@
+"""Channels, and the signs that every detector on them shares.
+
+A channel is a source with a destination's name, or else with its address. Outside the home network it takes in every
+port, since a controller may change its own. At home each port is another service.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import inf
+
+import numpy as np
+
+from hullwatch.data.arrays import Bools, Floats
+from hullwatch.data.keys import Keys, mix
+from hullwatch.detectors.detector import Group, Placement, Reading
+from hullwatch.detectors.finding import Finding
+from hullwatch.detectors.signs import ROUTINE, WEAK, Observed, Sign
+from hullwatch.detectors.story import Story
+from hullwatch.profiles.prevalence import users_of
+from hullwatch.profiles.timing import Timing, timing_of
+from hullwatch.profiles.traffic import Profiles, Subject, Traffic
+
+BY_NAME = Subject("name", 400_000, lambda c: (c.unicast & c.named, [c.source, c.names]), inf)
+BY_ADDRESS = Subject("pair", 700_000, lambda c: (c.unicast, [c.source, c.destination, c.port * c.internal]), inf)
+CHANNELS = (BY_NAME, BY_ADDRESS)
+USUAL_PORTS = (0, 53, 80, 443)
+SETTLED_HOURS = 24.0
+"""Until a site has been watched for so long, every destination is new."""
+MAX_HOSTS = 30
+"""Beyond so many hosts, a destination with one user is no more suspicious."""
+SHARED_SLOPE, HOSTS_PER_USER = -2.5, 200
+"""The evidence in each factor of e in a destination's users. A large site is allowed a user for each so many hosts."""
+MIN_NAMED_SHARE = 0.25
+"""The lack of a name counts only where so many of the web's connections have one."""
+
+RARE = Sign(
+    "destination_users",
+    1.0,
+    "The destination is used by only {0:,.0f} of {hosts:,.0f} home hosts.",
+    "{0:,.0f} home hosts use this destination.",
+)
+NEW = Sign("new_destination", WEAK, "No home host used it in the first {0:duration} of the records.")
+NAMED = Sign("named", -1.0, doubt="The destination has a name.")
+NAMELESS = Sign("nameless", WEAK, "No name is known for the destination.")
+UNUSUAL_PORT = Sign("unusual_port", WEAK, "Port {0:.0f} is unusual.")
+AT_HOME = Sign("at_home", ROUTINE, doubt="Both ends are at home, where monitors and agents poll all day.")
+INBOUND = Sign("inbound", -2.0, doubt="It comes from outside, as monitors and crawlers do.")
+KNOCKING = Sign("knocking", ROUTINE, doubt="It only knocks or tries to log in, as the Internet's noise does.")
+TIME_SERVICE = Sign("time_service", -8.0, doubt="It is NTP, which keeps time by design.")
+RESOLVER = Sign("resolver", ROUTINE, doubt="It goes to a resolver, which every timer on a host makes it ask.")
+CONTEXT = (RARE, NEW, NAMED, NAMELESS, UNUSUAL_PORT, AT_HOME, INBOUND, KNOCKING, TIME_SERVICE, RESOLVER)
+
+
+@dataclass(frozen=True)
+class Channel:
+    """The channels of a batch's records, by name or by address."""
+
+    subject: Subject
+    profiles: Profiles
+    timing: Timing
+    judged: Bools
+    users: Floats
+    hosts: Floats
+    first_seen: Floats
+    """The hours that had been watched when the destination first appeared."""
+    context: Sequence[Observed]
+
+    def reading(
+        self, signs: Sequence[Observed], where: Bools, support: Floats, rarity_share: float, **measures: Floats
+    ) -> Reading:
+        """With the signs of the destination, whose rarity counts for this share."""
+        where, outbound = where & self.judged, self.profiles.traffic.outbound
+        rarity, new = np.zeros(len(where)), outbound & (self.first_seen > SETTLED_HOURS)
+        users, hosts = self.users[where], self.hosts[where]
+        rarity[where] = np.log(hosts.clip(2, MAX_HOSTS) / 2) + shared_strength(users, hosts)
+        rarity = np.minimum(rarity, rarity * rarity_share * outbound)
+        destination = RARE(self.users, rarity), NEW(self.first_seen * 3600, new * rarity_share)
+        measures |= {"users": self.users, "hosts": self.hosts}
+        every = (*signs, *destination, *self.context)
+        return Reading(self.subject, self.profiles, every, where, measures, support=support)
+
+
+def channels_of(traffic: Traffic) -> tuple[Channel, Channel]:
+    """Call it through `Traffic.shared`. It also gives the SVMs their features of a channel."""
+    pairs, names = traffic.profiles(BY_ADDRESS), traffic.profiles(BY_NAME)
+    hosts, context = _context(traffic)
+    by_address, by_name = timing_of(pairs), timing_of(names)
+    users, seen = _users(pairs, mix(traffic.destination, traffic.port * traffic.internal))
+    name_users, name_seen = _users(names, traffic.names)
+    # An intruder can claim a popular name, so a name with one address counts only that address's users.
+    one_address = by_address.check_ins >= 0.9 * by_name.check_ins.clip(min=1)
+    name_users = np.where(one_address, np.minimum(name_users, users), name_users)
+
+    def feature(of_name: Floats, of_address: Floats) -> Floats:
+        return np.where(names.taken, of_name, np.where(pairs.taken, of_address, np.nan))
+
+    # Each is stable within a dozen connections, so a label fits a young channel too.
+    regularity = traffic.features["channel_regularity"] = feature(by_name.regularity, by_address.regularity)
+    traffic.features["channel_period"] = feature(by_name.period, by_address.period) * (regularity >= 0.5)
+    traffic.features["destination_rarity"] = 1 / feature(name_users, users)
+    # A named connection counts towards its address only while the name is new, as names made at random always are.
+    return (
+        Channel(BY_NAME, names, by_name, names.taken, name_users, hosts, name_seen, context),
+        Channel(BY_ADDRESS, pairs, by_address, pairs.taken & (names.fresh | ~names.taken), users, hosts, seen, context),
+    )
+
+
+def shared_strength(users: Floats, hosts: Floats | float = 1.0) -> Floats:
+    return np.asarray(SHARED_SLOPE * np.log1p((users - 1) / (1 + hosts / HOSTS_PER_USER)))
+
+
+def on_channel(finding: Finding, *more: Group) -> Placement:
+    """All that is found on a channel is one incident, by its name and by its address."""
+    source, destination = finding.addresses
+    port = finding.port if finding.direction == "internal" else ""
+    by_name, by_address = (f"channel|{source}|{destination}|{port}|{subject.name}" for subject in CHANNELS)
+    own, other = (by_name, by_address) if finding.subject == BY_NAME.name else (by_address, by_name)
+    return Placement(
+        f"{source}|{finding.domain or destination}|{port}",
+        [Group(finding.profile), Group(other), *more],
+        (finding.profile, own, *(group.key for group in more)),
+    )
+
+
+def sharing(story: Story) -> str:
+    """The end of a sentence about one channel."""
+    if story.direction == "inbound" or not (story.domain or story.destination) or "users" not in story.top.measures:
+        return ""
+    users = story.top.measures["users"]
+    return "; no other host uses it" if users == 1 else f"; {users:,.0f} hosts use it"
+
+
+def _users(channels: Profiles, destinations: Keys) -> tuple[Floats, Floats]:
+    traffic = channels.traffic
+    return users_of(
+        traffic.keyed("destinations", 1 << 20, channels.taken, destinations), channels.fresh & traffic.from_home
+    )
+
+
+def _context(traffic: Traffic) -> tuple[Floats, list[Observed]]:
+    """For each connection: how many hosts its site has, and the signs in its direction, name and port."""
+    outbound, port = traffic.outbound & traffic.unicast, traffic.port
+    new_host = traffic.first("home hosts", 1 << 17, outbound, traffic.source)
+    site = traffic.keyed("sites", 1 << 10, outbound, np.full(len(port), traffic.memory.salt))
+    hosts = site.fading("hosts", new_host, inf).clip(min=1)
+    web = (port == 80) | (port == 443)
+    has_names = site.fading("named", (traffic.named - MIN_NAMED_SHARE) * web, inf, least=-100.0) > 0
+    outside = ~traffic.from_home
+    return hosts, [
+        NAMED(outbound & traffic.named),
+        NAMELESS(has_names & ~traffic.named & ~traffic.dns & ~traffic.icmp),
+        UNUSUAL_PORT(port, outbound & ~np.isin(port, USUAL_PORTS)),
+        AT_HOME(traffic.internal),
+        INBOUND(outside),
+        KNOCKING(outside & (traffic.empty | traffic.login)),
+        TIME_SERVICE((port == 123) & ~traffic.tcp & (traffic.sent <= 120 * traffic.packets)),
+    ]

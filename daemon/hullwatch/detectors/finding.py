@@ -1,0 +1,67 @@
+"""What one detector found of one subject."""
+
+from msgspec import Struct
+
+
+class WeighedSign(Struct, frozen=True, array_like=True, gc=False):
+    name: str
+    value: float
+    weight: float
+    """What it added to the evidence, in nats."""
+    text: str
+
+
+class Finding(Struct, kw_only=True, omit_defaults=True, gc=False):
+    """An address, name or port is empty where its connections have more than one."""
+
+    id: str
+    incident: str = ""
+    kind: str
+    subject: str
+    key: int = 0
+    """Its profile's key in `Subject.keys`, if it has one, by which its connections are found."""
+    site: str = ""
+    direction: str = ""
+    source: str = ""
+    destination: str = ""
+    domain: str = ""
+    port: int | None = None
+    main_port: int | None = None
+    """The one that nine in ten of its connections go to."""
+    transport: str = ""
+    addresses: tuple[str, ...] = ()
+    """The two ends of its latest connection."""
+    start: float
+    end: float
+    opened: float
+    """The start of the connection that made it a finding."""
+    connections: int = 0
+    unanswered: int = 0
+    sent: int = 0
+    received: int = 0
+    distinct: int = 0
+    """How many different values of `Subject.distinct` it has had."""
+    share: int = 0
+    """Where its detector's subjects overlap: the connections that are counted for this one."""
+    evidence: float
+    """The highest so far."""
+    signs: tuple[WeighedSign, ...] = ()
+    """As they were at that peak."""
+    measures: dict[str, float] = {}
+    """What its detector measured last, such as a beacon's `period` in seconds."""
+    note: str = ""
+    """The threat list's entry, or the class that the model gave."""
+    groups: tuple[str, ...] = ()
+    """What later findings must share with it to join its incident."""
+    peers: int = 0
+    """How many other peers of a bot its incident held before it."""
+    support: float = 0.0
+    """The connections that its evidence has rested on since it was opened."""
+    overlaps: dict[str, float] = {}
+    """How many of those each other incident holds too."""
+    suppressed: bool = False
+
+    @property
+    def profile(self) -> str:
+        """Findings of several kinds on one profile share this, and their connections."""
+        return self.id.partition("-")[0]

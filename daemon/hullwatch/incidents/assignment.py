@@ -1,0 +1,76 @@
+"""Which incident each record of a batch goes to, and which records several incidents hold."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from hullwatch.data.arrays import Floats, Ints
+from hullwatch.data.categorical import Categorical
+from hullwatch.detectors.finding import Finding
+from hullwatch.incidents.scorer import DIGITS
+
+MAX_OVERLAPS = 64
+"""For one finding. Beyond that the smaller half is forgotten."""
+
+
+@dataclass(frozen=True)
+class Held:
+    """The records that one reading's findings hold. Each array has a value for each."""
+
+    findings: list[Finding]
+    rows: Ints
+    codes: Ints
+    """Places in `findings`."""
+    evidence: Floats
+    support: Floats
+
+
+def note_overlaps(held: Sequence[Held], incidents: Categorical, count: int) -> None:
+    """`incidents` has the incident of each of the findings, in their order. The batch has `count` records."""
+    holders, first = np.zeros((len(held), count), np.int32), 0
+    for layer, each in zip(holders, held, strict=True):
+        layer[each.rows], first = incidents.codes[first + each.codes], first + len(each.findings)
+        for finding, added in zip(each.findings, np.bincount(each.codes, each.support).tolist(), strict=True):
+            finding.support = round(finding.support + added, DIGITS)
+    rows = np.unique(np.concatenate([each.rows for each in held]))
+    distinct = np.sort(holders[:, rows], axis=0)
+    distinct[1:][distinct[1:] == distinct[:-1]] = 0
+    if not (contested := np.count_nonzero(distinct, axis=0) > 1).any():
+        return
+    rows, distinct = rows[contested], distinct[:, contested]
+    for own, each in zip(holders, held, strict=True):
+        places = np.flatnonzero(np.isin(each.rows, rows) & (each.support > 0))
+        others = distinct[:, np.searchsorted(rows, each.rows[places])]
+        layers, columns = np.nonzero((others != 0) & (others != own[each.rows[places]]))
+        pairs = each.codes[places[columns]].astype(np.int64) * len(incidents.values) + others[layers, columns]
+        pairs, inverse = np.unique(pairs, return_inverse=True)
+        for pair, shared in zip(
+            pairs.tolist(), np.bincount(inverse, each.support[places[columns]]).tolist(), strict=True
+        ):
+            code, other = divmod(pair, len(incidents.values))
+            finding, id_ = each.findings[code], incidents.values[other]
+            finding.overlaps = finding.overlaps | {id_: round(finding.overlaps.get(id_, 0) + shared, DIGITS)}
+            if len(finding.overlaps) > MAX_OVERLAPS:
+                finding.overlaps = dict(Counter(finding.overlaps).most_common(MAX_OVERLAPS // 2))
+
+
+def running_maxima(values: Floats, groups: Ints, rows: Ints) -> Floats:
+    """Each group's highest value so far, in the order of the rows.
+
+    >>> running_maxima(np.array([2.0, 5.0, 1.0, 3.0]), np.array([0, 1, 0, 0]), np.arange(4)).tolist()
+    [2.0, 5.0, 2.0, 3.0]
+    """
+    levels, ranks = np.unique(values, return_inverse=True)
+    order = np.lexsort((-values, rows, groups))
+    offsets = groups[order].astype(np.int64) * len(levels)  # Each group lies above the last, so one pass does.
+    running = np.empty(len(values))
+    running[order] = levels[np.maximum.accumulate(ranks[order] + offsets) - offsets]
+    return running
+
+
+def winners(rows: Ints, risks: Floats, evidence: Floats) -> Ints:
+    """For each distinct row, the place of its highest risk; among equals, of its strongest and then first finding."""
+    order = np.lexsort((-evidence, -risks, rows))
+    return np.asarray(order[np.append(True, rows[order][1:] != rows[order][:-1])])

@@ -1,0 +1,62 @@
+"""One site's clock, profiles and open incidents: a value that can be saved, moved and dropped."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from hullwatch.data.arrays import Bools, Floats, Ids
+from hullwatch.data.categorical import Categorical
+from hullwatch.data.flows import Flows
+from hullwatch.data.keys import text_key
+from hullwatch.data.threat_lists import ThreatLists
+from hullwatch.detectors import verdicts
+from hullwatch.detectors.detector import Detector, Reading
+from hullwatch.detectors.registry import DETECTORS
+from hullwatch.incidents.findings import score
+from hullwatch.incidents.tracker import Tracker
+from hullwatch.profiles.clock import CLOCK, advance, peek
+from hullwatch.profiles.duplicates import find_duplicates
+from hullwatch.profiles.memory import Memory
+from hullwatch.profiles.traffic import Traffic
+
+
+@dataclass(frozen=True)
+class Observation:
+    """A value for each record."""
+
+    findings: Categorical
+    risks: Floats
+    repeated: Bools
+    features: dict[str, Floats]
+
+
+class Site:
+    def __init__(self, name: str) -> None:
+        self.name, self.memory, self.tracker = name, Memory(text_key(name)), Tracker(name)
+
+    def observe(self, ids: Ids, flows: Flows, lists: ThreatLists, now: float) -> Observation:
+        """The flows have their `direction`. `now` is for records with no time."""
+        starts = flows.times(now)
+        times = advance(self.memory.value("clock", CLOCK), starts, np.fmax(flows.end, starts))
+        if not flows.direction.known.any():
+            return Observation(Categorical.full(len(flows)), np.zeros(len(flows)), np.zeros(len(flows), bool), {})
+        traffic = Traffic(flows, times, self.memory, lists)
+        traffic.repeated, times = find_duplicates(self.memory, ids, traffic, times)
+        traffic.starts, traffic.ends = times.starts, times.ends
+        readings = [(each, reading) for each in DETECTORS.values() if each.observe for reading in each.observe(traffic)]
+        return Observation(*self._assign(traffic, readings), traffic.repeated, traffic.features)
+
+    def observe_verdicts(
+        self, flows: Flows, classes: Categorical, confidence: Floats, rhythmic: Bools, now: float
+    ) -> tuple[Categorical, Floats]:
+        """Take connections that `observe` has seen, and that the model then flagged."""
+        starts = flows.times(now)
+        times = peek(self.memory.value("clock", CLOCK), starts, np.fmax(flows.end, starts))
+        traffic = Traffic(flows, times, self.memory, ThreatLists())
+        return self._assign(traffic, list(verdicts.observe(traffic, classes, confidence, rhythmic)))
+
+    def _assign(self, traffic: Traffic, readings: Sequence[tuple[Detector, Reading]]) -> tuple[Categorical, Floats]:
+        found = self.tracker.add(traffic, score(self.tracker.weights, readings))
+        traffic.close()
+        return found

@@ -1,0 +1,27 @@
+"""All that one site's profiles hold."""
+
+from typing import Any
+
+import numpy as np
+
+from hullwatch.profiles.table import ProfileTable, Records
+
+
+class Memory:
+    def __init__(self, salt: int) -> None:
+        self.salt = np.uint64(salt)
+        """Part of every key, so that two sites' findings never share an id."""
+        self.tables: dict[str, ProfileTable] = {}
+        self.values: dict[str, Records] = {}
+        """Single records, such as the clock."""
+
+    def table(self, name: str, capacity: int) -> ProfileTable:
+        """Made on first use. A stored one keeps its capacity."""
+        if name not in self.tables:
+            self.tables[name] = ProfileTable(capacity)
+        return self.tables[name]
+
+    def value(self, name: str, dtype: np.dtype[Any]) -> Records:
+        if name not in self.values or self.values[name].dtype != dtype:
+            self.values[name] = np.zeros(1, dtype)
+        return self.values[name]

@@ -1,0 +1,146 @@
+"""A batch of one site's records as detectors take it, and the counters that they can declare on it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hullwatch.compiled import compiled
+from hullwatch.data.arrays import Bools, Floats, Ints
+from hullwatch.data.flows import Flows
+from hullwatch.data.keys import Keys, mix
+from hullwatch.data.threat_lists import ThreatLists
+from hullwatch.profiles.clock import Times
+from hullwatch.profiles.columns import Columns
+from hullwatch.profiles.fading import FADING, HOST_MEMORY_SECONDS, fading_sums
+from hullwatch.profiles.memory import Memory
+from hullwatch.profiles.table import ProfileTable, Records, Slots
+
+Value = TypeVar("Value")
+LATEST = np.dtype([("time", "f8")])
+
+
+@dataclass(frozen=True, eq=False)
+class Subject:
+    """What a finding can be about, such as a source with a port."""
+
+    name: str
+    capacity: int
+    """How many profiles a site keeps."""
+    select: Callable[[Columns], tuple[Bools, Sequence[NDArray[Any]]]] | None = None
+    """The records that it takes, and the columns of their key. It is None where the flows alone do not say."""
+    idle_seconds: float = HOST_MEMORY_SECONDS
+    """After so long a pause it is another finding."""
+    distinct: Callable[[Columns], NDArray[Any]] | None = None
+    """What its findings count exactly, such as a scan's hosts."""
+
+    def keys(self, columns: Columns) -> tuple[Bools, Keys]:
+        taken, key = self.select(columns) if self.select else (np.zeros(len(columns.port), bool), [columns.port])
+        return taken, mix(*key)
+
+
+class Traffic(Columns):
+    def __init__(self, flows: Flows, times: Times, memory: Memory, lists: ThreatLists) -> None:
+        super().__init__(flows)
+        self.starts, self.ends, self.now, self.hours = times.starts, times.ends, times.now, times.hours
+        self.memory, self.lists, self.repeated = memory, lists, np.asarray(flows.repeated == 1)
+        self.features: dict[str, Floats] = {}
+        """What detectors hand to the SVMs."""
+        self._located: dict[str, Profiles] = {}
+        self._shared: dict[object, Any] = {}
+
+    @cached_property
+    def counted(self) -> Bools:
+        """False for a repeated record, and for one of a connection that is still open."""
+        return np.asarray(~self.repeated & (self.flows.ongoing != 1))
+
+    def profiles(self, subject: Subject) -> "Profiles":
+        if subject.name not in self._located:
+            self.keyed(subject.name, subject.capacity, *subject.keys(self))
+        return self._located[subject.name]
+
+    def keyed(self, name: str, capacity: int, taken: Bools, *key: NDArray[Any]) -> "Profiles":
+        """The profiles in the table of that name, with these columns as their key."""
+        table, keys = self.memory.table(name, capacity), mix(np.full(len(taken), self.memory.salt), *key)
+        at = table.locate(keys, self.hours, taken)
+        self._located[name] = Profiles(name, self, table, key[0] if len(key) == 1 else keys, at)
+        return self._located[name]
+
+    def first(self, name: str, capacity: int, taken: Bools, *key: NDArray[Any]) -> Bools:
+        """Which of the records that are `taken` are the first with their key."""
+        return self.keyed(name, capacity, taken, *key).fresh
+
+    def shared(self, measure: Callable[["Traffic"], Value]) -> Value:
+        """What several detectors use, measured once."""
+        if measure not in self._shared:
+            self._shared[measure] = measure(self)
+        found: Value = self._shared[measure]
+        return found
+
+    def close(self) -> None:
+        """Call when every detector has run."""
+        for each in self._located.values():
+            each.table.blank(each.at.slots[each.at.fresh], each.used)
+        self._located, self._shared = {}, {}
+
+
+@dataclass(frozen=True)
+class Profiles:
+    """The profiles of a batch's records in one table. Columns in and out have a value for every record of the batch."""
+
+    name: str
+    traffic: Traffic
+    table: ProfileTable
+    keys: Keys
+    at: Slots
+    used: set[str] = field(default_factory=set)
+
+    def __bool__(self) -> bool:
+        return len(self.at.rows) > 0
+
+    @cached_property
+    def taken(self) -> Bools:
+        return self.spread(np.ones(len(self.at.rows), bool))
+
+    @cached_property
+    def fresh(self) -> Bools:
+        """The records that began their profile."""
+        return self.spread(self.at.fresh)
+
+    def fading(self, name: str, terms: NDArray[Any], seconds: float, least: float = 0.0) -> Floats:
+        """A counter: each profile's sum of terms so far, which falls by a factor of e in `seconds`."""
+        times, terms = self.traffic.starts[self.at.rows], terms[self.at.rows].astype(float)
+        part = self.part(name, FADING)
+        return self.spread(fading_sums(part, self.at.slots, self.at.fresh, times, terms, float(seconds), least))
+
+    def returned(self, seconds: float) -> Bools:
+        """The records that began their profile, or came after so long a pause."""
+        return np.asarray(self.run(partial(_returned, seconds), "latest", LATEST, self.traffic.starts))
+
+    def run(self, loop: Callable[..., Any], name: str, dtype: np.dtype[Any], *columns: NDArray[Any]) -> Any:
+        """Run a compiled loop over a part of the profiles, their slots, which are fresh, and these columns."""
+        at = self.at
+        return self.spread(loop(self.part(name, dtype), at.slots, at.fresh, *(column[at.rows] for column in columns)))
+
+    def part(self, name: str, dtype: np.dtype[Any]) -> Records:
+        self.used.add(name)
+        return self.table.part(name, dtype)
+
+    def spread(self, values: NDArray[Any]) -> NDArray[Any]:
+        """From a value for each record that has a profile to one for every record."""
+        found = np.zeros((*values.shape[:-1], len(self.keys)), values.dtype)
+        found[..., self.at.rows] = values
+        return found
+
+
+@compiled
+def _returned(seconds: float, profiles: Records, slots: Ints, fresh: Bools, times: Floats) -> Bools:
+    returned = fresh.copy()
+    for i, slot in enumerate(slots):
+        latest = 0.0 if fresh[i] else profiles[slot]["time"]
+        returned[i] |= latest > 0 and abs(times[i] - latest) > seconds
+        profiles[slot]["time"] = times[i] if returned[i] else max(latest, times[i])
+    return returned

@@ -1,0 +1,160 @@
+"""The profiles and findings of format 2, for the migrations. Nothing else reads them."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+from zlib import crc32
+
+import msgspec
+import numpy as np
+import zstandard
+
+from hullwatch.data.categorical import Categorical
+from hullwatch.data.keys import mix, text_key
+from hullwatch.detectors.finding import Finding, WeighedSign
+from hullwatch.detectors.registry import DETECTORS
+from hullwatch.detectors.signs import OPENS
+from hullwatch.profiles.clock import CLOCK
+from hullwatch.profiles.memory import Memory
+from hullwatch.profiles.table import ENTRY, ProfileTable
+from hullwatch.profiles.timing import STATE
+from hullwatch.profiles.totals import TOTALS
+from hullwatch.store.connections.packing import pack, pack_batch, unpack, unpack_batch
+from hullwatch.store.database import Database, StoredValue
+from hullwatch.store.profile_store import ProfileStore
+
+_FADING = np.dtype([("time", "f8"), ("sum", "f8")])
+PARTS = {
+    "entry": ENTRY,
+    "totals": np.dtype(
+        [
+            *((name, "f8") for name in ("born", "start", "end", "sent", "received")),
+            *(("connections", "i8"), ("source", "u4"), ("destination", "u4"), ("name", "u4"), ("peak", "f4")),
+            *(("lead", "i4"), ("port", "u2"), ("tcp", "?"), ("several", "u1")),
+        ],
+        align=True,
+    ),
+    "beacon": np.dtype([("last", "f8"), ("checked_in", "f8", 2), ("rhythms", "f4", (2, 10))]),
+    "persistent": np.dtype(
+        [("until", "f8"), *((name, "f4") for name in ("present", "longest", "attempts", "failures"))]
+    ),
+    "users": np.dtype([("last_user", "u8"), ("first_seen", "f4"), ("users", "f4")]),
+    "size": np.dtype([("size", "f8")]),
+}
+"""Any other part is a fading sum."""
+TABLES = {
+    "records": (1 << 20, ""),
+    "listed": (1 << 16, "totals"),
+    "target": (1 << 18, "totals burst usual"),
+    "contacts": (1 << 20, ""),
+    "ports": (1 << 17, "totals"),
+    "hosts": (1 << 17, "totals"),
+    "sweep": (1 << 16, "totals walk"),
+    "ports walk": (1 << 18, "walk"),
+    "hosts walk": (1 << 18, "walk"),
+    "logins": (1 << 16, "totals guesses spray size"),
+    "login contacts": (1 << 18, ""),
+    "login services": (1 << 16, "users"),
+    "zone": (1 << 17, "totals carried"),
+    "queries": (1 << 18, ""),
+    "zone users": (1 << 16, "users"),
+    "pair": (700_000, "totals beacon persistent upload"),
+    "name": (400_000, "totals beacon persistent upload"),
+    "destinations": (1 << 20, "users"),
+    "home hosts": (1 << 17, ""),
+    "sites": (1 << 10, "hosts named"),
+    "verdicts": (1 << 17, "totals burst all"),
+}
+OLD_CLOCK = np.dtype([("ends", "f8", 9), ("records", "i8"), ("latest", "f8"), ("hours", "f8")])
+
+
+def convert_profiles(recent_db: Database) -> None:
+    """All sites shared the tables, with their name hashed into each key. Each gets a copy, and finds its own."""
+    tables = recent_db.values("SELECT name FROM sqlite_master")
+    if "profiles" not in tables:
+        return
+    store, memory = ProfileStore(recent_db), Memory(0)
+    with recent_db.transaction():
+        memory.tables = {name: _table(recent_db, name) for name in TABLES}
+        if len(stored := StoredValue(recent_db, "clock", b"").get()) == OLD_CLOCK.itemsize:
+            clock, old = memory.value("clock", CLOCK), np.frombuffer(stored, OLD_CLOCK)
+            clock[["ends", "records", "latest", "hours"]], clock["since_jump"] = old, old["records"]
+        named = {*recent_db.values("SELECT site FROM incident"), *_sites_in_blocks(recent_db, tables)} - {""}
+        keys = memory.tables["sites"].part("entry", ENTRY)["key"]
+        salts = {name: np.array([text_key(name)], np.uint64) for name in named}
+        several = any(mix(salt, salt)[0] in keys for salt in salts.values())
+        several |= bool(recent_db.value("SELECT 1 FROM incident WHERE site != ''"))
+        for site in sorted(named) if several else [""]:
+            for table in memory.tables.values():
+                table.mark_all_changed()
+            store.save(site, memory)
+        if not several:
+            _move_to_default_site(recent_db, tables)
+        recent_db.execute("DROP TABLE profiles")
+
+
+def convert_findings(recent_db: Database) -> None:
+    """A finding held every kind that was seen on its profile, and no signs. Its evidence becomes one sign."""
+    if not recent_db.value("SELECT 1 FROM sqlite_master WHERE name = 'finding'"):
+        return
+    with recent_db.transaction():
+        for incident, id_, rule, data, whole in recent_db.execute(
+            """SELECT incident, finding.id, finding.dismissed_by, finding.data, incident.data FROM finding
+            JOIN incident ON incident.id = incident WHERE NOT instr(finding.id, '-')"""
+        ).fetchall():
+            reason = " ".join(msgspec.json.decode(whole).get("reasons", ()))
+            recent_db.execute("DELETE FROM finding WHERE incident = ? AND id = ?", (incident, id_))
+            for each in _findings(msgspec.json.decode(data), reason):
+                row = incident, each.id, rule, each.connections, msgspec.json.encode(each)
+                recent_db.execute("INSERT INTO finding VALUES (?, ?, ?, ?, ?)", row)
+
+
+def _findings(old: dict[str, Any], reason: str) -> Iterator[Finding]:
+    kinds = {kind: evidence for kind, evidence in old.get("kinds", {}).items() if evidence >= 0}
+    for kind, evidence in (kinds | {old["kind"]: old["evidence"]}).items():
+        finding = msgspec.convert(old | {"id": f"{old['id']}-{kind}", "kind": kind, "evidence": evidence}, Finding)
+        finding.signs = (WeighedSign(kind, finding.connections, evidence, reason if evidence > 0 else ""),)
+        finding.distinct = round(finding.measures.pop("tried", 0))
+        finding.groups = DETECTORS[kind].place(finding).offers
+        yield finding
+
+
+def _table(recent_db: Database, name: str) -> ProfileTable:
+    capacity, parts = TABLES[name]
+    table, dtypes = ProfileTable(capacity), {part: PARTS.get(part, _FADING) for part in ("entry", *parts.split())}
+    layout = f"{crc32(repr([(part, capacity + 1, dtype.descr) for part, dtype in dtypes.items()]).encode()):x}"
+    query = "SELECT used, hand, data FROM profiles WHERE name = ? AND layout = ? ORDER BY entry"
+    for used, hand, data in recent_db.execute(query, (name, layout)):
+        table.cursor[:], cells = (used, hand), zstandard.decompress(data)
+        count = len(cells) // (4 + sum(dtype.itemsize for dtype in dtypes.values()))
+        slots, offset = np.frombuffer(cells, np.int32, count), 4 * count
+        for part, dtype in dtypes.items():
+            table.part(part, dtype)[slots] = np.frombuffer(cells, dtype, count, offset)
+            offset += count * dtype.itemsize
+    used = slice(len(table) + 1)
+    if "totals" in table.parts:
+        is_open = table.parts["totals"]["peak"][used] >= OPENS
+        table.part("totals", TOTALS)["open"][used] = is_open & (np.arange(len(is_open)) > 0)
+    for old in (table.parts.pop(part) for part in ("beacon", "persistent") if part in table.parts):
+        for field in old.dtype.names or ():
+            table.part("timing", STATE)[field][used] = old[field][used]
+    return table
+
+
+def _sites_in_blocks(recent_db: Database, tables: list[str]) -> Iterator[str]:
+    for table in {"alerts", "others"}.intersection(tables):
+        for data in recent_db.values(f"SELECT data FROM {table} ORDER BY block DESC LIMIT 200"):
+            yield from set(unpack(data).batch.flows.site.tolist())
+
+
+def _move_to_default_site(recent_db: Database, tables: list[str]) -> None:
+    """A lone input's connections bore its name, though its profiles and incidents had none."""
+    for table in {"alerts", "others", "batch_lists"}.intersection(tables):
+        for row in recent_db.values(f"SELECT rowid FROM {table}"):
+            data = recent_db.value(f"SELECT data FROM {table} WHERE rowid = ?", row)
+            scored = None if table == "batch_lists" else unpack(data)
+            batch = unpack_batch(data) if scored is None else scored.batch
+            if batch.flows.site.known.any():
+                batch = batch.with_flows(site=Categorical.full(len(batch)))
+                data = pack_batch(batch) if scored is None else pack(replace(scored, batch=batch))
+                recent_db.execute(f"UPDATE {table} SET data = ? WHERE rowid = ?", (data, row))
