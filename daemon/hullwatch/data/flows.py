@@ -21,7 +21,8 @@ class Flows:
     site: Categorical
     """The network that the record is from. An input keeps its site's name, whatever inputs are added later.
 
-    A topic's site is the name that it was given, or else the topic. A followed path's is the path as first given.
+    A topic's site is the name that it was given, or else the topic. A followed path's is the path as first given,
+    unless it was then the only one.
     The default site is the empty string, shown as the pipeline's name. It holds joined sensors, the pipeline's own
     `records` topic, and the files of `hunt`, unless its state folder has just one site or `--site` names one.
     In a folder that `hunt` began, or a release before 0.3.0, the first `run` goes on with the default site if it has

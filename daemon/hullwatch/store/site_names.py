@@ -39,7 +39,7 @@ class SiteNames:
 
     def of_paths(self, paths: Sequence[Path], site: str = "") -> dict[str, str]:
         """By each path as it was given. `site` is the user's name for them all."""
-        proposed = {str(path.absolute()): str(path) for path in paths}
+        proposed = {str(path.absolute()): str(path) if len(paths) > 1 else DEFAULT_SITE for path in paths}
         sites = self._assign(proposed, dict.fromkeys(proposed, site) if site else {})
         return {str(path): sites[str(path.absolute())] for path in paths}
 
