@@ -113,7 +113,7 @@ def test_a_sites_records_are_never_split_among_scorers(tmp_path, broker, kafka_t
         Daemon("zeek", tmp_path / "two", *arguments, "--role", "scorer") as two,
     ):
         shares(one, two)
-        assert "learning the baseline: 0 of 600" in one.get("/readyz")[1]
+        one.until(lambda: "learning the baseline: 0 of 600" in one.get("/readyz")[1])
         for topic in topics:
             lines = simulator.take(400)[0]
             broker.send(topic, [(None, line) for line in [*lines, *lines[:7], b'{"dns": {"ts": 1, "uid": "C1"}}']])
