@@ -47,10 +47,15 @@ def test_of_several_first_inputs_none_takes_the_default_site_then_or_later(sites
 
 def test_a_path_keeps_its_site_however_it_is_written_and_shares_it_with_no_other(sites, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    assert sites.of_paths([Path("logs")]) == {"logs": "logs"}
+    assert sites.of_paths([Path("logs"), Path("more")]) == {"logs": "logs", "more": "more"}
     monkeypatch.chdir(tmp_path / "state")
     found = sites.of_paths([Path("logs"), tmp_path / "logs"])
     assert found == {"logs": str(tmp_path / "state" / "logs"), str(tmp_path / "logs"): "logs"}
+
+
+def test_a_lone_path_is_the_default_site_and_stays_so_when_another_is_put_before_it(sites):
+    assert sites.of_paths([Path("logs")]) == {"logs": ""}
+    assert sites.of_paths([Path("more"), Path("logs")]) == {"more": "more", "logs": ""}
 
 
 def test_a_followed_log_goes_on_with_the_hunted_site_and_a_second_one_is_its_own(tmp_path):
