@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import lru_cache
 from typing import TypeAlias
 
 import numpy as np
@@ -55,6 +56,7 @@ class Names:
         )
 
 
+@lru_cache(maxsize=1 << 13)
 def domain_of(text: str) -> str:
     """A name in one spelling. An address in its place is none.
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping
+from functools import lru_cache
 
 import numpy as np
 
@@ -27,6 +28,7 @@ def first_item(items: str) -> str:
     return items.partition(",")[0]
 
 
+@lru_cache(maxsize=1 << 13)
 def host_name(text: str) -> str:
     """
     >>> [host_name(text) for text in ("WWW.Example.com.", "me:secret@a.example:8080", "[::1]:80", "::1")]

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
@@ -19,7 +19,7 @@ from hullwatch.formats.limits import MAX_TEXT
 from hullwatch.formats.lines import Lines
 from hullwatch.formats.schema.arrow_arrays import FLOAT, POOL, STRING, Array, is_set, joined, take, to_numpy, whole
 from hullwatch.formats.schema.cells import Cells
-from hullwatch.formats.schema.fields import Fault, Field
+from hullwatch.formats.schema.fields import Fault, Field, plain
 from hullwatch.formats.schema.logs import Log
 from hullwatch.formats.schema.rows import Parsed, Rows
 from hullwatch.formats.tables.table import Table
@@ -115,7 +115,9 @@ class JsonRecords:
             values_of(reading)
         except Fault:
             return None
-        return _shape(reading.log, record, dict(reading.names), reading.path.strip("."))
+        return _shape(
+            reading.log, record, dict(reading.names), reading.path.strip("."), self._format.pipeline.records.aliases
+        )
 
     def _read_shape(self, shape: Shape, lines: Lines, parsed: Parsed, inner: list[Lines]) -> Lines:
         """Returns the lines of other shapes, and the faulty ones."""
@@ -160,14 +162,22 @@ def values_of(reading: Reading) -> list[Any]:
     return [values.get(field, field.unset) for field in reading.log.fields]
 
 
-def _shape(log: Log | None, record: dict[str, Any], names: dict[Field, str], path: str) -> Shape | None:
-    """None for a record with unusual spellings, because those of the fields that it lacks cannot be guessed."""
+def _shape(
+    log: Log | None, record: dict[str, Any], names: dict[Field, str], path: str, given: Container[str] = ()
+) -> Shape | None:
+    """None for a record with unusual spellings, because those of the fields that it lacks cannot be guessed.
+
+    `given` are the pipeline's own aliases.
+    """
     keys: dict[Field, list[Keys]] = {}
     tree: dict[str, Any] = {}
     objects: list[Keys] = []
     start, _ = _walk(record, path) if path else ((), None)
+    # Each key that Arrow looks for costs time, so Elastic's are left out among records with the sensor's own names.
+    is_native = all(plain(name.removeprefix(path)) == plain(field.name) for field, name in names.items())
     for field in log.fields if log else (LINE,):
-        spellings = [start + each for name in (field.name, *field.aliases) for each in _spellings(name)]
+        aliases = [name for name in field.aliases if not is_native or "." not in name or name in given]
+        spellings = [start + each for name in (field.name, *aliases) for each in _spellings(name)]
         if field in names:
             found, value = _walk(record, names[field])
             if not found or (log and found not in spellings):

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Literal
 
 from hullwatch.formats.decoded import Reason, Reject
@@ -57,6 +57,10 @@ class Field:
     @property
     def is_numeric(self) -> bool:
         return self.kind in NUMERIC
+
+    @cached_property
+    def spellings(self) -> set[str]:
+        return {plain(name) for name in (self.name, *self.aliases)}
 
     @property
     def unset(self) -> float | str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache
 from typing import Any
 
 from hullwatch.formats.schema.fields import Field, locate, plain
@@ -68,18 +68,14 @@ def find_logs(logs: Sequence[Log], names: Sequence[str]) -> Sequence[Match]:
 
 
 def _find(logs: tuple[Log, ...], names: tuple[str, ...]) -> Sequence[Match]:
+    ends = [(name[:dot], plain(name[dot:])) for name in names for dot in range(len(name)) if name[dot] == "."]
+    spelled = cache(lambda path: set(map(plain, under(path, names))))
     matches = []
     for log in logs:
-        first = log.required[0]
-        spellings = {plain(name) for name in (first.name, *first.aliases)}
-        paths = [
-            name[:dot]
-            for name in names
-            for dot, character in enumerate(name if "." in name else "")
-            if character == "." and plain(name[dot:]) in spellings
-        ]
+        paths = [path for path, end in ends if end in log.required[0].spellings]
         for path in dict.fromkeys(["", *paths[:MAX_PATHS]]):
-            if not log.missing(inner := under(path, names)):
+            is_possible = all(field.spellings & spelled(path) for field in log.required)
+            if is_possible and not log.missing(inner := under(path, names)):
                 matches.append(Match(log, path, locate(log.fields, inner)))
     return matches
 
