@@ -44,7 +44,7 @@ class Shape:
     keys: dict[Field, list[Keys]]
     schema: Any
     pattern: str
-    """Every line of this shape has it. In a mixed stream, it spares Arrow the lines of other logs."""
+    """What a line must have to be tried. In a mixed stream, it spares Arrow the lines of other logs."""
 
 
 LINE = Field("line", "text", required=True)
@@ -196,15 +196,17 @@ def _shape(
     for each in objects:
         _plant(tree, each, {})
     keys = {field: found for field, found in keys.items() if found}
-    return Shape(log, path, keys, pa.schema(_struct(tree, record)), _pattern(log, keys) if log else "")
+    pattern = _pattern(log, {field: keys[field][0] for field in names}) if log else ""
+    return Shape(log, path, keys, pa.schema(_struct(tree, record)), pattern)
 
 
-def _pattern(log: Log, keys: dict[Field, list[Keys]]) -> str:
-    """The log's tag, or else the keys of its marks, or else that of its last required field."""
+def _pattern(log: Log, found: dict[Field, Keys]) -> str:
+    """The log's tag, or else the key of a mark that the record has, or else that of the last required field."""
     if log.tag:
-        return f'{log.tag[0]}": ?"{log.tag[1]}"' if keys.get(log.by_name[log.tag[0]], [])[:1] == [(log.tag[0],)] else ""
-    fields = [log.by_name[name] for name in log.marks] or log.required[-1:]
-    return "|".join({re.escape(each[-1]) + '"' for field in fields for each in keys.get(field, ())})
+        name, kind = log.tag
+        return f'{name}": ?"{kind}"' if found.get(log.by_name[name]) == (name,) else ""
+    field = next((log.by_name[name] for name in log.marks if log.by_name[name] in found), log.required[-1])
+    return re.escape(found[field][-1]) + '"'
 
 
 def _spellings(name: str) -> list[Keys]:

@@ -77,9 +77,9 @@ def parse_cells(layout: Layout, text: bytes, columns: Iterable[int]) -> tuple[di
 
 
 def _tidy(layout: Layout, marks: str, field: Field, cell: str) -> str:
-    if field.is_traffic and layout.is_zeeks:
-        return cell.replace("\\\\", "\\")  # Zeek doubles a backslash in TSV, and not in JSON.
     text = cell.strip()
+    if field.is_traffic and layout.is_zeeks:
+        return text.replace("\\\\", "\\")  # Zeek doubles a backslash in TSV, and not in JSON.
     if layout.quote and len(text) > 1 and text[0] == text[-1] and text[0] in "\"'":
         text = text[1:-1]
     if not field.is_numeric or layout.delimiter != ";":
