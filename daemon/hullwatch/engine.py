@@ -4,9 +4,9 @@ A batch passes two steps, each in the order of arrival. `observe` updates the pr
 follow from them. `process` adds the model's verdicts. Between the two, the model may run in another process.
 """
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -15,7 +15,7 @@ from hullwatch.config.pipeline import UNKNOWN, Pipeline
 from hullwatch.data.arrays import Bools, Floats, Ints
 from hullwatch.data.batch import Batch
 from hullwatch.data.categorical import Categorical
-from hullwatch.data.events import Events
+from hullwatch.data.events import Events, EventTable
 from hullwatch.data.scored_batch import ALERT_RISK, ScoredBatch
 from hullwatch.data.threat_lists import ThreatLists
 from hullwatch.data.verdicts import Verdicts
@@ -25,7 +25,6 @@ from hullwatch.incidents.incident import IncidentUpdate
 from hullwatch.incidents.scorer import PRIOR, Weights
 from hullwatch.incidents.site import Site
 from hullwatch.incidents.suppression import suppressed
-from hullwatch.profiles.home import directions
 
 if TYPE_CHECKING:  # `hunt` needs no model, nor the time to import one.
     from hullwatch.model.model import Model
@@ -37,13 +36,12 @@ class Engine:
         self.pipeline, self.model = pipeline, model
         self.overrides: Overrides | None = None
         self.dismissals: Sequence[Dismissal] = ()
-        self.event_counts = Counter[str]()
         self.lists = ThreatLists()
         self.sites: dict[str, Site] = {}
 
     def site(self, name: str) -> Site:
         if name not in self.sites:
-            self.sites[name] = Site(name)
+            self.sites[name] = Site(name, self.pipeline.network.home)
             self.sites[name].tracker.weights = self._weights()
         return self.sites[name]
 
@@ -59,23 +57,29 @@ class Engine:
 
     def observe_events(self, events: Events, now: float) -> None:
         """Take the records of the other logs. Call it just before observing the connections read with them."""
-        self.event_counts += events.counts()
+        names = {
+            name
+            for table in events.tables().values()
+            for name in table.site.compact().values
+            if table.site.equals(name).any()
+        }
+        for name in sorted(names):
+            own = events if len(names) == 1 else events.take(partial(_is_at, name))
+            self.site(name).observe_events(own, self.lists, now)
 
     def observe(self, batch: Batch, now: float = 0.0) -> Batch:
         """Fill in the profiles' features, and the last columns of `Flows`. `now` is for records with no time."""
-        flows, numbers = (
-            replace(batch.flows, direction=directions(batch.flows, self.pipeline.network.home)),
-            batch.numbers.copy(),
-        )
+        flows, numbers, direction = batch.flows, batch.numbers.copy(), Categorical.full(len(batch))
         findings, risks, repeated = Categorical.full(len(batch)), np.zeros(len(batch)), np.zeros(len(batch))
         for site, rows in self._by_site(flows.site):
             seen = site.observe(batch.ids[rows], flows.take(rows), self.lists, now)
+            direction[rows] = seen.direction
             findings[rows], risks[rows], repeated[rows] = seen.findings, seen.risks, seen.repeated
             for column, name in enumerate(self.pipeline.numbers[: numbers.shape[1]]):
                 if name in seen.features:
                     numbers[rows, column] = seen.features[name]
         kinds = findings.map(lambda id_: id_.partition("-")[2])
-        flows = replace(flows, repeated=repeated, behaviour=kinds, finding=findings, risk=risks)
+        flows = replace(flows, direction=direction, repeated=repeated, behaviour=kinds, finding=findings, risk=risks)
         return replace(batch, numbers=numbers, flows=flows)
 
     def process(self, batch: Batch, now: float, verdicts: Verdicts | None = None) -> ScoredBatch:
@@ -146,6 +150,10 @@ class Engine:
 
     def _stands(self, id_: str) -> bool:
         return (finding := self.finding(id_)) is not None and not covering(self.dismissals, finding)
+
+
+def _is_at(site: str, table: EventTable) -> Bools:
+    return table.site.equals(site)
 
 
 def _with_behaviours(verdicts: Verdicts, risks: Floats) -> Verdicts:

@@ -4,6 +4,8 @@ from functools import cache, lru_cache
 
 from publicsuffixlist import PublicSuffixList
 
+PRIVATE_SUFFIXES = (".local", ".localdomain", ".lan", ".home", ".corp", ".internal", ".intranet", ".invalid", ".box")
+
 
 @cache
 def _suffixes() -> PublicSuffixList:
@@ -19,3 +21,13 @@ def registered_domain(name: str) -> str:
     """
     name = name.rstrip(".")
     return str(name and (_suffixes().privatesuffix(name) or name))
+
+
+@lru_cache(maxsize=1 << 15)
+def is_registrable(domain: str) -> bool:
+    """Whether anyone could register it on the Internet. The names that are kept for examples count as such.
+
+    >>> [is_registrable(domain) for domain in ("example.com", "quiet.example", "pc.local", "wpad", "in-addr.arpa")]
+    [True, True, False, False, False]
+    """
+    return "." in domain and not domain.endswith((".arpa", *PRIVATE_SUFFIXES))

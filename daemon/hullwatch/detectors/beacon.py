@@ -9,13 +9,16 @@ from math import log
 
 import numpy as np
 
+from hullwatch.data.arrays import Bools, Floats
 from hullwatch.data.domains import registered_domain
-from hullwatch.detectors.channels import CHANNELS, CONTEXT, RESOLVER, channels_of, on_channel, sharing
-from hullwatch.detectors.detector import Detector, Group, Placement, Reading, Technique
+from hullwatch.data.events import Requests
+from hullwatch.detectors.channels import CHANNELS, CONTEXT, MIN_HOSTS, RESOLVER, channels_of, on_channel, sharing
+from hullwatch.detectors.detector import Detector, Group, Placement, Reading, Technique, episode
 from hullwatch.detectors.finding import Finding
-from hullwatch.detectors.signs import HARMLESS, SLOPE_BELOW, WEAK, Sign, log_ratio, shortfall
+from hullwatch.detectors.signs import HARMLESS, SLOPE_BELOW, WEAK, Observed, Sign, log_ratio, shortfall
 from hullwatch.detectors.story import Story
-from hullwatch.profiles.traffic import Traffic
+from hullwatch.profiles.timing import Timing, timing_of
+from hullwatch.profiles.traffic import Subject, Traffic
 from hullwatch.text import duration
 
 MIN_CHECK_INS, CHECK_INS_THRESHOLD = 6, 150
@@ -30,7 +33,17 @@ RESOLVER_SHARES = (0.4, 0.7)
 """A beacon on the DNS port is most of its channel. Check-ins below this share are a resolver's."""
 PERIOD_TOLERANCE = 0.25
 """A host's beacons to like services are one incident if their periods differ by less than this share."""
+MIN_ADDED_JITTER = 0.035
+"""A timer that fires late now and then has less."""
+MIN_SUDDEN_SECONDS, SUDDEN_CHECK_INS, MAX_SPREAD_HOSTS = 1500, (12, 20), 8
+"""A jittered rhythm with a new destination counts sooner: after so long, and between so many check-ins."""
+MAX_OWN_SHARE, MIN_DESTINATIONS = 0.5, 2.5
+"""A channel with more of its connections in a rhythm has its own. A rotation is spread over so many channels."""
+ROTATION = Subject("rotation", 1 << 16, distinct=lambda c: np.where(c.named, c.names, c.destination))
 
+SUDDEN = Sign("sudden_rhythm", 1.5, "The rhythm began with a destination that was new to the site.")
+SPREADING = Sign("spreading", 0.5, "The new destination has spread to {0:,.0f} home hosts.")
+ROTATING = Sign("rotating", 1.0, "One rhythm runs across destinations that no other host uses.")
 CHECK_INS = Sign("check_ins", 1.2, "It keeps a rhythm: the gaps are {period:period}, give or take {jitter:.0%}.")
 BRIEF = Sign(
     "brief_rhythm", -SLOPE_BELOW, doubt="The rhythm has lasted only {0:duration}, as a video's or a page's may."
@@ -42,29 +55,84 @@ SAME_SIZE = Sign("same_size", 1.0, "The connections are all about one size.", "T
 PEERS = Sign("peers", 1.5, "It keeps the same schedule with {0:,.0f} peers on high ports, as a peer-to-peer bot does.")
 
 
-def observe(traffic: Traffic) -> Iterator[Reading]:
+def on_connections(traffic: Traffic) -> Iterator[Reading]:
+    yield from _on_channels(traffic)
+    yield from _across_channels(traffic)
+
+
+def on_requests(traffic: Traffic, _: Requests) -> Iterator[Reading]:
+    """Each further request on a connection is a check-in too."""
+    return _on_channels(traffic) if traffic.timed.any() else iter(())
+
+
+def _on_channels(traffic: Traffic) -> Iterator[Reading]:
     for channel in traffic.shared(channels_of):
         timing = channel.timing
-        beating = timing.check_ins >= MIN_CHECK_INS
-        in_rhythm = timing.regularity >= 0.5
-        jittered = np.interp(timing.exact, (JITTERED_EXACT, TIMER_EXACT), (1, 0))
-        kept = timing.check_ins / timing.all_check_ins.clip(min=1)
+        if not (beating := _is_beating(timing)).any():
+            continue
+        jittered = _jittered(timing) * (timing.jitter >= MIN_ADDED_JITTER)
+        sudden = jittered * channel.is_new * (channel.hosts >= MIN_HOSTS)
         share = timing.check_ins / timing.attempts.clip(min=1)
         signs = (
-            CHECK_INS(timing.check_ins, log_ratio(timing.check_ins, MIN_CHECK_INS)),
-            BRIEF(timing.seconds, shortfall(timing.seconds, MIN_SECONDS)),
-            BY_CHANCE(kept, shortfall(kept, 0.5)),
-            JITTER(timing.jitter, jittered),
-            TIMER(timing.exact, (1 - jittered) * np.interp(timing.usual_period, TIMER_SECONDS, (0, 1))),
-            SAME_SIZE(timing.same_size, np.interp(timing.same_size, SAME_SIZE_SHARES, (HARMLESS, WEAK))),
+            *_rhythm_signs(timing, MIN_SECONDS + sudden * (MIN_SUDDEN_SECONDS - MIN_SECONDS)),
+            SUDDEN(sudden, sudden * np.interp(timing.check_ins, SUDDEN_CHECK_INS, (0, 1))),
+            SPREADING(channel.users, sudden * np.log(channel.users.clip(max=MAX_SPREAD_HOSTS))),
             RESOLVER(traffic.dns, traffic.dns * np.interp(share, RESOLVER_SHARES, (1, 0))),
         )
-        rhythm = {"period": timing.usual_period, "jitter": timing.jitter, "exact": timing.exact}
-        yield channel.reading(signs, beating & in_rhythm, timing.checked_in, 1.0, **rhythm)
+        yield channel.reading(signs, beating, timing.checked_in, 1.0, _measures(timing), jittered)
+
+
+def _across_channels(traffic: Traffic) -> Iterator[Reading]:
+    """One rhythm across rotating names or addresses, of which none has its own."""
+    by_name, by_address = traffic.shared(channels_of)
+    users, check_ins, attempts = (
+        np.where(traffic.named, of_name, of_address)
+        for of_name, of_address in (
+            (by_name.users, by_address.users),
+            (by_name.timing.check_ins, by_address.timing.check_ins),
+            (by_name.timing.attempts, by_address.timing.attempts),
+        )
+    )
+    rare = traffic.outbound & traffic.tcp & (users == 1) & (by_address.hosts >= MIN_HOSTS) & ~traffic.empty
+    taken = (
+        rare
+        & (check_ins < MAX_OWN_SHARE * attempts)
+        & (by_address.timing.check_ins < MAX_OWN_SHARE * by_address.timing.attempts)
+    )
+    timing = timing_of(profiles := traffic.keyed(ROTATION.name, ROTATION.capacity, taken, traffic.source, traffic.port))
+    where = _is_beating(timing) & (timing.attempts >= MIN_DESTINATIONS * attempts)
+    signs = *_rhythm_signs(timing, MIN_SECONDS), ROTATING(where)
+    yield Reading(ROTATION, profiles, signs, where, _measures(timing), support=timing.checked_in)
+
+
+def _is_beating(timing: Timing) -> Bools:
+    return np.asarray((timing.check_ins >= MIN_CHECK_INS) & (timing.regularity >= 0.5))
+
+
+def _jittered(timing: Timing) -> Floats:
+    return np.asarray(np.interp(timing.exact, (JITTERED_EXACT, TIMER_EXACT), (1, 0)))
+
+
+def _rhythm_signs(timing: Timing, min_seconds: Floats | float) -> tuple[Observed, ...]:
+    jittered, kept = _jittered(timing), timing.check_ins / timing.all_check_ins.clip(min=1)
+    return (
+        CHECK_INS(timing.check_ins, log_ratio(timing.check_ins, MIN_CHECK_INS)),
+        BRIEF(timing.seconds, shortfall(timing.seconds, min_seconds)),
+        BY_CHANCE(kept, shortfall(kept, 0.5)),
+        JITTER(timing.jitter, jittered),
+        TIMER(timing.exact, (1 - jittered) * np.interp(timing.usual_period, TIMER_SECONDS, (0, 1))),
+        SAME_SIZE(timing.same_size, np.interp(timing.same_size, SAME_SIZE_SHARES, (HARMLESS, WEAK))),
+    )
+
+
+def _measures(timing: Timing) -> dict[str, Floats]:
+    return {"period": timing.usual_period, "jitter": timing.jitter, "exact": timing.exact}
 
 
 def place(finding: Finding) -> Placement:
     """A host's beacons that keep one schedule with like services, or with peers on high ports, are one incident."""
+    if finding.subject == ROTATION.name:
+        return episode(finding, "rotation", finding.addresses[0], finding.port)
     if finding.direction == "inbound":
         return on_channel(finding)
     high = finding.direction == "outbound" and not finding.domain and (finding.port is None or finding.port > 1024)
@@ -81,17 +149,20 @@ def _in_step(new: Finding, first: Finding, latest: Finding) -> bool:
 def message(story: Story) -> str:
     measures = story.top.measures
     every = f"{'about ' * (measures['jitter'] > 0.1)}every {duration(measures['period'], short=True)}"
-    return f"{story.who} contacted {story.whom} {every} for {story.span} ({story.count}){sharing(story)}"
+    whom = f"one of {story.top.distinct:,} rare destinations" if story.top.subject == ROTATION.name else story.whom
+    return f"{story.who} contacted {whom} {every} for {story.span}{story.aside}{sharing(story)}"
 
 
 BEACON = Detector(
     kind="beacon",
+    source="timing",
     technique=Technique("T1071", "Application Layer Protocol", "Command and Control"),
-    subjects=CHANNELS,
-    signs=(CHECK_INS, BRIEF, BY_CHANCE, JITTER, TIMER, SAME_SIZE, PEERS, *CONTEXT),
+    subjects=(*CHANNELS, ROTATION),
+    signs=(CHECK_INS, BRIEF, BY_CHANCE, JITTER, TIMER, SAME_SIZE, SUDDEN, SPREADING, ROTATING, PEERS, *CONTEXT),
     base_rate=-CHECK_INS.weight * log(CHECK_INS_THRESHOLD / MIN_CHECK_INS),
     caveat="Much harmless software keeps time too.",
-    observe=observe,
+    observe=on_connections,
+    logs={"http": on_requests},
     place=place,
     message=message,
     peers=PEERS,

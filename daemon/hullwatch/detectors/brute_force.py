@@ -1,15 +1,18 @@
 """Password guessing and spraying: many short sessions of one size with a service that asks for a login."""
 
 from collections.abc import Iterator
+from math import inf
 
 import numpy as np
 
 from hullwatch.compiled import compiled
 from hullwatch.data.arrays import Bools, Floats, Ints
+from hullwatch.data.events import Logins
+from hullwatch.data.keys import text_keys
 from hullwatch.detectors.detector import Detector, Placement, Reading, Technique, episode, home_source
 from hullwatch.detectors.finding import Finding
 from hullwatch.detectors.scan import NOISE
-from hullwatch.detectors.signs import BACKGROUND, COUNT_BASE_RATE, Sign, count_strength
+from hullwatch.detectors.signs import BACKGROUND, COUNT_BASE_RATE, Observed, Sign, count_strength
 from hullwatch.detectors.story import Story
 from hullwatch.profiles.fading import HOST_MEMORY_SECONDS
 from hullwatch.profiles.prevalence import users_of
@@ -20,6 +23,16 @@ from hullwatch.text import counted
 LOGINS = Subject(
     "logins", 1 << 16, lambda c: (c.unicast & c.login, [c.source, c.port]), distinct=lambda c: c.destination
 )
+SERVICE = Subject(
+    "login service",
+    1 << 14,
+    lambda c: (c.inbound & c.login & c.remote_login, [c.destination, c.port]),
+    distinct=lambda c: c.source,
+)
+ACCOUNTS = Subject("accounts", 1 << 14)
+SOURCES_THRESHOLD = 60
+ACCOUNTS_THRESHOLD, ACCOUNT_SECONDS = 6, 3600
+WRONG_CREDENTIALS = ("KDC_ERR_PREAUTH_FAILED", "KDC_ERR_C_PRINCIPAL_UNKNOWN", "KDC_ERR_CLIENT_REVOKED")
 GUESSES_THRESHOLD, GUESS_SECONDS = 25, 1800
 """A check every two minutes, as by a monitor, stays below this."""
 HOSTS_THRESHOLD = 12
@@ -29,6 +42,8 @@ SIZE_TOLERANCE, OTHER_SIZE = 0.25, 0.25
 """A session that differs from the last by more than this share of its size counts for this much."""
 LAST_SIZE = np.dtype([("size", "f8")])
 
+SOURCES = Sign("guessing_sources", 1.0, "Many addresses each made a short login attempt, within half an hour.")
+SPRAYED = Sign("failed_accounts", 1.0, "Its logins failed for many accounts within an hour.")
 GUESSES = Sign("short_sessions", 1.0, "The sessions were short and of one size, as failed logins are.")
 CLIENT = Sign(
     "service_client", BACKGROUND, doubt="This service's own clients make short sessions too.", is_ceiling=True
@@ -46,8 +61,30 @@ def observe(traffic: Traffic) -> Iterator[Reading]:
     guesses = logins.fading("guesses", alike * np.where(remote, 1, OTHER_SERVICE_GUESS / np.sqrt(users)), GUESS_SECONDS)
     hosts = logins.fading("spray", alike * first * np.where(remote, 1, OTHER_SERVICE_HOST / users), HOST_MEMORY_SECONDS)
     strength = count_strength(np.maximum(guesses / GUESSES_THRESHOLD, hosts / HOSTS_THRESHOLD), 1)
-    signs = GUESSES(np.maximum(guesses, hosts), strength), NOISE(~home), CLIENT(~remote & (hosts <= HOSTS_THRESHOLD))
+    signs: tuple[Observed, ...] = (
+        GUESSES(np.maximum(guesses, hosts), strength),
+        NOISE(~home),
+        CLIENT(~remote & (hosts <= HOSTS_THRESHOLD)),
+    )
     yield Reading(LOGINS, logins, signs)
+
+    if services := traffic.profiles(SERVICE):
+        sources = services.fading("sources", first, GUESS_SECONDS)
+        signs = SOURCES(sources, count_strength(sources, SOURCES_THRESHOLD)), NOISE(~home)
+        yield Reading(SERVICE, services, signs, restart=sources < 1.5)
+
+
+def on_logins(traffic: Traffic, logins: Logins) -> Iterator[Reading]:
+    """Spraying as Kerberos and NTLM records show it: failures for many accounts."""
+    wrong = logins.error.apply(WRONG_CREDENTIALS.__contains__, bool) | (
+        logins.protocol.equals("ntlm") & (logins.success == 0)
+    )
+    if (failed := wrong & logins.client.known).any():
+        new = traffic.first("accounts by host", 1 << 17, failed, traffic.source, text_keys(logins.client))
+        profiles = traffic.keyed(ACCOUNTS.name, ACCOUNTS.capacity, failed, traffic.source)
+        accounts = profiles.fading("accounts", new, ACCOUNT_SECONDS)
+        signs = SPRAYED(accounts, count_strength(accounts, ACCOUNTS_THRESHOLD)), NOISE(~traffic.from_home)
+        yield Reading(ACCOUNTS, profiles, signs, measures={"accounts": profiles.fading("all", new, inf)})
 
 
 @compiled
@@ -67,20 +104,27 @@ def place(finding: Finding) -> Placement:
 
 
 def message(story: Story) -> str:
-    whom, top = story.whom, story.top
-    if len(story.findings) == 1 and top.distinct > 1:
+    who, whom, top = story.who, story.whom, story.top
+    if top.subject == ACCOUNTS.name:
+        return f"{story.who} failed to log in to {top.measures['accounts']:,.0f} accounts in {story.span}"
+    if top.subject == SERVICE.name and len(story.findings) == 1:
+        who = f"{top.distinct:,} outside addresses"
+    elif len(story.findings) == 1 and top.distinct > 1:
         whom = f"port {top.port} of {top.distinct:,} hosts"
-    return f"{story.who} made {counted(story.connections, 'short login attempt')} on {whom} in {story.span}"
+    return f"{who} made {counted(story.connections, 'short login attempt')} on {whom} in {story.span}"
 
 
 BRUTE_FORCE = Detector(
     kind="brute_force",
+    source="probing",
     technique=Technique("T1110", "Brute Force", "Credential Access"),
-    subjects=(LOGINS,),
-    signs=(GUESSES, NOISE, CLIENT),
+    subjects=(LOGINS, SERVICE, ACCOUNTS),
+    signs=(GUESSES, SOURCES, SPRAYED, NOISE, CLIENT),
     base_rate=COUNT_BASE_RATE,
     caveat="Connection records do not say whether a login failed. A script with a stale password looks the same.",
     observe=observe,
+    logs={"logins": on_logins},
     place=place,
     message=message,
+    may_be_scheduled=True,
 )

@@ -4,11 +4,13 @@ A channel is a source with a destination's name, or else with its address. Outsi
 port, since a controller may change its own. At home each port is another service.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from math import inf
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hullwatch.data.arrays import Bools, Floats
 from hullwatch.data.keys import Keys, mix
@@ -26,6 +28,9 @@ CHANNELS = (BY_NAME, BY_ADDRESS)
 USUAL_PORTS = (0, 53, 80, 443)
 SETTLED_HOURS = 24.0
 """Until a site has been watched for so long, every destination is new."""
+MIN_HOSTS = 5
+"""With fewer, nothing can be called rare."""
+MAX_SPREAD_SHARE = 0.2
 MAX_HOSTS = 30
 """Beyond so many hosts, a destination with one user is no more suspicious."""
 SHARED_SLOPE, HOSTS_PER_USER = -2.5, 200
@@ -65,19 +70,38 @@ class Channel:
     """The hours that had been watched when the destination first appeared."""
     context: Sequence[Observed]
 
+    @property
+    def is_new(self) -> Bools:
+        return np.asarray(self.profiles.traffic.outbound & (self.first_seen > SETTLED_HOURS))
+
+    def rarity(self, where: Bools, share: float, users: Floats, may_spread: NDArray[Any]) -> Floats:
+        """What was there before counts as common. What `may_spread`, and is new or on few hosts, does not."""
+        rarity, hosts = np.zeros(len(where)), self.hosts[where]
+        spreads = may_spread[where] * (
+            self.is_new[where] | (users[where] <= MAX_SPREAD_SHARE * hosts) | (hosts < MIN_HOSTS)
+        )
+        rarity[where] = np.log(hosts.clip(2, MAX_HOSTS) / 2) + shared_strength(users[where], hosts) * (1 - spreads)
+        return np.asarray(np.minimum(rarity, rarity * share * self.profiles.traffic.outbound))
+
     def reading(
-        self, signs: Sequence[Observed], where: Bools, support: Floats, rarity_share: float, **measures: Floats
+        self,
+        signs: Sequence[Observed],
+        where: Bools,
+        support: Floats,
+        rarity_share: float,
+        measures: Mapping[str, Floats],
+        may_spread: Floats | None = None,
     ) -> Reading:
         """With the signs of the destination, whose rarity counts for this share."""
-        where, outbound = where & self.judged, self.profiles.traffic.outbound
-        rarity, new = np.zeros(len(where)), outbound & (self.first_seen > SETTLED_HOURS)
-        users, hosts = self.users[where], self.hosts[where]
-        rarity[where] = np.log(hosts.clip(2, MAX_HOSTS) / 2) + shared_strength(users, hosts)
-        rarity = np.minimum(rarity, rarity * rarity_share * outbound)
-        destination = RARE(self.users, rarity), NEW(self.first_seen * 3600, new * rarity_share)
-        measures |= {"users": self.users, "hosts": self.hosts}
-        every = (*signs, *destination, *self.context)
-        return Reading(self.subject, self.profiles, every, where, measures, support=support)
+        where = where & self.judged
+        rarity = self.rarity(
+            where, rarity_share, self.users, np.zeros(len(where)) if may_spread is None else may_spread
+        )
+        destination = RARE(self.users, rarity), NEW(self.first_seen * 3600, self.is_new * rarity_share)
+        measures = {**measures, "users": self.users, "hosts": self.hosts}
+        return Reading(
+            self.subject, self.profiles, (*signs, *destination, *self.context), where, measures, support=support
+        )
 
 
 def channels_of(traffic: Traffic) -> tuple[Channel, Channel]:
@@ -88,7 +112,7 @@ def channels_of(traffic: Traffic) -> tuple[Channel, Channel]:
     users, seen = _users(pairs, mix(traffic.destination, traffic.port * traffic.internal))
     name_users, name_seen = _users(names, traffic.names)
     # An intruder can claim a popular name, so a name with one address counts only that address's users.
-    one_address = by_address.check_ins >= 0.9 * by_name.check_ins.clip(min=1)
+    one_address = ~traffic.proxied & (by_address.check_ins >= 0.9 * by_name.check_ins.clip(min=1))
     name_users = np.where(one_address, np.minimum(name_users, users), name_users)
 
     def feature(of_name: Floats, of_address: Floats) -> Floats:
@@ -101,7 +125,16 @@ def channels_of(traffic: Traffic) -> tuple[Channel, Channel]:
     # A named connection counts towards its address only while the name is new, as names made at random always are.
     return (
         Channel(BY_NAME, names, by_name, names.taken, name_users, hosts, name_seen, context),
-        Channel(BY_ADDRESS, pairs, by_address, pairs.taken & (names.fresh | ~names.taken), users, hosts, seen, context),
+        Channel(
+            BY_ADDRESS,
+            pairs,
+            by_address,
+            pairs.taken & ~traffic.proxied & (by_name.attempts < 1.5),
+            users,
+            hosts,
+            seen,
+            context,
+        ),
     )
 
 
@@ -114,10 +147,11 @@ def on_channel(finding: Finding, *more: Group) -> Placement:
     source, destination = finding.addresses
     port = finding.port if finding.direction == "internal" else ""
     by_name, by_address = (f"channel|{source}|{destination}|{port}|{subject.name}" for subject in CHANNELS)
-    own, other = (by_name, by_address) if finding.subject == BY_NAME.name else (by_address, by_name)
+    # Two names at one address are two channels.
+    own, others = (by_name, [by_address]) if finding.subject == BY_NAME.name else (by_address, [by_address, by_name])
     return Placement(
         f"{source}|{finding.domain or destination}|{port}",
-        [Group(finding.profile), Group(other), *more],
+        [Group(finding.profile), *map(Group, others), *more],
         (finding.profile, own, *(group.key for group in more)),
     )
 
@@ -143,13 +177,13 @@ def _context(traffic: Traffic) -> tuple[Floats, list[Observed]]:
     new_host = traffic.first("home hosts", 1 << 17, outbound, traffic.source)
     site = traffic.keyed("sites", 1 << 10, outbound, np.full(len(port), traffic.memory.salt))
     hosts = site.fading("hosts", new_host, inf).clip(min=1)
-    web = (port == 80) | (port == 443)
+    web = ((port == 80) | (port == 443)) & traffic.counted
     has_names = site.fading("named", (traffic.named - MIN_NAMED_SHARE) * web, inf, least=-100.0) > 0
     outside = ~traffic.from_home
     return hosts, [
         NAMED(outbound & traffic.named),
         NAMELESS(has_names & ~traffic.named & ~traffic.dns & ~traffic.icmp),
-        UNUSUAL_PORT(port, outbound & ~np.isin(port, USUAL_PORTS)),
+        UNUSUAL_PORT(port, outbound & ~traffic.proxied & ~np.isin(port, USUAL_PORTS)),
         AT_HOME(traffic.internal),
         INBOUND(outside),
         KNOCKING(outside & (traffic.empty | traffic.login)),

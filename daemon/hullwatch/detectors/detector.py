@@ -57,6 +57,17 @@ class Placement:
     """The groups in which later findings can find this one."""
 
 
+TACTICS = {
+    "Initial Access": "TA0001",
+    "Credential Access": "TA0006",
+    "Discovery": "TA0007",
+    "Lateral Movement": "TA0008",
+    "Command and Control": "TA0011",
+    "Exfiltration": "TA0010",
+    "Impact": "TA0040",
+}
+
+
 class Technique(NamedTuple):
     """From MITRE ATT&CK."""
 
@@ -68,6 +79,8 @@ class Technique(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class Detector:
     kind: str
+    source: str
+    """Of evidence. Detectors of one source say much the same, and those of different ones raise each other."""
     technique: Technique | None
     subjects: tuple[Subject, ...]
     signs: tuple[Sign, ...]
@@ -76,9 +89,15 @@ class Detector:
     caveat: str
     """Why that is so low: what harmless traffic looks the same."""
     observe: Callable[[Traffic], Iterable[Reading]] | None
-    """None where the engine supplies the readings."""
+    """For connections."""
     place: Callable[[Finding], Placement]
     message: Callable[[Story], str]
+    logs: Mapping[str, Callable[[Traffic, Any], Iterable[Reading]]] = field(default_factory=dict)
+    """For the records of other logs, by their table in `Events`."""
+    may_be_scheduled: bool = False
+    """Whether a daily job looks like it, as a backup does like an upload."""
+    reaches_target: bool = False
+    """Whether it gets a foot on its destination, so that what begins there afterwards is part of its case."""
     peers: Sign | None = None
     """What each further finding of a group `of_peers` adds, on a log scale."""
     kept_at_peak: tuple[str, ...] = ()

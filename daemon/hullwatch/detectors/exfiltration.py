@@ -19,7 +19,12 @@ RECEIVED_WEIGHT = 4
 """A download or a call sends much too. Each byte that comes back cancels so many that went out."""
 RARITY_SHARE = 0.3
 """People upload to many rare places, so rarity counts only for this share."""
+HABIT_SECONDS, MIN_HABIT_BYTES, HABIT_FACTORS = 7 * 86_400, 20_000, (2, 10)
+"""An upload to a new place comes to count between so many times all that its host has lately uploaded elsewhere."""
 
+ABOVE_HABIT = Sign(
+    "above_habit", 2.0, "It went to a new place, and is far more than this host has lately sent anywhere else."
+)
 UPLOADED = Sign("uploaded", SLOPE_ABOVE, "Far more went out than came back.")
 UNANSWERED = Sign("unanswered_datagrams", HARMLESS, doubt="Nothing confirmed that the datagrams arrived.")
 
@@ -27,14 +32,22 @@ UNANSWERED = Sign("unanswered_datagrams", HARMLESS, doubt="Nothing confirmed tha
 def observe(traffic: Traffic) -> Iterator[Reading]:
     download = (traffic.received - HEADER_BYTES * np.fmax(traffic.flows.destination_packets, 0)).clip(min=0)
     surplus, ongoing = traffic.upload - RECEIVED_WEIGHT * download, traffic.flows.ongoing == 1
+    uploaders = traffic.keyed("uploaders", 1 << 16, traffic.outbound & (surplus > MIN_HABIT_BYTES), traffic.source)
+    by_host = uploaders.fading("upload", surplus * traffic.counted, HABIT_SECONDS)
     for channel in traffic.shared(channels_of):
         total = channel.profiles.fading("upload", surplus * traffic.counted, HOST_MEMORY_SECONDS, least=-np.inf)
         # An upload that is still going on is judged by its totals so far, which its last record will bring again.
         total += surplus * ongoing
-        signs = UPLOADED(total, log_ratio(total, MIN_BYTES)), UNANSWERED(traffic.empty & ~traffic.tcp)
+        times = total / np.maximum(by_host - total, MIN_BYTES)
+        unusual = channel.is_new * (channel.users == 1) * uploaders.taken * np.interp(times, HABIT_FACTORS, (0, 1))
+        signs = (
+            UPLOADED(total, log_ratio(total, MIN_BYTES)),
+            ABOVE_HABIT(times, unusual),
+            UNANSWERED(traffic.empty & ~traffic.tcp),
+        )
         where = traffic.outbound & (total >= MIN_BYTES)
         so_far = traffic.sent * ongoing
-        yield channel.reading(signs, where, surplus.clip(min=0) * traffic.counted, RARITY_SHARE, still_open=so_far)
+        yield channel.reading(signs, where, surplus.clip(min=0) * traffic.counted, RARITY_SHARE, {"still_open": so_far})
 
 
 def message(story: Story) -> str:
@@ -44,12 +57,14 @@ def message(story: Story) -> str:
 
 EXFILTRATION = Detector(
     kind="exfiltration",
+    source="volume",
     technique=Technique("T1048", "Exfiltration Over Alternative Protocol", "Exfiltration"),
     subjects=CHANNELS,
-    signs=(UPLOADED, UNANSWERED, *CONTEXT),
+    signs=(UPLOADED, ABOVE_HABIT, UNANSWERED, *CONTEXT),
     base_rate=-UPLOADED.weight * log(BYTES_THRESHOLD / MIN_BYTES),
     caveat="Backups and uploads to cloud storage look the same.",
     observe=observe,
     place=on_channel,
     message=message,
+    may_be_scheduled=True,
 )

@@ -57,8 +57,10 @@ class Finding(Struct, kw_only=True, omit_defaults=True, gc=False):
     """How many other peers of a bot its incident held before it."""
     support: float = 0.0
     """The connections that its evidence has rested on since it was opened."""
+    hours: dict[int, float] = {}
+    """The same by the hour since 1970, for the latest hours, if it may be a scheduled job."""
     overlaps: dict[str, float] = {}
-    """How many of those each other incident holds too."""
+    """How many of them each other incident holds too."""
     suppressed: bool = False
 
     @property

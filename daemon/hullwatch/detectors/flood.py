@@ -47,6 +47,7 @@ def message(story: Story) -> str:
 
 FLOOD = Detector(
     kind="flood",
+    source="volume",
     technique=Technique("T1498", "Network Denial of Service", "Impact"),
     subjects=(TARGET,),
     signs=(BURST,),
@@ -55,4 +56,5 @@ FLOOD = Detector(
     observe=observe,
     place=lambda finding: episode(finding, "flood", finding.addresses[1]),
     message=message,
+    may_be_scheduled=True,
 )

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from hullwatch.data.categorical import Categorical
+from hullwatch.data.events import EventTable
 from hullwatch.data.keys import mix, text_keys
 from hullwatch.detectors.detector import Detector, Placement, Reading, episode, home_source
 from hullwatch.detectors.finding import Finding
@@ -21,7 +22,7 @@ ATTEMPT = Sign("listed_attempt", -2.5, doubt="No data was exchanged with it.")
 KNOCK = Sign("listed_knock", OPENS, doubt="It only knocked.", is_ceiling=True)
 
 
-def observe(traffic: Traffic) -> Iterator[Reading]:
+def observe(traffic: Traffic, _: EventTable | None = None) -> Iterator[Reading]:
     if not (lists := traffic.lists):
         return
     flows = traffic.flows
@@ -41,17 +42,19 @@ def place(finding: Finding) -> Placement:
 
 def message(story: Story) -> str:
     others = ", and others" * (len({finding.note for finding in story.findings}) > 1)
-    return f"{story.who} contacted {story.whom} ({story.count}), which matches {story.top.note}{others}"
+    return f"{story.who} contacted {story.whom.rstrip(',')}{story.aside}, which matches {story.top.note}{others}"
 
 
 LISTED = Detector(
     kind="listed",
+    source="lists",
     technique=None,
     subjects=(ENTRY,),
     signs=(MATCH, ATTEMPT, NOISE, KNOCK),
     base_rate=-2.0,
     caveat="Entries go stale, and one address may serve many customers.",
     observe=observe,
+    logs=dict.fromkeys(("dns", "tls", "http"), observe),
     place=place,
     message=message,
     yields=False,

@@ -36,7 +36,7 @@ def observe(traffic: Traffic) -> Iterator[Reading]:
             RESOLVER(traffic.dns),
         )
         yield channel.reading(
-            signs, timing.present >= MIN_SECONDS, traffic.counted * 1.0, RARITY_SHARE, longest=timing.longest
+            signs, timing.present >= MIN_SECONDS, traffic.counted * 1.0, RARITY_SHARE, {"longest": timing.longest}
         )
 
 
@@ -49,6 +49,7 @@ def message(story: Story) -> str:
 
 PERSISTENT = Detector(
     kind="persistent",
+    source="timing",
     technique=Technique("T1071", "Application Layer Protocol", "Command and Control"),
     subjects=CHANNELS,
     signs=(PRESENT, RETURNING, FAILING, *CONTEXT),

@@ -88,6 +88,7 @@ def _scanned(story: Story) -> str:
 
 SCAN = Detector(
     kind="scan",
+    source="probing",
     technique=Technique("T1046", "Network Service Discovery", "Discovery"),
     subjects=(SWEEP, PORTS, HOSTS),
     signs=(TRIED, NOISE),
@@ -96,5 +97,6 @@ SCAN = Detector(
     observe=observe,
     place=lambda finding: episode(finding, "scan", home_source(finding)),
     message=message,
+    may_be_scheduled=True,
     subjects_overlap=True,
 )

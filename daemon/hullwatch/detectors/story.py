@@ -37,6 +37,11 @@ class Story:
         return counted(self.connections, "connection")
 
     @property
+    def aside(self) -> str:
+        """The count in brackets. What rests on other logs alone may have no connection."""
+        return f" ({self.count})" * (self.connections > 0)
+
+    @property
     def who(self) -> str:
         sources, outside = {finding.source for finding in self.findings}, "outside " * (self.direction == "inbound")
         return self.source or (f"Many {outside}addresses" if "" in sources else f"{len(sources):,} {outside}addresses")

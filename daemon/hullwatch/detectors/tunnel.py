@@ -1,27 +1,40 @@
-"""DNS tunnels: a host asks for ever new, long names under one domain. Without names, query sizes are used."""
+"""DNS tunnels: a host asks for ever new names under one domain, either long ones or many that it never connects to.
 
+Without DNS records, the sizes of the queries are used.
+"""
+
+import re
 from collections.abc import Iterator
 
 import numpy as np
 
 from hullwatch.data.arrays import Bools, Floats
-from hullwatch.data.domains import registered_domain
-from hullwatch.data.keys import Keys, text_keys
+from hullwatch.data.domains import is_registrable, registered_domain
+from hullwatch.data.events import EventTable, Lookups
+from hullwatch.data.keys import Keys, mix, text_keys
 from hullwatch.detectors.channels import shared_strength
 from hullwatch.detectors.detector import Detector, Reading, Technique, episode
 from hullwatch.detectors.signs import COUNT_BASE_RATE, Sign, count_strength
 from hullwatch.detectors.story import Story
 from hullwatch.profiles.columns import Columns
 from hullwatch.profiles.prevalence import users_of
-from hullwatch.profiles.traffic import Subject, Traffic
+from hullwatch.profiles.traffic import Profiles, Subject, Traffic
 
-CHARACTERS_THRESHOLD = 10_000
+CHARACTERS_THRESHOLD, MEMORY_SECONDS = 10_000, 6 * 3600
 MIN_CHARACTERS, FULL_NAME = 12, 80
 """Content networks make up many names too, but short ones. Below the full length, each character counts for less."""
 LARGE_PACKET_BYTES, OVERHEAD_BYTES = 130, 70
-MEMORY_SECONDS = 6 * 3600
+NAMES_THRESHOLD, NAMES_SECONDS, MAX_NAMES = 30, 3600, 120
+DATA_TYPES, DATA_WEIGHT = ("TXT", "NULL", "MX", "CNAME", "ANY", "*"), 3.0
+"""A query for a record that carries data, and not an address, counts for so many."""
+ALIAS_WEIGHT = 0.2
+"""One that is answered with another name, as a content network's are, counts for so much."""
+SERVICE_NAME = re.compile(r"(^|\.)_|^(\d{1,3}\.){4}|\.(com|net|org|de|io)\..+\.")
+"""Service discovery, mail's checks and block lists, and names with a search domain added."""
+ASKED, USED = 1, 2
 
 CARRIED = Sign("query_characters", 1.0, "The queries are long enough, and many enough, to carry data.")
+UNUSED = Sign("unused_names", 1.0, "It keeps asking for new names under that domain, and connects to none of them.")
 SHARED = Sign("domain_users", 1.0, doubt="{0:,.0f} home hosts ask for such names under this domain.")
 
 
@@ -43,42 +56,70 @@ def _select(columns: Columns) -> tuple[Bools, list[Keys]]:
     return columns.unicast & (_payload(columns) >= MIN_CHARACTERS), [columns.source, _zones(columns)]
 
 
-ZONE = Subject("zone", 1 << 17, _select)
+ZONE = Subject("zone", 1 << 17, _select, distinct=lambda c: text_keys(c.flows.query))
 
 
-def observe(traffic: Traffic) -> Iterator[Reading]:
-    if not (zones := traffic.profiles(ZONE)):
-        return
+def on_connections(traffic: Traffic) -> Iterator[Reading]:
+    if zones := traffic.profiles(ZONE):
+        query = traffic.flows.query
+        new = traffic.first("queries", 1 << 18, zones.taken, traffic.source, text_keys(query))
+        count = np.where(query.known, new * np.fmax(traffic.flows.queries, 1), traffic.packets) * traffic.counted
+        yield _reading(zones, count, np.zeros(len(count)))
+
+
+def on_lookups(traffic: Traffic, dns: Lookups) -> Iterator[Reading]:
+    below = dns.query.apply(lambda name: is_registrable(domain := registered_domain(name)) and name != domain, bool)
+    taken, names = traffic.unicast & below, text_keys(dns.query)
+    before, _ = traffic.keyed("queries", 1 << 18, taken, traffic.source, names).marks("seen", np.full(len(dns), ASKED))
+    alias = dns.answers.apply(lambda answers: answers.partition(",")[0][-1:].isalpha() and "." in answers, bool)
+    weight = np.where(dns.type.apply(DATA_TYPES.__contains__, bool), DATA_WEIGHT, np.where(alias, ALIAS_WEIGHT, 1))
+    unused = weight * (before == 0) * ~dns.query.apply(lambda name: bool(SERVICE_NAME.search(name)), bool)
+    zones = traffic.keyed(ZONE.name, ZONE.capacity, taken, mix(traffic.source, _zones(traffic)))
+    yield _reading(zones, (before & ASKED == 0) * 1.0, unused)
+
+
+def on_visits(traffic: Traffic, _: EventTable) -> Iterator[Reading]:
+    """A name that a TLS or HTTP record shows in use does not count, whether its lookup came before or comes after."""
+    queries = traffic.keyed("queries", 1 << 18, traffic.named, traffic.source, traffic.names)
+    before, _marks = queries.marks("seen", np.full(len(traffic.names), USED))
+    if (counted := queries.taken & (before == ASKED)).any():
+        keys = mix(traffic.source, text_keys(traffic.flows.domain.map(registered_domain)))
+        traffic.keyed(ZONE.name, ZONE.capacity, counted, keys).fading("unused", -1.0 * counted, NAMES_SECONDS)
+    return iter(())
+
+
+def _reading(zones: Profiles, queries: Floats, unused: Floats) -> Reading:
+    traffic = zones.traffic
     query, payload = traffic.flows.query, _payload(traffic)
-    new = traffic.first("queries", 1 << 18, zones.taken, traffic.source, text_keys(query))
-    count = np.where(query.known, new * np.fmax(traffic.flows.queries, 1), traffic.packets) * traffic.counted
-    carried = zones.fading("carried", count * payload * np.minimum(payload / FULL_NAME, 1), MEMORY_SECONDS)
+    characters = queries * payload * np.minimum(payload / FULL_NAME, 1) * (payload >= MIN_CHARACTERS)
+    carried, names = zones.fading("carried", characters, MEMORY_SECONDS), zones.fading("unused", unused, NAMES_SECONDS)
+    by_length = count_strength(carried, CHARACTERS_THRESHOLD)
+    by_count = count_strength(np.minimum(names, MAX_NAMES), NAMES_THRESHOLD)
     # Security and content services put hashes in names too, but for many hosts.
     users, _ = users_of(traffic.keyed("zone users", 1 << 16, zones.taken, _zones(traffic)), zones.fresh)
-    signs = (
-        CARRIED(carried, count_strength(carried, CHARACTERS_THRESHOLD)),
-        SHARED(users, shared_strength(users) * query.known),
-    )
-    yield Reading(ZONE, zones, signs, ~traffic.inbound, {"users": users}, domains=query.map(registered_domain))
+    is_long = by_length >= by_count
+    signs = CARRIED(carried, by_length * is_long), UNUSED(names, by_count * ~is_long)
+    shared, domains = SHARED(users, shared_strength(users) * query.known), query.map(registered_domain)
+    return Reading(ZONE, zones, (*signs, shared), ~traffic.inbound, {"users": users}, domains=domains)
 
 
 def message(story: Story) -> str:
-    what = (
-        f"asked for long, ever new names under {story.domain}"
-        if story.domain
-        else f"sent unusually large DNS queries to {story.whom}"
-    )
-    return f"{story.who} {what} for {story.span} ({story.count})"
+    if not story.domain:
+        return f"{story.who} sent unusually large DNS queries to {story.whom} for {story.span}{story.aside}"
+    names = sum(finding.distinct for finding in story.findings)
+    return f"{story.who} asked for {names:,} different names under {story.domain} in {story.span}"
 
 
 TUNNEL = Detector(
     kind="tunnel",
+    source="names",
     technique=Technique("T1071.004", "DNS", "Command and Control"),
     subjects=(ZONE,),
-    signs=(CARRIED, SHARED),
+    signs=(CARRIED, UNUSED, SHARED),
     base_rate=COUNT_BASE_RATE,
     caveat="Some security products look up hashes through DNS.",
-    observe=observe,
+    observe=on_connections,
+    logs={"tls": on_visits, "http": on_visits, "dns": on_lookups},
     place=lambda finding: episode(finding, "tunnel", finding.addresses[0], finding.domain),
     message=message,
 )

@@ -94,6 +94,7 @@ def message(story: Story) -> str:
 
 LEARNED = Detector(
     kind="learned",
+    source="model",
     technique=None,
     subjects=(VERDICTS,),
     signs=(NAMED, STRAY),

@@ -11,6 +11,7 @@ from hullwatch.data.categorical import Categorical
 from hullwatch.detectors.finding import Finding
 from hullwatch.incidents.scorer import DIGITS
 
+MAX_HOURS = 64
 MAX_OVERLAPS = 64
 """For one finding. Beyond that the smaller half is forgotten."""
 
@@ -54,6 +55,18 @@ def note_overlaps(held: Sequence[Held], incidents: Categorical, count: int) -> N
             finding.overlaps = finding.overlaps | {id_: round(finding.overlaps.get(id_, 0) + shared, DIGITS)}
             if len(finding.overlaps) > MAX_OVERLAPS:
                 finding.overlaps = dict(Counter(finding.overlaps).most_common(MAX_OVERLAPS // 2))
+
+
+def note_hours(held: Held, times: Floats) -> None:
+    """`times` are those of the held records."""
+    active = held.support > 0
+    pairs, codes = np.unique(
+        np.column_stack([held.codes, times // 3600])[active].astype(int), axis=0, return_inverse=True
+    )
+    for (code, hour), added in zip(pairs.tolist(), np.bincount(codes, held.support[active]).tolist(), strict=True):
+        finding = held.findings[code]
+        hours = finding.hours | {hour: round(finding.hours.get(hour, 0) + added, DIGITS)}
+        finding.hours = hours if len(hours) <= MAX_HOURS else dict(sorted(hours.items())[1:])
 
 
 def running_maxima(values: Floats, groups: Ints, rows: Ints) -> Floats:

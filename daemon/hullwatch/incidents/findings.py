@@ -1,6 +1,6 @@
 """From a scored reading to findings. Python works here for each finding in a batch, and never for each record."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from math import inf
 
@@ -31,7 +31,7 @@ class Scored:
     codes: Ints
     """Each record's place in `profiles`."""
 
-    def findings_at(self, places: Ints, site: str) -> list[Finding]:
+    def findings_at(self, places: Ints, site: str, known: Mapping[str, Finding]) -> list[Finding]:
         """The findings as they stood at these of the records, with no evidence and no signs."""
         reading, traffic = self.reading, self.reading.profiles.traffic
         rows, totals, flows = self.tally.rows[places], self.tally.totals[places], traffic.flows
@@ -48,9 +48,11 @@ class Scored:
         sums = totals[["start", "end", "connections", "unanswered", "sent", "received", "port", "lead"]].tolist()
         codes, measures = self.codes[places].tolist(), self.measures_at(rows, reading.measures)
         distinct, shares = self.counts[:, places].tolist()
+        ids = [f"{self.profiles[code]}-{self.detector.kind}" for code in codes]
+        domains = [name or (known[id_].domain if id_ in known else "") for id_, name in zip(ids, domains, strict=True)]
         return [
             Finding(
-                id=f"{self.profiles[codes[i]]}-{self.detector.kind}",
+                id=ids[i],
                 kind=self.detector.kind,
                 subject=reading.subject.name,
                 key=keys[i],

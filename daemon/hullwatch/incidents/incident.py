@@ -1,5 +1,7 @@
 """An incident is one thing to decide. It is made of findings: a bot's incident has one for each peer."""
 
+from collections.abc import Iterable
+
 from msgspec import Struct
 
 from hullwatch.config.pipeline import UNKNOWN
@@ -22,6 +24,9 @@ class Incident(Struct, kw_only=True, omit_defaults=True, gc=False):
     kind: str
     class_: str = UNKNOWN
     risk: float = 0.0
+    case: str = ""
+    sources: dict[str, float] = {}
+    """Its own evidence from each source, before its case adds any."""
     message: str = ""
     signs: tuple[WeighedSign, ...] = ()
     """Those of its strongest finding at its peak, the largest first."""
@@ -39,8 +44,10 @@ class Incident(Struct, kw_only=True, omit_defaults=True, gc=False):
     port: int | None = None
     transport: str = ""
     related: tuple[str, ...] = ()
+    names: tuple[str, ...] = ()
     start: float = 0.0
     end: float = 0.0
+    opened: float = 0.0
     raised: float | None = None
     """When it first reached medium severity."""
     connections: int = 0
@@ -71,3 +78,9 @@ class IncidentUpdate(Struct, gc=False):
 
     incident: Incident
     findings: list[Finding]
+
+
+def by_case(incidents: Iterable[Incident]) -> list[Incident]:
+    """Case by case, the worst case first, and within each the worst incident first."""
+    ranked, places = sorted(incidents, key=lambda incident: (-incident.risk, incident.id)), dict[str, int]()
+    return sorted(ranked, key=lambda incident: places.setdefault(incident.case or incident.id, len(places)))

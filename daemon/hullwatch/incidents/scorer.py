@@ -13,7 +13,14 @@ from hullwatch.detectors.signs import Sign
 from hullwatch.text import byte_size, duration
 
 Weights: TypeAlias = Mapping[str, float]
-PRIOR: Weights = {sign.name: sign.weight for each in DETECTORS.values() for sign in (each.base, *each.signs)}
+ROUTINE = Sign(
+    "routine", -3.5, doubt="It has happened at about {hour:02d}:00 UTC on {0:.0f} days, as a scheduled job does."
+)
+CHANGED = Sign(
+    "changed_routine", 1.0, "It used to happen at about {hour:02d}:00 UTC, and has now changed its hour or grown."
+)
+SIGNS = (ROUTINE, CHANGED, *(sign for each in DETECTORS.values() for sign in (each.base, *each.signs)))
+PRIOR: Weights = {sign.name: sign.weight for sign in SIGNS}
 RISK_SCALE = 4.0
 """The evidence that takes a risk from medium to high."""
 DIGITS = 4

@@ -1,12 +1,13 @@
 """One site's clock, profiles and open incidents: a value that can be saved, moved and dropped."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from hullwatch.data.arrays import Bools, Floats, Ids
 from hullwatch.data.categorical import Categorical
+from hullwatch.data.events import Events, Requests
 from hullwatch.data.flows import Flows
 from hullwatch.data.keys import text_key
 from hullwatch.data.threat_lists import ThreatLists
@@ -14,9 +15,11 @@ from hullwatch.detectors import verdicts
 from hullwatch.detectors.detector import Detector, Reading
 from hullwatch.detectors.registry import DETECTORS
 from hullwatch.incidents.findings import score
+from hullwatch.incidents.logs import as_flows, in_order
 from hullwatch.incidents.tracker import Tracker
 from hullwatch.profiles.clock import CLOCK, advance, peek
-from hullwatch.profiles.duplicates import find_duplicates
+from hullwatch.profiles.directions import direction_at
+from hullwatch.profiles.duplicates import find_duplicates, id_keys
 from hullwatch.profiles.memory import Memory
 from hullwatch.profiles.traffic import Traffic
 
@@ -25,6 +28,7 @@ from hullwatch.profiles.traffic import Traffic
 class Observation:
     """A value for each record."""
 
+    direction: Categorical
     findings: Categorical
     risks: Floats
     repeated: Bools
@@ -32,20 +36,42 @@ class Observation:
 
 
 class Site:
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, home: tuple[str, ...]) -> None:
+        self._home = home
         self.name, self.memory, self.tracker = name, Memory(text_key(name)), Tracker(name)
 
     def observe(self, ids: Ids, flows: Flows, lists: ThreatLists, now: float) -> Observation:
-        """The flows have their `direction`. `now` is for records with no time."""
-        starts = flows.times(now)
+        """`now` is for records with no time."""
+        flows, starts = replace(flows, direction=direction_at(self.memory, flows, self._home)), flows.times(now)
         times = advance(self.memory.value("clock", CLOCK), starts, np.fmax(flows.end, starts))
         if not flows.direction.known.any():
-            return Observation(Categorical.full(len(flows)), np.zeros(len(flows)), np.zeros(len(flows), bool), {})
+            return Observation(
+                flows.direction, Categorical.full(len(flows)), np.zeros(len(flows)), np.zeros(len(flows), bool), {}
+            )
         traffic = Traffic(flows, times, self.memory, lists)
         traffic.repeated, times = find_duplicates(self.memory, ids, traffic, times)
         traffic.starts, traffic.ends = times.starts, times.ends
         readings = [(each, reading) for each in DETECTORS.values() if each.observe for reading in each.observe(traffic)]
-        return Observation(*self._assign(traffic, readings), traffic.repeated, traffic.features)
+        return Observation(flows.direction, *self._assign(traffic, readings), traffic.repeated, traffic.features)
+
+    def observe_events(self, events: Events, lists: ThreatLists, now: float) -> None:
+        for name, table in in_order(events):
+            detectors, flows = [each for each in DETECTORS.values() if name in each.logs], as_flows(table)
+            if not detectors:
+                continue
+            proxied = table.proxied if isinstance(table, Requests) else None
+            flows, starts = (
+                replace(flows, direction=direction_at(self.memory, flows, self._home, proxied)),
+                flows.times(now),
+            )
+            traffic = Traffic(flows, peek(self.memory.value("clock", CLOCK), starts, starts), self.memory, lists)
+            if isinstance(table, Requests):  # A connection's first request is the check-in that its own record gives.
+                traffic.timed = ~traffic.first("requested", 1 << 17, table.link != "", id_keys(table.link)) & (
+                    table.link != ""
+                )
+            self._assign(
+                traffic, [(each, reading) for each in detectors for reading in each.logs[name](traffic, table)]
+            )
 
     def observe_verdicts(
         self, flows: Flows, classes: Categorical, confidence: Floats, rhythmic: Bools, now: float

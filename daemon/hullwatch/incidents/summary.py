@@ -4,6 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import TypeVar
 
+from msgspec.structs import replace
+
 from hullwatch.config.pipeline import UNKNOWN
 from hullwatch.data.scored_batch import ALERT_RISK
 from hullwatch.detectors.channels import BY_ADDRESS, BY_NAME
@@ -11,7 +13,9 @@ from hullwatch.detectors.finding import Finding, WeighedSign
 from hullwatch.detectors.registry import DETECTORS
 from hullwatch.detectors.story import Story
 from hullwatch.detectors.verdicts import LEARNED, VERDICTS
+from hullwatch.incidents.cases import Standing
 from hullwatch.incidents.incident import Incident
+from hullwatch.incidents.routine import routine_signs
 from hullwatch.incidents.scorer import DIGITS, PRIOR, Weights, peer_signs, risk_of
 from hullwatch.text import printable
 
@@ -22,6 +26,8 @@ NAMING_SHARE, MIN_NAMING_VERDICTS = 0.3, 3
 """Of an incident's connections since the model first named one, how many it must name alike."""
 MIN_OVERLAP, EXPLAINED_EVIDENCE = 0.8, -1.0
 """A finding falls to this evidence if a stronger incident holds this share of the connections that it rests on."""
+STILL_OPEN = {"longest", "still_open"}
+"""Measures that rest on a connection even before it has ended."""
 ORDER = {kind: place for place, kind in enumerate(DETECTORS)}
 
 Value = TypeVar("Value")
@@ -40,6 +46,14 @@ def summarise(
 ) -> Incident:
     """`strongest_of` gives the strongest finding of another incident."""
     added = {finding.id: _added_signs(finding, weights, strongest_of) for finding in findings}
+    for kind in {finding.kind for finding in findings if finding.hours}:
+        alike = {
+            each.id: each.evidence + sum(sign.weight for sign in added[each.id])
+            for each in findings
+            if each.kind == kind
+        }
+        routine = routine_signs(weights, (each for each in findings if each.kind == kind), max(alike.values()))
+        added |= {id_: added[id_] + routine for id_ in alike}
     evidence = {finding.id: finding.evidence + sum(sign.weight for sign in added[finding.id]) for finding in findings}
     ranked = sorted(findings, key=lambda each: (each.suppressed, -evidence[each.id], ORDER[each.kind], each.id))
     # The model's findings in a behaviour's incident hold the same connections again.
@@ -55,7 +69,7 @@ def summarise(
         domain=_sole(finding.domain for finding in counted) or "",
         port=_sole(finding.port for finding in main),
         seconds=end - start,
-        connections=max(connections, 1),
+        connections=max(connections, any(STILL_OPEN & finding.measures.keys() for finding in main)),
         unanswered=sum(finding.unanswered for finding in counted),
         sent=sum(finding.sent for finding in counted),
         received=sum(finding.received for finding in counted),
@@ -72,6 +86,11 @@ def summarise(
         class_=class_,
         risk=risk,
         message=printable(f"{DETECTORS[top.kind].message(story)}{known}."),
+        sources={
+            DETECTORS[each.kind].source: round(evidence[each.id], DIGITS)
+            for each in reversed(ranked)
+            if not each.suppressed
+        },
         signs=signs,
         reasons=_remarks([*signs, *(sign for finding in others for sign in finding.signs)], suspicious=True),
         doubts=_remarks(signs, suspicious=False)
@@ -84,7 +103,9 @@ def summarise(
         port=story.port,
         transport=_sole(finding.transport for finding in main) or "",
         related=tuple(dict.fromkeys(filter(None, (a for finding in main for a in finding.addresses))))[:MAX_RELATED],
+        names=tuple(dict.fromkeys(finding.domain for finding in main if finding.domain))[:MAX_RELATED],
         start=start,
+        opened=min(finding.opened for finding in ranked),
         end=end,
         raised=raised if risk >= ALERT_RISK else None,
         connections=story.connections,
@@ -94,6 +115,17 @@ def summarise(
         period=top.measures.get("period"),
         suppressed=best.suppressed,
     )
+
+
+def in_case(incident: Incident, standing: Standing) -> Incident:
+    """With its case, and what that adds."""
+    if not standing.signs:
+        return replace(incident, case=standing.case)
+    risk = float(risk_of(max(incident.sources.values()) + sum(sign.weight for sign in standing.signs)))
+    signs = tuple(sorted(incident.signs + standing.signs, key=lambda sign: -abs(sign.weight)))
+    raised = (incident.raised or standing.raised) if risk >= ALERT_RISK else None
+    reasons = incident.reasons + _remarks(standing.signs, suspicious=True)
+    return replace(incident, case=standing.case, risk=risk, signs=signs, reasons=reasons, raised=raised)
 
 
 def _added_signs(
@@ -128,8 +160,9 @@ def _sole(values: Iterable[Value]) -> Value | None:
 def _counted(findings: Sequence[Finding]) -> tuple[list[Finding], int]:
     """The findings that hold no connection twice, and the number of all the findings' connections."""
     by_source: defaultdict[str, defaultdict[str, list[Finding]]] = defaultdict(lambda: defaultdict(list))
+    each_has_one = all(finding.source for finding in findings)
     for finding in {finding.profile: finding for finding in reversed(findings)}.values():
-        by_source[finding.addresses[0]][finding.subject].append(finding)
+        by_source[finding.addresses[0] * each_has_one][finding.subject].append(finding)
     counted, total = list[Finding](), 0
     for views in by_source.values():
         named = {finding.addresses for finding in views.get(BY_NAME.name, ())}

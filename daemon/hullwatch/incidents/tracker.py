@@ -11,12 +11,13 @@ from hullwatch.detectors.finding import Finding
 from hullwatch.detectors.registry import DETECTORS
 from hullwatch.detectors.signs import OPENS
 from hullwatch.detectors.verdicts import LEARNED, VERDICTS
-from hullwatch.incidents.assignment import Held, note_overlaps, running_maxima, winners
+from hullwatch.incidents.assignment import Held, note_hours, note_overlaps, running_maxima, winners
+from hullwatch.incidents.cases import CORROBORATION, Cases
 from hullwatch.incidents.findings import Scored
 from hullwatch.incidents.grouping import Groups
-from hullwatch.incidents.incident import IncidentUpdate
+from hullwatch.incidents.incident import Incident, IncidentUpdate
 from hullwatch.incidents.scorer import PRIOR, Weights, risk_of, signs_at
-from hullwatch.incidents.summary import evidence_with_peers, summarise
+from hullwatch.incidents.summary import evidence_with_peers, in_case, summarise
 from hullwatch.profiles.clock import PLAUSIBLE_SECONDS
 from hullwatch.profiles.traffic import Traffic
 
@@ -27,6 +28,7 @@ FORGOTTEN_EVIDENCE = -20.0
 class Tracker:
     def __init__(self, site: str) -> None:
         self._site, self._groups = site, Groups()
+        self._cases = Cases(site)
         self.weights: Weights = PRIOR
         self.findings: dict[str, Finding] = {}
         self._members: dict[str, dict[str, None]] = {}
@@ -34,6 +36,8 @@ class Tracker:
         self._raised: dict[str, float] = {}
         self._risks: dict[tuple[str, bool], float] = {}
         """The highest so far, by the behaviours alone and by the model alone."""
+        self._lifted: dict[str, float] = {}
+        """The risk of each incident that its case adds to, as of the last updates."""
         self._overlapping: dict[str, set[str]] = {}
         """For each incident, the others that it may explain."""
         self._changed: dict[str, None] = {}
@@ -56,6 +60,7 @@ class Tracker:
         rows, evidence = (np.concatenate([getattr(each, name) for each in held]) for name in ("rows", "evidence"))
         by_model = findings[0].subject == VERDICTS.name
         so_far = self._risks_so_far(incidents[places], rows, evidence, traffic.ends[rows], by_model)
+        so_far = np.maximum(so_far, incidents.apply(lambda id_: self._lifted.get(id_, 0), float)[places])
         won = winners(rows, so_far, evidence)
         codes[rows[won]], risks[rows[won]] = places[won] + 1, so_far[won]
         return Categorical(codes, ("", *(finding.id for finding in findings))), risks
@@ -85,19 +90,24 @@ class Tracker:
             changed.setdefault(self.findings[id_].incident, []).append(self.findings[id_])
         for id_ in list(changed):
             changed |= {other: changed.get(other, []) for other in sorted(self._overlapping.get(id_, ()))}
-        self._changed, updates = {}, []
-        for id_, findings in changed.items():
-            if id_ in self._members:
-                self._members[id_] = self._members.pop(id_)
-                incident = summarise(id_, self.findings_of(id_), self._raised.get(id_), self.weights, self._strongest)
-                updates.append(IncidentUpdate(incident, findings))
+        self._changed, alone = {}, {id_: self._alone(id_) for id_ in changed if id_ in self._members}
+        for id_ in alone:
+            self._members[id_] = self._members.pop(id_)
+        updates = []
+        for id_, standing in self._cases.update(alone.values()).items():
+            incident = in_case(alone.get(id_) or self._alone(id_), standing)
+            self._lifted[id_] = incident.risk if standing.signs else 0.0
+            updates.append(IncidentUpdate(incident, changed.get(id_, [])))
         if len(self.findings) > MAX_FINDINGS:
             self._evict()
         return updates
 
     def restore(self, updates: Iterable[IncidentUpdate]) -> None:
         for update in updates:
-            if update.incident.raised is not None:
+            self._cases.restore(update.incident)
+            if any(sign.name == CORROBORATION for sign in update.incident.signs):
+                self._lifted[update.incident.id] = update.incident.risk
+            if update.incident.raised is not None and max(update.incident.sources.values(), default=0) >= 0:
                 self._raised[update.incident.id] = update.incident.raised
             for finding in sorted(update.findings, key=lambda finding: (finding.peers, finding.opened)):
                 self._admit(finding)
@@ -105,6 +115,9 @@ class Tracker:
                 self._note_overlapping(finding)
                 side, risk = (finding.incident, finding.subject == VERDICTS.name), risk_of(self._evidence(finding))
                 self._risks[side] = max(self._risks.get(side, 0), float(risk))
+
+    def _alone(self, id_: str) -> Incident:
+        return summarise(id_, self.findings_of(id_), self._raised.get(id_), self.weights, self._strongest)
 
     def _evidence(self, finding: Finding) -> float:
         return evidence_with_peers(self.weights, finding)
@@ -128,7 +141,9 @@ class Tracker:
             first, opening = np.where(known, 0, len(traffic.starts)), np.flatnonzero(each.evidence >= OPENS)
             np.minimum.at(first, each.codes[opening], opening)
             if len(places := first[~known & (first < len(traffic.starts))]):
-                new += zip(each.tally.rows[places].tolist(), each.findings_at(places, self._site), strict=True)
+                new += zip(
+                    each.tally.rows[places].tolist(), each.findings_at(places, self._site, self.findings), strict=True
+                )
             since.append(first)
         behaviours = traffic.flows.finding
         for row, finding in sorted(new, key=lambda pair: pair[0]):
@@ -152,7 +167,7 @@ class Tracker:
         last, new = np.full(len(findings), -1), np.flatnonzero(~traffic.repeated[rows])
         last[codes[new]] = places[new]
         for place, latest in zip(
-            np.flatnonzero(last >= 0), scored.findings_at(last[last >= 0], self._site), strict=True
+            np.flatnonzero(last >= 0), scored.findings_at(last[last >= 0], self._site, self.findings), strict=True
         ):
             _bring_up_to_date(findings[place], latest)
         peaks = winners(codes, evidence, evidence)
@@ -167,7 +182,10 @@ class Tracker:
         peers = np.array([self._evidence(finding) - finding.evidence for finding in findings])
         so_far = running_maxima(np.maximum(evidence, before[codes]), codes, rows) + peers[codes]
         support = traffic.counted if scored.reading.support is None else scored.reading.support
-        return Held(findings, rows, codes, so_far, support[rows].astype(float))
+        held = Held(findings, rows, codes, so_far, support[rows].astype(float))
+        if scored.detector.may_be_scheduled:
+            note_hours(held, traffic.starts[rows])
+        return held
 
     def _risks_so_far(
         self, incidents: Categorical, rows: Ints, evidence: Floats, times: Floats, by_model: bool
@@ -190,6 +208,8 @@ class Tracker:
                 self._groups.remove(self.findings.pop(id_))
             self._raised.pop(incident, None)
             self._overlapping.pop(incident, None)
+            self._lifted.pop(incident, None)
+            self._cases.forget(incident)
             for by_model in (False, True):
                 self._risks.pop((incident, by_model), None)
 

@@ -15,7 +15,7 @@ from hullwatch.data.scored_batch import ScoredBatch
 from hullwatch.detectors.finding import Finding
 from hullwatch.engine import Engine
 from hullwatch.incidents.activity import Activity
-from hullwatch.incidents.incident import Incident, IncidentUpdate
+from hullwatch.incidents.incident import Incident, IncidentUpdate, by_case
 from hullwatch.incidents.membership import members
 from hullwatch.profiles.clock import PLAUSIBLE_SECONDS
 from hullwatch.profiles.columns import Columns
@@ -59,10 +59,10 @@ class Hunt:
         self._collect()
 
     def incidents(self) -> list[Incident]:
-        """The worst first. With a state, those of earlier runs too, where they overlap these records."""
+        """Case by case, the worst first. With a state, those of earlier runs too, where they overlap these records."""
         if self._state:
-            return self._state.incidents.find(IncidentFilter(since=self.start, until=self.end))
-        return sorted(self._incidents.values(), key=lambda incident: (-incident.risk, incident.id))
+            return by_case(self._state.incidents.find(IncidentFilter(since=self.start, until=self.end)))
+        return by_case(self._incidents.values())
 
     def activities(self, incidents: Sequence[Incident]) -> list[Activity]:
         parts: list[list[tuple[Flows, Floats]]] = [[(Flows.of(0), np.zeros(0))] for _ in incidents]

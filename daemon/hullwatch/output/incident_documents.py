@@ -7,6 +7,8 @@ from typing import Any
 from msgspec import json
 
 from hullwatch.config.pipeline import Pipeline
+from hullwatch.detectors.detector import TACTICS, Technique
+from hullwatch.detectors.registry import DETECTORS
 from hullwatch.incidents.incident import LOW, Incident
 from hullwatch.output.ecs import CATEGORY, ECS
 
@@ -38,8 +40,13 @@ def incident_document(pipeline: Pipeline, incident: Incident, published: float |
         "destination": _endpoint(incident.destination)
         | {"port": incident.port, "domain": incident.domain, "bytes": incident.received or None},
         "network": {"direction": incident.direction, "transport": incident.transport},
-        "related": {"ip": [address for address in incident.related if _is_ip(address)] or None},
+        "related": {
+            "ip": [address for address in incident.related if _is_ip(address)] or None,
+            "hosts": incident.names or None,
+        },
+        "threat": _threat(DETECTORS[incident.kind].technique),
         "hullwatch": {
+            "case": incident.case,
             "kind": incident.kind,
             "class": incident.decision or incident.class_,
             "connections": incident.connections,
@@ -58,6 +65,17 @@ def incident_document(pipeline: Pipeline, incident: Incident, published: float |
 def _without_unset(part: dict[str, Any]) -> dict[str, Any]:
     nested = {name: _without_unset(value) if isinstance(value, dict) else value for name, value in part.items()}
     return {name: value for name, value in nested.items() if value not in (None, "", {})}
+
+
+def _threat(technique: Technique | None) -> dict[str, Any]:
+    if technique is None:
+        return {}
+    tactic = {"id": [TACTICS[technique.tactic]], "name": [technique.tactic]}
+    return {
+        "framework": "MITRE ATT&CK",
+        "tactic": tactic,
+        "technique": {"id": [technique.id], "name": [technique.name]},
+    }
 
 
 def _endpoint(address: str) -> dict[str, Any]:

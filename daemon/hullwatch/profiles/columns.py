@@ -7,6 +7,7 @@ import numpy as np
 from hullwatch.data.arrays import Bools, Floats
 from hullwatch.data.flows import Flows
 from hullwatch.data.keys import Keys, text_keys
+from hullwatch.profiles.home import at_home
 
 HEADER_BYTES = 52
 """IPv4 and TCP headers with the usual options."""
@@ -53,6 +54,11 @@ class Columns:
     def named(self) -> Bools:
         """An address in HTTP's Host header is no name."""
         return np.asarray(self.flows.domain.apply(lambda name: name[-1:].isalpha(), bool) & self.outbound)
+
+    @cached_property
+    def proxied(self) -> Bools:
+        """To the outside, by a name that a proxy at a private address was asked for."""
+        return self.named & at_home(self.flows.destination_ip, ()) if self.named.any() else self.named
 
     @cached_property
     def names(self) -> Keys:

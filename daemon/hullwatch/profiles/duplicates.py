@@ -33,7 +33,7 @@ def find_duplicates(memory: Memory, ids: Ids, columns: Columns, times: Times) ->
     flows, known = columns.flows, columns.flows.direction.known
     salt, ends = np.full(len(ids), memory.salt), (columns.source, columns.destination)
     # An id need not be unique across files, so the start and the ends must match too.
-    keys = mix(salt, _id_keys(ids), np.nan_to_num(flows.start).view(np.uint64), *ends)
+    keys = mix(salt, id_keys(ids), np.nan_to_num(flows.start).view(np.uint64), *ends)
     repeated = known.copy()
     repeated[known] = ~memory.table("records", REMEMBERED_RECORDS).locate(keys, times.hours, known).fresh
 
@@ -84,7 +84,7 @@ def _match(
     return shifts
 
 
-def _id_keys(ids: Ids) -> Keys:
+def id_keys(ids: Ids) -> Keys:
     """A hash of each id's characters, with no Python object made. Padding adds nothing to it."""
     width = int(np.strings.str_len(ids).max(initial=1).clip(1, ID_CHARACTERS))
     characters = ids.astype(f"U{width}").view(np.uint32).reshape(len(ids), width)

@@ -4,6 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from hullwatch.data.arrays import Bools
+from hullwatch.data.keys import Keys
 from hullwatch.profiles.table import ProfileTable, Records
 
 
@@ -20,6 +22,9 @@ class Memory:
         if name not in self.tables:
             self.tables[name] = ProfileTable(capacity)
         return self.tables[name]
+
+    def knows(self, name: str, keys: Keys) -> Bools:
+        return self.tables[name].holds(keys) if name in self.tables else np.zeros(len(keys), bool)
 
     def value(self, name: str, dtype: np.dtype[Any]) -> Records:
         if name not in self.values or self.values[name].dtype != dtype:

@@ -11,10 +11,12 @@ from hullwatch.profiles.traffic import Profiles
 DESTINATION = np.dtype([("last_user", "u8"), ("first_seen", "f4"), ("users", "f4")])
 
 
-def users_of(destinations: Profiles, new: Bools) -> tuple[Floats, Floats]:
+def users_of(destinations: Profiles, new: Bools, hosts: Keys | None = None) -> tuple[Floats, Floats]:
     """Each destination's users, and the hours watched when it was first seen. `new` marks a user's first contact."""
     traffic = destinations.traffic
-    users, first_seen = destinations.run(_count, "users", DESTINATION, traffic.source, new, traffic.hours)
+    users, first_seen = destinations.run(
+        _count, "users", DESTINATION, traffic.source if hosts is None else hosts, new, traffic.hours
+    )
     return users.clip(min=1), first_seen
 
 

@@ -57,11 +57,13 @@ class ProfileTable:
     def locate(self, keys: Keys, hours: Floats, taken: Bools) -> Slots:
         """The profiles of the records that are `taken`. `hours` is the clock at each record."""
         rows, entries = np.flatnonzero(taken), self.part("entry", ENTRY)
-        if len(self._heads) < min(len(self) + len(rows), len(self._next)):
-            self._heads = np.zeros(2 << min(len(self) + len(rows), len(self._next)).bit_length(), np.int32)
-            _link(entries, self._heads, self._next, len(self))
+        self._index(len(rows))
         slots, fresh = _locate(entries, self._heads, self._next, self._changed, self.cursor, keys, hours, rows)
         return Slots(rows, slots, fresh)
+
+    def holds(self, keys: Keys) -> Bools:
+        self._index(0)
+        return _holds(self.part("entry", ENTRY), self._heads, self._next, keys)
 
     def blank(self, slots: Ints, spared: set[str]) -> None:
         """Clear what the last holders of these slots left in the parts that no loop has reached."""
@@ -84,6 +86,11 @@ class ProfileTable:
         self._changed[slots] = False
         return slots
 
+    def _index(self, room: int) -> None:
+        if len(self._heads) <= (needed := min(len(self) + room, self.capacity)):
+            self._heads = np.zeros(2 << needed.bit_length(), np.int32)
+            _link(self.part("entry", ENTRY), self._heads, self._next, len(self))
+
 
 def _zeros(count: int, dtype: DTypeLike) -> NDArray[Any]:
     """Only the pages that are written to take memory. `np.zeros` may clear reused memory, or ask for huge pages."""
@@ -95,6 +102,17 @@ def _link(entries: Records, heads: Ints, next_: Ints, used: int) -> None:
     for slot in range(1, used + 1):
         bucket = entries[slot]["key"] & np.uint64(len(heads) - 1)
         next_[slot], heads[bucket] = heads[bucket], slot
+
+
+@compiled
+def _holds(entries: Records, heads: Ints, next_: Ints, keys: Keys) -> Bools:
+    held = np.zeros(len(keys), np.bool_)
+    for row, key in enumerate(keys):
+        slot = heads[key & np.uint64(len(heads) - 1)]
+        while slot and entries[slot]["key"] != key:
+            slot = next_[slot]
+        held[row] = slot != 0
+    return held
 
 
 @compiled

@@ -92,7 +92,7 @@ def timing_of(profiles: Profiles) -> Timing:
     ring = traffic.memory.table(f"{profiles.name} arrivals", ARRIVALS_PER_SLOT * profiles.table.capacity)
     stored = profiles.part("timing", STATE), profiles.part("settled", STATE), profiles.part("chain", CHAIN)
     arrivals = ring.part("arrival", ARRIVAL), ring.append(len(at.rows)), traffic.memory.value("disorder", DISORDER)
-    times, flags = (traffic.starts, traffic.ends, traffic.now), (traffic.empty & traffic.tcp, traffic.counted)
+    times, flags = (traffic.starts, traffic.ends, traffic.now), (traffic.empty & traffic.tcp, traffic.timed)
     found = _follow(*stored, *arrivals, at.rows, at.slots, at.fresh, *times, traffic.sent + traffic.received, *flags)
     found[TEST] = np.minimum(found[TEST] / PASSED, 1)
     return Timing(*found)

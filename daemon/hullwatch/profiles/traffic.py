@@ -20,6 +20,7 @@ from hullwatch.profiles.memory import Memory
 from hullwatch.profiles.table import ProfileTable, Records, Slots
 
 Value = TypeVar("Value")
+MARKS = np.dtype([("bits", "u4")])
 LATEST = np.dtype([("time", "f8")])
 
 
@@ -57,6 +58,11 @@ class Traffic(Columns):
         """False for a repeated record, and for one of a connection that is still open."""
         return np.asarray(~self.repeated & (self.flows.ongoing != 1))
 
+    @cached_property
+    def timed(self) -> Bools:
+        """The records that count towards a rhythm."""
+        return self.counted
+
     def profiles(self, subject: Subject) -> "Profiles":
         if subject.name not in self._located:
             self.keyed(subject.name, subject.capacity, *subject.keys(self))
@@ -72,6 +78,10 @@ class Traffic(Columns):
     def first(self, name: str, capacity: int, taken: Bools, *key: NDArray[Any]) -> Bools:
         """Which of the records that are `taken` are the first with their key."""
         return self.keyed(name, capacity, taken, *key).fresh
+
+    def knows(self, name: str, *key: NDArray[Any]) -> Bools:
+        """Which keys that table holds. It adds none."""
+        return self.memory.knows(name, mix(np.full(len(self.starts), self.memory.salt), *key))
 
     def shared(self, measure: Callable[["Traffic"], Value]) -> Value:
         """What several detectors use, measured once."""
@@ -116,6 +126,11 @@ class Profiles:
         part = self.part(name, FADING)
         return self.spread(fading_sums(part, self.at.slots, self.at.fresh, times, terms, float(seconds), least))
 
+    def marks(self, name: str, bits: NDArray[Any]) -> tuple[Ints, Ints]:
+        """The bits that each profile's records have set, before each record and with it."""
+        before = self.run(_mark, name, MARKS, bits.astype(np.uint32))
+        return before, before | bits.astype(np.uint32) * self.taken
+
     def returned(self, seconds: float) -> Bools:
         """The records that began their profile, or came after so long a pause."""
         return np.asarray(self.run(partial(_returned, seconds), "latest", LATEST, self.traffic.starts))
@@ -144,3 +159,12 @@ def _returned(seconds: float, profiles: Records, slots: Ints, fresh: Bools, time
         returned[i] |= latest > 0 and abs(times[i] - latest) > seconds
         profiles[slot]["time"] = times[i] if returned[i] else max(latest, times[i])
     return returned
+
+
+@compiled
+def _mark(profiles: Records, slots: Ints, fresh: Bools, bits: Ints) -> Ints:
+    before = np.zeros_like(bits)
+    for i, slot in enumerate(slots):
+        before[i] = 0 if fresh[i] else profiles[slot]["bits"]
+        profiles[slot]["bits"] = before[i] | bits[i]
+    return before

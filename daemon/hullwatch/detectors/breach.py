@@ -1,0 +1,72 @@
+"""A probe that worked: a server calls back the outside address that probed it, or lets that address log in."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from hullwatch.data.arrays import Bools
+from hullwatch.data.events import Alerts
+from hullwatch.detectors.detector import Detector, Reading, Technique, episode
+from hullwatch.detectors.signs import Sign
+from hullwatch.detectors.story import Story
+from hullwatch.profiles.traffic import Profiles, Subject, Traffic
+
+FOLLOW_UP = Subject("follow-up", 1 << 14)
+BURST_SECONDS, MIN_PROBES = 300, 15
+"""An outside address has probed a server once so many connections came so quickly, or one severe alert."""
+MEMORY_SECONDS, MIN_MEMORY = 3 * 3600, 0.2
+MUTUAL_PORTS = (25, 53, 113, 123, 179, 500, 4500, 5060)
+"""Where each side calls the other by design."""
+MIN_SESSION_BYTES = 20_000
+
+CALLBACK = Sign("callback", 6.0, "The server opened a connection to the address that had just probed it.")
+ENTERED = Sign("login_after_probing", 4.5, "An address that had just probed the server then held a session on it.")
+
+
+def on_connections(traffic: Traffic) -> Iterator[Reading]:
+    probing = traffic.inbound & traffic.counted & ~traffic.remote_login & ~np.isin(traffic.port, MUTUAL_PORTS)
+    if not (probing.any() or "probed servers" in traffic.memory.tables):
+        return
+    calls = traffic.outbound & traffic.tcp & ~traffic.empty & ~np.isin(traffic.port, MUTUAL_PORTS)
+    enters = traffic.inbound & traffic.remote_login & (traffic.sent + traffic.received >= MIN_SESSION_BYTES)
+    # A pair is remembered only from its first probe, so that ordinary outbound traffic fills no table.
+    ends = np.where(traffic.inbound, (traffic.source, traffic.destination), (traffic.destination, traffic.source))
+    follows = (calls | enters) & (traffic.knows("probed servers", *ends) | np.isin(ends[0], traffic.source[probing]))
+    pairs = traffic.keyed("probed servers", 1 << 17, probing | follows, *ends)
+    probed = _remember(pairs, probing & (pairs.fading("burst", probing, BURST_SECONDS) >= MIN_PROBES))
+    if (follows := follows & probed).any():
+        profiles = traffic.keyed(FOLLOW_UP.name, FOLLOW_UP.capacity, follows, traffic.source, traffic.destination)
+        yield Reading(FOLLOW_UP, profiles, (CALLBACK(calls), ENTERED(enters)))
+
+
+def on_alerts(traffic: Traffic, alerts: Alerts) -> Iterator[Reading]:
+    attacks = traffic.inbound & (alerts.severity == 1)
+    _remember(traffic.keyed("probed servers", 1 << 17, attacks, traffic.source, traffic.destination), attacks)
+    return iter(())
+
+
+def _remember(pairs: Profiles, probes: Bools) -> Bools:
+    return np.asarray(pairs.fading("probed", probes, MEMORY_SECONDS) >= MIN_MEMORY)
+
+
+def message(story: Story) -> str:
+    if story.direction == "inbound":
+        return f"{story.who} probed {story.destination}, and then held a session on it for {story.span}{story.aside}"
+    return f"{story.who} called back {story.whom.rstrip(',')}, which had probed it{story.aside}"
+
+
+BREACH = Detector(
+    kind="breach",
+    source="entry",
+    technique=Technique("T1190", "Exploit Public-Facing Application", "Initial Access"),
+    subjects=(FOLLOW_UP,),
+    signs=(CALLBACK, ENTERED),
+    base_rate=-4.0,
+    caveat="A partner's system or an administrator at home may talk both ways.",
+    observe=on_connections,
+    logs={"alerts": on_alerts},
+    place=lambda finding: episode(finding, "breach", *finding.addresses),
+    message=message,
+    yields=False,
+    reaches_target=True,
+)

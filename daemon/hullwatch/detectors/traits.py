@@ -1,0 +1,180 @@
+"""Traits of a channel to the outside. Each is common alone, and malware that cuts corners shows several at once."""
+
+import re
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from hullwatch.data.arrays import Bools
+from hullwatch.data.categorical import Categorical
+from hullwatch.data.events import Handshakes, Lookups, Requests, Transfers
+from hullwatch.data.keys import text_keys
+from hullwatch.detectors.channels import (
+    CHANNELS,
+    MIN_HOSTS,
+    NAMED,
+    RARE,
+    USUAL_PORTS,
+    channels_of,
+    on_channel,
+    sharing,
+)
+from hullwatch.detectors.detector import Detector, Reading, Technique
+from hullwatch.detectors.signs import Sign
+from hullwatch.detectors.story import Story
+from hullwatch.profiles.prevalence import users_of
+from hullwatch.profiles.traffic import Traffic
+
+TLS_PORTS = (443, 465, 587, 636, 853, 990, 993, 995, 5061, 5223, 5228, 8443, 8883)
+HTTP_PORTS = (80, 8000, 8080)
+PLACEHOLDER = re.compile(
+    r"Widgits|Some-State|Default C(ompany|ity)|My ?Company|CN=(localhost|(www\.)?example\.\w+|\*?)(,|$)", re.IGNORECASE
+)
+"""What certificate tools fill in unless they are told otherwise."""
+PROGRAM_TYPE = re.compile(r"x-(dosexec|msdos-program|msdownload|executable|elf|mach-o)|portable-executable")
+CHECK_INS = (8, 20)
+"""Between which a rhythm comes to count."""
+RARITY_SHARE = 0.3
+LOOKUPS = "hosts with lookups"
+
+NO_SERVER_NAME = Sign("no_server_name", 1.0, "Its TLS handshake names no server.")
+SELF_SIGNED = Sign("self_signed", 2.0, "The server's certificate is self-signed.")
+DEFAULT_CERTIFICATE = Sign("default_certificate", 1.5, "The certificate has a tool's placeholder names.")
+BARE_ADDRESS = Sign("bare_address", 1.3, "Its HTTP requests go to a bare address.")
+POST = Sign("post_to_address", 1.5, "It posts data to a bare address.")
+WRONG_PORT = Sign("wrong_port", 0.7, "It speaks TLS, HTTP or SSH on a port that is not meant for that.")
+CLEAR_TEXT = Sign("clear_text_on_tls_port", 1.5, "It speaks plain HTTP on the port for TLS.")
+EXECUTABLE = Sign("executable", 2.5, "It downloaded a program.")
+RARE_AGENT = Sign("rare_user_agent", 0.7, "No other host has its user agent.")
+RARE_FINGERPRINT = Sign("rare_fingerprint", 0.7, "No other host has its TLS client's fingerprint.")
+ODD_PORT = Sign("odd_port", 0.7, "It uses an unusual port.")
+NO_LOOKUP = Sign("no_lookup", 0.8, "The address was not looked up first.")
+RETRYING = Sign("retrying", 2.0, "It keeps trying an unusual port that does not answer.")
+TRAITS = (
+    *(NAMED, NO_LOOKUP, ODD_PORT, NO_SERVER_NAME, SELF_SIGNED, DEFAULT_CERTIFICATE, BARE_ADDRESS, POST),
+    *(WRONG_PORT, CLEAR_TEXT, EXECUTABLE, RARE_AGENT, RARE_FINGERPRINT),
+)
+"""A profile keeps each as a bit, by its place here."""
+REPEATED = Sign("repeated_check_ins", 1.5, "It has checked in {0:,.0f} times in a rhythm.")
+PHRASES = {
+    DEFAULT_CERTIFICATE: "a default certificate",
+    SELF_SIGNED: "a self-signed certificate",
+    NO_SERVER_NAME: "no server name",
+    EXECUTABLE: "a program download",
+    POST: "posts to a bare address",
+    BARE_ADDRESS: "requests to a bare address",
+    CLEAR_TEXT: "plain HTTP on the TLS port",
+    WRONG_PORT: "a protocol on the wrong port",
+    ODD_PORT: "an unusual port",
+    NO_LOOKUP: "no earlier lookup",
+    RARE_AGENT: "a rare user agent",
+    RARE_FINGERPRINT: "a rare TLS client",
+    REPEATED: "regular check-ins",
+}
+
+
+def on_connections(traffic: Traffic) -> Iterator[Reading]:
+    speaks_ssh = traffic.flows.protocol.equals("ssh")
+    looked_up = traffic.knows(LOOKUPS, traffic.source)
+    return _read(
+        traffic,
+        {
+            NO_LOOKUP: looked_up & ~traffic.named & traffic.tcp,
+            ODD_PORT: traffic.tcp & ~np.isin(traffic.port, (*USUAL_PORTS, *TLS_PORTS, 22, 25)),
+            WRONG_PORT: speaks_ssh & np.isin(traffic.port, USUAL_PORTS),
+        },
+    )
+
+
+def on_lookups(traffic: Traffic, _: Lookups) -> Iterator[Reading]:
+    """The lack of a lookup says something only of a host whose lookups are seen."""
+    traffic.first(LOOKUPS, 1 << 17, traffic.from_home, traffic.source)
+    return iter(())
+
+
+def on_handshakes(traffic: Traffic, tls: Handshakes) -> Iterator[Reading]:
+    return _read(
+        traffic,
+        {
+            NO_SERVER_NAME: ~traffic.named,
+            SELF_SIGNED: tls.self_signed == 1,
+            DEFAULT_CERTIFICATE: tls.subject.apply(lambda subject: bool(PLACEHOLDER.search(subject)), bool),
+            WRONG_PORT: ~np.isin(traffic.port, TLS_PORTS),
+            RARE_FINGERPRINT: _is_rare(traffic, "fingerprints", Categorical.first_known(tls.ja4, tls.ja3)),
+        },
+    )
+
+
+def on_requests(traffic: Traffic, http: Requests) -> Iterator[Reading]:
+    bare = http.host.known & ~traffic.named
+    return _read(
+        traffic,
+        {
+            BARE_ADDRESS: bare,
+            POST: bare & (http.method.equals("POST") | http.method.equals("PUT")),
+            WRONG_PORT: ~np.isin(traffic.port, HTTP_PORTS),
+            CLEAR_TEXT: (traffic.port == 443) & (http.proxied != 1),
+            EXECUTABLE: http.response_type.apply(lambda name: bool(PROGRAM_TYPE.search(name)), bool),
+            RARE_AGENT: _is_rare(traffic, "user agents", http.user_agent),
+        },
+    )
+
+
+def on_files(traffic: Traffic, files: Transfers) -> Iterator[Reading]:
+    if (programs := (files.executable == 1) & (files.upload != 1)).any():
+        yield from _read(traffic, {EXECUTABLE: programs})
+
+
+def _is_rare(traffic: Traffic, name: str, values: Categorical) -> Bools:
+    taken, keys = values.known & traffic.outbound, text_keys(values)
+    new = traffic.first(f"{name} by host", 1 << 17, taken, traffic.source, keys)
+    users, _ = users_of(traffic.keyed(name, 1 << 16, taken, keys), new)
+    return np.asarray(taken & (users == 1) & (traffic.shared(channels_of)[0].hosts >= MIN_HOSTS))
+
+
+def _read(traffic: Traffic, shown: Mapping[Sign, Bools]) -> Iterator[Reading]:
+    """A channel through a proxy is read by its name, and any other by its address."""
+    by_name, by_address = traffic.shared(channels_of)
+    if traffic.proxied.any():
+        shown = {sign: rows & ~(traffic.proxied & (sign in (ODD_PORT, WRONG_PORT))) for sign, rows in shown.items()}
+    bits = sum(
+        (rows * np.uint32(1 << TRAITS.index(sign)) for sign, rows in shown.items()), traffic.named * np.uint32(1)
+    )
+    users = np.where(traffic.named, by_name.users, by_address.users)
+    for channel, own in ((by_name, traffic.proxied), (by_address, traffic.outbound & ~traffic.proxied)):
+        _, marks = channel.profiles.marks("traits", bits * own)
+        if not (where := own & (marks > 1)).any():
+            continue
+        has = {sign: marks & np.uint32(1 << place) != 0 for place, sign in enumerate(TRAITS)}
+        has[NO_LOOKUP] &= ~has[NAMED]
+        check_ins = channel.timing.check_ins
+        rhythmic = np.interp(check_ins, CHECK_INS, (0, 1))
+        signs = [sign(rows) for sign, rows in has.items()]
+        signs += [REPEATED(check_ins, rhythmic)]
+        signs += [RETRYING(channel.timing.failed, channel.timing.failed * rhythmic * has[ODD_PORT])]
+        signs += [RARE(users, channel.rarity(where, RARITY_SHARE, users, may_spread=has[SELF_SIGNED] | has[POST]))]
+        yield Reading(channel.subject, channel.profiles, signs, where, {"users": users, "hosts": channel.hosts})
+
+
+def message(story: Story) -> str:
+    shown = {sign.name for sign in story.top.signs}
+    shown -= {SELF_SIGNED.name} if DEFAULT_CERTIFICATE.name in shown else set()
+    shown -= {BARE_ADDRESS.name} if POST.name in shown else set()
+    *others, last = [phrase for sign, phrase in PHRASES.items() if sign.name in shown][:3]
+    traits = f"{', '.join(others)} and {last}" if others else last
+    return f"{story.who} contacted {story.whom} with {traits}{story.aside}{sharing(story)}"
+
+
+ODD_CHANNEL = Detector(
+    kind="odd_channel",
+    source="traits",
+    technique=Technique("T1071", "Application Layer Protocol", "Command and Control"),
+    subjects=CHANNELS,
+    signs=(*TRAITS, REPEATED, RETRYING, RARE),
+    base_rate=-4.5,
+    caveat="Appliances, VPNs and old software cut the same corners.",
+    observe=on_connections,
+    logs={"dns": on_lookups, "tls": on_handshakes, "http": on_requests, "files": on_files},
+    place=on_channel,
+    message=message,
+)

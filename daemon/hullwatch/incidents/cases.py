@@ -1,0 +1,279 @@
+"""Incidents with one cause form a case, and independent evidence raises each of them.
+
+Two incidents are steps of one thing if they began close in time on one host, if one is a hop to the host on which the
+other then began, or if they share a rare destination. Each detector belongs to a source of evidence, such as timing or
+signatures, and the sources are fused by Dempster's rule, as the SVMs' sensors are. A case is the connected steps that
+reach medium. It never splits, and of two that merge the older keeps its id.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from math import floor, inf
+
+import numpy as np
+
+from hullwatch.data.domains import registered_domain
+from hullwatch.detectors.finding import WeighedSign
+from hullwatch.detectors.registry import DETECTORS
+from hullwatch.detectors.signs import OPENS
+from hullwatch.incidents.grouping import id_of
+from hullwatch.incidents.incident import Incident
+from hullwatch.incidents.scorer import DIGITS
+from hullwatch.model.fusion import dempster
+
+CORROBORATION = "corroboration"
+NEAR_SECONDS = 4 * 3600
+"""Steps begin within so long of each other. So a host's old habit lends nothing to a new incident."""
+HOP_SLACK_SECONDS = 600
+MIN_CAUSE_EVIDENCE, MAX_HOPS = -0.5, 4
+SAME_KIND_SECONDS = 86_400
+"""Raised incidents of one source on one host, or on one destination, are one case across so long a pause."""
+RELIABILITIES = (0.6, 0.4, 0.25)
+"""Of the strongest other source, the next, and the third. Any further one counts for nothing."""
+SAME_SOURCE_RELIABILITIES = (0.1, 0.05)
+"""Of other raised incidents from the incident's own source, which say much the same."""
+MAX_LENT, LENT_STEP = 2.0, 0.25
+"""The most evidence that a step is credited with, and its resolution, so that few changes reach its neighbours."""
+MAX_LIFT_FACTOR = 5.0
+"""An incident gains at most so many times what it has above `OPENS`. One with nothing of its own stays low."""
+MAX_NEIGHBOURS = 256
+"""For each host and each destination, the latest so many steps are looked at."""
+
+
+@dataclass(frozen=True)
+class Step:
+    """What cases need of an incident."""
+
+    id: str
+    kind: str
+    source: str
+    lent: tuple[tuple[str, float], ...]
+    """The evidence of each of its sources."""
+    host: str
+    target: str
+    """The home host that it leads on to."""
+    server: str
+    """The home host that it went to, such as a resolver."""
+    destination: str
+    start: float
+
+    @classmethod
+    def of(cls, incident: Incident) -> "Step | None":
+        """None for what has no one host, or comes from outside without getting in."""
+        detector, inbound = DETECTORS[incident.kind], incident.direction == "inbound"
+        lent = {source: min(floor(each / LENT_STEP) * LENT_STEP, MAX_LENT) for source, each in incident.sources.items()}
+        host = incident.destination if inbound else incident.source
+        if not host or incident.direction == "external" or (inbound and not detector.reaches_target):
+            return None
+        if max(incident.sources.values(), default=OPENS) <= OPENS:
+            return None
+        internal, outbound = incident.direction == "internal", incident.direction == "outbound"
+        name = registered_domain(incident.domain) if outbound or detector.source == "names" else ""
+        return cls(
+            id=incident.id,
+            kind=incident.kind,
+            source=max(incident.sources, key=incident.sources.__getitem__),
+            lent=tuple(sorted(lent.items())),
+            host=host,
+            target=incident.destination if internal and detector.reaches_target else "",
+            server=incident.destination if internal else "",
+            destination=name or (incident.destination if outbound else ""),
+            start=incident.start,
+        )
+
+    @property
+    def strong(self) -> set[str]:
+        return {self.source, *(source for source, evidence in self.lent if evidence >= 0)}
+
+    def places(self) -> set[str]:
+        return {self.host, self.target, self.server, self.destination} - {""}
+
+    def adjoins(self, other: "Step") -> bool:
+        if self.host == other.host:
+            return abs(self.start - other.start) <= NEAR_SECONDS
+        return any(
+            hop.target == then.host and -HOP_SLACK_SECONDS <= then.start - hop.start <= NEAR_SECONDS
+            for hop, then in ((self, other), (other, self))
+        )
+
+    def follows(self, other: "Step") -> bool:
+        """Whether the other, which adjoins it, came first on its host and is more than a visit from there."""
+        here = other.target == self.host or (other.host == self.host and not other.target)
+        return here and other.start <= self.start + HOP_SLACK_SECONDS
+
+    def is_like(self, other: "Step") -> bool:
+        """The same behaviour again, the same controller, or a resolver's own leg of its client's lookups."""
+        relayed = (
+            self.kind == other.kind
+            and self.source == "names"
+            and (self.server == other.host or other.server == self.host)
+        )
+        shares = bool(self.destination) and self.destination == other.destination
+        return shares or relayed or (self.host == other.host and not self.strong.isdisjoint(other.strong))
+
+
+@dataclass(frozen=True)
+class Standing:
+    """What its case adds to an incident."""
+
+    case: str
+    signs: tuple[WeighedSign, ...] = ()
+    raised: float | None = None
+    """When it reached medium with their help."""
+
+
+class Cases:
+    def __init__(self, site: str) -> None:
+        self._site = site
+        self._steps: dict[str, Step] = {}
+        self._incidents: dict[str, Incident] = {}
+        self._by_key: defaultdict[str, dict[str, None]] = defaultdict(dict)
+        self._case: dict[str, str] = {}
+        """Of each step that has reached medium."""
+        self._members: dict[str, set[str]] = {}
+
+    def restore(self, incident: Incident) -> None:
+        self._note(incident)
+        if incident.raised is not None and incident.case and incident.id in self._steps:
+            self._case[incident.id] = incident.case
+            self._members.setdefault(incident.case, set()).add(incident.id)
+
+    def update(self, incidents: Iterable[Incident]) -> dict[str, Standing]:
+        """Take incidents as they stand alone. Returns their standing, and every other that may have changed."""
+        affected, moved = dict[str, None](), list[Step]()
+        for incident in incidents:
+            before, affected[incident.id] = self._steps.get(incident.id), None
+            if (step := self._note(incident)) != before:
+                moved += filter(None, (before, step))
+        for step in moved:
+            affected |= dict.fromkeys(other.id for other in self._around(step) if step.adjoins(other))
+        lifts = {id_: self._lift(id_) for id_ in affected}
+        rising = [id_ for id_, (signs, _) in lifts.items() if id_ in self._steps and self._evidence(id_, signs) >= 0]
+        changed = {step.id for step in moved}
+        for id_ in sorted((id_ for id_ in rising if id_ in changed or id_ not in self._case), key=self._age):
+            lifts |= {other: self._lift(other) for other in self._join(self._steps[id_]) - lifts.keys()}
+        return {id_: Standing(self._case.get(id_) or self._own_case(id_), *lift) for id_, lift in lifts.items()}
+
+    def forget(self, id_: str) -> None:
+        self._unindex(id_)
+        self._incidents.pop(id_, None)
+        if case := self._case.pop(id_, ""):
+            self._members[case].discard(id_)
+            if not self._members[case]:
+                del self._members[case]
+
+    def _note(self, incident: Incident) -> Step | None:
+        step, self._incidents[incident.id] = Step.of(incident), incident
+        if step != self._steps.get(incident.id):
+            self._unindex(incident.id)
+            if step:
+                self._steps[step.id] = step
+                for key in step.places():
+                    self._by_key[key][step.id] = None
+        return step
+
+    def _unindex(self, id_: str) -> None:
+        for key in step.places() if (step := self._steps.pop(id_, None)) else ():
+            del self._by_key[key][id_]
+            if not self._by_key[key]:
+                del self._by_key[key]
+
+    def _around(self, step: Step) -> Iterator[Step]:
+        ids = {
+            id_
+            for key in step.places()
+            for _, id_ in zip(range(MAX_NEIGHBOURS), reversed(self._by_key.get(key, {})), strict=False)
+        }
+        return (self._steps[id_] for id_ in sorted(ids - {step.id}))
+
+    def _evidence(self, id_: str, signs: Iterable[WeighedSign] = ()) -> float:
+        return max(self._incidents[id_].sources.values(), default=OPENS) + sum(sign.weight for sign in signs)
+
+    def _lift(self, id_: str) -> tuple[tuple[WeighedSign, ...], float | None]:
+        if (step := self._steps.get(id_)) is None:
+            return (), None
+        around = list(filter(step.adjoins, self._around(step)))
+        # Any host gets visitors. A hop that is no more than a visit counts only if something led up to it.
+        if step.target and not self._has_cause(step, MAX_HOPS):
+            around = []
+        offers = sorted(
+            (
+                (evidence, source, other)
+                for other in (step, *around)
+                for source, evidence in other.lent
+                if evidence > OPENS and (other is not step or source != step.source)
+            ),
+            key=lambda offer: (-offer[0], offer[2] is not step, offer[2].start),
+        )
+        own = self._evidence(id_)
+        strongest = {source: (evidence, source, other) for evidence, source, other in reversed(offers)}
+        independent = [offer for offer in offers if strongest[offer[1]] == offer and offer[1] != step.source]
+        alike = [offer for offer in offers if offer[1] == step.source and min(offer[0], own) >= 0]
+        used = [*zip(RELIABILITIES, independent, strict=False), *zip(SAME_SOURCE_RELIABILITIES, alike, strict=False)]
+        if not used:
+            return (), None
+        lift = min(
+            _fused(own, [(reliability, offer[0]) for reliability, offer in used]) - own, MAX_LIFT_FACTOR * (own - OPENS)
+        )
+        lenders = list({offer[2].id: offer[2] for _, offer in used}.values())
+        sign = WeighedSign(
+            CORROBORATION,
+            len(used),
+            round(lift, DIGITS),
+            _corroboration(step, lenders, [offer[1] for _, offer in used]),
+        )
+        return (sign,), max(self._age(id_)[1], self._age(lenders[0].id)[1])
+
+    def _has_cause(self, step: Step, hops: int) -> bool:
+        if self._evidence(step.id) >= MIN_CAUSE_EVIDENCE:
+            return True
+        before = (other for other in self._around(step) if step.adjoins(other) and step.follows(other))
+        return bool(step.target and hops) and any(self._has_cause(other, hops - 1) for other in before)
+
+    def _age(self, id_: str) -> tuple[bool, float, str]:
+        """Those that reached medium alone come first, by when they did, which no batch's size changes."""
+        incident = self._incidents[id_]
+        alone = self._evidence(id_) >= 0 and incident.raised is not None
+        return not alone, (incident.raised or inf) if alone else incident.opened, id_
+
+    def _own_case(self, id_: str) -> str:
+        return id_of(self._site, f"case|{id_}")
+
+    def _join(self, step: Step) -> set[str]:
+        """Merge its case with those of its raised neighbours. Returns the incidents whose case changed."""
+        cases = {
+            self._case[other.id] for other in self._around(step) if other.id in self._case and self._linked(step, other)
+        }
+        if step.id in self._case:
+            cases.add(self._case[step.id])
+        oldest = (
+            min(cases, key=lambda case: min(map(self._age, self._members[case])))
+            if len(cases) > 1
+            else next(iter(cases), "")
+        )
+        case = oldest or self._own_case(step.id)
+        moved = {step.id}.union(*(self._members.pop(other) for other in cases - {case}))
+        self._members.setdefault(case, set()).update(moved)
+        self._case |= dict.fromkeys(moved, case)
+        return moved
+
+    def _linked(self, step: Step, other: Step) -> bool:
+        one, two = self._incidents[step.id], self._incidents[other.id]
+        pause = max(one.start - two.end, two.start - one.end)
+        return step.adjoins(other) or (step.is_like(other) and pause <= SAME_KIND_SECONDS)
+
+
+def _fused(own: float, others: list[tuple[float, float]]) -> float:
+    """The log odds after Dempster's rule, from each other source's reliability and evidence. The prior is `OPENS`."""
+    reliability, evidence = np.array([(1.0, own), *others]).T
+    log_odds = np.stack([np.zeros(len(evidence)), evidence], axis=1)
+    harmless, intrusion = dempster(log_odds[None], reliability[None], np.array([0.0, OPENS]))[0]
+    return float(intrusion - harmless)
+
+
+def _corroboration(step: Step, lenders: list[Step], sources: list[str]) -> str:
+    steps = ", ".join(f"{other.kind.replace('_', ' ')} {other.id}" for other in lenders if other is not step)
+    if steps:
+        return f"Other steps of its case speak for it: {steps}."
+    return f"Independent evidence agrees: its {' and its '.join(sources)}."
