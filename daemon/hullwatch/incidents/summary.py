@@ -89,7 +89,7 @@ def summarise(
         sources={
             DETECTORS[each.kind].source: round(evidence[each.id], DIGITS)
             for each in reversed(ranked)
-            if not each.suppressed
+            if each.signs and not each.suppressed
         },
         signs=signs,
         reasons=_remarks([*signs, *(sign for finding in others for sign in finding.signs)], suspicious=True),

@@ -60,7 +60,8 @@ class Tracker:
         rows, evidence = (np.concatenate([getattr(each, name) for each in held]) for name in ("rows", "evidence"))
         by_model = findings[0].subject == VERDICTS.name
         so_far = self._risks_so_far(incidents[places], rows, evidence, traffic.ends[rows], by_model)
-        so_far = np.maximum(so_far, incidents.apply(lambda id_: self._lifted.get(id_, 0), float)[places])
+        lifted = incidents.apply(lambda id_: self._lifted.get(id_, 0), float)[places]
+        so_far = np.where((so_far < ALERT_RISK) & (lifted >= ALERT_RISK), lifted, so_far)
         won = winners(rows, so_far, evidence)
         codes[rows[won]], risks[rows[won]] = places[won] + 1, so_far[won]
         return Categorical(codes, ("", *(finding.id for finding in findings))), risks
