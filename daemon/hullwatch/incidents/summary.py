@@ -105,7 +105,7 @@ def summarise(
         related=tuple(dict.fromkeys(filter(None, (a for finding in main for a in finding.addresses))))[:MAX_RELATED],
         names=tuple(dict.fromkeys(finding.domain for finding in main if finding.domain))[:MAX_RELATED],
         start=start,
-        opened=min(finding.opened for finding in ranked),
+        opened=min(finding.opened for finding in main),
         end=end,
         raised=raised if risk >= ALERT_RISK else None,
         connections=story.connections,
