@@ -38,10 +38,12 @@ class Engine:
         self.dismissals: Sequence[Dismissal] = ()
         self.lists = ThreatLists()
         self.sites: dict[str, Site] = {}
+        self.salts: dict[str, str] = {}
+        """For a site that was renamed: the name that its keys and ids rest on."""
 
     def site(self, name: str) -> Site:
         if name not in self.sites:
-            self.sites[name] = Site(name, self.pipeline.network.home)
+            self.sites[name] = Site(name, self.pipeline.network.home, self.salts.get(name, name))
             self.sites[name].tracker.weights = self._weights()
         return self.sites[name]
 

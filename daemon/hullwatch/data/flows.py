@@ -25,7 +25,7 @@ class Flows:
     unless it was then the only one.
     The default site is the empty string, shown as the pipeline's name. It holds joined sensors, the pipeline's own
     `records` topic, and the files of `hunt`, unless its state folder has just one site or `--site` names one.
-    In a folder that `hunt` began, or a release before 0.3.0, the first `run` goes on with the default site if it has
+    In a folder that `hunt` began, or a release before 0.3.0, the first `run` goes on with the folder's site if it has
     one input and gives that no name. `store/site_names.py` keeps the names.
     """
     sent: Floats

@@ -10,7 +10,8 @@ from hullwatch.detectors.registry import DETECTORS
 class Groups:
     """Remembers the first and the latest finding of each incident in each group."""
 
-    def __init__(self) -> None:
+    def __init__(self, salt: str) -> None:
+        self._salt = salt
         self._groups: defaultdict[str, dict[str, tuple[Finding, Finding]]] = defaultdict(dict)
 
     def place(self, finding: Finding) -> None:
@@ -22,7 +23,7 @@ class Groups:
                 if finding.incident in ("", incident) and group.admits(finding, first, latest):
                     finding.incident, finding.peers = incident, latest.peers + 1 if group.of_peers else 0
                     break
-        finding.incident = finding.incident or id_of(finding.site, placement.about)
+        finding.incident = finding.incident or id_of(self._salt, placement.about)
         self.add(finding)
 
     def add(self, finding: Finding) -> None:

@@ -36,9 +36,9 @@ class Observation:
 
 
 class Site:
-    def __init__(self, name: str, home: tuple[str, ...]) -> None:
+    def __init__(self, name: str, home: tuple[str, ...], salt: str) -> None:
         self._home = home
-        self.name, self.memory, self.tracker = name, Memory(text_key(name)), Tracker(name)
+        self.name, self.memory, self.tracker = name, Memory(text_key(salt)), Tracker(name, salt)
 
     def observe(self, ids: Ids, flows: Flows, lists: ThreatLists, now: float) -> Observation:
         """`now` is for records with no time."""

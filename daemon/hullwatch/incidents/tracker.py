@@ -26,8 +26,8 @@ FORGOTTEN_EVIDENCE = -20.0
 
 
 class Tracker:
-    def __init__(self, site: str) -> None:
-        self._site, self._groups = site, Groups()
+    def __init__(self, site: str, salt: str) -> None:
+        self._site, self._groups = site, Groups(salt)
         self._cases = Cases(site)
         self.weights: Weights = PRIOR
         self.findings: dict[str, Finding] = {}

@@ -18,7 +18,7 @@ OLDEST_SQLITE = (3, 35)
 AMONG = "IN (SELECT value FROM json_each(?))"
 """With `among(values)` as its parameter: a list of any length."""
 
-Value = TypeVar("Value", int, bytes)
+Value = TypeVar("Value", int, bytes, str)
 
 
 def among(values: object) -> str:

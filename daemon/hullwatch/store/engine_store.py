@@ -15,10 +15,10 @@ TRIM_EVERY = 1000
 class EngineStore:
     def __init__(self, state: State) -> None:
         self._db, self._incidents, self._profiles = state.recent_db, state.incidents, ProfileStore(state.recent_db)
-        self._saved = TRIM_EVERY
+        self._saved, self._salts = TRIM_EVERY, state.sites.salts()
 
     def load(self, engine: Engine) -> None:
-        engine.sites = {}
+        engine.sites, engine.salts = {}, self._salts
         for name in self._profiles.sites():
             self._profiles.load(name, engine.site(name).memory)
         for update in self._incidents.latest(MAX_FINDINGS):

@@ -9,6 +9,7 @@ import msgspec
 import numpy as np
 import zstandard
 
+from hullwatch.data.batch import Batch
 from hullwatch.data.categorical import Categorical
 from hullwatch.data.keys import mix, text_key
 from hullwatch.detectors.finding import Finding, WeighedSign
@@ -21,7 +22,9 @@ from hullwatch.profiles.timing import STATE
 from hullwatch.profiles.totals import TOTALS
 from hullwatch.store.connections.packing import pack, pack_batch, unpack, unpack_batch
 from hullwatch.store.database import Database, StoredValue
+from hullwatch.store.models.sample_store import SampleStore
 from hullwatch.store.profile_store import ProfileStore
+from hullwatch.store.site_names import SiteNames
 
 _FADING = np.dtype([("time", "f8"), ("sum", "f8")])
 PARTS = {
@@ -68,29 +71,35 @@ TABLES = {
 OLD_CLOCK = np.dtype([("ends", "f8", 9), ("records", "i8"), ("latest", "f8"), ("hours", "f8")])
 
 
-def convert_profiles(recent_db: Database) -> None:
-    """All sites shared the tables, with their name hashed into each key. Each gets a copy, and finds its own."""
-    tables = recent_db.values("SELECT name FROM sqlite_master")
-    if "profiles" not in tables:
-        return
-    store, memory = ProfileStore(recent_db), Memory(0)
+def convert_sites(db: Database, recent_db: Database) -> None:
+    """A lone input's connections bore its name, though its profiles, incidents and rules had none.
+
+    Several sites shared the tables, with their name hashed into each key. Each gets a copy, and finds its own.
+    """
+    tables, store, memory = recent_db.values("SELECT name FROM sqlite_master"), ProfileStore(recent_db), Memory(0)
     with recent_db.transaction():
-        memory.tables = {name: _table(recent_db, name) for name in TABLES}
-        if len(stored := StoredValue(recent_db, "clock", b"").get()) == OLD_CLOCK.itemsize:
-            clock, old = memory.value("clock", CLOCK), np.frombuffer(stored, OLD_CLOCK)
-            clock[["ends", "records", "latest", "hours"]], clock["since_jump"] = old, old["records"]
-        named = {*recent_db.values("SELECT site FROM incident"), *_sites_in_blocks(recent_db, tables)} - {""}
-        keys = memory.tables["sites"].part("entry", ENTRY)["key"]
-        salts = {name: np.array([text_key(name)], np.uint64) for name in named}
-        several = any(mix(salt, salt)[0] in keys for salt in salts.values())
-        several |= bool(recent_db.value("SELECT 1 FROM incident WHERE site != ''"))
-        for site in sorted(named) if several else [""]:
+        bearing = [
+            name for batch in _connections(db, recent_db, tables) for name in set(batch.flows.site.tolist()) if name
+        ]
+        sites = recent_db.values("SELECT DISTINCT site FROM incident WHERE site != ''")
+        named = {*bearing, *sites}
+        if "profiles" in tables:
+            memory.tables = {name: _table(recent_db, name) for name in TABLES}
+            if len(stored := StoredValue(recent_db, "clock", b"").get()) == OLD_CLOCK.itemsize:
+                clock, old = memory.value("clock", CLOCK), np.frombuffer(stored, OLD_CLOCK)
+                clock[["ends", "records", "latest", "hours"]], clock["since_jump"] = old, old["records"]
+            keys = memory.tables["sites"].part("entry", ENTRY)["key"]
+            several = any(mix(salt, salt)[0] in keys for salt in (np.array([text_key(n)], np.uint64) for n in named))
+            recent_db.execute("DROP TABLE profiles")
+        else:  # A trainer keeps none.
+            several = len(named) > 1
+        if not (several or sites):
+            named = {lone := bearing[0] if bearing and _is_topic(bearing[0], db, recent_db, tables) else ""}
+            _move_to_site(lone, db, recent_db, tables)
+        for site in sorted(named):
             for table in memory.tables.values():
                 table.mark_all_changed()
             store.save(site, memory)
-        if not several:
-            _move_to_default_site(recent_db, tables)
-        recent_db.execute("DROP TABLE profiles")
 
 
 def convert_findings(recent_db: Database) -> None:
@@ -141,20 +150,40 @@ def _table(recent_db: Database, name: str) -> ProfileTable:
     return table
 
 
-def _sites_in_blocks(recent_db: Database, tables: list[str]) -> Iterator[str]:
-    for table in {"alerts", "others"}.intersection(tables):
-        for data in recent_db.values(f"SELECT data FROM {table} ORDER BY block DESC LIMIT 200"):
-            yield from set(unpack(data).batch.flows.site.tolist())
+def _connections(db: Database, recent_db: Database, tables: list[str]) -> Iterator[Batch]:
+    """The latest come first. The baseline's are there also if `recent/` was lost."""
+    for table in (each for each in ("others", "alerts", "batch_lists") if each in tables):
+        for data in recent_db.values(f"SELECT data FROM {table} ORDER BY rowid DESC LIMIT 200"):
+            yield unpack_batch(data) if table == "batch_lists" else unpack(data).batch
+    if "profiles" not in tables and (sample := SampleStore(db).packed()):
+        yield from map(unpack_batch, (sample.open, sample.previous, *sample.baseline.values()))
 
 
-def _move_to_default_site(recent_db: Database, tables: list[str]) -> None:
-    """A lone input's connections bore its name, though its profiles and incidents had none."""
+def _is_topic(name: str, db: Database, recent_db: Database, tables: list[str]) -> bool:
+    """Followed paths, joined sensors and the pipeline's own topic are the default site."""
+    sensors = "SELECT key FROM settings, json_each(CAST(pipeline AS TEXT), '$.sensors')"
+    has_settings = db.value("SELECT 1 FROM sqlite_master WHERE name = 'settings'")
+    followed, consumed = (
+        table in tables and recent_db.value(f"SELECT 1 FROM {table}") for table in ("file_positions", "topic_positions")
+    )
+    return name not in ("records", *(db.values(sensors) if has_settings else ())) and bool(consumed or not followed)
+
+
+def _move_to_site(site: str, db: Database, recent_db: Database, tables: list[str]) -> None:
+    if site:
+        named = "data = CAST(json_set(CAST(data AS TEXT), '$.site', ?1) AS BLOB)"
+        with db.transaction():
+            SiteNames(db).renamed_default.set(site)
+            db.execute(f"UPDATE dismissals SET {named}", (site,))
+        recent_db.execute(f"UPDATE incident SET site = ?1, {named}", (site,))
+        recent_db.execute(f"UPDATE finding SET {named}", (site,))
+        recent_db.execute("INSERT OR IGNORE INTO term (incident, text) SELECT id, lower(?) FROM incident", (site,))
     for table in {"alerts", "others", "batch_lists"}.intersection(tables):
         for row in recent_db.values(f"SELECT rowid FROM {table}"):
             data = recent_db.value(f"SELECT data FROM {table} WHERE rowid = ?", row)
             scored = None if table == "batch_lists" else unpack(data)
             batch = unpack_batch(data) if scored is None else scored.batch
-            if batch.flows.site.known.any():
-                batch = batch.with_flows(site=Categorical.full(len(batch)))
+            if not batch.flows.site.equals(site).all():
+                batch = batch.with_flows(site=Categorical.full(len(batch), site))
                 data = pack_batch(batch) if scored is None else pack(replace(scored, batch=batch))
                 recent_db.execute(f"UPDATE {table} SET data = ? WHERE rowid = ?", (data, row))

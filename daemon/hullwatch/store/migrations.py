@@ -86,9 +86,10 @@ def from_format_2(db: Database, recent_db: Database, models: Path) -> None:
     """Format 2 left the blocks and the models of format 1 as they were."""
     format_1.convert_blocks(recent_db)
     format_1.convert_models(models)
-    format_2.convert_profiles(recent_db)
+    IncidentStore(recent_db, db)  # Its tables may be missing.
+    format_2.convert_sites(db, recent_db)
     format_2.convert_findings(recent_db)
-    SiteNames(db).offer_default_site()  # Format 2 kept a lone input's profiles and incidents under no site.
+    SiteNames(db).offer_default_site()
 
 
 STEPS = {1: from_format_1, 2: from_format_2}

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from hullwatch.config.pipeline import Pipeline
-from hullwatch.store.database import Database
+from hullwatch.store.database import Database, StoredValue
 
 DEFAULT_SITE = ""
 NO_INPUT = ""
@@ -17,6 +17,13 @@ class SiteNames:
     def __init__(self, db: Database) -> None:
         self._db = db
         db.execute("CREATE TABLE IF NOT EXISTS site_names (input TEXT PRIMARY KEY, site TEXT NOT NULL)")
+        self.renamed_default = StoredValue(db, "renamed default site", DEFAULT_SITE)
+        """The name that an upgrade gave to the default site's profiles, incidents and rules."""
+
+    def salts(self) -> dict[str, str]:
+        """What stands for a site in its keys and ids, where that is not its name. No two sites share one."""
+        renamed = self.renamed_default.get()
+        return {renamed: DEFAULT_SITE, DEFAULT_SITE: renamed}
 
     def of_files(self) -> str:
         """For `hunt`: the folder's only site, or else the default one."""
@@ -26,7 +33,7 @@ class SiteNames:
 
     def offer_default_site(self) -> None:
         """Let the first `run` go on with the default site, if it has one input and gives that no name."""
-        self._db.execute("REPLACE INTO site_names VALUES (?, ?)", (NO_INPUT, DEFAULT_SITE))
+        self._db.execute("REPLACE INTO site_names VALUES (?, ?)", (NO_INPUT, self.renamed_default.get()))
 
     def of_topics(self, pipeline: Pipeline) -> dict[str, str]:
         """By stream. Joined sensors see the same connections, so they are one site."""
@@ -48,7 +55,7 @@ class SiteNames:
         with self._db.transaction():
             stored = self._stored()
             if NO_INPUT in stored and len(proposed) == 1:
-                stored = dict.fromkeys(proposed, DEFAULT_SITE)
+                stored = dict.fromkeys(proposed, stored[NO_INPUT])
             sites = {each: stored[each] for each in proposed if each in stored} | dict(named)
             for each in sorted(proposed.keys() - sites.keys()):
                 sites[each] = each if proposed[each] in sites.values() else proposed[each]

@@ -36,10 +36,13 @@ class SampleStore:
         self._db = db
         db.executescript(SCHEMA)
 
+    def packed(self) -> PackedSample | None:
+        data = self._db.value("SELECT data FROM traffic_sample")
+        return None if data is None else msgspec.msgpack.decode(data, type=PackedSample)
+
     def load(self, pipeline: Pipeline) -> TrafficSample:
-        if (data := self._db.value("SELECT data FROM traffic_sample")) is None:
+        if (packed := self.packed()) is None:
             return TrafficSample.empty(pipeline)
-        packed = msgspec.msgpack.decode(data, type=PackedSample)
         return TrafficSample(
             BaselineSample(
                 **{name: unpack_batch(packed.baseline[name]) for name in PARTS}, seconds=packed.baseline_seconds
