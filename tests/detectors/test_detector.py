@@ -3,6 +3,7 @@ import pytest
 
 from hullwatch.data.threat_lists import ThreatLists
 from hullwatch.engine import Engine
+from hullwatch.formats.threat_feeds import read_feed
 from tests.hunts import at_home, raised
 from tests.planting import HOUR, ZEEK, beacon, browsing, connections, flood, logins, scan, tunnel
 
@@ -99,7 +100,7 @@ def test_a_capture_of_one_direction_shows_the_beacon_and_nothing_else(side):
 
 def test_one_contact_with_a_listed_address_network_or_name_is_an_incident():
     engine = Engine(ZEEK)
-    engine.lists = ThreatLists([("a.txt", "203.0.113.9\nnot valid!\n2001:db8::/32\nbad.example")])
+    engine.lists = ThreatLists([("a.txt", read_feed("203.0.113.9\nnot valid!\n2001:db8::/32\nbad.example")[0])])
     found = raised(
         connections("address", [1], "10.1.0.1", "203.0.113.9"),
         connections("network", [2], "fd00::2", "2001:db8:5::1"),

@@ -39,7 +39,7 @@ def classify(name: PipelineName, files: Files, folder: StateFolder = None, setti
         model, dismissals = state.models.load(pipeline), current_dismissals(state)
     engine = Engine(pipeline, model)
     engine.dismissals = dismissals
-    ThreatListFiles(pipeline.network.threat_lists).refresh(engine)
+    ThreatListFiles(pipeline.network).refresh(engine)
     tune_for_scoring()
     with progress("Classifying", hidden=sys.stdout.isatty()) as show:
         batches = (engine.observe(chunk.batch, time.time()) for _, chunk in tally.read(pipeline, files) if chunk.batch)

@@ -9,7 +9,7 @@ class NetworkSettings(Struct, frozen=True, forbid_unknown_fields=True):
     home: tuple[str, ...] = ()
     """Addresses and networks. Unless set: what the sensor marks as local, and else the private ranges."""
     threat_lists: tuple[str, ...] = ()
-    """Files with an address, a network or a name on each line."""
+    """Files of addresses, networks, names and URLs."""
 
     def __post_init__(self) -> None:
         for network in self.home:

@@ -31,3 +31,14 @@ def is_registrable(domain: str) -> bool:
     [True, True, False, False, False]
     """
     return "." in domain and not domain.endswith((".arpa", *PRIVATE_SUFFIXES))
+
+
+def has_public_suffix(name: str) -> bool:
+    """The suffixes that are kept for examples and tests count too.
+
+    >>> [has_public_suffix(name) for name in ("a.example.org", "a.example", "win.emotet", "setup.exe")]
+    [True, True, False, False]
+    """
+    return name.endswith((".example", ".test", ".invalid")) or bool(
+        _suffixes().publicsuffix(name, accept_unknown=False)
+    )

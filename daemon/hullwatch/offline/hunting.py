@@ -40,7 +40,7 @@ class Hunt:
             self._stored.load(self.engine)
             if state.models.current_number():
                 self.engine.swap(state.models.load(pipeline))
-        ThreatListFiles(pipeline.network.threat_lists).refresh(self.engine)
+        ThreatListFiles(pipeline.network).refresh(self.engine)
         self._incidents: dict[str, Incident] = {}
         self._findings: dict[str, dict[str, Finding]] = {}
         self.connections = self.addressed = self.at_home = 0

@@ -48,7 +48,7 @@ def stored(folder):
 
 def test_a_followed_day_with_kills_ends_with_the_incidents_of_one_pass(day, tmp_path):
     (log := tmp_path / "conn.log").touch()
-    (listed := tmp_path / "bad.txt").touch()
+    (listed := tmp_path / "bad.txt").write_text("unvisited.example\n")
     daemon = Daemon(
         "zeek", tmp_path / "state", "--follow", log, RARE_REFRESHES, f"--set=network.threat_lists=['{listed}']"
     )

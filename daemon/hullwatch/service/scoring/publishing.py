@@ -47,7 +47,7 @@ class Publisher:
         """`forward` takes incidents to a trainer in another process, where analysts see them."""
         self._pipeline, self._engine, self._sink, self._metrics = pipeline, engine, sink, metrics
         self._incidents, self._stored, self._forward = state.incidents, EngineStore(state), forward
-        self._lists, self._lists_due = ThreatListFiles(pipeline.network.threat_lists), Every(1)
+        self._lists, self._lists_due = ThreatListFiles(pipeline.network), Every(1)
         self._unsaved: list[IncidentUpdate] = []
         self._revision = 0
         """The incident store's, when this process last looked or wrote."""
