@@ -92,6 +92,10 @@ class Detector:
     """For connections."""
     place: Callable[[Finding], Placement]
     message: Callable[[Story], str]
+    deed: str = "contacted {whom}"
+    """Its part of a case's title."""
+    advice: str = "Find the program on {host} that does this."
+    """What to check or block next. `{who}` did it to `{whom}`, and `{host}` is the one of them at home."""
     logs: Mapping[str, Callable[[Traffic, Any], Iterable[Reading]]] = field(default_factory=dict)
     """For the records of other logs, by their table in `Events`."""
     may_be_scheduled: bool = False

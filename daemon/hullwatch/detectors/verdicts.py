@@ -100,10 +100,17 @@ LEARNED = Detector(
     signs=(NAMED, STRAY),
     base_rate=COUNT_BASE_RATE,
     caveat="It is only as right as those labels.",
+    deed="repeated a known attack on {whom}",
+    advice="Compare it with the incidents that gave the class its name, and treat {host} as you did those.",
     observe=None,
     place=place,
     message=message,
 )
 ANOMALY = replace(
-    LEARNED, kind="anomaly", signs=(UNUSUAL, EXPOSED), caveat="New software and rare tasks are unusual too."
+    LEARNED,
+    kind="anomaly",
+    signs=(UNUSUAL, EXPOSED),
+    caveat="New software and rare tasks are unusual too.",
+    deed="made unusual connections to {whom}",
+    advice="Ask what changed on {host}, and look up these connections in the sensor's log.",
 )
