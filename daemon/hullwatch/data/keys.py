@@ -14,9 +14,10 @@ Keys: TypeAlias = NDArray[np.uint64]
 
 def mix(*columns: NDArray[Any]) -> Keys:
     """One well-spread key for each row of whole numbers."""
-    keys = np.zeros(len(columns[0]), np.uint64)
-    for column in columns:
-        keys ^= column.astype(np.uint64, copy=False)
+    keys = columns[0].astype(np.uint64)
+    for place, column in enumerate(columns):
+        if place:
+            np.bitwise_xor(keys, column, out=keys, dtype=np.uint64, casting="unsafe")
         keys *= np.uint64(0x9E3779B97F4A7C15)
         keys ^= keys >> np.uint64(32)
     return keys

@@ -69,6 +69,7 @@ def _on_channels(traffic: Traffic) -> Iterator[Reading]:
     for channel in traffic.shared(channels_of):
         timing = channel.timing
         if not (beating := _is_beating(timing)).any():
+            yield channel.reading((), beating, timing.checked_in, 1.0, _measures(timing))
             continue
         jittered = _jittered(timing) * (timing.jitter >= MIN_ADDED_JITTER)
         sudden = jittered * channel.is_new * (channel.hosts >= MIN_HOSTS)

@@ -24,10 +24,10 @@ ENTERED = Sign("login_after_probing", 4.5, "An address that had just probed the 
 
 
 def on_connections(traffic: Traffic) -> Iterator[Reading]:
-    probing = traffic.inbound & traffic.counted & ~traffic.remote_login & ~np.isin(traffic.port, MUTUAL_PORTS)
+    probing = traffic.inbound & traffic.counted & ~traffic.remote_login & ~traffic.on_ports(MUTUAL_PORTS)
     if not (probing.any() or "probed servers" in traffic.memory.tables):
         return
-    calls = traffic.outbound & traffic.tcp & ~traffic.empty & ~np.isin(traffic.port, MUTUAL_PORTS)
+    calls = traffic.outbound & traffic.tcp & ~traffic.empty & ~traffic.on_ports(MUTUAL_PORTS)
     enters = traffic.inbound & traffic.remote_login & (traffic.sent + traffic.received >= MIN_SESSION_BYTES)
     # A pair is remembered only from its first probe, so that ordinary outbound traffic fills no table.
     ends = np.where(traffic.inbound, (traffic.source, traffic.destination), (traffic.destination, traffic.source))

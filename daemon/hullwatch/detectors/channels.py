@@ -94,11 +94,13 @@ class Channel:
     ) -> Reading:
         """With the signs of the destination, whose rarity counts for this share."""
         where = where & self.judged
+        measures = {**measures, "users": self.users, "hosts": self.hosts}
+        if not where.any():
+            return Reading(self.subject, self.profiles, (), where, measures, support=support)
         rarity = self.rarity(
             where, rarity_share, self.users, np.zeros(len(where)) if may_spread is None else may_spread
         )
         destination = RARE(self.users, rarity), NEW(self.first_seen * 3600, self.is_new * rarity_share)
-        measures = {**measures, "users": self.users, "hosts": self.hosts}
         return Reading(
             self.subject, self.profiles, (*signs, *destination, *self.context), where, measures, support=support
         )
@@ -183,7 +185,7 @@ def _context(traffic: Traffic) -> tuple[Floats, list[Observed]]:
     return hosts, [
         NAMED(outbound & traffic.named),
         NAMELESS(has_names & ~traffic.named & ~traffic.dns & ~traffic.icmp),
-        UNUSUAL_PORT(port, outbound & ~traffic.proxied & ~np.isin(port, USUAL_PORTS)),
+        UNUSUAL_PORT(port, outbound & ~traffic.proxied & ~traffic.on_ports(USUAL_PORTS)),
         AT_HOME(traffic.internal),
         INBOUND(outside),
         KNOCKING(outside & (traffic.empty | traffic.login)),

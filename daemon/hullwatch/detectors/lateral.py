@@ -55,7 +55,7 @@ PHRASES = {
 
 def _is_session(columns: Columns) -> Bools:
     worked = columns.tcp & (columns.sent + columns.received >= MIN_SESSION_BYTES)
-    return np.asarray(columns.internal & worked & np.isin(columns.port, SESSION_PORTS + WINRM_PORTS))
+    return np.asarray(columns.internal & worked & columns.on_ports(SESSION_PORTS + WINRM_PORTS))
 
 
 LINK = Subject("link", 1 << 17, lambda c: (_is_session(c), [c.source, c.destination]), FORGOTTEN_SECONDS)
@@ -63,7 +63,7 @@ LINK = Subject("link", 1 << 17, lambda c: (_is_session(c), [c.source, c.destinat
 
 def on_connections(traffic: Traffic) -> Iterator[Reading]:
     _note_controllers(traffic, (traffic.port == KERBEROS_PORT) & ~traffic.empty)
-    sessions, winrm = _is_session(traffic), np.isin(traffic.port, WINRM_PORTS)
+    sessions, winrm = _is_session(traffic), traffic.on_ports(WINRM_PORTS)
     return _read(traffic, {SESSION: sessions & ~winrm, WINRM: sessions & winrm})
 
 

@@ -80,8 +80,8 @@ def on_connections(traffic: Traffic) -> Iterator[Reading]:
         traffic,
         {
             NO_LOOKUP: looked_up & ~traffic.named & traffic.tcp,
-            ODD_PORT: traffic.tcp & ~np.isin(traffic.port, (*USUAL_PORTS, *TLS_PORTS, 22, 25)),
-            WRONG_PORT: speaks_ssh & np.isin(traffic.port, USUAL_PORTS),
+            ODD_PORT: traffic.tcp & ~traffic.on_ports((*USUAL_PORTS, *TLS_PORTS, 22, 25)),
+            WRONG_PORT: speaks_ssh & traffic.on_ports(USUAL_PORTS),
         },
     )
 
@@ -99,7 +99,7 @@ def on_handshakes(traffic: Traffic, tls: Handshakes) -> Iterator[Reading]:
             NO_SERVER_NAME: ~traffic.named,
             SELF_SIGNED: tls.self_signed == 1,
             DEFAULT_CERTIFICATE: tls.subject.apply(lambda subject: bool(PLACEHOLDER.search(subject)), bool),
-            WRONG_PORT: ~np.isin(traffic.port, TLS_PORTS),
+            WRONG_PORT: ~traffic.on_ports(TLS_PORTS),
             RARE_FINGERPRINT: _is_rare(traffic, "fingerprints", Categorical.first_known(tls.ja4, tls.ja3)),
         },
     )
@@ -112,7 +112,7 @@ def on_requests(traffic: Traffic, http: Requests) -> Iterator[Reading]:
         {
             BARE_ADDRESS: bare,
             POST: bare & (http.method.equals("POST") | http.method.equals("PUT")),
-            WRONG_PORT: ~np.isin(traffic.port, HTTP_PORTS),
+            WRONG_PORT: ~traffic.on_ports(HTTP_PORTS),
             CLEAR_TEXT: (traffic.port == 443) & (http.proxied != 1),
             EXECUTABLE: http.response_type.apply(lambda name: bool(PROGRAM_TYPE.search(name)), bool),
             RARE_AGENT: _is_rare(traffic, "user agents", http.user_agent),

@@ -1,6 +1,6 @@
 """What detectors ask of a record. All of it follows from the flows alone, and is worked out once for a batch."""
 
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -37,6 +37,9 @@ class Columns:
         self.from_home = self.outbound | self.internal
         self.inbound = flows.direction.equals("inbound")
 
+    def on_ports(self, ports: tuple[int, ...]) -> Bools:
+        return _port_table(ports).take(self.port, mode="clip")
+
     @cached_property
     def unicast(self) -> Bools:
         """Connections that one host chose to make to another: no multicast, no broadcast and no ICMP error.
@@ -47,7 +50,9 @@ class Columns:
         last_byte = (to.high == 0) & (to.low & np.uint64(255) == 255)
         broadcast = last_byte & ~self.tcp & ~self.outbound & (self.received == 0)
         group = to.within("224.0.0.0/3") | to.within("ff00::/8")
-        notices = np.where(to.high == 0, *(np.isin(self.flows.source_port, types) for types in ICMP_NOTICES))
+        notices = self.icmp.any() and np.where(
+            to.high == 0, *(np.isin(self.flows.source_port, types) for types in ICMP_NOTICES)
+        )
         return np.asarray(source.known & to.known & ~group & ~broadcast & ~(self.icmp & notices))
 
     @cached_property
@@ -96,17 +101,22 @@ class Columns:
     @cached_property
     def remote_login(self) -> Bools:
         spoken = self.flows.protocol.apply(lambda name: name in ("ssh", "rdp", "ftp", "rfb", "telnet"), bool)
-        return np.asarray(spoken | np.isin(self.port, REMOTE_LOGINS))
+        return np.asarray(spoken | self.on_ports(REMOTE_LOGINS))
 
     @cached_property
     def login(self) -> Bools:
         """A session with a service that asks for a password, too small for any work to have been done."""
-        asks = self.tcp & (self.remote_login | np.isin(self.port, OTHER_LOGINS)) & ~self.empty
+        asks = self.tcp & (self.remote_login | self.on_ports(OTHER_LOGINS)) & ~self.empty
         return np.asarray(asks & (self.sent + self.received < LOGIN_BYTES))
 
     @cached_property
     def dns(self) -> Bools:
         return np.asarray((self.port == 53) | self.flows.query.known)
+
+
+@cache
+def _port_table(ports: tuple[int, ...]) -> Bools:
+    return np.isin(np.arange(1 << 16), ports)
 
 
 def _count(column: Floats) -> Floats:

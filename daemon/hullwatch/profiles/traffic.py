@@ -70,7 +70,9 @@ class Traffic(Columns):
 
     def keyed(self, name: str, capacity: int, taken: Bools, *key: NDArray[Any]) -> "Profiles":
         """The profiles in the table of that name, with these columns as their key."""
-        table, keys = self.memory.table(name, capacity), mix(np.full(len(taken), self.memory.salt), *key)
+        table, rows, keys = self.memory.table(name, capacity), np.flatnonzero(taken), np.zeros(len(taken), np.uint64)
+        some = rows if len(rows) < len(taken) // 2 else slice(None)
+        keys[some] = mix(keys[some] + self.memory.salt, *(column[some] for column in key))
         at = table.locate(keys, self.hours, taken)
         self._located[name] = Profiles(name, self, table, key[0] if len(key) == 1 else keys, at)
         return self._located[name]
