@@ -4,6 +4,8 @@ import subprocess
 import time
 from contextlib import closing, contextmanager
 
+import numpy as np
+
 from hullwatch.config.loading import load_pipeline
 from hullwatch.data.label import Label
 from hullwatch.formats.decoders import decoder_for
@@ -22,6 +24,7 @@ RARE_REFRESHES = "baseline.every=1e9"
 ZEEK = load_pipeline("zeek", [RARE_REFRESHES])
 INFECTED, CONTROLLER, SCANNER, BACKUP = "10.1.0.7", "203.0.113.9", "10.1.0.3", "198.51.100.20"
 AGENTS = ("10.1.0.11", "10.1.0.12")
+ODD = 300
 LONG_HOST, LONG_SERVER = "fd12:3456:789a:bcde:f012:3456:789a:bcde", "2001:db8:85a3:8d3a:1319:8a2e:3707:7348"
 LONG_NAME = "telemetry-collector-7f3a9c01d2e4.eu-central-1.ingest.a-provider-with-a-long-name.example"
 
@@ -71,7 +74,7 @@ class Campus:
         lines = planting.zeek_lines(planted)
         batch = decoder_for(ZEEK, "records").decode(lines, [None] * len(lines)).batch
         engine = self.daemon.engine
-        engine.dismissals = self.state.incidents.dismissals()
+        engine.follow(self.state.incidents.rules())
         scored = self.daemon.score(batch.with_flows(domain=planted.flows.domain))
         EngineStore(self.state).save(engine, engine.updates())
         for first in range(0, len(scored), checkpoint_rows):
@@ -85,6 +88,12 @@ class Campus:
     def incident(self, source, kind="beacon"):
         (found,) = self.state.incidents.find(IncidentFilter(address=source, kinds=[kind]))
         return found
+
+    def anomaly(self):
+        """An incident that the SVMs raise, and no behaviour."""
+        times = DAY + np.random.default_rng(0).uniform(0, 200, ODD)
+        self.feed(planting.connections("odd", np.sort(times), "10.1.0.16", "10.9.0.200", 5432, 90_000, 40, 9.0))
+        return self.state.incidents.find(IncidentFilter(address="10.9.0.200", kinds=["anomaly"]))[0]
 
     def undecided(self):
         return self.state.incidents.find(IncidentFilter(severity=47, decision="undecided"))

@@ -9,7 +9,7 @@ from hullwatch.config.sections import Suppression
 from hullwatch.data.batch import Batch
 from hullwatch.data.verdicts import Verdicts
 from hullwatch.engine import Engine
-from hullwatch.incidents.dismissal import Dismissal
+from hullwatch.incidents.scopes import dismissal
 from hullwatch.store.engine_store import EngineStore
 from hullwatch.store.incidents.incident_store import IncidentFilter
 from hullwatch.store.state import State
@@ -110,11 +110,11 @@ def test_a_dismissal_silences_its_channel_alone_and_its_removal_is_exact():
     engine = Engine(ZEEK)
     engine.process(morning, 0)
     (update,) = (each for each in engine.updates() if each.incident.destination == CONTROLLER)
-    engine.dismissals = [Dismissal.of("rule", "channel", update.incident, update.findings)]
+    engine.follow([dismissal("rule", "channel", update.incident, update.findings)])
     scored = engine.process(noon, 0)
     assert set(noon.flows.destination_ip[scored.alerts].tolist()) == {"203.0.113.1"}
     assert {each.destination: each.dismissed_by for each in ranked(engine)} == {CONTROLLER: "rule", "203.0.113.1": ""}
-    engine.dismissals = []
+    engine.follow([])
     engine.process(evening, 0)
     assert ranked(engine) == hunted(traffic)
 
@@ -123,7 +123,8 @@ def test_a_suppression_rule_silences_a_kind_of_behaviour(day):
     engine = Engine(at_home(suppress=(Suppression(source="10.1.0.0/30", class_="scan"),)))
     scored = engine.process(day, 0)
     assert not scored.alerts[np.strings.startswith(day.ids, "scan")].any()
-    assert outline(ranked(engine)) == [row for row in outline(hunted(day)) if row[0] != "scan"]
+    listed = [incident for incident in ranked(engine) if not incident.suppressed]
+    assert outline(listed) == [row for row in outline(hunted(day)) if row[0] != "scan"]
 
 
 def test_a_lone_odd_connection_is_low_and_a_run_of_them_is_raised():

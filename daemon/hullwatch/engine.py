@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from hullwatch.config.pipeline import UNKNOWN, Pipeline
-from hullwatch.data.arrays import Bools, Floats, Ints
+from hullwatch.data.arrays import Bools, Floats, Ints, Strings
 from hullwatch.data.batch import Batch
 from hullwatch.data.categorical import Categorical
 from hullwatch.data.events import Events, EventTable
@@ -20,11 +20,11 @@ from hullwatch.data.scored_batch import ALERT_RISK, ScoredBatch
 from hullwatch.data.threat_lists import ThreatLists
 from hullwatch.data.verdicts import Verdicts
 from hullwatch.detectors.finding import Finding
-from hullwatch.incidents.dismissal import Dismissal, covering
-from hullwatch.incidents.incident import IncidentUpdate
+from hullwatch.incidents.incident import Incident, IncidentUpdate
+from hullwatch.incidents.rule import Rule, pipeline_rules
+from hullwatch.incidents.rulebook import Rulebook
 from hullwatch.incidents.scorer import PRIOR, Weights
 from hullwatch.incidents.site import Site
-from hullwatch.incidents.suppression import suppressed
 
 if TYPE_CHECKING:  # `hunt` needs no model, nor the time to import one.
     from hullwatch.model.model import Model
@@ -35,7 +35,7 @@ class Engine:
     def __init__(self, pipeline: Pipeline, model: "Model | None" = None) -> None:
         self.pipeline, self.model = pipeline, model
         self.overrides: Overrides | None = None
-        self.dismissals: Sequence[Dismissal] = ()
+        self.rulebook = Rulebook(pipeline_rules(pipeline))
         self.lists = ThreatLists()
         self.sites: dict[str, Site] = {}
         self.salts: dict[str, str] = {}
@@ -49,6 +49,12 @@ class Engine:
 
     def finding(self, id_: str) -> Finding | None:
         return next((site.tracker.findings[id_] for site in self.sites.values() if id_ in site.tracker.findings), None)
+
+    def follow(self, rules: Sequence[Rule]) -> None:
+        """Apply these rules from now on, besides the pipeline's."""
+        rules = [*(rule for rule in rules if not rule.in_pipeline), *pipeline_rules(self.pipeline)]
+        if rules != self.rulebook.rules:
+            self.rulebook = Rulebook(rules)
 
     def swap(self, model: "Model") -> None:
         """Call between two batches."""
@@ -89,29 +95,27 @@ class Engine:
         if np.isnan(batch.flows.risk).any():
             batch = self.observe(batch, now)
         flows, verdicts = batch.flows, self._verdicts(batch, verdicts)
-        silenced = suppressed(self.pipeline.suppress, flows, verdicts.classes, now)
         # That a behaviour's connections are also unusual adds nothing to it. That they have a known class does.
-        flagged = verdicts.alerts & ~silenced
+        flagged = verdicts.alerts.copy()
         flagged[flagged] &= (verdicts.classes[flagged] != UNKNOWN) | ~flows.finding.known[flagged]
         by_model, model_risks = self._observe_verdicts(batch, verdicts, flagged, now)
-        if self.pipeline.suppress:
-            for id_, is_silenced in dict(zip(flows.finding.tolist(), silenced.tolist(), strict=True)).items():
-                if finding := self.finding(id_):
-                    self.sites[finding.site].tracker.suppress(id_, is_silenced)
 
-        risks = np.maximum(flows.risk, model_risks)
-        risks[silenced | ~(self._standing(flows.finding) | self._standing(by_model))] = 0
         incidents = flows.finding.apply(self._incident_of)
         incidents[flagged] = by_model[flagged].apply(self._incident_of)
+        risks = np.maximum(flows.risk, model_risks)
+        if self.rulebook.rules:
+            self._apply_rules(batch, incidents, risks)
         return ScoredBatch(batch, _with_behaviours(verdicts, risks), flows.times(now), incidents, risks)
 
     def updates(self) -> list[IncidentUpdate]:
         """The incidents that have changed since the last call."""
         updates = [update for site in self.sites.values() for update in site.tracker.updates()]
-        for incident in (update.incident for update in updates if self.dismissals):
-            findings = self.sites[incident.site].tracker.findings_of(incident.id)
-            incident.dismissed_by = min((covering(self.dismissals, finding) for finding in findings), default="")
+        for update in updates if self.rulebook.rules else ():
+            update.incident = self.rulebook.apply(update.incident, self.findings_of(update.incident))
         return updates
+
+    def findings_of(self, incident: Incident) -> list[Finding]:
+        return self.sites[incident.site].tracker.findings_of(incident.id)
 
     def _weights(self) -> Weights:
         """A sign that is newer than the model has its prior weight."""
@@ -146,12 +150,12 @@ class Engine:
     def _incident_of(self, id_: str) -> str:
         return finding.incident if (finding := self.finding(id_)) else ""
 
-    def _standing(self, findings: Categorical) -> Bools:
-        """The connections of findings that no dismissal covers."""
-        return findings.apply(self._stands, bool)
-
-    def _stands(self, id_: str) -> bool:
-        return (finding := self.finding(id_)) is not None and not covering(self.dismissals, finding)
+    def _apply_rules(self, batch: Batch, incidents: Strings, risks: Floats) -> None:
+        for site, rows in self._by_site(batch.flows.site):
+            for id_ in set(incidents[rows].tolist()) - {""}:
+                if (ruling := self.rulebook.ruling(site.tracker.findings_of(id_))).covered:
+                    own = incidents == id_
+                    risks[own] = np.minimum(risks[own], ruling.ceilings(batch.flows, own))
 
 
 def _is_at(site: str, table: EventTable) -> Bools:

@@ -58,7 +58,7 @@ def test_one_incident_is_shown_in_full_and_its_export_is_safe_in_a_spreadsheet(r
 def test_decisions_are_previewed_made_listed_and_undone_step_by_step(run, campus):
     beacon, agent, before = campus.incident(INFECTED).id, campus.incident(AGENTS[0]).id, listed(run)
     preview = run("dismiss", agent, "--scope", "destination", "--dry-run").stderr
-    assert all(words in preview for words in (f"any host to {BACKUP}", "345 connections", "dismisses 1 open incident"))
+    assert all(words in preview for words in (f"any host to {BACKUP}", "labels nothing", "dismisses 1 open incident"))
     assert listed(run) == before
 
     assert "Pending: The next retrain learns it. No daemon" in run("confirm", beacon, "--as", "Comfoo").stderr
@@ -81,13 +81,13 @@ def test_labelling_an_incident_is_a_decision_and_retracting_undoes_it(run, campu
     agent, scan = campus.incident(AGENTS[0]).id, campus.incident(SCANNER, "scan").id
     run("label", "--incident", agent, "false positive")
     run("label", "--incident", scan, "portscan")
-    (rule,) = campus.state.incidents.dismissals()
-    assert (rule.source, rule.destinations) == (AGENTS[0], {BACKUP})
+    (rule,) = campus.state.incidents.rules()
+    assert [(each.source, each.destination) for each in rule.patterns] == [(AGENTS[0], BACKUP)]
     run("classes rename", "portscan", "scan")
-    assert campus.labels() == {"normal": 345, "scan": 150}
+    assert campus.labels() == {"scan": 150}
     run("label", "--incident", agent, "--retract")
     run("labels retract", campus.review.decision_on(scan).id)
-    assert (len(campus.undecided()), campus.labels(), campus.state.incidents.dismissals()) == (6, {}, [])
+    assert (len(campus.undecided()), campus.labels(), campus.state.incidents.rules()) == (6, {}, [])
 
 
 def test_a_rollback_first_lists_what_it_sets_aside_and_is_pending_without_a_daemon(run, campus):
@@ -115,7 +115,7 @@ def test_status_exits_with_1_unless_a_daemon_works(run, campus):
         ("incidents", ["0123456789ab"], "There is no incident 0123456789ab"),
         ("incidents", ["--address", "10.0.0"], "not an address or a network"),
         ("incidents", ["--since", "yesterday"], "is not a time"),
-        ("incidents", ["--kind", "beakon"], "not one of beacon"),
+        ("incidents", ["--kind", "beakon"], "not one of .*beacon"),
         ("confirm", ["BEACON", "0123456789ab"], "There is no incident"),
         ("confirm", ["BEACON", "--as", "benign"], "Use `hullwatch dismiss`"),
         ("confirm", ["BEACON", "--as", "unknown"], "means that there is no label"),

@@ -90,7 +90,7 @@ def test_a_double_press_dismisses_nothing_unseen_and_undo_goes_back_step_by_step
         agree(page)
         shows(page, OPEN_ROW, incident.message)
         assert campus.undecided() == undecided
-    assert (campus.labels(), campus.state.incidents.dismissals()) == ({}, [])
+    assert (campus.labels(), campus.state.incidents.rules()) == ({}, [])
     expect(page.locator("[data-key=u]")).to_have_count(0)
 
 
@@ -106,7 +106,7 @@ def test_a_stale_tab_cannot_overwrite_a_decision_without_being_told(page, campus
     assert set(campus.labels()) == {"comfoo"}
     page.keyboard.press("Space")
     agree(page)
-    assert set(campus.labels()) == {"normal"}
+    assert set(campus.state.decisions.classes()) == {"normal"}
 
 
 def test_a_link_to_a_missing_incident_opens_no_other(page):
@@ -267,7 +267,7 @@ def test_a_dismissal_says_what_else_it_covers_and_its_rule_can_be_removed(page, 
     one, other = map(campus.incident, AGENTS)
     visit(page, f"/incidents/{one.id}")
     question = ask(page, "d")
-    expect(question).to_contain_text("This labels 345 connections as normal")
+    expect(question).to_contain_text("This labels nothing, because an attack elsewhere may look the same")
     choice = question.locator(".choice", has_text="This destination")
     expect(choice).to_contain_text(f"Also dismisses 1 other open incident: {other.message}")
     choice.click()

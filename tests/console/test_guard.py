@@ -94,7 +94,7 @@ def test_only_the_consoles_own_page_can_decide(client, campus, proved, headers, 
     form = hidden_fields(client.get(f"/decide?incident={campus.incident(INFECTED).id}&label=normal"))
     form["proof"] = form["proof"] if proved else "guessed"
     assert client.post("/decide", data=form, headers=headers).status_code == status
-    assert campus.labels() == ({"normal": 552} if status == 303 else {})
+    assert len(campus.state.incidents.rules()) == (status == 303)
 
 
 def test_no_link_changes_anything(client, campus):
@@ -102,7 +102,7 @@ def test_no_link_changes_anything(client, campus):
     for link in (f"/undo?decision={made.id}", f"/rules/remove?rule={made.id}", f"/decide?incident={made.subject}"):
         assert client.get(link).status_code == 200
     assert campus.state.decisions.history(5) == [made]
-    assert campus.labels() == {"normal": 552}
+    assert campus.state.incidents.rules() == [made.rule]
 
 
 @pytest.mark.parametrize("target", ["//example.invalid", "/\\example.invalid", "https://example.invalid", "/\t/x"])

@@ -120,7 +120,7 @@ def test_work_is_kept_while_the_broker_is_away_and_comes_back_to_a_restored_fold
             command(*words, "--by", "bob", "--brokers", broker.address)
     assert "Kept, but not yet" in command("dismiss", agent.id, "--note", "ours", "--brokers", broker.address).stderr
     assert "not yet copied to Kafka" in command("status", status=1).stdout
-    assert campus.labels() == {"scan": 150, "normal": 345}
+    assert campus.labels() == {"scan": 150}
 
     with broker:
         stored = state.labels.ever_stored()
@@ -136,7 +136,7 @@ def test_work_is_kept_while_the_broker_is_away_and_comes_back_to_a_restored_fold
             assert decided(restored) == decided(campus.folder)
             assert [bool(each["undone"]) for each in decided(restored)] == [False, True, False]
             assert (Campus(other).undecided(), Campus(other).labels()) == (campus.undecided(), campus.labels())
-            assert other.incidents.dismissals() == state.incidents.dismissals()
+            assert other.incidents.rules() == state.incidents.rules()
             command("undo", agent.id, "--brokers", broker.address, folder=restored)
             assert (Campus(other).labels(), other.outbox.unsent()) == ({"scan": 150, "normal": 1}, [])
 

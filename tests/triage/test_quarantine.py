@@ -14,7 +14,7 @@ from hullwatch.store.state import State
 from hullwatch.triage.quarantine import discard, in_quarantine, release, restore
 from hullwatch.triage.review_service import Choice
 from tests import planting
-from tests.campus import AGENTS, SCANNER, ZEEK, Campus
+from tests.campus import AGENTS, ODD, SCANNER, ZEEK, Campus
 from tests.planting import DAY, HOUR
 
 
@@ -26,14 +26,14 @@ def set_aside(campus, incident, label):
 
 
 def test_undoing_a_discard_brings_back_its_decision_and_rule_over_the_earlier_one(campus):
-    agent, state = campus.incident(AGENTS[0]), campus.state
+    agent, state = campus.anomaly(), campus.state
     campus.decide([agent], "implant")
     made = set_aside(campus, agent, "normal")
     discard(campus.review, made.id)
-    assert (campus.incident(AGENTS[0]).decision, campus.labels()) == ("implant", {"implant": 345})
+    assert (state.incidents.get(agent.id).decision, campus.labels()) == ("implant", {"implant": ODD})
     restore(campus.review, made.id)
-    assert (campus.incident(AGENTS[0]).decision, campus.labels()) == ("normal", {"normal": 345})
-    assert (state.incidents.dismissals(), state.labels.quarantined()) == ([made.rule], 345)
+    assert (state.incidents.get(agent.id).decision, campus.labels()) == ("normal", {"normal": ODD})
+    assert (state.incidents.rules(), state.labels.quarantined()) == ([made.rule], ODD)
 
 
 def test_a_discard_is_not_undone_over_a_later_decision_and_its_records_outlast_evictions(campus):
@@ -43,7 +43,7 @@ def test_a_discard_is_not_undone_over_a_later_decision_and_its_records_outlast_e
     (later,) = campus.decide([scan], "normal")
     with pytest.raises(HullwatchError, match=r"dismissed by ada .* since"):
         restore(campus.review, made.id)
-    assert campus.labels() == {"normal": 150}
+    assert campus.labels() == {}
     campus.review.undo([later.id])
     evict(campus.state.labels, 1000)
     restore(campus.review, made.id)

@@ -14,7 +14,7 @@ from hullwatch.triage.overview import Overview
 from hullwatch.triage.review_service import Choice
 from hullwatch.triage.search import incident_filter
 from tests import planting
-from tests.campus import AGENTS, BACKUP, CONTROLLER, INFECTED, LONG_HOST, SCANNER, ZEEK, Campus, channels
+from tests.campus import AGENTS, BACKUP, CONTROLLER, INFECTED, LONG_HOST, ODD, SCANNER, ZEEK, Campus, channels
 from tests.needs import ROOT
 from tests.planting import DAY, HOUR, MIDNIGHT
 
@@ -60,14 +60,14 @@ def test_a_dismissed_channel_returns_if_it_begins_to_exfiltrate(campus):
 
 
 def test_undoing_a_change_of_mind_brings_back_the_earlier_labels_and_rule(campus):
-    agent = campus.incident(AGENTS[0])
+    agent = campus.anomaly()
     (first,) = campus.decide([agent], "normal")
     (second,) = campus.decide([agent], "implant")
-    assert (campus.labels(), campus.state.incidents.dismissals()) == ({"implant": 345}, [])
+    assert (campus.labels(), campus.state.incidents.rules()) == ({"implant": ODD}, [])
     assert stage(campus, first) == "replaced"
     campus.review.undo([second.id])
-    assert (campus.labels(), campus.state.incidents.dismissals()) == ({"normal": 345}, [first.rule])
-    assert campus.incident(AGENTS[0]).decision == "normal"
+    assert (campus.labels(), campus.state.incidents.rules()) == ({"normal": ODD}, [first.rule])
+    assert campus.review.incident(agent.id).decision == "normal"
     with pytest.raises(HullwatchError, match="already undone by ada"):
         campus.review.undo([second.id])
 
@@ -85,7 +85,7 @@ def test_of_several_incidents_none_is_decided_if_one_has_changed(campus):
     Campus(campus.state, "bob").decide([campus.incident(AGENTS[0])], "normal", scope="destination")
     with pytest.raises(HullwatchError, match="was dismissed by bob"):
         campus.review.decide(campus.review.propose(cases, Choice()))
-    assert campus.labels() == {"normal": 345}
+    assert (campus.labels(), len(campus.state.decisions.history(9))) == ({}, 1)
 
 
 def test_an_undoing_is_pending_until_a_model_without_the_labels_is_trained(campus):

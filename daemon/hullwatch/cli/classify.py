@@ -38,7 +38,7 @@ def classify(name: PipelineName, files: Files, folder: StateFolder = None, setti
     with opened(folder, pipeline) as state:
         model, dismissals = state.models.load(pipeline), current_dismissals(state)
     engine = Engine(pipeline, model)
-    engine.dismissals = dismissals
+    engine.follow(dismissals)
     ThreatListFiles(pipeline.network).refresh(engine)
     tune_for_scoring()
     with progress("Classifying", hidden=sys.stdout.isatty()) as show:

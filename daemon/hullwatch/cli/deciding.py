@@ -47,8 +47,8 @@ def dismiss(
     name: PipelineName,
     ids: IncidentIds,
     scope: Annotated[
-        Literal["channel", "destination", "host"],
-        Option(help="This channel; this destination for all hosts; or this behaviour of this host."),
+        Literal["channel", "domain", "destination", "host"],
+        Option(help="This channel; its whole domain; its destination for all hosts; or this behaviour of this host."),
     ] = "channel",
     until: Annotated[str | None, Option(metavar="TIME", help="An end date, or a span such as 7d.")] = None,
     note: Note = "",
@@ -60,7 +60,7 @@ def dismiss(
 ) -> None:
     """Dismiss incidents as harmless, with a rule that keeps them from coming back.
 
-    Without --until, their connections are also labelled normal.
+    Where the model raised an incident, its connections are also labelled normal, unless --until is given.
 
     \b
     Examples:

@@ -33,7 +33,13 @@ def author_of(given: str | None) -> str:
 
 @contextmanager
 def reviewing(
-    name: str, settings: Sequence[str] | None, folder: Path | None, brokers: str | None = None, by: str | None = None
+    name: str,
+    settings: Sequence[str] | None,
+    folder: Path | None,
+    brokers: str | None = None,
+    by: str | None = None,
+    *,
+    create: bool = False,
 ) -> Iterator["ReviewService"]:
     from hullwatch.service.labels.outbox_relay import check_brokers, send_outbox
     from hullwatch.store.daemon_status import trains_elsewhere
@@ -42,7 +48,7 @@ def reviewing(
 
     pipeline = pipeline_of(name, settings)
     check_brokers(pipeline, brokers)
-    with opened(folder, pipeline) as state:
+    with opened(folder, pipeline, create=create) as state:
         if not trains_elsewhere(state.path):  # No daemon may have seen the latest labels.
             store_label_dismissals(state)
         yield ReviewService(pipeline, state, author_of(by), brokers)

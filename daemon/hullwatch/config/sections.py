@@ -1,8 +1,9 @@
 """The sections of a pipeline file."""
 
-from datetime import date
+import re
+from datetime import UTC, date, datetime
 from ipaddress import ip_network
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, field
 from msgspec.structs import asdict
@@ -164,16 +165,38 @@ class Webhook(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class Suppression(Struct, frozen=True, forbid_unknown_fields=True):
-    """Silences the alerts that match all of its fields."""
+    """A rule as it is written. It silences what matches all of its fields."""
 
     source: str | None = None
     destination: str | None = None
     port: Annotated[int, Meta(ge=0, le=65535)] | None = None
     class_: str | None = field(default=None, name="class")
-    until: date | None = None
+    until: Any = None
+    """A date or a time, of which msgspec allows only one in a type."""
+    name: str | None = None
+    kind: str | tuple[str, ...] = ()
+    site: str | None = None
+    direction: Literal["inbound", "outbound", "internal", "external"] | None = None
+    no_single: tuple[Literal["source", "destination", "name", "port"], ...] = ()
+    note: Annotated[str, Meta(max_length=500)] = ""
 
     def __post_init__(self) -> None:
-        if all(value is None for value in (self.source, self.destination, self.port, self.class_)):
-            raise ValueError("A rule with no source, destination, port or class would silence every alert")
-        for network in filter(None, (self.source, self.destination)):
-            ip_network(network, strict=False)
+        if self.port is None and not (self.source or self.destination or self.name or self.kind or self.class_):
+            raise ValueError("A rule with no source, destination, name, port, kind or class would silence every alert")
+        if self.until is not None and self.end is None:
+            raise ValueError(f"until is {self.until!r}. Write a date such as 2027-06-30, or 2027-06-30T12:00:00Z")
+        if self.name is not None and not re.fullmatch(r"(\*\.)?[^\s*/.][^\s*/]*", self.name):
+            raise ValueError(f"{self.name!r} is no name. Write host.example.com, or *.example.com for those below one")
+        for network in (self.source, self.destination):
+            if network is not None:
+                ip_network(network, strict=False)
+
+    @property
+    def end(self) -> float | None:
+        """In epoch seconds. A date holds through its day, in UTC."""
+        try:
+            given = datetime.fromisoformat(text := str(self.until))
+        except ValueError:
+            return None
+        whole_day = 86_400 * (len(text) <= len(date.max.isoformat()))
+        return given.replace(tzinfo=given.tzinfo or UTC).timestamp() + whole_day

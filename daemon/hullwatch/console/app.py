@@ -12,7 +12,7 @@ from werkzeug.exceptions import HTTPException
 
 from hullwatch import text
 from hullwatch.config.pipeline import Pipeline
-from hullwatch.console import class_pages, decision_pages, incident_pages, model_pages, queue_pages, visit
+from hullwatch.console import class_pages, decision_pages, incident_pages, model_pages, queue_pages, rule_pages, visit
 from hullwatch.console.guard import Guard
 from hullwatch.errors import HullwatchError, explained
 from hullwatch.store.damage import explain_damage
@@ -40,7 +40,7 @@ def create_app(pipeline: Pipeline, folder: Path, brokers: str | None, author: st
     app.jinja_env.globals.update(pipeline=pipeline, visit=visit.current)
     app.extensions[queue_pages.SHOWN] = queue_pages.ShownVerdicts()
     Guard(token).protect(app)
-    for module in (incident_pages, decision_pages, queue_pages, class_pages, model_pages):
+    for module in (incident_pages, decision_pages, rule_pages, queue_pages, class_pages, model_pages):
         app.register_blueprint(module.pages)
 
     @app.get("/")

@@ -1,4 +1,4 @@
-"""Deciding and undoing, each after a question that says what it will do; and the decisions and rules so far."""
+"""Deciding and undoing, each after a question that says what it will do; and the decisions so far."""
 
 from http import HTTPStatus
 from urllib.parse import quote, urlsplit
@@ -11,12 +11,13 @@ from hullwatch.config.pipeline import NORMAL
 from hullwatch.console import queue_pages
 from hullwatch.console.visit import PAGE_ROWS, current, see
 from hullwatch.errors import HullwatchError
-from hullwatch.incidents.dismissal import Scope
+from hullwatch.incidents.rule import Scope
 from hullwatch.triage.review_service import Case, Choice, NotFoundError
-from hullwatch.triage.wording import parse_time, rule_words
+from hullwatch.triage.wording import parse_time
 
 SCOPES: dict[Scope, str] = {
     "channel": "This channel",
+    "domain": "This domain, for this host",
     "destination": "This destination, for all hosts",
     "host": "This behaviour of this host",
 }
@@ -91,23 +92,3 @@ def history() -> str:
     visit = current()
     found = visit.review.state.decisions.history(PAGE_ROWS + 1, visit.page * PAGE_ROWS)
     return render_template("decisions.html", decisions=found[:PAGE_ROWS], more=len(found) > PAGE_ROWS)
-
-
-@pages.get("/rules")
-def rules() -> str:
-    return render_template("rules.html", rules=current().review.rules())
-
-
-@pages.get("/rules/remove")
-def ask_removal() -> str:
-    review, id_ = current().review, request.args["rule"]
-    if (found := next((each for each in review.rules() if each[0].id == id_), None)) is None:
-        raise NotFoundError(f"There is no rule {id_}. It may have been removed already.")
-    return render_template("remove_rule.html", rule=found[0], incidents=found[1], made=review.state.decisions.get(id_))
-
-
-@pages.post("/rules/remove")
-def remove_rule() -> Response:
-    visit = current()
-    flash(f"No longer silenced: {rule_words(visit.review.remove_rule(request.form['rule']))}.")
-    return see(visit.back)

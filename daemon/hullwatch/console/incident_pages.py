@@ -105,7 +105,7 @@ def host(address: str) -> str:
         address=address,
         incidents=store.find(wanted, PAGE_ROWS),
         total=store.count(wanted),
-        rules=[rule for rule in store.dismissals() if address in (rule.source, *rule.destinations)],
+        rules=[rule for rule in store.rules() if any(each.names_host(address) for each in rule.patterns)],
         began=began,
         reached=reached,
     )

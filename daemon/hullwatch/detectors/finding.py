@@ -61,7 +61,11 @@ class Finding(Struct, kw_only=True, omit_defaults=True, gc=False):
     """The same by the hour since 1970, for the latest hours, if it may be a scheduled job."""
     overlaps: dict[str, float] = {}
     """How many of them each other incident holds too."""
-    suppressed: bool = False
+    source_network: str = ""
+    destination_network: str = ""
+    """The smallest that hold the addresses of its connections since it was opened."""
+    resumed: float = 0.0
+    """When it last went on after a quiet spell."""
 
     @property
     def profile(self) -> str:

@@ -57,12 +57,16 @@ class Incident(Struct, kw_only=True, omit_defaults=True, gc=False):
     """How many home hosts use the destination, this one included."""
     period: float | None = None
     """A beacon's, in seconds."""
-    suppressed: bool = False
-    """Whether a `[[suppress]]` rule of the pipeline silences it."""
     dismissed_by: str = ""
-    """The dismissal that covers it. The store sets this and `decision`."""
+    """The rule that covers it."""
+    suppressed: bool = False
+    """Whether that is a `[[suppress]]` rule of the pipeline."""
+    whole: "Incident | None" = None
+    """If this is only what rules leave of an incident: all of it."""
     decision: str = ""
-    """The class that an analyst gave it."""
+    """The class that an analyst gave it. The store sets this and the next."""
+    decided_before: str = ""
+    """That class, once the incident has gone beyond what was decided."""
 
     @property
     def severity(self) -> int:

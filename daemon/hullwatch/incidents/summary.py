@@ -21,7 +21,6 @@ from hullwatch.text import printable
 
 MAX_RELATED = 100
 MAX_REMARKS, MIN_REMARK_WEIGHT = 6, 0.1
-SUPPRESSED_RISK = 10.0
 NAMING_SHARE, MIN_NAMING_VERDICTS = 0.3, 3
 """Of an incident's connections since the model first named one, how many it must name alike."""
 MIN_OVERLAP, EXPLAINED_EVIDENCE = 0.8, -1.0
@@ -55,11 +54,11 @@ def summarise(
         routine = routine_signs(weights, (each for each in findings if each.kind == kind), max(alike.values()))
         added |= {id_: added[id_] + routine for id_ in alike}
     evidence = {finding.id: finding.evidence + sum(sign.weight for sign in added[finding.id]) for finding in findings}
-    ranked = sorted(findings, key=lambda each: (each.suppressed, -evidence[each.id], ORDER[each.kind], each.id))
+    ranked = sorted(findings, key=lambda each: (-evidence[each.id], ORDER[each.kind], each.id))
     # The model's findings in a behaviour's incident hold the same connections again.
     main = [finding for finding in ranked if finding.subject != VERDICTS.name] or ranked
     best, top, (counted, connections) = ranked[0], main[0], _counted(main)
-    risk = SUPPRESSED_RISK if best.suppressed else float(risk_of(evidence[best.id]))
+    risk = float(risk_of(evidence[best.id]))
     start, end = min(finding.start for finding in ranked), max(finding.end for finding in ranked)
     story = Story(
         findings=[finding for finding in main if finding.kind == top.kind],
@@ -87,14 +86,11 @@ def summarise(
         risk=risk,
         message=printable(f"{DETECTORS[top.kind].message(story)}{known}."),
         sources={
-            DETECTORS[each.kind].source: round(evidence[each.id], DIGITS)
-            for each in reversed(ranked)
-            if each.signs and not each.suppressed
+            DETECTORS[each.kind].source: round(evidence[each.id], DIGITS) for each in reversed(ranked) if each.signs
         },
         signs=signs,
         reasons=_remarks([*signs, *(sign for finding in others for sign in finding.signs)], suspicious=True),
-        doubts=_remarks(signs, suspicious=False)
-        + ("A suppression rule of the pipeline silences it.",) * best.suppressed,
+        doubts=_remarks(signs, suspicious=False),
         site=top.site,
         direction=story.direction,
         source=story.source,
@@ -113,7 +109,6 @@ def summarise(
         received=story.received,
         users=int(top.measures["users"]) if "users" in top.measures and top.direction != "inbound" else None,
         period=top.measures.get("period"),
-        suppressed=best.suppressed,
     )
 
 

@@ -13,6 +13,7 @@ from hullwatch.detectors.signs import OPENS
 from hullwatch.detectors.verdicts import LEARNED, VERDICTS
 from hullwatch.incidents.assignment import Held, note_hours, note_overlaps, running_maxima, winners
 from hullwatch.incidents.cases import CORROBORATION, Cases
+from hullwatch.incidents.extent import note_extent
 from hullwatch.incidents.findings import Scored
 from hullwatch.incidents.grouping import Groups
 from hullwatch.incidents.incident import Incident, IncidentUpdate
@@ -68,13 +69,6 @@ class Tracker:
 
     def findings_of(self, incident: str) -> list[Finding]:
         return [self.findings[id_] for id_ in self._members.get(incident, ())]
-
-    def suppress(self, id_: str, suppressed: bool) -> None:
-        """A rule on a finding's connections holds for all that are found on its profile."""
-        if (finding := self.findings.get(id_)) and finding.suppressed != suppressed:
-            for each in self.findings_of(finding.incident):
-                if each.profile == finding.profile or finding.kind == "scan":
-                    each.suppressed, self._changed[each.id] = suppressed, None
 
     def keep_classes(self, classes: Collection[str]) -> None:
         """What the model said of a class that it no longer knows, as after an undo, no longer counts."""
@@ -164,6 +158,7 @@ class Tracker:
         rows, evidence = scored.tally.rows[places], scored.evidence[places]
         findings = [self.findings[f"{scored.profiles[code]}-{scored.detector.kind}"] for code in profiles.tolist()]
         before = np.array([finding.evidence for finding in findings])
+        note_extent(findings, traffic, rows, codes)
 
         last, new = np.full(len(findings), -1), np.flatnonzero(~traffic.repeated[rows])
         last[codes[new]] = places[new]

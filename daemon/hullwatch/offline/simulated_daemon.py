@@ -57,7 +57,7 @@ class SimulatedDaemon:
 
     def _serve(self) -> None:
         self.stored.sync(self.now)
-        self.engine.dismissals = current_dismissals(self.state, lambda ids: filter(None, map(self.engine.finding, ids)))
+        self.engine.follow(current_dismissals(self.state, lambda ids: filter(None, map(self.engine.finding, ids))))
         if self.learner.model:
             self.engine.swap(self.learner.model)
             self.engine.overrides = self.learner.overrides()

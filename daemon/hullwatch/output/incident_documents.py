@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec import json
 
-from hullwatch.config.pipeline import Pipeline
+from hullwatch.config.pipeline import NORMAL, Pipeline
 from hullwatch.detectors.detector import TACTICS, Technique
 from hullwatch.detectors.registry import DETECTORS
 from hullwatch.incidents.incident import LOW, Incident
@@ -19,7 +19,7 @@ def incident_document(pipeline: Pipeline, incident: Incident, published: float |
     """The daemon gives the time at which it publishes. Elastic's rule for external alerts looks back only two minutes
     by `@timestamp`, and an incident's last connection may be older than that when its record is read.
     """
-    quiet = incident.severity == LOW or incident.dismissed_by
+    quiet = incident.severity == LOW or incident.dismissed_by or incident.decision == NORMAL
     document = {
         "@timestamp": _timestamp(incident.end if published is None else published),
         "ecs": ECS,
@@ -57,6 +57,7 @@ def incident_document(pipeline: Pipeline, incident: Incident, published: float |
             "suppressed": incident.suppressed or None,
             "dismissed": bool(incident.dismissed_by) or None,
             "decision": incident.decision,
+            "decided_before": incident.decided_before,
         },
     }
     return json.encode(_without_unset(document))

@@ -8,7 +8,7 @@ import msgspec
 from hullwatch.config.pipeline import Pipeline
 from hullwatch.data.label import Label, labels_in
 from hullwatch.errors import HullwatchError
-from hullwatch.incidents.dismissal import Dismissal
+from hullwatch.incidents.rule import Rule
 from hullwatch.model.model_file import load
 from hullwatch.model.overrides import Overrides
 from hullwatch.service.forwarding import Forwarded, ScorerReports, receive
@@ -116,8 +116,8 @@ class ControlConsumer:
     def _serve_payloads(self) -> None:
         payloads, self._payloads = self._payloads, {}
         try:
-            if "dismissals" in payloads:
-                self._adopt_dismissals(payloads["dismissals"])
+            if "rules" in payloads:
+                self._adopt_rules(payloads["rules"])
             if (data := payloads.get("model", self._served)) != self._served:
                 self._serving.swap(load(data, self._pipeline).with_settings(self._pipeline))
                 self._served = data
@@ -126,15 +126,14 @@ class ControlConsumer:
         except HullwatchError as error:
             self._damaged(error)
 
-    def _adopt_dismissals(self, announced: bytes) -> None:
-        """Make this scorer's dismissals those that the trainer announced."""
+    def _adopt_rules(self, announced: bytes) -> None:
+        """Make this scorer's rules those that the trainer announced, besides its pipeline's."""
         store = self._state.incidents
         try:
-            rules, own = msgspec.json.decode(announced, type=list[Dismissal]), store.dismissals()
+            rules = msgspec.json.decode(announced, type=list[Rule])
         except msgspec.DecodeError as error:
-            raise HullwatchError(f"Not a list of dismissals: {error}.") from None
-        if rules != own:
-            store.change_dismissals([rule for rule in rules if rule not in own], [r.id for r in own if r not in rules])
+            raise HullwatchError(f"Not a list of rules: {error}.") from None
+        store.replace_rules([rule for rule in store.rules() if not rule.in_pipeline], rules)
 
     def _damaged(self, error: Exception) -> None:
         self._metrics.damaged.inc()

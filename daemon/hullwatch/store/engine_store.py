@@ -23,7 +23,8 @@ class EngineStore:
             self._profiles.load(name, engine.site(name).memory)
         for update in self._incidents.latest(MAX_FINDINGS):
             engine.site(update.incident.site).tracker.restore([update])
-        engine.dismissals = self._incidents.dismissals()
+        self._incidents.follow_pipeline(engine.pipeline)
+        engine.follow(self._incidents.rules())
 
     def save(self, engine: Engine, updates: Sequence[IncidentUpdate]) -> None:
         """`updates` are all that the engine has given since the last save."""

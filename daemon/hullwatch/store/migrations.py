@@ -23,6 +23,7 @@ from hullwatch.store import format_1, format_2
 from hullwatch.store.connections import recent
 from hullwatch.store.connections.packing import pack, pack_batch, unpack, unpack_batch
 from hullwatch.store.database import AMONG, Database, among
+from hullwatch.store.format_2_rules import convert_rules
 from hullwatch.store.incidents.decisions import Decision, DecisionStore
 from hullwatch.store.incidents.incident_store import IncidentStore
 from hullwatch.store.journal import FilePosition, Journal
@@ -89,6 +90,7 @@ def from_format_2(db: Database, recent_db: Database, models: Path) -> None:
     IncidentStore(recent_db, db)  # Its tables may be missing.
     format_2.convert_sites(db, recent_db)
     format_2.convert_findings(recent_db)
+    convert_rules(db, recent_db)
     SiteNames(db).offer_default_site()
 
 
@@ -158,10 +160,6 @@ def _move_incidents(db: Database, recent_db: Database) -> None:
             store.index(scored := unpack(data))
             rows = [(block, *item) for item in Counter(scored.incidents.tolist()).items()]
             recent_db.executemany("REPLACE INTO incident_block VALUES ('alerts', ?, ?, ?, 0)", rows)
-        for subject, data in (
-            recent_db.execute("SELECT subject, decision FROM decisions") if "decisions" in tables else ()
-        ):
-            store.set_decision(subject, msgspec.json.decode(data)["label"])
         recent_db.execute("DROP TABLE incidents")
 
 

@@ -1,4 +1,4 @@
-"""Propose, make and undo decisions. A decision is a batch of labels, and for a dismissal also a rule."""
+"""Propose, make and undo decisions. A confirmation makes labels; a dismissal a rule, and labels if the model erred."""
 
 import time
 from collections.abc import Iterator, Sequence
@@ -8,21 +8,29 @@ from itertools import count
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 
 from hullwatch.config.pipeline import MAX_CLASSES, NORMAL, UNKNOWN, Pipeline, normalize_label
 from hullwatch.data.label import Label, checked, new_batch
 from hullwatch.data.scored_batch import ScoredBatch
 from hullwatch.detectors.finding import Finding
+from hullwatch.detectors.registry import DETECTORS
+from hullwatch.detectors.verdicts import VERDICTS
 from hullwatch.errors import HullwatchError
-from hullwatch.incidents.dismissal import Dismissal, Scope, scopes_of
 from hullwatch.incidents.incident import LOW, Incident
+from hullwatch.incidents.membership import members
+from hullwatch.incidents.rule import Rule, Scope
+from hullwatch.incidents.rulebook import Rulebook
+from hullwatch.incidents.scopes import alike, dismissal, scopes_of, seen
 from hullwatch.output.verdict_documents import Document
+from hullwatch.profiles.columns import Columns
 from hullwatch.service.labels.label_intake import match, send_to_state
 from hullwatch.service.labels.outbox_relay import decision_message
 from hullwatch.store.daemon_status import trains_elsewhere
 from hullwatch.store.incidents.decision_effects import apply_decisions, deciding
 from hullwatch.store.incidents.decisions import Decision
 from hullwatch.store.incidents.incident_store import IncidentFilter
+from hullwatch.store.incidents.reopening import kinds_in
 from hullwatch.store.labels.label_groups import classes_in_use
 from hullwatch.store.state import State
 from hullwatch.text import counted
@@ -71,14 +79,14 @@ class Proposal:
     connections: ScoredBatch | None = field(repr=False)
     stored: int
     """How many of the case's connections are stored. The labels may be an even sample of them."""
+    why_no_labels: str
 
     @property
     def labelling(self) -> str:
         if self.ids:
             of = f", evenly spread over its {self.stored:,}" * (self.stored > len(self.ids))
             return f"That labels {counted(len(self.ids), 'connection')} as {self.decision.label}{of}."
-        why = "it has an end date" if self.stored else "its connections are no longer stored"
-        return f"That labels nothing, because {why}."
+        return f"That labels nothing, because {self.why_no_labels}."
 
 
 @dataclass(frozen=True)
@@ -116,19 +124,25 @@ class ReviewService:
             raise HullwatchError(f"{id_} has no decision of its own. The rule {incident.dismissed_by} covers it.")
         raise NotFoundError(f"There is no decision on {id_}. `hullwatch decisions` lists them.")
 
-    def rules(self) -> list[tuple[Dismissal, int, int]]:
+    def rules(self) -> list[tuple[Rule, int, int]]:
         """Newest first, each with the number of incidents and of connections that it has matched."""
         matches = self.state.incidents.matches()
-        return [(rule, *matches.get(rule.id, (0, 0))) for rule in reversed(self.state.incidents.dismissals())]
+        return [(rule, *matches.get(rule.id, (0, 0))) for rule in reversed(self.state.incidents.rules())]
 
-    def covering_rule(self, incident: Incident) -> Dismissal | None:
-        return next((rule for rule in self.state.incidents.dismissals() if rule.id == incident.dismissed_by), None)
+    def covering_rule(self, incident: Incident) -> Rule | None:
+        return next((rule for rule in self.state.incidents.rules() if rule.id == incident.dismissed_by), None)
 
-    def also_covered(self, rules: Sequence[Dismissal], cases: Sequence[Case]) -> list[Incident]:
+    def also_covered(self, rules: Sequence[Rule], cases: Sequence[Case]) -> list[Incident]:
         """The incidents on the list that these rules would dismiss besides the cases."""
         ids = {case.id for case in cases}
-        covered = self.state.incidents.covered(rules)
-        return [i for i in covered if i.id not in ids and i.severity > LOW and not (i.decision or i.dismissed_by)]
+        return [each for each in self.silenced_by(rules) if each.id not in ids]
+
+    def silenced_by(self, rules: Sequence[Rule]) -> list[Incident]:
+        """The incidents that would leave the list if these rules were added."""
+        store = self.state.incidents
+        rulebook = Rulebook([*store.rules(), *rules])
+        listed = (i for i in store.covered(rules) if i.severity > LOW and not (i.decision or i.dismissed_by))
+        return [each for each in listed if rulebook.apply(each, store.findings(each.id)).dismissed_by]
 
     def classes(self) -> list[str]:
         """The attack classes in use."""
@@ -146,7 +160,7 @@ class ReviewService:
         # An incident keeps the model's last word, though that class may since have been renamed or removed.
         known = self.classes()
         names = [name for name in (incident.decision, incident.class_) if name in known]
-        name = names[0] if names else ATTACK if incident.kind in ("anomaly", "learned") else incident.kind
+        name = names[0] if names else ATTACK if _by_model(incident) else incident.kind
         standing = self._standing(incident.id, incident)
         return Case(
             id=incident.id, is_incident=True, summary=incident.message, name=name, end=incident.end, standing=standing
@@ -162,12 +176,10 @@ class ReviewService:
     def scopes(self, case: Case) -> list[Scope]:
         return scopes_of(self.incident(case.id), self._findings(case)) if case.is_incident else []
 
-    def rule(
-        self, case: Case, scope: Scope, id_: str = "proposed", until: float | None = None, note: str = ""
-    ) -> Dismissal:
+    def rule(self, case: Case, scope: Scope, id_: str = "proposed", until: float | None = None, note: str = "") -> Rule:
         incident, findings = self.incident(case.id), self._findings(case)
-        return Dismissal.of(
-            id_, scope, incident, findings, until=until, note=note, author=self.author, time=time.time()
+        return replace(
+            dismissal(id_, scope, incident, findings), until=until, note=note, author=self.author, time=time.time()
         )
 
     def class_named(self, name: str) -> str:
@@ -240,16 +252,18 @@ class ReviewService:
         send_to_state(self.pipeline, self.state, withdrawals := self._withdrawals([before] if before else []))
         self.copy_to_kafka([*withdrawals, decision_message(now)])
 
-    def remove_rule(self, id_: str) -> Dismissal:
+    def remove_rule(self, id_: str) -> Rule:
         """Undoes the decision that made it, so its labels go too."""
-        if (rule := next((rule for rule in self.state.incidents.dismissals() if rule.id == id_), None)) is None:
+        if (rule := next((rule for rule in self.state.incidents.rules() if rule.id == id_), None)) is None:
             raise NotFoundError(f"There is no rule {id_}. It may have been removed already.")
+        if rule.in_pipeline:
+            raise HullwatchError(f"The rule {id_} is a [[suppress]] table. Remove it from the pipeline, and restart.")
         if rule.labelled_finding:
             raise HullwatchError(f"The rule {id_} follows from normal labels. Retract their batch to end it.")
         if self.state.decisions.get(id_):
             self.undo([id_])
         else:
-            self.state.incidents.change_dismissals(removed=[id_])
+            self.state.incidents.change_rules(removed=[id_])
         return rule
 
     @contextmanager
@@ -272,17 +286,24 @@ class ReviewService:
     def _proposal(
         self, case: Case, choice: Choice, label: str, id_: str, step: str, found: ScoredBatch | None
     ) -> Proposal:
-        rule, ids, stored = None, [case.id], len(found) if found else 1
+        rule, ids, stored, why = None, [case.id], len(found) if found else 1, "its connections are no longer stored"
+        findings = self._findings(case) if case.is_incident else []
         if case.is_incident:
+            incident = self.incident(case.id)
             if found is None:
                 found, stored = sample_of(self.state, case.id, case.end)
+                if found and not _by_model(incident):
+                    showing = _showing(found, seen(incident, findings))
+                    found, stored = showing, round(stored * len(showing) / len(found))
             ids = list(dict.fromkeys(found.batch.ids.tolist())) if found else []
             if label == NORMAL and choice.scope:
                 rule = self.rule(case, choice.scope, id_, choice.until, choice.note)
-                if choice.until is not None:
-                    if choice.until < case.end:
-                        raise HullwatchError(f"Incident {case.id} went on after that end date. Give a later one.")
-                    ids = []  # What the model learns would outlast the end date.
+                if choice.until is not None and choice.until < case.end:
+                    raise HullwatchError(f"Incident {case.id} went on after that end date. Give a later one.")
+                if not _by_model(incident):
+                    ids, why = [], "an attack elsewhere may look the same"
+                elif choice.until is not None:
+                    ids, why = [], "it has an end date"  # What the model learns would outlast it.
         decision = Decision(
             id=id_,
             step=step,
@@ -292,14 +313,21 @@ class ReviewService:
             label=label,
             labelled=len(ids),
             rule=rule,
+            seen_until=case.end if case.is_incident else None,
+            seen_kinds=kinds_in(findings).union(alike(case.standing[2]) if case.is_incident else ()),
             note=choice.note,
             author=self.author,
             time=time.time(),
         )
-        return Proposal(case, decision, ids, found, stored)
+        return Proposal(case, decision, ids, found, stored, why)
 
     def _findings(self, case: Case) -> list[Finding]:
-        return [finding for finding in self.state.incidents.findings(case.id) if finding.opened <= case.end]
+        """Without those that came later, and those that another rule hides. Its own decision's rule is replaced."""
+        store, own = self.state.incidents, case.standing[0]
+        findings = [finding for finding in store.findings(case.id) if finding.opened <= case.end]
+        if not self.incident(case.id).whole:
+            return findings
+        return Rulebook(rule for rule in store.rules() if rule.id != own).ruling(findings).left or findings
 
     def _standing(self, subject: str, incident: Incident | None) -> tuple[str, str, str]:
         decision = self.state.decisions.standing([subject]).get(subject)
@@ -325,3 +353,14 @@ class ReviewService:
     def _withdrawals(self, decisions: Sequence[Decision]) -> list[Label]:
         connections = self.state.decisions.connections
         return [Label(id_, None, batch=each.id) for each in decisions for id_ in connections(each.id)]
+
+
+def _by_model(incident: Incident) -> bool:
+    return VERDICTS in DETECTORS[incident.kind].subjects
+
+
+def _showing(found: ScoredBatch, findings: Sequence[Finding]) -> ScoredBatch:
+    """The connections that these findings rest on, as far as they can tell."""
+    if not all(finding.key for finding in findings):
+        return found
+    return found.take(members("none", findings, Columns(found.batch.flows), found.times, found.incidents))

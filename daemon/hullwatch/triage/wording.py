@@ -5,14 +5,17 @@ import time
 from collections import Counter
 from collections.abc import Collection, Mapping
 from datetime import UTC, date, datetime, timedelta
+from itertools import islice
+
+from msgspec.structs import replace
 
 from hullwatch.config.pipeline import NORMAL, UNKNOWN
 from hullwatch.errors import HullwatchError
-from hullwatch.incidents.dismissal import Dismissal
 from hullwatch.incidents.incident import Incident
+from hullwatch.incidents.rule import Pattern, Rule
 from hullwatch.output.verdict_documents import LAST_TIME, Document
 from hullwatch.store.incidents.decisions import Decision
-from hullwatch.text import byte_size, counted, duration
+from hullwatch.text import byte_size, counted, duration, printable
 
 UNITS = {"m": 60, "h": 3600, "d": 86_400, "w": 7 * 86_400}
 MOST_NAMED = 3
@@ -86,6 +89,8 @@ def facts(incident: Incident) -> dict[str, str]:
         "Holds": counted(incident.connections, "connection"),
         "Data": size if incident.sent or incident.received else "",
         "Known as": "" if incident.class_ == UNKNOWN else incident.class_,
+        "Before": earlier_words(incident),
+        "Left out": "what a rule covers" * bool(incident.whole),
     }
     return {name: value for name, value in found.items() if value}
 
@@ -104,7 +109,17 @@ def verdict_summary(verdict: Document) -> str:
 def standing_words(incident: Incident) -> str:
     if incident.decision not in ("", NORMAL):
         return f"confirmed as {incident.decision}"
-    return "dismissed" if incident.decision or incident.dismissed_by else ""
+    return "dismissed" if incident.decision or incident.dismissed_by else "reopened" * bool(incident.decided_before)
+
+
+def earlier_words(incident: Incident) -> str:
+    if not (label := incident.decided_before):
+        return ""
+    return (
+        "dismissed, but it has gone beyond that"
+        if label == NORMAL
+        else f"confirmed as {label}, but it has new activity"
+    )
 
 
 def action_words(decision: Decision) -> str:
@@ -123,19 +138,31 @@ def label_words(classes: Mapping[str, int]) -> str:
     return ", ".join(f"{counted(count, 'label')} of {name}" for name, count in Counter(classes).most_common())
 
 
-def rule_words(rule: Dismissal) -> str:
-    *others, last = sorted(KIND_ADJECTIVES.get(kind, kind) for kind in rule.kinds)
-    kinds = (f"{', '.join(others)} or {last}" if others else last).capitalize()
-    if rule.only:
-        return f"Incident {rule.only} alone" + _until(rule)
-    source = rule.source or ("any outside address" if rule.direction == "inbound" else "any host")
-    ports = f" on port {some(rule.ports)}" if rule.ports else ""
-    site = f" at {rule.site}" if rule.site else ""
-    return f"{kinds} traffic from {source} to {some(rule.destinations) or 'anywhere'}{ports}{site}{_until(rule)}"
+def rule_words(rule: Rule) -> str:
+    """Patterns that differ only in their destination are told as one."""
+    groups: dict[Pattern, dict[str, None]] = {}
+    for each in rule.patterns:
+        lacks = tuple(field for field in each.no_single if field != "name")
+        key = replace(each, destination="", name="", zone="", no_single=lacks)
+        name = f"*.{each.zone}" if each.zone else each.name
+        groups.setdefault(key, {})[" at ".join(filter(None, (name, each.destination)))] = None
+    told = [_pattern_words(pattern, list(targets)) for pattern, targets in islice(groups.items(), MOST_NAMED)]
+    words = "; ".join(told) + f"; and {len(groups) - MOST_NAMED:,} more" * (len(groups) > MOST_NAMED) or "nothing"
+    words += f" at {rule.site}" * bool(rule.site) + ("" if rule.until is None else f", until {moment(rule.until)} UTC")
+    return printable(words[0].upper() + words[1:])
 
 
-def _until(rule: Dismissal) -> str:
-    return "" if rule.until is None else f", until {moment(rule.until)} UTC"
+def _pattern_words(pattern: Pattern, targets: list[str]) -> str:
+    *others, last = sorted(KIND_ADJECTIVES.get(kind, kind) for kind in pattern.kinds) or ["all"]
+    kinds = f"{', '.join(others)} or {last}" if others else last
+    if pattern.incident:
+        return f"{kinds} traffic of incident {pattern.incident} alone"
+    source = pattern.source or ("any outside address" if pattern.direction == "inbound" else "any host")
+    if "source" in pattern.no_single:
+        source = "several hosts" + f" of {pattern.source}" * bool(pattern.source)
+    anywhere = "several hosts" if "destination" in pattern.no_single else "anywhere"
+    port = " on no single port" * ("port" in pattern.no_single) if pattern.port is None else f" on port {pattern.port}"
+    return f"{kinds} traffic from {source} to {some(targets) if all(targets) else anywhere}{port}"
 
 
 def some(values: Collection[str] | Collection[int]) -> str:

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from hullwatch.config.sections import Kafka
-from hullwatch.incidents.dismissal import Dismissal
 from hullwatch.incidents.incident import MEDIUM
+from hullwatch.incidents.scopes import dismissal
 from hullwatch.store.incidents.incident_store import IncidentFilter
 from hullwatch.store.state import State
 from hullwatch.transport.kafka.cluster import Cluster, Topic
@@ -101,8 +101,8 @@ def test_a_scorer_publishes_incidents_hands_them_to_its_trainer_and_follows_a_di
         with State(trainer.state, ZEEK) as state:
             (incident,) = state.incidents.find(IncidentFilter(kinds=["beacon"]))
             trainer.until(lambda: sum(map(len, state.recent.of_incident(incident.id))) > 1300)
-            rule = Dismissal.of("rule", "channel", incident, state.incidents.findings(incident.id))
-            state.incidents.change_dismissals([rule])
+            rule = dismissal("rule", "channel", incident, state.incidents.findings(incident.id))
+            state.incidents.change_rules([rule])
         scorer.until(lambda: broker.read(f"hullwatch.{name}.incidents")[-1]["hullwatch"].get("dismissed"))
         before = len(broker.read(f"hullwatch.{name}.verdicts"))
         more = beacon(HOST, CONTROLLER, 60, start=DAY, length=HOUR, name="more")

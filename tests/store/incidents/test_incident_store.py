@@ -1,7 +1,7 @@
 import msgspec
 import pytest
 
-from hullwatch.incidents.dismissal import Dismissal
+from hullwatch.incidents.scopes import dismissal
 from hullwatch.offline.hunting import Hunt
 from hullwatch.store.incidents import incident_store
 from hullwatch.store.incidents.incident_store import IncidentFilter
@@ -38,9 +38,8 @@ def undecided(state):
 
 def dismiss(state, scope, **options):
     incident = of_kind(state, "beacon")
-    state.incidents.change_dismissals(
-        added=[Dismissal.of("rule", scope, incident, state.incidents.findings(incident.id), **options)]
-    )
+    rule = dismissal("rule", scope, incident, state.incidents.findings(incident.id))
+    state.incidents.change_rules([msgspec.structs.replace(rule, **options)])
 
 
 @pytest.mark.parametrize("kind", PLANTED)
@@ -90,13 +89,13 @@ def test_a_dismissal_does_not_hide_an_upload_on_its_channel(state):
     Hunt(ZEEK, state).read(
         [planting.upload(HOST, CONTROLLER, 500, 9, start=DAY).with_flows(domain=["C2.example.net"] * 9)]
     )
-    assert HOST in {source for _, source in undecided(state)}
+    assert ("exfiltration", HOST) in undecided(state)
 
 
 def test_a_dismissal_ends_at_its_date_and_its_removal_restores_the_list(state):
     before = state.incidents.find(IncidentFilter())
     dismiss(state, "channel")
-    state.incidents.change_dismissals(removed=["rule"])
+    state.incidents.change_rules(removed=["rule"])
     assert state.incidents.find(IncidentFilter()) == before
     dismiss(state, "channel", until=MIDNIGHT + 1.5 * DAY)
     assert ("beacon", HOST) not in undecided(state)

@@ -7,7 +7,6 @@ from itertools import islice
 from typing import Any
 
 import numpy as np
-from msgspec.structs import replace
 
 from hullwatch.config.pipeline import Pipeline
 from hullwatch.data.arrays import Bools
@@ -101,8 +100,8 @@ class Publisher:
         self._lists.refresh(self._engine)
         self._unsaved = []
         raised = self._incidents.find(IncidentFilter(severity=MEDIUM), REMEMBERED)
-        self._severities = {incident.id: incident.severity for incident in raised}
-        """Of the incidents that have been published."""
+        self._severities = {incident.id: _open_severity(incident) for incident in raised}
+        """Of the incidents that have been published. One that is decided or dismissed counts as low."""
         self._alerted = dict.fromkeys(self._severities)
 
     def _wanted(self, scored: ScoredBatch) -> Bools:
@@ -116,29 +115,36 @@ class Publisher:
         return first
 
     def _follow_analysts(self) -> None:
-        """Take up the dismissals and decisions that another process has stored."""
+        """Take up the rules and decisions that another process has stored."""
         if (revision := self._incidents.revision()) != self._revision:
-            self._engine.dismissals = self._incidents.dismissals()
-            self._publish([each for each in self._incidents.changed(self._revision) if each.id in self._severities])
+            self._engine.follow(self._incidents.rules())
+            self._publish(self._incidents.changed(self._revision), by_traffic=False)
             self._revision = revision
 
     def _with_decision(self, incident: Incident) -> Incident:
-        stored = self._incidents.get(incident.id) if incident.id in self._severities else None
-        return replace(incident, decision=stored.decision) if stored else incident
+        if incident.severity == LOW:
+            return incident
+        return self._incidents.decided(incident, self._engine.findings_of(incident))
 
-    def _publish(self, incidents: Sequence[Incident]) -> None:
-        """A low incident is published only to replace what was said of it before."""
-        incidents = [each for each in incidents if each.severity > LOW or each.id in self._severities]
+    def _publish(self, incidents: Sequence[Incident], *, by_traffic: bool = True) -> None:
+        """A low or suppressed incident is published only to replace what was said of it before."""
+        incidents = [
+            each for each in incidents if (each.severity > LOW and not each.suppressed) or each.id in self._severities
+        ]
         for incident in incidents:
             before = self._severities.pop(incident.id, LOW)
-            self._severities[incident.id] = incident.severity
-            if incident.severity > before and not incident.dismissed_by:
+            self._severities[incident.id] = _open_severity(incident)
+            if by_traffic and _open_severity(incident) > before:
                 self._metrics.incidents.inc(before == LOW)
                 self._metrics.raised.labels(incident.kind, incident.severity_name).inc()
         _bound(self._severities)
         if incidents:
             found = [incident_document(self._pipeline, incident, time.time()) for incident in incidents]
             self._sink.publish_incidents([incident.id for incident in incidents], found)
+
+
+def _open_severity(incident: Incident) -> int:
+    return LOW if incident.decision or incident.dismissed_by else incident.severity
 
 
 def _bound(remembered: dict[str, Any]) -> None:

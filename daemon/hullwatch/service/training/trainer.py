@@ -50,7 +50,7 @@ class Trainer:
         self._overridden: tuple[int, int] | None = None
         """The model and the revision of the labels that the overrides in service were made for."""
         self._reported, self._classes = -1, set(state.labels.classes())
-        self._incidents = IncidentMonitor(state, announce, metrics)
+        self._incidents = IncidentMonitor(pipeline, state, announce, metrics)
         self._learner.sample = self._checkpoint.load()
         self._worker.keep_warm(self._learner.keeps_baseline)  # A backlog soon waits for a refresh.
         self._serve()

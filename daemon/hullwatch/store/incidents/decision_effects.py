@@ -15,15 +15,11 @@ def deciding(state: State) -> AbstractContextManager[None]:
 def apply_decisions(state: State, subjects: Sequence[str]) -> None:
     """Call while `deciding`. It may be repeated."""
     standing, incidents = state.decisions.standing(subjects), state.incidents
-    rules, stored = {each.id: each.rule for each in standing.values() if each.rule}, incidents.dismissals()
+    rules, stored = {each.id: each.rule for each in standing.values() if each.rule}, incidents.rules()
     ended = (state.decisions.ids_on(subjects) - rules.keys()) & {rule.id for rule in stored}
     if (added := [rule for rule in rules.values() if rule not in stored]) or ended:
-        incidents.change_dismissals(added, list(ended))
-    # A dismissal with an end date rests on its rule alone, so that the incident can come back.
-    labels = {subject: each.label for subject, each in standing.items() if not (each.rule and each.rule.until)}
-    with state.recent_db.transaction():
-        for subject in subjects:
-            incidents.set_decision(subject, labels.get(subject, ""))
+        incidents.change_rules(added, list(ended))
+    incidents.follow_decisions(subjects)
 
 
 def apply_adopted_decisions(state: State) -> None:

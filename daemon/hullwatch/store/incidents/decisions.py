@@ -6,8 +6,7 @@ from collections.abc import Sequence
 from msgspec import Struct, json
 from msgspec.structs import replace
 
-from hullwatch.incidents.dismissal import Dismissal
-from hullwatch.incidents.incident import Incident
+from hullwatch.incidents.rule import Rule
 from hullwatch.store.database import AMONG, Database, among
 
 UNDONE_KEPT_SECONDS = 30 * 86_400
@@ -42,7 +41,10 @@ class Decision(Struct, frozen=True, kw_only=True, omit_defaults=True):
     label: str
     labelled: int
     """How many connections it labels."""
-    rule: Dismissal | None = None
+    rule: Rule | None = None
+    seen_until: float | None = None
+    seen_kinds: frozenset[str] = frozenset()
+    """How far its incident had come, and with which behaviours."""
     note: str = ""
     author: str = ""
     time: float
@@ -95,16 +97,6 @@ class DecisionStore:
         """By subject. With `without`, what would stand if those decisions were undone."""
         clause = f"subject {AMONG} AND undone IS NULL AND id NOT {AMONG} ORDER BY seq"
         return {decision.subject: decision for decision in self._select(clause, among(subjects), among(without))}
-
-    def class_of_refound(self, incidents: Sequence[Incident]) -> dict[str, str]:
-        """By id, for incidents that are stored anew. A dismissal holds only if it has no end, and for its own kinds."""
-        standing = self.standing([incident.id for incident in incidents])
-        return {
-            each.id: decision.label
-            for each in incidents
-            if (decision := standing.get(each.id))
-            and (not (rule := decision.rule) or (rule.until is None and each.kind in rule.kinds))
-        }
 
     def history(self, limit: int, offset: int = 0) -> list[Decision]:
         """Newest first, with the replaced and the undone ones."""

@@ -1,4 +1,4 @@
-"""Incidents with their findings, the terms that find them, and the analysts' dismissals."""
+"""Incidents with their findings, the terms that find them, and the rules."""
 
 import dataclasses
 import re
@@ -14,31 +14,35 @@ import numpy as np
 from msgspec import json
 from msgspec.structs import replace
 
-from hullwatch.config.pipeline import NORMAL, UNKNOWN
+from hullwatch.config.pipeline import NORMAL, UNKNOWN, Pipeline
 from hullwatch.data.addresses import IPV4_PREFIX
 from hullwatch.data.categorical import Categorical
 from hullwatch.data.keys import mix
 from hullwatch.data.scored_batch import ScoredBatch
 from hullwatch.detectors.finding import Finding
-from hullwatch.incidents.dismissal import Dismissal, covering
 from hullwatch.incidents.incident import LEAST_RISK, LOW, MEDIUM, Incident, IncidentUpdate, severity_of
+from hullwatch.incidents.rule import IN_PIPELINE, Rule, pipeline_rules
+from hullwatch.incidents.rulebook import Rulebook
 from hullwatch.store.database import AMONG, Database, StoredValue, among
-from hullwatch.store.incidents.decisions import DecisionStore
+from hullwatch.store.incidents.decisions import Decision, DecisionStore
+from hullwatch.store.incidents.notifications import NotificationStore
+from hullwatch.store.incidents.reopening import with_decision
 
 MAX_INCIDENTS = 100_000
 MAX_TERMS = 20_000
 """For one incident. A flood's further addresses do not find it."""
 MAX_WORDS = 10
+MAX_SEARCHES = 5
+"""For more patterns than this, reading every finding is quicker than searching for the incidents of each."""
 LOW_KEPT_SECONDS = 7 * 86_400
-WAITING = f"risk >= {LEAST_RISK[MEDIUM]} AND decision = '' AND dismissed_by = ''"
+UNDECIDED = "decision = '' AND dismissed_by = ''"
+WAITING = f"risk >= {LEAST_RISK[MEDIUM]} AND {UNDECIDED}"
 DECISIONS = {
-    "undecided": "decision = '' AND dismissed_by = ''",
+    "undecided": UNDECIDED,
     "confirmed": f"decision NOT IN ('', '{NORMAL}')",
     "dismissed": f"(decision = '{NORMAL}' OR (decision = '' AND dismissed_by != ''))",
     "all": "1",
 }
-LAPSES = f"decision = '{NORMAL}' AND kind != ?2 AND ?2 IN ('listed', 'exfiltration', 'tunnel')"
-"""A dismissed channel that turns into one of these kinds is not what the analyst dismissed."""
 SCHEMA = """
 CREATE TABLE IF NOT EXISTS incident (
     id TEXT PRIMARY KEY, kind TEXT, site TEXT, risk REAL, start REAL, end REAL, connections INTEGER, stored REAL,
@@ -52,7 +56,7 @@ CREATE TABLE IF NOT EXISTS finding (
 ) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS term (incident TEXT, text TEXT, address BLOB, PRIMARY KEY (incident, text)) WITHOUT ROWID;
 """
-_INCIDENT, _FINDING, _DISMISSAL = json.Decoder(Incident), json.Decoder(Finding), json.Decoder(Dismissal)
+_INCIDENT, _FINDING, _RULE = json.Decoder(Incident), json.Decoder(Finding), json.Decoder(Rule)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -92,40 +96,35 @@ class IncidentFilter:
 
 class IncidentStore:
     def __init__(self, db: Database, durable: Database) -> None:
-        """Dismissals are analysts' work, which traffic cannot bring back, so they go to `durable`."""
+        """Rules are analysts' work, which traffic cannot bring back, so they go to `durable`."""
         self._db, self._durable = db, durable
         self._decisions = DecisionStore(durable)
         self._revision = StoredValue(db, "incident revision", 0)
         db.executescript(SCHEMA)
-        durable.execute("CREATE TABLE IF NOT EXISTS dismissals (id TEXT UNIQUE, data BLOB)")
+        durable.execute("CREATE TABLE IF NOT EXISTS rules (id TEXT UNIQUE, data BLOB)")
+        self._notifications = NotificationStore(db)
+        self._compiled: tuple[list[bytes], Rulebook] = [], Rulebook()
 
     def save(self, updates: Sequence[IncidentUpdate]) -> None:
         """Saving an update twice changes nothing."""
         if not updates:
             return
         with self._db.transaction():
-            rules, revision, now = self.dismissals(), self._next_revision(), time.time()
-            known = set(
-                self._db.values(f"SELECT id FROM incident WHERE id {AMONG}", among([u.incident.id for u in updates]))
-            )
-            decided = self._decisions.class_of_refound([u.incident for u in updates if u.incident.id not in known])
-            self._db.executemany(
-                f"""INSERT INTO incident (id, kind, site, risk, start, end, connections, stored, revision, data)
-                VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10) ON CONFLICT (id) DO UPDATE SET kind = ?2, risk = ?4,
-                start = ?5, end = ?6, connections = ?7, stored = ?8, revision = ?9, data = ?10,
-                decision = iif({LAPSES}, '', decision)""",
-                (
-                    (i.id, i.kind, i.site, i.risk, i.start, i.end, i.connections, now, revision, json.encode(i))
-                    for i in (update.incident for update in updates)
-                ),
-            )
-            self._db.executemany("UPDATE incident SET decision = ?2 WHERE id = ?1", decided.items())
-            findings = [finding for update in updates for finding in update.findings]
+            rulebook, revision, now = self._rulebook(), self._next_revision(), time.time()
+            ids, findings = [u.incident.id for u in updates], [each for u in updates for each in u.findings]
+            closed = self._db.values(f"SELECT id FROM incident WHERE id {AMONG} AND NOT ({UNDECIDED})", among(ids))
             self._db.executemany(
                 "REPLACE INTO finding VALUES (?, ?, ?, ?, ?)",
-                ((f.incident, f.id, covering(rules, f), f.connections, json.encode(f)) for f in findings),
+                ((f.incident, f.id, _rule_id(rulebook, f), f.connections, json.encode(f)) for f in findings),
             )
-            self._mark_dismissed({update.incident.id for update in updates})
+            listed = self._as_listed(list({u.incident.id: u.incident for u in updates}.values()))
+            self._db.executemany(
+                "INSERT INTO incident (id, site, stored) VALUES (?, ?, ?3) ON CONFLICT (id) DO UPDATE SET stored = ?3",
+                ((each.id, each.site, now) for each in listed),
+            )
+            self._write(listed, revision)
+            for id_ in {each.id for each in listed if not (each.decision or each.dismissed_by)}.intersection(closed):
+                self._notifications.forget(id_)
             self._add_terms(
                 (update.incident.id, term) for update in updates for term in _terms(update.incident, update.findings)
             )
@@ -212,16 +211,17 @@ class IncidentStore:
     def latest(self, limit: int) -> list[IncidentUpdate]:
         """The incidents that changed last, whole and oldest first, for an engine to go on with."""
         incidents = self._select("1 ORDER BY revision DESC LIMIT ?", limit)[::-1]
-        return [
-            IncidentUpdate(replace(each, dismissed_by="", decision=""), self.findings(each.id)) for each in incidents
-        ]
+        return [IncidentUpdate(each.whole or each, self.findings(each.id)) for each in incidents]
 
-    def set_decision(self, id_: str, class_: str) -> None:
-        """Record the class that an analyst gave. The empty string takes it back."""
+    def follow_decisions(self, ids: Collection[str]) -> None:
+        """Bring these incidents into line with the decisions that stand on them, and with the rules."""
         with self._db.transaction():
-            self._db.execute(
-                "UPDATE incident SET decision = ?, revision = ? WHERE id = ?", (class_, self._next_revision(), id_)
-            )
+            self._write(self._as_listed(self._select(f"id {AMONG}", among(list(ids)))), self._next_revision())
+
+    def decided(self, incident: Incident, findings: Sequence[Finding]) -> Incident:
+        """An engine's incident with its decision, as it will be once it is saved."""
+        decision = self._decisions.standing([incident.id]).get(incident.id)
+        return _decided(self._rulebook(), incident, findings, decision) if decision else incident
 
     def rename_class(self, old: str, new: str) -> None:
         """In the decisions, and where the model gave it. An empty name removes the class."""
@@ -230,70 +230,110 @@ class IncidentStore:
             self._db.execute("UPDATE incident SET decision = ?, revision = ? WHERE decision = ?", (new, revision, old))
             for incident in self._select("id IN (SELECT incident FROM term WHERE text = ?)", old):
                 if incident.class_ == old:
-                    message = incident.message.replace(f" as {old}.", f" as {new or UNKNOWN}.")
-                    data = json.encode(replace(incident, class_=new or UNKNOWN, message=message))
+                    data = json.encode(_renamed(incident, old, new or UNKNOWN))
                     self._db.execute("UPDATE incident SET data = ? WHERE id = ?", (data, incident.id))
                     self._db.execute("DELETE FROM term WHERE incident = ? AND text = ?", (incident.id, old))
                     self._add_terms([(incident.id, new)])
 
-    def dismissals(self) -> list[Dismissal]:
-        return list(map(_DISMISSAL.decode, self._durable.values("SELECT data FROM dismissals ORDER BY rowid")))
+    def rules(self) -> list[Rule]:
+        return list(self._rulebook().rules)
 
-    def change_dismissals(self, added: Sequence[Dismissal] = (), removed: Sequence[str] = ()) -> None:
+    def change_rules(self, added: Sequence[Rule] = (), removed: Sequence[str] = ()) -> None:
         """Acts at once on the stored incidents."""
         with self._durable.transaction():
-            self._durable.execute(f"DELETE FROM dismissals WHERE id {AMONG}", (among(removed),))
-            self._durable.executemany("REPLACE INTO dismissals VALUES (?, ?)", ((r.id, json.encode(r)) for r in added))
-        self._apply(f"incident {AMONG} OR dismissed_by {AMONG}", among(self._named_by(added)), among(removed))
+            self._durable.execute(f"DELETE FROM rules WHERE id {AMONG}", (among(removed),))
+            self._durable.executemany("REPLACE INTO rules VALUES (?, ?)", ((r.id, json.encode(r)) for r in added))
+        named, values = _named_by(added)
+        self._apply(f"{named} OR dismissed_by {AMONG}", *values, among([*removed, *(rule.id for rule in added)]))
 
-    def covered(self, rules: Sequence[Dismissal]) -> list[Incident]:
-        """The incidents that these rules would dismiss on their own."""
-        query = f"SELECT incident, data FROM finding WHERE incident {AMONG} ORDER BY incident"
-        ids = [
-            id_
-            for id_, findings in groupby(self._db.execute(query, (among(self._named_by(rules)),)), lambda row: row[0])
-            if all(covering(rules, _FINDING.decode(data)) for _, data in findings)
-        ]
-        return self._select(f"id {AMONG} ORDER BY risk DESC, id", among(ids))
+    def replace_rules(self, old: Sequence[Rule], new: Sequence[Rule]) -> None:
+        if (before := set(old)) != (after := set(new)):
+            self.change_rules([rule for rule in new if rule not in before], [rule.id for rule in before - after])
+
+    def follow_pipeline(self, pipeline: Pipeline) -> None:
+        """Store its `[[suppress]]` rules, in place of those of the last run."""
+        self.replace_rules([rule for rule in self.rules() if rule.in_pipeline], pipeline_rules(pipeline))
+
+    def covered(self, rules: Sequence[Rule]) -> list[Incident]:
+        """The incidents of which these rules would cover all or a part, the worst first."""
+        rulebook, (named, values) = Rulebook(rules), _named_by(rules)
+        rows = self._db.execute(f"SELECT incident, data FROM finding WHERE {named}", values)
+        ids = {id_ for id_, data in rows if rulebook.covering(_FINDING.decode(data))}
+        return self._select(f"id {AMONG} ORDER BY risk DESC, id", among(list(ids)))
 
     def matches(self) -> dict[str, tuple[int, int]]:
-        """For each dismissal that covers any: how many incidents, and how many connections."""
+        """For each rule that covers any: how many incidents, and how many connections."""
         rows = self._db.execute(
-            """SELECT dismissed_by, count(DISTINCT incident), sum(connections) FROM finding
-            WHERE dismissed_by != '' GROUP BY dismissed_by"""
+            # Findings on one profile hold the same connections, and so may those of overlapping subjects.
+            """SELECT rule, count(*), sum(min(total, (
+                SELECT coalesce(json_extract(CAST(data AS TEXT), '$.whole.connections'), connections)
+                FROM incident WHERE id = incident
+            ))) FROM (
+                SELECT rule, incident, sum(most) AS total FROM (
+                    SELECT dismissed_by AS rule, incident, max(connections) AS most FROM finding WHERE rule != ''
+                    GROUP BY rule, incident, substr(id, 1, instr(id, '-'))
+                ) GROUP BY rule, incident
+            ) GROUP BY rule"""
         )
         return {rule: (incidents, connections) for rule, incidents, connections in rows}
 
-    def apply_dismissals(self) -> None:
+    def apply_rules(self) -> None:
         """Bring every finding into line with the rules. It may be repeated, as after a crash."""
         self._apply("1")
 
-    def _named_by(self, rules: Sequence[Dismissal]) -> list[str]:
-        """The incidents that these rules might cover. Every rule names a source, destinations or one incident."""
-        names = [name.lower() for rule in rules for name in ([rule.source] if rule.source else rule.destinations)]
-        found = self._db.values(f"SELECT DISTINCT incident FROM term WHERE text {AMONG}", among(names)) if names else []
-        return found + [rule.only for rule in rules if rule.only]
+    def _rulebook(self) -> Rulebook:
+        query = "SELECT data FROM rules ORDER BY id GLOB ?, rowid"  # In the order of `Engine.follow`.
+        if (stored := self._durable.values(query, f"{IN_PIPELINE}*")) != self._compiled[0]:
+            self._compiled = stored, Rulebook(map(_RULE.decode, stored))
+        return self._compiled[1]
 
     def _apply(self, where: str, *values: object) -> None:
         with self._db.transaction():
-            rules = self.dismissals()
-            changed = [
+            rulebook = self._rulebook()
+            touched = [
                 (now, incident, id_)
                 for incident, id_, before, data in self._db.execute(
                     f"SELECT incident, id, dismissed_by, data FROM finding WHERE {where}", values
                 )
-                if (now := covering(rules, _FINDING.decode(data))) != before
+                if (now := _rule_id(rulebook, _FINDING.decode(data))) or before
             ]
-            self._db.executemany("UPDATE finding SET dismissed_by = ? WHERE incident = ? AND id = ?", changed)
-            self._mark_dismissed({incident for _, incident, _ in changed})
+            self._db.executemany("UPDATE finding SET dismissed_by = ? WHERE incident = ? AND id = ?", touched)
+            stored = self._select(f"id {AMONG}", among([incident for _, incident, _ in touched]))
+            changed = [new for old, new in zip(stored, self._as_listed(stored), strict=True) if new != old]
+            self._write(changed, self._next_revision())
 
-    def _mark_dismissed(self, ids: Collection[str]) -> None:
-        """An incident is dismissed when all of its findings are."""
-        self._db.execute(
-            f"""UPDATE incident SET revision = ?, dismissed_by = coalesce(
-                (SELECT min(dismissed_by) FROM finding WHERE finding.incident = incident.id), ''
-            ) WHERE id {AMONG}""",
-            (self._next_revision(), among(list(ids))),
+    def _as_listed(self, incidents: Sequence[Incident]) -> list[Incident]:
+        """Findings are read only where a rule or a decision has a say."""
+        ids, rulebook = [incident.id for incident in incidents], self._rulebook()
+        decisions, query = self._decisions.standing(ids), f"SELECT incident FROM finding WHERE incident {AMONG}"
+        ruled = {
+            *decisions,
+            *(self._db.values(f"{query} AND dismissed_by != ''", among(ids)) if rulebook.rules else ()),
+        }
+        return [
+            _decided(rulebook, each, self.findings(each.id) if each.id in ruled else [], decisions.get(each.id))
+            for each in incidents
+        ]
+
+    def _write(self, incidents: Iterable[Incident], revision: int) -> None:
+        self._db.executemany(
+            """UPDATE incident SET revision = ?, kind = ?, risk = ?, start = ?, end = ?, connections = ?,
+            dismissed_by = ?, decision = ?, data = ? WHERE id = ?""",
+            (
+                (
+                    revision,
+                    i.kind,
+                    i.risk,
+                    i.start,
+                    i.end,
+                    i.connections,
+                    i.dismissed_by,
+                    i.decision,
+                    json.encode(i),
+                    i.id,
+                )
+                for i in incidents
+            ),
         )
 
     def _add_terms(self, terms: Iterable[tuple[str, str]]) -> None:
@@ -309,6 +349,31 @@ class IncidentStore:
     def _select(self, clause: str, *values: object) -> list[Incident]:
         rows = self._db.execute(f"SELECT data, dismissed_by, decision FROM incident WHERE {clause}", values)
         return [replace(_INCIDENT.decode(data), dismissed_by=rule, decision=decision) for data, rule, decision in rows]
+
+
+def _decided(
+    rulebook: Rulebook, incident: Incident, findings: Sequence[Finding], decision: Decision | None
+) -> Incident:
+    return with_decision(rulebook.apply(incident, findings), rulebook.ruling(findings).left, decision)
+
+
+def _rule_id(rulebook: Rulebook, finding: Finding) -> str:
+    return rule.id if (rule := rulebook.covering(finding)) else ""
+
+
+def _named_by(rules: Sequence[Rule]) -> tuple[str, list[Any]]:
+    """A clause for the findings that these rules might cover, and its values."""
+    texts = {p.incident or p.source or p.destination or p.name or p.zone for rule in rules for p in rule.patterns}
+    if "" in texts or len(texts) > MAX_SEARCHES:
+        return "1", []
+    clauses = list(map(_touching, texts))
+    found = " OR ".join(clause[0] for clause in clauses) or "0"
+    return f"incident IN (SELECT id FROM incident WHERE {found})", [value for each in clauses for value in each[1:]]
+
+
+def _renamed(incident: Incident, old: str, new: str) -> Incident:
+    message, whole = incident.message.replace(f" as {old}.", f" as {new}."), incident.whole
+    return replace(incident, class_=new, message=message, whole=whole and _renamed(whole, old, new))
 
 
 def _terms(incident: Incident, findings: Sequence[Finding]) -> set[str]:

@@ -40,6 +40,10 @@ class NotificationStore:
             self._db.execute(query, (incident,))
             self._db.execute("REPLACE INTO webhook_fault (rowid, fault) VALUES (1, ?)", (fault,))
 
+    def forget(self, incident: str) -> None:
+        """It will be announced again."""
+        self._db.execute("DELETE FROM notified WHERE incident = ?", (incident,))
+
     def fault(self) -> str | None:
         """Why the last attempt failed, if it did."""
         fault: str | None = self._db.value("SELECT fault FROM webhook_fault")

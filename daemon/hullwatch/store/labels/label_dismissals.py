@@ -10,7 +10,8 @@ from msgspec.structs import replace
 
 from hullwatch.config.pipeline import NORMAL
 from hullwatch.detectors.finding import Finding
-from hullwatch.incidents.dismissal import Dismissal
+from hullwatch.incidents.rule import Rule
+from hullwatch.incidents.scopes import dismissal
 from hullwatch.incidents.summary import summarise
 from hullwatch.store.labels.label_log import standing
 from hullwatch.store.state import State
@@ -21,28 +22,23 @@ MAJORITY = 2 / 3
 NOTE = "Follows from normal labels. Retract them to end it."
 
 
-def current_dismissals(
-    state: State, find: Callable[[Collection[str]], Iterable[Finding]] | None = None
-) -> list[Dismissal]:
+def current_dismissals(state: State, find: Callable[[Collection[str]], Iterable[Finding]] | None = None) -> list[Rule]:
     """The analysts' rules, and those that follow from the labels. `find` gives findings by id, if not the store's."""
-    stored, votes = state.incidents.dismissals(), _normal_votes(state)
+    stored, votes = state.incidents.rules(), _normal_votes(state)
     rules = [rule for rule in stored if not rule.labelled_finding or rule.labelled_finding in votes]
     if new := votes.keys() - {rule.labelled_finding for rule in rules}:
         for finding in (find or state.incidents.findings_by_id)(sorted(new)):
             count, time = votes[finding.id]
             if count >= min(LEAST_LABELS, finding.connections):
                 alone = summarise(finding.incident, [finding], None)
-                rule = Dismissal.of(f"labels-{finding.id}", "channel", alone, [finding], note=NOTE, time=time)
+                rule = replace(dismissal(f"labels-{finding.id}", "channel", alone, [finding]), note=NOTE, time=time)
                 rules.append(replace(rule, labelled_finding=finding.id, labels=min(count, LEAST_LABELS)))
     return [rule for rule in rules if not rule.labelled_finding or votes[rule.labelled_finding][0] >= rule.labels]
 
 
 def store_label_dismissals(state: State) -> None:
     """For the state folder that holds the labels."""
-    stored, rules = state.incidents.dismissals(), current_dismissals(state)
-    if rules != stored:
-        removed = [rule.id for rule in stored if rule not in rules]
-        state.incidents.change_dismissals([rule for rule in rules if rule not in stored], removed)
+    state.incidents.replace_rules(state.incidents.rules(), current_dismissals(state))
 
 
 def _normal_votes(state: State) -> dict[str, tuple[int, float]]:

@@ -34,7 +34,7 @@ class ModelPublisher:
         self._next_check = 0.0
 
     def publish(self, kind: str, data: bytes) -> None:
-        """`kind` is "model" or "corrections". Chunks must stay in order, so all go to the first partition."""
+        """`kind` is "model", "corrections" or "rules". Chunks must stay in order, so all go to one partition."""
         first_chunk, *_ = self._producer.send(self._topic, *split(kind, data), partition=0)
         self._latest[kind] = Published(data, self._watch.id(self._topic), first_chunk)
 

@@ -1,7 +1,7 @@
 import numpy as np
 
 from hullwatch.engine import Engine
-from hullwatch.incidents.dismissal import Dismissal, scopes_of
+from hullwatch.incidents.scopes import dismissal, scopes_of
 from tests.planting import DAY, ZEEK, beacon, flood
 
 HOST, SHARED = "10.1.0.7", "203.0.113.9"
@@ -11,7 +11,7 @@ def dismissed(batch):
     engine = Engine(ZEEK)
     engine.process(batch, 0)
     (update,) = engine.updates()
-    engine.dismissals = [Dismissal.of("rule", "channel", update.incident, update.findings)]
+    engine.follow([dismissal("rule", "channel", update.incident, update.findings)])
     return engine, scopes_of(update.incident, update.findings)
 
 
