@@ -24,7 +24,6 @@ RARE_REFRESHES = "baseline.every=1e9"
 ZEEK = load_pipeline("zeek", [RARE_REFRESHES])
 INFECTED, CONTROLLER, SCANNER, BACKUP = "10.1.0.7", "203.0.113.9", "10.1.0.3", "198.51.100.20"
 AGENTS = ("10.1.0.11", "10.1.0.12")
-ODD = 300
 LONG_HOST, LONG_SERVER = "fd12:3456:789a:bcde:f012:3456:789a:bcde", "2001:db8:85a3:8d3a:1319:8a2e:3707:7348"
 LONG_NAME = "telemetry-collector-7f3a9c01d2e4.eu-central-1.ingest.a-provider-with-a-long-name.example"
 
@@ -91,7 +90,7 @@ class Campus:
 
     def anomaly(self):
         """An incident that the SVMs raise, and no behaviour."""
-        times = DAY + np.random.default_rng(0).uniform(0, 200, ODD)
+        times = DAY + np.random.default_rng(0).uniform(0, 200, 300)
         self.feed(planting.connections("odd", np.sort(times), "10.1.0.16", "10.9.0.200", 5432, 90_000, 40, 9.0))
         return self.state.incidents.find(IncidentFilter(address="10.9.0.200", kinds=["anomaly"]))[0]
 

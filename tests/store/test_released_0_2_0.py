@@ -15,8 +15,8 @@ from tests.planting import ZEEK
 
 RELEASED = Path(__file__).parent / "released"
 PRINTED = json.loads((RELEASED / "0.2.0.json").read_text())
-UNCOVERED = "2391d9afea9f"
-"""An anomaly that the rule for `cfc0c17224c4` hid only because it was too wide."""
+MOVED = {"2391d9afea9f": "undecided", "3e6837473bde": "dismissed"}
+"""An anomaly that a rule hid only by being too wide, and a beacon that was listed in spite of its rule."""
 
 
 @pytest.fixture(params=list(PRINTED))
@@ -48,7 +48,8 @@ def test_incidents_keep_their_ids_sites_kinds_and_decisions(folder):
     assert found == {i["id"]: (i["site"], i["kind"], i["severity"], i["connections"]) for i in printed["incidents"]}
     for decision, ids in printed["by_decision"].items():
         listed = documents(folder, "incidents", "zeek", "--all", "--decision", decision)
-        assert {each["event"]["id"] for each in listed} - {UNCOVERED} == set(ids) - {UNCOVERED}
+        moved = {id_ for id_, now in MOVED.items() if now == decision and id_ in found}
+        assert {each["event"]["id"] for each in listed} == set(ids) - set(MOVED) | moved
     assert (folder / "format").read_text() == f"{FORMAT}\n"
 
 

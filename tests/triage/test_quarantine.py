@@ -14,7 +14,7 @@ from hullwatch.store.state import State
 from hullwatch.triage.quarantine import discard, in_quarantine, release, restore
 from hullwatch.triage.review_service import Choice
 from tests import planting
-from tests.campus import AGENTS, ODD, SCANNER, ZEEK, Campus
+from tests.campus import AGENTS, SCANNER, ZEEK, Campus
 from tests.planting import DAY, HOUR
 
 
@@ -30,10 +30,10 @@ def test_undoing_a_discard_brings_back_its_decision_and_rule_over_the_earlier_on
     campus.decide([agent], "implant")
     made = set_aside(campus, agent, "normal")
     discard(campus.review, made.id)
-    assert (state.incidents.get(agent.id).decision, campus.labels()) == ("implant", {"implant": ODD})
+    assert (state.incidents.get(agent.id).decision, campus.labels()) == ("implant", {"implant": agent.connections})
     restore(campus.review, made.id)
-    assert (state.incidents.get(agent.id).decision, campus.labels()) == ("normal", {"normal": ODD})
-    assert (state.incidents.rules(), state.labels.quarantined()) == ([made.rule], ODD)
+    assert (state.incidents.get(agent.id).decision, campus.labels()) == ("normal", {"normal": agent.connections})
+    assert (state.incidents.rules(), state.labels.quarantined()) == ([made.rule], agent.connections)
 
 
 def test_a_discard_is_not_undone_over_a_later_decision_and_its_records_outlast_evictions(campus):

@@ -14,7 +14,7 @@ from hullwatch.triage.overview import Overview
 from hullwatch.triage.review_service import Choice
 from hullwatch.triage.search import incident_filter
 from tests import planting
-from tests.campus import AGENTS, BACKUP, CONTROLLER, INFECTED, LONG_HOST, ODD, SCANNER, ZEEK, Campus, channels
+from tests.campus import AGENTS, BACKUP, CONTROLLER, INFECTED, LONG_HOST, SCANNER, ZEEK, Campus, channels
 from tests.needs import ROOT
 from tests.planting import DAY, HOUR, MIDNIGHT
 
@@ -63,10 +63,10 @@ def test_undoing_a_change_of_mind_brings_back_the_earlier_labels_and_rule(campus
     agent = campus.anomaly()
     (first,) = campus.decide([agent], "normal")
     (second,) = campus.decide([agent], "implant")
-    assert (campus.labels(), campus.state.incidents.rules()) == ({"implant": ODD}, [])
+    assert (campus.labels(), campus.state.incidents.rules()) == ({"implant": agent.connections}, [])
     assert stage(campus, first) == "replaced"
     campus.review.undo([second.id])
-    assert (campus.labels(), campus.state.incidents.rules()) == ({"normal": ODD}, [first.rule])
+    assert (campus.labels(), campus.state.incidents.rules()) == ({"normal": agent.connections}, [first.rule])
     assert campus.review.incident(agent.id).decision == "normal"
     with pytest.raises(HullwatchError, match="already undone by ada"):
         campus.review.undo([second.id])
