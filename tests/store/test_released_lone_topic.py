@@ -67,7 +67,7 @@ def test_the_default_site_then_shares_no_id_with_it(folders):
 
 def test_an_upgraded_trainer_and_scorer_and_a_scorer_with_a_fresh_disk_agree_on_an_unnamed_topics_site(folders):
     with State(folders / "trainer", ZEEK) as trainer:
-        assert [rule.site for rule in trainer.incidents.dismissals()] == ["eve"]
+        assert [rule.site for rule in trainer.incidents.rules()] == ["eve"]
         assert {each.id for each in trainer.incidents.find(IncidentFilter(site="eve"))} == {CONFIRMED, DISMISSED}
     with State(folders / "scorer", ZEEK) as upgraded, State(folders / "fresh", ZEEK, create=True) as fresh:
         assert of_topics(upgraded.sites, "eve") == of_topics(fresh.sites, "eve") == ["eve"]
