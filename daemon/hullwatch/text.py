@@ -1,5 +1,7 @@
 """Values from records and labels, as people read them. Their text stays text."""
 
+from collections.abc import Sequence
+
 
 def printable(text: str) -> str:
     r"""Spell out what a terminal would act on, and what would hide or reorder text.
@@ -16,6 +18,15 @@ def counted(count: int, noun: str) -> str:
     ('1 label', '3,188 connections')
     """
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(values: Sequence[str], most: int) -> str:
+    """
+    >>> listed("a", 2), listed("abc", 3), listed("abcd", 2), listed("", 2)
+    ('a', 'a, b and c', 'a, b and 2 more', '')
+    """
+    shown = [*values[:most], f"{len(values) - most:,} more"] if len(values) > most else values
+    return " and ".join(filter(None, (", ".join(shown[:-1]), *shown[-1:])))
 
 
 def feature(value: float | str, longest: int, unset: str) -> str:

@@ -184,4 +184,5 @@ def test_the_demo_misses_learns_and_catches_an_attack(request, kafka):
     )
     assert "simulated;" in words
     assert "192.0.2.77:443" in words
+    assert "beaconed to 192.0.2.77 and moved to 10.0.0.13, which uploaded to 192.0.2.140" in " ".join(words)
     assert before < 30 < 70 < after

@@ -30,7 +30,7 @@ def test_the_table_has_the_raised_incidents_and_nothing_is_left_behind(logs):
     _, row = result.stdout.splitlines()
     assert f"{HOST} contacted {CONTROLLER}:443 about every" in row
     assert "3,458" in result.stderr
-    assert "Found 1 incident; --all adds 1" in result.stderr
+    assert "Found 1 incident in 1 case; --all adds 1" in result.stderr
     assert list(logs.parent.iterdir()) == [logs]
 
 

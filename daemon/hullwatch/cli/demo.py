@@ -23,7 +23,7 @@ def demo(
     ] = None,
     with_console: Annotated[bool, Option("--console", help="Open the review console, and run until stopped.")] = False,
 ) -> None:
-    """Watch an old beacon get found, and a new attack get missed, labelled, learned and caught.
+    """Watch last night's intrusion get found, and a new attack get missed, labelled, learned and caught.
 
     The traffic is simulated. It needs no Kafka, no data and no network, and leaves nothing behind.
 

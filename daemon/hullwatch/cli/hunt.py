@@ -21,7 +21,7 @@ from hullwatch.text import counted
 if TYPE_CHECKING:
     from hullwatch.data.batch import Batch
     from hullwatch.formats.decoded import Decoded
-    from hullwatch.incidents.incident import Incident
+    from hullwatch.incidents.case_story import CaseStory
     from hullwatch.offline.hunting import Hunt
 
 
@@ -30,7 +30,7 @@ def hunt(
     paths: Annotated[list[str], Argument(metavar="PATH...", help="Logs, or folders of them; - is standard input.")],
     as_json: Json = False,
     everything: Annotated[bool, Option("--all", help="Add the low and the dismissed ones.")] = False,
-    report: Annotated[Path | None, Option(metavar="FILE", help="Write an HTML page with a timeline for each.")] = None,
+    report: Annotated[Path | None, Option(metavar="FILE", help="Write an HTML page that tells each case.")] = None,
     folder: Annotated[
         Path | None, Option("--state", metavar="DIR", help="Use this folder's model, and keep the incidents there.")
     ] = None,
@@ -39,7 +39,7 @@ def hunt(
     ] = "",
     settings: Settings = None,
 ) -> None:
-    """Rank the incidents in logs that you already have.
+    """Rank the cases in logs that you already have.
 
     It needs no model and no labels. Without --state it leaves nothing behind. If a row cannot be read the others
     still count, and the exit status is 1.
@@ -54,8 +54,10 @@ def hunt(
     require(paths)
     if report and not report.parent.is_dir():
         raise HullwatchError(f"--report {report}: there is no folder {report.parent}.")
+    from hullwatch.incidents.case_story import stories
     from hullwatch.incidents.incident import LOW
     from hullwatch.offline.hunting import Hunt
+    from hullwatch.output.case_text import CASE_COLUMNS, case_cells, moment
     from hullwatch.output.incident_documents import incident_document
 
     with ExitStack() as stack:
@@ -68,14 +70,15 @@ def hunt(
             search.read(_shown(tally.read(pipeline, paths, site=site, windows=state is not None), search, tally, show))
         found = search.incidents()
         shown = found if everything else [each for each in found if each.severity > LOW and not each.dismissed_by]
-        summary = " ".join(_summary(search, tally, len(shown), len(found) - len(shown)))
+        cases = stories(shown)
+        summary = " ".join(_summary(search, tally, len(cases), len(shown), len(found) - len(shown)))
         if report:
-            _write_report(report, search, shown, summary)
+            _write_report(report, search, cases, summary)
     if as_json:
         sys.stdout.buffer.writelines(incident_document(pipeline, incident) + b"\n" for incident in shown)
     elif shown:
-        rows = [(i.severity_name, int(i.risk), i.kind, clock(i.start)[:-3], i.id, i.message) for i in shown]
-        print_table(("Severity", "Risk", "Kind", "Start (UTC)", "Id", "What was seen"), rows)
+        rows = [(c.lead.severity_name, int(c.lead.risk), moment(c.start), c.id, *case_cells(c)) for c in cases]
+        print_table(("Severity", "Risk", "Start (UTC)", "Case", *CASE_COLUMNS), rows)
     sys.stdout.flush()
     tell(summary)
     raise typer.Exit(int(tally.rejects > 0))
@@ -91,12 +94,13 @@ def _shown(
         yield chunk.batch
 
 
-def _summary(search: "Hunt", tally: Tally, shown: int, hidden: int) -> Iterator[str]:
+def _summary(search: "Hunt", tally: Tally, cases: int, shown: int, hidden: int) -> Iterator[str]:
     yield str(tally)
     if search.addressed:
         yield f"They span {clock(search.start)[:-3]} to {clock(search.end)[:-3]} UTC."
     yield (
         f"Found {counted(shown, 'incident')}"
+        + f" in {counted(cases, 'case')}" * (cases > 0)
         + f"; --all adds {hidden:,} of low severity or dismissed" * (hidden > 0)
         + "."
     )
@@ -109,8 +113,8 @@ def _summary(search: "Hunt", tally: Tally, shown: int, hidden: int) -> Iterator[
         )
 
 
-def _write_report(path: Path, search: "Hunt", incidents: Sequence["Incident"], summary: str) -> None:
-    from hullwatch.offline.hunt_report import MOST_DETAILED, hunt_report
+def _write_report(path: Path, search: "Hunt", cases: Sequence["CaseStory"], summary: str) -> None:
+    from hullwatch.offline.hunt_report import hunt_report
 
     with explained(path):
-        path.write_text(hunt_report(incidents, search.activities(incidents[:MOST_DETAILED]), summary), "utf-8")
+        path.write_text(hunt_report(cases, search.activities, summary), "utf-8")

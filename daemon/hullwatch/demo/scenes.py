@@ -64,6 +64,11 @@ NORMAL_SCENES = {
 
 IMPLANT = Scene(DESKS[17:18], ("192.0.2.77",), [443], "ssl", (620, 0.02), (240, 0.05), (0.2, 0.2), CLEAN)
 IMPLANT_SECONDS, IMPLANT_JITTER = 30, 0.2
+INTRUDER_STEPS = (
+    (5400, Scene(IMPLANT.sources, SERVERS[3:4], [3389], "rdp", (400_000, 0), (6e6, 0), (900, 0), CLEAN)),
+    (7200, Scene(SERVERS[3:4], ("192.0.2.140",), [443], "ssl", (45e6, 0), (90_000, 0), (240, 0), CLEAN)),
+)
+"""What is done through the implant, each so many seconds after its first call: a hop to a server, and an upload."""
 
 ATTACK_SCENES = {
     "scan": Scene(DESKS[40:41], hosts("10.0.0", 1, 250), range(1, 1025), endings=FAILED),

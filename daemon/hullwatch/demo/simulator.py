@@ -9,7 +9,15 @@ from typing import Any
 import msgspec
 
 from hullwatch.config.pipeline import NORMAL
-from hullwatch.demo.scenes import ATTACK_SCENES, IMPLANT, IMPLANT_JITTER, IMPLANT_SECONDS, NORMAL_SCENES, Scene
+from hullwatch.demo.scenes import (
+    ATTACK_SCENES,
+    IMPLANT,
+    IMPLANT_JITTER,
+    IMPLANT_SECONDS,
+    INTRUDER_STEPS,
+    NORMAL_SCENES,
+    Scene,
+)
 
 ATTACKS = tuple(ATTACK_SCENES)
 COMPROMISED = "implant"
@@ -32,11 +40,18 @@ class Timer:
 
 class Simulator:
     def __init__(
-        self, seed: int = 0, *, start: float = FIRST_SECOND, rate: float = RATE, implant: bool = False
+        self,
+        seed: int = 0,
+        *,
+        start: float = FIRST_SECOND,
+        rate: float = RATE,
+        implant: bool = False,
+        intruder: bool = False,
     ) -> None:
-        """With `implant`, one desk is compromised from the start, and calls its controller."""
+        """With `implant`, one desk is compromised from the start, and calls its controller. An `intruder` uses it."""
         self._random, self._now, self._rate = Random(seed), start, rate
         self._call_due = start if implant else math.inf
+        self._steps = [(start + delay, scene) for delay, scene in INTRUDER_STEPS if intruder]
         self._timers: dict[Scene, list[Timer]] = {}
 
     def take(self, count: int, attacks: dict[str, float] | None = None) -> tuple[list[bytes], list[str], list[str]]:
@@ -47,6 +62,10 @@ class Simulator:
         weights = [calm * weight for weight in NORMAL_SCENES.values()] + list(attacks.values())
         records, labels = [], []
         for label, scene in self._random.choices(choices, weights, k=count):
+            if self._steps and self._now >= self._steps[0][0]:
+                records.append(self._record(self._steps.pop(0)[1]))
+                labels.append(COMPROMISED)
+                continue
             calls = self._now >= self._call_due
             records.append(self._call() if calls else self._record(scene))
             labels.append(COMPROMISED if calls else label)

@@ -17,7 +17,10 @@ from hullwatch.config.pipeline import Pipeline
 from hullwatch.data.label import Label
 from hullwatch.demo.simulator import FIRST_SECOND, Simulator
 from hullwatch.errors import HullwatchError
+from hullwatch.incidents.case_story import CaseStory, stories
+from hullwatch.incidents.incident import MEDIUM
 from hullwatch.service.labels.label_intake import send_to_kafka, send_to_state
+from hullwatch.store.incidents.incident_store import IncidentFilter
 from hullwatch.store.state import State
 from hullwatch.transport.kafka.cluster import Cluster
 from hullwatch.transport.kafka.producer import Producer
@@ -39,8 +42,8 @@ class Site:
     label: Callable[[Sequence[Label]], None]
     process: subprocess.Popen[bytes]
     log: Path
-    found: list[dict[str, Any]]
-    """The incidents that `hunt` found in last night's log."""
+    found: list[CaseStory]
+    """What `hunt` found in last night's log."""
 
     def verdicts(self) -> list[dict[str, Any]]:
         """Those that have come since the last call."""
@@ -65,7 +68,9 @@ def site(folder: Path, brokers: str | None) -> Iterator[Site]:
             source, label = ["--follow", "conn.log"], partial(send_to_state, pipeline, state)
             send, receive = _through_files(folder / "conn.log", folder / "verdicts.jsonl", stack)
         options = ["zeek", "--state", "state", *(f"--set={setting}" for setting in settings)]
-        found, command = _hunt(folder, options), [*HULLWATCH, "run", *options, "--listen", "127.0.0.1:0", *source]
+        _hunt(folder, options)
+        found = stories(state.incidents.find(IncidentFilter(severity=MEDIUM)))
+        command = [*HULLWATCH, "run", *options, "--listen", "127.0.0.1:0", *source]
         errors = stack.enter_context((log := folder / "daemon.log").open("wb"))
         process = stack.enter_context(
             subprocess.Popen(command, cwd=folder, stdout=output, stderr=errors, process_group=0)
@@ -74,13 +79,16 @@ def site(folder: Path, brokers: str | None) -> Iterator[Site]:
         yield Site(pipeline, state, send, receive, label, process, log, found)
 
 
-def _hunt(folder: Path, options: Sequence[str]) -> list[dict[str, Any]]:
-    night = Simulator(1, start=FIRST_SECOND - NIGHT_SECONDS - 600, rate=NIGHT_CONNECTIONS / NIGHT_SECONDS, implant=True)
-    (folder / "night.log").write_bytes(b"\n".join(night.take(NIGHT_CONNECTIONS)[0]))
-    done = subprocess.run([*HULLWATCH, "hunt", *options, "--json", "night.log"], cwd=folder, capture_output=True)
+def last_night() -> bytes:
+    start, rate = FIRST_SECOND - NIGHT_SECONDS - 600, NIGHT_CONNECTIONS / NIGHT_SECONDS
+    return b"\n".join(Simulator(1, start=start, rate=rate, implant=True, intruder=True).take(NIGHT_CONNECTIONS)[0])
+
+
+def _hunt(folder: Path, options: Sequence[str]) -> None:
+    (folder / "night.log").write_bytes(last_night())
+    done = subprocess.run([*HULLWATCH, "hunt", *options, "night.log"], cwd=folder, capture_output=True)
     if done.returncode:
         raise HullwatchError(f"The demo's hunt failed: {done.stderr.decode().strip().splitlines()[-1:]}")
-    return [msgspec.json.decode(line) for line in done.stdout.splitlines()]
 
 
 Ends = tuple[Callable[[Sequence[bytes]], object], Callable[[], Sequence[bytes]]]

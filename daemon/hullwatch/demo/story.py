@@ -11,6 +11,7 @@ from hullwatch.data.label import Label
 from hullwatch.demo.simulator import COMPROMISED, Simulator
 from hullwatch.demo.site import Site
 from hullwatch.errors import HullwatchError
+from hullwatch.text import counted
 
 ATTACK = "exfiltration"
 SHARE = 0.04
@@ -48,7 +49,7 @@ class Story:
         """Yields whenever there is something new to show."""
         attack, length = {ATTACK: SHARE}, self.seconds / 4
         act = self._begin("Hunt through last night's log")
-        act.note = f"incidents: {len(self.site.found)}, with no model"
+        act.note = f"{counted(len(self.site.found), 'case')}, with no model"
 
         act = self._begin("Learn what is normal, from no labels")
         self._send(self.site.pipeline.baseline.connections, {})

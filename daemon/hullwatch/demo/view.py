@@ -6,6 +6,8 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from hullwatch.demo.story import Act, Story
+from hullwatch.incidents.case_story import CaseStory
+from hullwatch.output.case_text import moment
 
 BAR = 12
 
@@ -26,8 +28,7 @@ def view(story: Story, *, finished: bool = False) -> RenderableType:
         Text.assemble(("Hullwatch demo. ", "bold"), "The traffic and the analyst are simulated; the daemon is real."),
         table,
     ]
-    for incident in story.site.found:
-        parts.append(Text.assemble((f"{incident['hullwatch']['kind']}  ", "yellow"), incident["message"], "\n"))
+    parts += map(_case, story.site.found)
     for alert in list(story.alerts)[-1 if finished else 0 :]:
         flow = f"{alert['source']['ip']} → {alert['destination']['ip']}:{alert['destination']['port']}"
         parts.append(
@@ -43,6 +44,14 @@ def view(story: Story, *, finished: bool = False) -> RenderableType:
             )
         )
     return Group(*parts)
+
+
+def _case(case: CaseStory) -> RenderableType:
+    steps = Table.grid(Column(style="dim", no_wrap=True), Column(style="yellow", no_wrap=True), "", padding=(0, 2))
+    for step in case.steps:
+        tactic = step.technique.tactic if step.technique else step.lead.kind
+        steps.add_row(moment(step.start, "%H:%M"), tactic, Text(step.lead.message))
+    return Group(Text(f"Case {case.id}: {case.title}", style="bold"), steps, "")
 
 
 def _caught(act: Act) -> Text:

@@ -69,6 +69,11 @@ class Incident(Struct, kw_only=True, omit_defaults=True, gc=False):
     """That class, once the incident has gone beyond what was decided."""
 
     @property
+    def case_id(self) -> str:
+        """One that an earlier release stored is a case of its own."""
+        return self.case or self.id
+
+    @property
     def severity(self) -> int:
         return severity_of(self.risk)
 
@@ -87,4 +92,4 @@ class IncidentUpdate(Struct, gc=False):
 def by_case(incidents: Iterable[Incident]) -> list[Incident]:
     """Case by case, the worst case first, and within each the worst incident first."""
     ranked, places = sorted(incidents, key=lambda incident: (-incident.risk, incident.id)), dict[str, int]()
-    return sorted(ranked, key=lambda incident: places.setdefault(incident.case or incident.id, len(places)))
+    return sorted(ranked, key=lambda incident: places.setdefault(incident.case_id, len(places)))
