@@ -2,7 +2,6 @@
 
 import os
 import sys
-import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
@@ -90,7 +89,7 @@ def _shown(
     for file, chunk in chunks:
         show(description=f"Read {tally.records:,} connections, now in {Path(file).name}")
         if chunk.events:
-            search.engine.observe_events(chunk.events, time.time())
+            search.read_events(chunk.events)
         yield chunk.batch
 
 

@@ -8,8 +8,8 @@ PRIVATE_SUFFIXES = (".local", ".localdomain", ".lan", ".home", ".corp", ".intern
 
 
 @cache
-def _suffixes() -> PublicSuffixList:
-    return PublicSuffixList()
+def _suffixes(*, only_icann: bool = False) -> PublicSuffixList:
+    return PublicSuffixList(only_icann=only_icann)
 
 
 @lru_cache(maxsize=1 << 15)
@@ -31,6 +31,16 @@ def is_registrable(domain: str) -> bool:
     [True, True, False, False, False]
     """
     return "." in domain and not domain.endswith((".arpa", *PRIVATE_SUFFIXES))
+
+
+@lru_cache(maxsize=1 << 15)
+def is_hosted(name: str) -> bool:
+    """Whether it lies below a domain whose owner hands out names to anyone, as dynamic DNS services do.
+
+    >>> is_hosted("me.duckdns.org"), is_hosted("www.example.co.uk")
+    (True, False)
+    """
+    return bool(name) and _suffixes().publicsuffix(name) != _suffixes(only_icann=True).publicsuffix(name)
 
 
 def has_public_suffix(name: str) -> bool:

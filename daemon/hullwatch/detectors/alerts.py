@@ -20,6 +20,8 @@ SIGNATURE = Subject("signature", 1 << 17)
 """A signature on a source and a destination."""
 COMPROMISE = re.compile(r"trojan|command and control|malware|exploit kit|mining|successful|^ATTACK$", re.IGNORECASE)
 """Suricata's classes and Zeek's modules that say that a host is infected or entered, and not only attacked."""
+MALWARE_RULES = re.compile(r"\S+ (MALWARE|TROJAN|CNC)\b|MALWARE-")
+"""Rule sets begin a signature's text with its group, and do not always give it the class that fits."""
 INFORMATION = re.compile(
     r"policy|privacy|not suspicious|misc activity|decode|device retrieving|^(SSL|DNS|Weird|Software)$", re.I
 )
@@ -42,6 +44,7 @@ def observe(traffic: Traffic, alerts: Alerts) -> Iterator[Reading]:
     hosts, _ = users_of(traffic.keyed("signatures", 1 << 16, taken, signature), new, host)
     severity = np.nan_to_num(alerts.severity, nan=NOTICE_SEVERITY).clip(1, 4)
     compromise = alerts.category.apply(lambda name: bool(COMPROMISE.search(name)), bool)
+    compromise |= alerts.signature.apply(lambda text: bool(MALWARE_RULES.match(text)), bool)
     informs = alerts.category.apply(lambda name: bool(INFORMATION.search(name)), bool) & ~compromise
     # What a home server sends back to an outsider is no longer the Internet's noise.
     noise = ~traffic.from_home & ~((alerts.from_server == 1) & (compromise | (severity == 1)))

@@ -5,8 +5,9 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from hullwatch.data.arrays import Bools
+from hullwatch.data.arrays import Bools, Ints
 from hullwatch.data.categorical import Categorical
+from hullwatch.data.domains import is_hosted
 from hullwatch.data.events import Handshakes, Lookups, Requests, Transfers
 from hullwatch.data.keys import text_keys
 from hullwatch.detectors.channels import (
@@ -35,6 +36,9 @@ PROGRAM_TYPE = re.compile(r"x-(dosexec|msdos-program|msdownload|executable|elf|m
 CHECK_INS = (8, 20)
 """Between which a rhythm comes to count."""
 RARITY_SHARE = 0.3
+NAMED_DOWNLOAD_SHARE = 0.5
+"""Malware is fetched from named sites as often as not, so there a name counts for this share."""
+SEVERAL_SECONDS, SEVERAL_DESTINATIONS = 6 * 3600, (1, 2.8)
 LOOKUPS = "hosts with lookups"
 
 NO_SERVER_NAME = Sign("no_server_name", 1.0, "Its TLS handshake names no server.")
@@ -44,15 +48,17 @@ BARE_ADDRESS = Sign("bare_address", 1.3, "Its HTTP requests go to a bare address
 POST = Sign("post_to_address", 1.5, "It posts data to a bare address.")
 WRONG_PORT = Sign("wrong_port", 0.7, "It speaks TLS, HTTP or SSH on a port that is not meant for that.")
 CLEAR_TEXT = Sign("clear_text_on_tls_port", 1.5, "It speaks plain HTTP on the port for TLS.")
-EXECUTABLE = Sign("executable", 2.5, "It downloaded a program.")
+EXECUTABLE = Sign("executable", 3.2, "It downloaded a program.")
 RARE_AGENT = Sign("rare_user_agent", 0.7, "No other host has its user agent.")
 RARE_FINGERPRINT = Sign("rare_fingerprint", 0.7, "No other host has its TLS client's fingerprint.")
 ODD_PORT = Sign("odd_port", 0.7, "It uses an unusual port.")
 NO_LOOKUP = Sign("no_lookup", 0.8, "The address was not looked up first.")
 RETRYING = Sign("retrying", 2.0, "It keeps trying an unusual port that does not answer.")
+HOSTED = Sign("hosted_name", 2.5, "Its name is one that anyone can get for free, and its port is no web server's.")
+SEVERAL = Sign("several_such", 1.5, "Its host has lately contacted about {0:.0f} destinations with such traits.")
 TRAITS = (
     *(NAMED, NO_LOOKUP, ODD_PORT, NO_SERVER_NAME, SELF_SIGNED, DEFAULT_CERTIFICATE, BARE_ADDRESS, POST),
-    *(WRONG_PORT, CLEAR_TEXT, EXECUTABLE, RARE_AGENT, RARE_FINGERPRINT),
+    *(WRONG_PORT, CLEAR_TEXT, EXECUTABLE, RARE_AGENT, RARE_FINGERPRINT, HOSTED),
 )
 """A profile keeps each as a bit, by its place here."""
 REPEATED = Sign("repeated_check_ins", 1.5, "It has checked in {0:,.0f} times in a rhythm.")
@@ -65,6 +71,7 @@ PHRASES = {
     BARE_ADDRESS: "requests to a bare address",
     CLEAR_TEXT: "plain HTTP on the TLS port",
     WRONG_PORT: "a protocol on the wrong port",
+    HOSTED: "a free dynamic name",
     ODD_PORT: "an unusual port",
     NO_LOOKUP: "no earlier lookup",
     RARE_AGENT: "a rare user agent",
@@ -76,11 +83,15 @@ PHRASES = {
 def on_connections(traffic: Traffic) -> Iterator[Reading]:
     speaks_ssh = traffic.flows.protocol.equals("ssh")
     looked_up = traffic.knows(LOOKUPS, traffic.source)
+    odd = traffic.outbound & traffic.tcp & ~traffic.on_ports((*USUAL_PORTS, *TLS_PORTS, 22, 25))
+    hosted = odd & traffic.named
+    hosted[hosted] = traffic.flows.domain[hosted].apply(is_hosted, bool)
     return _read(
         traffic,
         {
+            HOSTED: hosted,
             NO_LOOKUP: looked_up & ~traffic.named & traffic.tcp,
-            ODD_PORT: traffic.tcp & ~traffic.on_ports((*USUAL_PORTS, *TLS_PORTS, 22, 25)),
+            ODD_PORT: odd,
             WRONG_PORT: speaks_ssh & traffic.on_ports(USUAL_PORTS),
         },
     )
@@ -136,24 +147,40 @@ def _read(traffic: Traffic, shown: Mapping[Sign, Bools]) -> Iterator[Reading]:
     """A channel through a proxy is read by its name, and any other by its address."""
     by_name, by_address = traffic.shared(channels_of)
     if traffic.proxied.any():
-        shown = {sign: rows & ~(traffic.proxied & (sign in (ODD_PORT, WRONG_PORT))) for sign, rows in shown.items()}
+        shown = {
+            sign: rows & ~(traffic.proxied & (sign in (ODD_PORT, WRONG_PORT, HOSTED))) for sign, rows in shown.items()
+        }
     bits = sum(
         (rows * np.uint32(1 << TRAITS.index(sign)) for sign, rows in shown.items()), traffic.named * np.uint32(1)
     )
     users = np.where(traffic.named, by_name.users, by_address.users)
     for channel, own in ((by_name, traffic.proxied), (by_address, traffic.outbound & ~traffic.proxied)):
-        _, marks = channel.profiles.marks("traits", bits * own)
+        before, marks = channel.profiles.marks("traits", bits * own)
         if not (where := own & (marks > 1)).any():
             continue
-        has = {sign: marks & np.uint32(1 << place) != 0 for place, sign in enumerate(TRAITS)}
+        has = _unpacked(marks)
         has[NO_LOOKUP] &= ~has[NAMED]
+        has[NAMED] &= ~(has[SELF_SIGNED] | has[HOSTED])
+        marked = _is_marked(has) & where
+        hosts = traffic.keyed(f"hosts with odd channels by {channel.subject.name}", 1 << 14, marked, traffic.source)
+        several = hosts.fading("count", ~_is_marked(_unpacked(before)), SEVERAL_SECONDS)
         check_ins = channel.timing.check_ins
         rhythmic = np.interp(check_ins, CHECK_INS, (0, 1))
-        signs = [sign(rows) for sign, rows in has.items()]
-        signs += [REPEATED(check_ins, rhythmic)]
+        signs = [sign(rows) for sign, rows in has.items() if sign is not NAMED]
+        signs += [NAMED(has[NAMED], has[NAMED] * np.where(has[EXECUTABLE], NAMED_DOWNLOAD_SHARE, 1))]
+        signs += [REPEATED(check_ins, rhythmic), SEVERAL(several, np.interp(several, SEVERAL_DESTINATIONS, (0, 1)))]
         signs += [RETRYING(channel.timing.failed, channel.timing.failed * rhythmic * has[ODD_PORT])]
         signs += [RARE(users, channel.rarity(where, RARITY_SHARE, users, may_spread=has[SELF_SIGNED] | has[POST]))]
         yield Reading(channel.subject, channel.profiles, signs, where, {"users": users, "hosts": channel.hosts})
+
+
+def _unpacked(marks: Ints) -> dict[Sign, Bools]:
+    return {sign: marks & np.uint32(1 << place) != 0 for place, sign in enumerate(TRAITS)}
+
+
+def _is_marked(has: Mapping[Sign, Bools]) -> Bools:
+    """The traits that harmless software seldom shows towards several destinations."""
+    return has[SELF_SIGNED] | has[POST] | (has[NO_SERVER_NAME] & has[WRONG_PORT])
 
 
 def message(story: Story) -> str:
@@ -170,7 +197,7 @@ ODD_CHANNEL = Detector(
     source="traits",
     technique=Technique("T1071", "Application Layer Protocol", "Command and Control"),
     subjects=CHANNELS,
-    signs=(*TRAITS, REPEATED, RETRYING, RARE),
+    signs=(*TRAITS, REPEATED, RETRYING, SEVERAL, RARE),
     base_rate=-4.5,
     caveat="Appliances, VPNs and old software cut the same corners.",
     deed="opened odd channels to {whom}",

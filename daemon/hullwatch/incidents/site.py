@@ -64,7 +64,9 @@ class Site:
                 replace(flows, direction=direction_at(self.memory, flows, self._home, proxied)),
                 flows.times(now),
             )
-            traffic = Traffic(flows, peek(self.memory.value("clock", CLOCK), starts, starts), self.memory, lists)
+            # Connections alone keep the site's time. These records, which come just before them, run on a copy.
+            times = advance(self.memory.value("clock", CLOCK).copy(), starts, starts)
+            traffic = Traffic(flows, times, self.memory, lists)
             if isinstance(table, Requests):  # A connection's first request is the check-in that its own record gives.
                 traffic.timed = ~traffic.first("requested", 1 << 17, table.link != "", id_keys(table.link)) & (
                     table.link != ""

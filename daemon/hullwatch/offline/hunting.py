@@ -10,6 +10,7 @@ import numpy as np
 from hullwatch.config.pipeline import Pipeline
 from hullwatch.data.arrays import Floats, Strings
 from hullwatch.data.batch import Batch
+from hullwatch.data.events import Events
 from hullwatch.data.flows import Flows
 from hullwatch.data.scored_batch import ScoredBatch
 from hullwatch.detectors.finding import Finding
@@ -43,8 +44,16 @@ class Hunt:
         ThreatListFiles(pipeline.network).refresh(self.engine)
         self._incidents: dict[str, Incident] = {}
         self._findings: dict[str, dict[str, Finding]] = {}
-        self.connections = self.addressed = self.at_home = 0
+        self.connections = self.addressed = self.at_home = self._unsaved = 0
         self.start, self.end = np.inf, -np.inf
+
+    def read_events(self, events: Events) -> None:
+        """Call just before `read` takes the connections that came with them."""
+        self.engine.observe_events(events, time.time())
+        self._extend(np.concatenate([table.time for table in events.tables().values()]))
+        self._unsaved += len(events)
+        if self._unsaved >= UPDATE_ROWS:
+            self._save()
 
     def read(self, batches: Iterable[Batch]) -> None:
         for batch in filter(len, batches):
@@ -56,7 +65,7 @@ class Hunt:
                 self._store(self._state, scored)
             elif self.connections % UPDATE_ROWS < len(batch):
                 self._collect()
-        self._collect()
+        self._save()
 
     def incidents(self) -> list[Incident]:
         """Case by case, the worst first. With a state, those of earlier runs too, where they overlap these records."""
@@ -83,8 +92,16 @@ class Hunt:
         self.connections += len(scored)
         self.addressed += int(direction.known.sum())
         self.at_home += int((direction.known & ~direction.equals("external")).sum())
-        plausible = scored.times[np.abs(scored.times - np.sort(scored.times)[len(scored) // 2]) < PLAUSIBLE_SECONDS]
+        self._extend(scored.times)
+
+    def _extend(self, times: Floats) -> None:
+        plausible = times[np.abs(times - np.sort(times)[len(times) // 2]) < PLAUSIBLE_SECONDS]
         self.start, self.end = min(self.start, float(plausible.min())), max(self.end, float(plausible.max()))
+
+    def _save(self) -> None:
+        self._unsaved, updates = 0, self._collect()
+        if self._state:
+            self._stored.save(self.engine, updates)
 
     def _store(self, state: State, scored: ScoredBatch) -> None:
         with state.recent_db.transaction():
