@@ -94,6 +94,8 @@ def _shown(
 
 
 def _summary(search: "Hunt", tally: Tally, cases: int, shown: int, hidden: int) -> Iterator[str]:
+    from hullwatch.profiles import one_sided
+
     yield str(tally)
     if search.addressed:
         yield f"They span {clock(search.start)[:-3]} to {clock(search.end)[:-3]} UTC."
@@ -103,6 +105,8 @@ def _summary(search: "Hunt", tally: Tally, cases: int, shown: int, hidden: int) 
         + f"; --all adds {hidden:,} of low severity or dismissed" * (hidden > 0)
         + "."
     )
+    if any(one_sided.is_one_sided(site.memory) for site in search.engine.sites.values()):
+        yield one_sided.WARNING
     if search.connections and not search.addressed and search.engine.model is None:
         yield "These records have no addresses, so only a model can judge them. Train one, and give its --state."
     elif search.at_home < search.addressed / 2:

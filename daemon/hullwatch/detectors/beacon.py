@@ -79,6 +79,7 @@ def _on_channels(traffic: Traffic) -> Iterator[Reading]:
             SUDDEN(sudden, sudden * np.interp(timing.check_ins, SUDDEN_CHECK_INS, (0, 1))),
             SPREADING(channel.users, sudden * np.log(channel.users.clip(max=MAX_SPREAD_HOSTS))),
             RESOLVER(traffic.dns, traffic.dns * np.interp(share, RESOLVER_SHARES, (1, 0))),
+            channel.habit(),
         )
         yield channel.reading(signs, beating, timing.checked_in, 1.0, _measures(timing), jittered)
 

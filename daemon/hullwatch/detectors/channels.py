@@ -37,6 +37,9 @@ SHARED_SLOPE, HOSTS_PER_USER = -2.5, 200
 """The evidence in each factor of e in a destination's users. A large site is allowed a user for each so many hosts."""
 MIN_NAMED_SHARE = 0.25
 """The lack of a name counts only where so many of the web's connections have one."""
+MIN_HABIT_HOSTS, START_HOURS = 5, 2.0
+"""So many hosts' channels to a destination that was there within so long are a habit of the site."""
+STUN_PORTS, MAX_QUESTION_BYTES = (3478, 3479, 5349, 19302), 200
 
 RARE = Sign(
     "destination_users",
@@ -53,7 +56,20 @@ INBOUND = Sign("inbound", -2.0, doubt="It comes from outside, as monitors and cr
 KNOCKING = Sign("knocking", ROUTINE, doubt="It only knocks or tries to log in, as the Internet's noise does.")
 TIME_SERVICE = Sign("time_service", -8.0, doubt="It is NTP, which keeps time by design.")
 RESOLVER = Sign("resolver", ROUTINE, doubt="It goes to a resolver, which every timer on a host makes it ask.")
-CONTEXT = (RARE, NEW, NAMED, NAMELESS, UNUSUAL_PORT, AT_HOME, INBOUND, KNOCKING, TIME_SERVICE, RESOLVER)
+NAT_PROBE = Sign("nat_probe", ROUTINE, doubt="It is STUN, by which calls and VPNs keep finding their public address.")
+DEAD_RESOLVER = Sign(
+    "dead_resolver", -1.0, doubt="It only retries a resolver that does not answer, as devices do.", is_ceiling=True
+)
+FROM_THE_START = Sign(
+    "from_the_start",
+    1.5,
+    doubt="{0:,.0f} home hosts have done this since the records began, though an intruder may have come first.",
+    is_ceiling=True,
+)
+CONTEXT = (
+    *(RARE, NEW, NAMED, NAMELESS, UNUSUAL_PORT, AT_HOME, INBOUND, KNOCKING),
+    *(TIME_SERVICE, RESOLVER, NAT_PROBE, DEAD_RESOLVER, FROM_THE_START),
+)
 
 
 @dataclass(frozen=True)
@@ -73,6 +89,14 @@ class Channel:
     @property
     def is_new(self) -> Bools:
         return np.asarray(self.profiles.traffic.outbound & (self.first_seen > SETTLED_HOURS))
+
+    def habit(self) -> Observed:
+        """What many hosts have kept up from the start ranks last, until a channel changes its period."""
+        timing = self.timing
+        changed = (timing.regularity >= 1) & (np.abs(timing.period - timing.usual_period) > timing.usual_period / 2)
+        return FROM_THE_START(
+            self.users * ((self.users >= MIN_HABIT_HOSTS) & (self.first_seen <= START_HOURS) & ~changed)
+        )
 
     def rarity(self, where: Bools, share: float, users: Floats, may_spread: NDArray[Any]) -> Floats:
         """What was there before counts as common. What `may_spread`, and is new or on few hosts, does not."""
@@ -182,6 +206,8 @@ def _context(traffic: Traffic) -> tuple[Floats, list[Observed]]:
     web = ((port == 80) | (port == 443)) & traffic.counted
     has_names = site.fading("named", (traffic.named - MIN_NAMED_SHARE) * web, inf, least=-100.0) > 0
     outside = ~traffic.from_home
+    questions = ~traffic.tcp & (traffic.sent <= MAX_QUESTION_BYTES * traffic.packets)
+    spoken = traffic.flows.protocol
     return hosts, [
         NAMED(outbound & traffic.named),
         NAMELESS(has_names & ~traffic.named & ~traffic.dns & ~traffic.icmp),
@@ -190,4 +216,6 @@ def _context(traffic: Traffic) -> tuple[Floats, list[Observed]]:
         INBOUND(outside),
         KNOCKING(outside & (traffic.empty | traffic.login)),
         TIME_SERVICE((port == 123) & ~traffic.tcp & (traffic.sent <= 120 * traffic.packets)),
+        NAT_PROBE(questions & (traffic.on_ports(STUN_PORTS) | spoken.equals("stun"))),
+        DEAD_RESOLVER(questions & (port == 53) & traffic.empty & (spoken.equals("dns") | traffic.flows.query.known)),
     ]

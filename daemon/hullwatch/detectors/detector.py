@@ -124,7 +124,7 @@ def episode(finding: Finding, kind: str, *shared: object) -> Placement:
 
 def home_source(finding: Finding) -> str:
     """Outside sources have none, so that the Internet's noise is one summary."""
-    return finding.addresses[0] if finding.direction in ("outbound", "internal") else ""
+    return finding.addresses[0] if finding.from_home else ""
 
 
 def _is_same_episode(new: Finding, first: Finding, latest: Finding) -> bool:

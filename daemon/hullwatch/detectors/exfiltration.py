@@ -5,9 +5,10 @@ from math import log
 
 import numpy as np
 
+from hullwatch.data.arrays import Bools, Floats
 from hullwatch.detectors.channels import CHANNELS, CONTEXT, channels_of, on_channel, sharing
 from hullwatch.detectors.detector import Detector, Reading, Technique
-from hullwatch.detectors.signs import HARMLESS, SLOPE_ABOVE, Sign, log_ratio
+from hullwatch.detectors.signs import HARMLESS, SLOPE_ABOVE, WEAK, Sign, log_ratio
 from hullwatch.detectors.story import Story
 from hullwatch.profiles.columns import HEADER_BYTES
 from hullwatch.profiles.fading import HOST_MEMORY_SECONDS
@@ -21,38 +22,65 @@ RARITY_SHARE = 0.3
 """People upload to many rare places, so rarity counts only for this share."""
 HABIT_SECONDS, MIN_HABIT_BYTES, HABIT_FACTORS = 7 * 86_400, 20_000, (2, 10)
 """An upload to a new place comes to count between so many times all that its host has lately uploaded elsewhere."""
+MEDIA_PACKET_RATES, MIN_REPORT_RATE, MIN_CALL_SECONDS = (10, 1000), 1, 20
+"""Packets a second: from speech to several streams of video, and the reports that a mere viewer sends back."""
+FULL_PACKET_BYTES, ACK_BYTES = 1200, 150
 
 ABOVE_HABIT = Sign(
     "above_habit", 2.0, "It went to a new place, and is far more than this host has lately sent anywhere else."
 )
 UPLOADED = Sign("uploaded", SLOPE_ABOVE, "Far more went out than came back.")
 UNANSWERED = Sign("unanswered_datagrams", HARMLESS, doubt="Nothing confirmed that the datagrams arrived.")
+MEDIA = Sign("real_time_media", -SLOPE_ABOVE, doubt="{0:bytes} of it flowed at the steady pace of a call.")
+ONE_SIDED = Sign("one_sided", -WEAK, doubt="The sensor does not see what came back, which may have been more.")
 
 
 def observe(traffic: Traffic) -> Iterator[Reading]:
     download = (traffic.received - HEADER_BYTES * np.fmax(traffic.flows.destination_packets, 0)).clip(min=0)
     surplus, ongoing = traffic.upload - RECEIVED_WEIGHT * download, traffic.flows.ongoing == 1
     uploaders = traffic.keyed("uploaders", 1 << 16, traffic.outbound & (surplus > MIN_HABIT_BYTES), traffic.source)
-    by_host = uploaders.fading("upload", surplus * traffic.counted, HABIT_SECONDS)
+    media = surplus.clip(min=0) * _is_media(traffic, surplus)
+    unseen = np.isnan(traffic.flows.destination_bytes)
+    by_host = uploaders.fading("upload", (surplus - media) * traffic.counted, HABIT_SECONDS)
     for channel in traffic.shared(channels_of):
         total = channel.profiles.fading("upload", surplus * traffic.counted, HOST_MEMORY_SECONDS, least=-np.inf)
         # An upload that is still going on is judged by its totals so far, which its last record will bring again.
         total += surplus * ongoing
-        times = total / np.maximum(by_host - total, MIN_BYTES)
+        called = media * ongoing
+        if media.any() or "media" in channel.profiles.table.parts:
+            called += channel.profiles.fading("media", media * traffic.counted, HOST_MEMORY_SECONDS)
+        rest = np.maximum(total - called, MIN_BYTES)
+        times = rest / np.maximum(by_host - rest, MIN_BYTES)
         unusual = channel.is_new * (channel.users == 1) * uploaders.taken * np.interp(times, HABIT_FACTORS, (0, 1))
         signs = (
             UPLOADED(total, log_ratio(total, MIN_BYTES)),
             ABOVE_HABIT(times, unusual),
             UNANSWERED(traffic.empty & ~traffic.tcp),
+            MEDIA(called, log_ratio(total, rest)),
+            ONE_SIDED(unseen),
         )
         where = traffic.outbound & (total >= MIN_BYTES)
         so_far = traffic.sent * ongoing
         yield channel.reading(signs, where, surplus.clip(min=0) * traffic.counted, RARITY_SHARE, {"still_open": so_far})
 
 
+def _is_media(traffic: Traffic, surplus: Floats) -> Bools:
+    """A steady stream of datagrams with some the other way. A transfer fills its packets, and gets bare receipts."""
+    if not (streams := (surplus > 0) & (traffic.seconds >= MIN_CALL_SECONDS) & ~traffic.tcp).any():
+        return np.asarray(streams)
+    rate, back = traffic.packets / traffic.seconds, traffic.flows.destination_packets
+    steady = (MEDIA_PACKET_RATES[0] <= rate) & (rate <= MEDIA_PACKET_RATES[1])
+    full = traffic.sent >= FULL_PACKET_BYTES * traffic.packets
+    receipts = np.isnan(back) | (traffic.received < ACK_BYTES * back)
+    heard = ~(back < MIN_REPORT_RATE * traffic.seconds)
+    return np.asarray(streams & steady & heard & ~(full & receipts) & ~traffic.icmp & ~traffic.dns)
+
+
 def message(story: Story) -> str:
-    sent, back = byte_size(story.sent + story.top.measures.get("still_open", 0)), byte_size(story.received)
-    return f"{story.who} sent {sent} to {story.whom} in {story.span}, and got {back} back{sharing(story)}"
+    sent = byte_size(story.sent + story.top.measures.get("still_open", 0))
+    unseen = any(sign.name == ONE_SIDED.name for sign in story.top.signs)
+    back = "and the sensor does not see what came" if unseen else f"and got {byte_size(story.received)}"
+    return f"{story.who} sent {sent} to {story.whom} in {story.span}, {back} back{sharing(story)}"
 
 
 EXFILTRATION = Detector(
@@ -60,7 +88,7 @@ EXFILTRATION = Detector(
     source="volume",
     technique=Technique("T1048", "Exfiltration Over Alternative Protocol", "Exfiltration"),
     subjects=CHANNELS,
-    signs=(UPLOADED, ABOVE_HABIT, UNANSWERED, *CONTEXT),
+    signs=(UPLOADED, ABOVE_HABIT, UNANSWERED, MEDIA, ONE_SIDED, *CONTEXT),
     base_rate=-UPLOADED.weight * log(BYTES_THRESHOLD / MIN_BYTES),
     caveat="Backups and uploads to cloud storage look the same.",
     deed="uploaded to {whom}",

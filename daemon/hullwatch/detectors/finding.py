@@ -68,6 +68,10 @@ class Finding(Struct, kw_only=True, omit_defaults=True, gc=False):
     """When it last went on after a quiet spell."""
 
     @property
+    def from_home(self) -> bool:
+        return self.direction in ("outbound", "internal")
+
+    @property
     def profile(self) -> str:
         """Findings of several kinds on one profile share this, and their connections."""
         return self.id.partition("-")[0]

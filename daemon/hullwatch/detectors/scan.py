@@ -8,11 +8,14 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from hullwatch.data.arrays import Floats
 from hullwatch.data.keys import mix
+from hullwatch.detectors.channels import FROM_THE_START, MIN_HABIT_HOSTS, SETTLED_HOURS
 from hullwatch.detectors.detector import Detector, Reading, Technique, episode, home_source
-from hullwatch.detectors.signs import BACKGROUND, COUNT_BASE_RATE, Sign, count_strength
+from hullwatch.detectors.signs import BACKGROUND, COUNT_BASE_RATE, Observed, Sign, count_strength
 from hullwatch.detectors.story import Story
 from hullwatch.profiles.fading import HOST_MEMORY_SECONDS
+from hullwatch.profiles.prevalence import users_of
 from hullwatch.profiles.traffic import Subject, Traffic
 from hullwatch.text import counted
 
@@ -29,6 +32,8 @@ THRESHOLD = 25
 OUTSIDE_HOSTS_THRESHOLD = 100
 """Browsers and peer-to-peer programs leave many connections to the outside unused or unanswered."""
 SWEEP_SECONDS = 3600
+MIN_SEEKING = 5
+"""A host whose walk on a port has come so far looks for peers there."""
 
 TRIED = Sign("first_contacts", 1.0, "It tried many ports or hosts for the first time, and exchanged no data with most.")
 NOISE = Sign(
@@ -43,7 +48,8 @@ def observe(traffic: Traffic) -> Iterator[Reading]:
     source, destination, port, probe = traffic.source, traffic.destination, traffic.port, traffic.probe
     taken = traffic.unicast & traffic.counted
     first = traffic.keyed("contacts", 1 << 20, taken, source, destination, port).returned(HOST_MEMORY_SECONDS)
-    steps, noise = np.where(probe, 1.0, SUCCESS_STEP) * first, NOISE(~traffic.from_home)
+    steps = np.where(probe, 1.0, SUCCESS_STEP * ~(traffic.completed & traffic.empty)) * first
+    noise, habit = NOISE(~traffic.from_home), list[Observed]()
     # Among a host's ports, an open one does not step down: it is what the scanner looks for.
     for subject, fixed, stepping, threshold in (
         (PORTS, destination, probe, THRESHOLD),
@@ -52,10 +58,21 @@ def observe(traffic: Traffic) -> Iterator[Reading]:
         walks = traffic.keyed(f"{subject.name} walk", 1 << 18, taken & stepping, source, fixed, traffic.internal)
         walk = walks.fading("walk", steps, HOST_MEMORY_SECONDS)
         signs = TRIED(walk, count_strength(walk, threshold)), noise
-        yield Reading(subject, traffic.profiles(subject), signs, support=first)
+        if subject is HOSTS:
+            habit.append(_habit(traffic, walk))
+        yield Reading(subject, traffic.profiles(subject), (*signs, *habit), support=first)
     sweeps = traffic.profiles(SWEEP)
     walk = sweeps.fading("walk", steps, SWEEP_SECONDS)
-    yield Reading(SWEEP, sweeps, [TRIED(walk, count_strength(walk, THRESHOLD))], support=first, restart=walk < 1.001)
+    tried = TRIED(walk, count_strength(walk, THRESHOLD))
+    yield Reading(SWEEP, sweeps, [tried, *habit], support=first, restart=walk < 1.001)
+
+
+def _habit(traffic: Traffic, walk: Floats) -> Observed:
+    """Many hosts have looked for peers on this port since the first day, as those that share updates do."""
+    seeking = traffic.from_home & traffic.probe & (walk >= MIN_SEEKING)
+    seekers = traffic.keyed("seekers", 1 << 16, seeking, traffic.source, traffic.port)
+    users, first_seen = users_of(traffic.keyed("sought ports", 1 << 14, seeking, traffic.port), seekers.fresh)
+    return FROM_THE_START(users * (users >= MIN_HABIT_HOSTS) * (first_seen <= SETTLED_HOURS))
 
 
 def message(story: Story) -> str:
@@ -91,7 +108,7 @@ SCAN = Detector(
     source="probing",
     technique=Technique("T1046", "Network Service Discovery", "Discovery"),
     subjects=(SWEEP, PORTS, HOSTS),
-    signs=(TRIED, NOISE),
+    signs=(TRIED, NOISE, FROM_THE_START),
     base_rate=COUNT_BASE_RATE,
     caveat="Inventory and vulnerability scanners do the same.",
     deed="scanned {whom}",

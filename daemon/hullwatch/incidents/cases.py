@@ -56,6 +56,8 @@ class Step:
     server: str
     """The home host that it went to, such as a resolver."""
     destination: str
+    habit: str
+    """What other hosts with the same cause would do alike, apart from the destination."""
     start: float
 
     @classmethod
@@ -79,6 +81,7 @@ class Step:
             target=incident.destination if internal and detector.reaches_target else "",
             server=incident.destination if internal else "",
             destination=name or (incident.destination if outbound else ""),
+            habit=_habit(incident),
             start=incident.start,
         )
 
@@ -87,7 +90,7 @@ class Step:
         return {self.source, *(source for source, evidence in self.lent if evidence >= 0)}
 
     def places(self) -> set[str]:
-        return {self.host, self.target, self.server, self.destination} - {""}
+        return {self.host, self.target, self.server, self.destination, self.habit} - {""}
 
     def adjoins(self, other: "Step") -> bool:
         if self.host == other.host:
@@ -103,14 +106,15 @@ class Step:
         return here and other.start <= self.start + HOP_SLACK_SECONDS
 
     def is_like(self, other: "Step") -> bool:
-        """The same behaviour again, the same controller, or a resolver's own leg of its client's lookups."""
+        """The same behaviour again, the same controller or habit, or a resolver's own leg of its client's lookups."""
         relayed = (
             self.kind == other.kind
             and self.source == "names"
             and (self.server == other.host or other.server == self.host)
         )
         shares = bool(self.destination) and self.destination == other.destination
-        return shares or relayed or (self.host == other.host and not self.strong.isdisjoint(other.strong))
+        alike = bool(self.habit) and self.habit == other.habit
+        return shares or alike or relayed or (self.host == other.host and not self.strong.isdisjoint(other.strong))
 
 
 @dataclass(frozen=True)
@@ -262,6 +266,17 @@ class Cases:
         one, two = self._incidents[step.id], self._incidents[other.id]
         pause = max(one.start - two.end, two.start - one.end)
         return step.adjoins(other) or (step.is_like(other) and pause <= SAME_KIND_SECONDS)
+
+
+def _habit(incident: Incident) -> str:
+    """The same use of one home server, or of one port on which programs find their peers."""
+    if incident.port is None or incident.direction == "inbound":
+        return ""
+    source = DETECTORS[incident.kind].source
+    if incident.direction == "internal" and incident.destination:
+        return "" if source == "names" else f"{source}|{incident.destination}|{incident.port}"
+    has_peers = source == "probing" or (incident.transport == "udp" and incident.port > 1024)
+    return f"{source}|{incident.port}" if has_peers else ""
 
 
 def _fused(own: float, others: list[tuple[float, float]]) -> float:

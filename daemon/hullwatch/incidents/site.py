@@ -21,6 +21,7 @@ from hullwatch.profiles.clock import CLOCK, advance, peek
 from hullwatch.profiles.directions import direction_at
 from hullwatch.profiles.duplicates import find_duplicates, id_keys
 from hullwatch.profiles.memory import Memory
+from hullwatch.profiles.one_sided import with_unseen_replies
 from hullwatch.profiles.traffic import Traffic
 
 
@@ -48,7 +49,7 @@ class Site:
             return Observation(
                 flows.direction, Categorical.full(len(flows)), np.zeros(len(flows)), np.zeros(len(flows), bool), {}
             )
-        traffic = Traffic(flows, times, self.memory, lists)
+        traffic = Traffic(with_unseen_replies(self.memory, flows, times.hours), times, self.memory, lists)
         traffic.repeated, times = find_duplicates(self.memory, ids, traffic, times)
         traffic.starts, traffic.ends = times.starts, times.ends
         readings = [(each, reading) for each in DETECTORS.values() if each.observe for reading in each.observe(traffic)]

@@ -1,10 +1,13 @@
 """What detectors ask of a record. All of it follows from the flows alone, and is worked out once for a batch."""
 
+from dataclasses import replace
 from functools import cache, cached_property
 
 import numpy as np
 
+from hullwatch.data.addresses import Addresses
 from hullwatch.data.arrays import Bools, Floats
+from hullwatch.data.categorical import Categorical
 from hullwatch.data.flows import Flows
 from hullwatch.data.keys import Keys, text_keys
 from hullwatch.profiles.home import at_home
@@ -20,13 +23,19 @@ OTHER_LOGINS = (88, 110, 143, 389, 445, 465, 587, 636, 993, 995, 1433, 1521, 330
 PROBE_PACKETS, PROBE_PACKET_BYTES = 8, 500
 """The most that a probe has. Larger unanswered datagrams are a client's, such as QUIC behind a firewall."""
 LOGIN_BYTES = 20_000
+AMPLIFIERS = (17, 19, 53, 69, 111, 123, 137, 161, 389, 520, 1434, 1900, 3283, 3702, 5353, 5683, 10001, 11211)
+"""UDP services that answer a forged request with far more than it holds."""
+REPLIES_PER_REQUEST = 100
+"""Beyond so many packets for each one asked, they are no replies."""
+MAX_BROADCAST_RATE = 100
+"""Packets a second."""
 
 
 class Columns:
     """The flows have their `direction`."""
 
     def __init__(self, flows: Flows) -> None:
-        self.flows = flows
+        self.flows = flows = _turned(flows)
         self.source, self.destination = flows.source_ip.keys, flows.destination_ip.keys
         self.sent, self.received = _count(flows.source_bytes), _count(flows.destination_bytes)
         self.packets = _count(flows.source_packets)
@@ -44,16 +53,23 @@ class Columns:
     def unicast(self) -> Bools:
         """Connections that one host chose to make to another: no multicast, no broadcast and no ICMP error.
 
-        With no netmask to go by, an unanswered datagram to x.x.x.255 at home is a broadcast.
+        With no netmask to go by, an unanswered datagram to x.x.x.255 is a broadcast, unless it crossed the border
+        or came too fast for one.
         """
         source, to = self.flows.source_ip, self.flows.destination_ip
         last_byte = (to.high == 0) & (to.low & np.uint64(255) == 255)
-        broadcast = last_byte & ~self.tcp & ~self.outbound & (self.received == 0)
+        few = self.packets <= MAX_BROADCAST_RATE * self.seconds
+        broadcast = last_byte & ~self.tcp & ~self.outbound & ~self.inbound & (self.received == 0) & few
         group = to.within("224.0.0.0/3") | to.within("ff00::/8")
         notices = self.icmp.any() and np.where(
             to.high == 0, *(np.isin(self.flows.source_port, types) for types in ICMP_NOTICES)
         )
         return np.asarray(source.known & to.known & ~group & ~broadcast & ~(self.icmp & notices))
+
+    @cached_property
+    def seconds(self) -> Floats:
+        """At least one."""
+        return np.asarray(np.fmax(self.flows.end - self.flows.start, 1))
 
     @cached_property
     def named(self) -> Bools:
@@ -90,13 +106,19 @@ class Columns:
         return np.asarray(np.where(self.tcp, bare & measured, ~self.answered))
 
     @cached_property
+    def completed(self) -> Bools:
+        """TCP that both ends took beyond the handshake. A scanner resets what it finds open."""
+        flows = self.flows
+        return np.asarray(self.tcp & (self.packets >= 3) & (flows.destination_packets >= 2) & (flows.refused != 1))
+
+    @cached_property
     def probe(self) -> Bools:
-        """A short, empty attempt. A late reply from a server's port is none."""
+        """A short, empty attempt. A late reply from a server's port is none, and nor is a completed connection."""
         flows = self.flows
         reply = (flows.source_port < 1024) & (self.port >= 32768)
         asks = np.where(self.icmp, np.isin(flows.source_port, ECHO_REQUESTS), ~reply)
         few = np.fmax(self.packets, flows.destination_packets) <= PROBE_PACKETS
-        return np.asarray(self.empty & asks & few & (self.sent <= PROBE_PACKET_BYTES * self.packets))
+        return np.asarray(self.empty & ~self.completed & asks & few & (self.sent <= PROBE_PACKET_BYTES * self.packets))
 
     @cached_property
     def remote_login(self) -> Bools:
@@ -112,6 +134,29 @@ class Columns:
     @cached_property
     def dns(self) -> Bools:
         return np.asarray((self.port == 53) | self.flows.query.known)
+
+
+def networks(addresses: Addresses) -> Keys:
+    """A number for each address's /24, or /64."""
+    return np.where(addresses.high == 0, addresses.low >> np.uint64(8), addresses.high)
+
+
+def _turned(flows: Flows) -> Flows:
+    """Sensors take a well-known port for the server's, and so log the victim of a reflection as the client."""
+    rows = flows.destination_packets > REPLIES_PER_REQUEST * flows.source_packets
+    if rows.any():
+        rows &= flows.transport.equals("udp") & flows.direction.equals("outbound")
+        rows &= np.isin(flows.destination_port, AMPLIFIERS)
+    if not rows.any():
+        return flows
+    every, columns = np.arange(len(flows)), flows.columns()
+    turned = {"direction": flows.direction[every], "domain": flows.domain.where(~rows)}
+    turned["direction"][rows] = Categorical.full(int(rows.sum()), "inbound")
+    for field in ("ip", "port", "bytes", "packets"):
+        for one, other in (("source", "destination"), ("destination", "source")):
+            column = turned[f"{one}_{field}"] = columns[f"{one}_{field}"][every]
+            column[rows] = columns[f"{other}_{field}"][rows]
+    return replace(flows, **turned)  # type: ignore[arg-type]
 
 
 @cache

@@ -1,5 +1,6 @@
 """Score connections, and publish the verdicts that the user asked for, and the incidents."""
 
+import logging
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -19,6 +20,7 @@ from hullwatch.incidents.incident import LOW, MEDIUM, Incident, IncidentUpdate
 from hullwatch.model.model import Model
 from hullwatch.output.incident_documents import incident_document
 from hullwatch.output.verdict_documents import documents
+from hullwatch.profiles import one_sided
 from hullwatch.service.metrics import Metrics
 from hullwatch.service.pace import Every
 from hullwatch.store.engine_store import EngineStore
@@ -26,6 +28,8 @@ from hullwatch.store.incidents.incident_store import IncidentFilter
 from hullwatch.store.state import State
 from hullwatch.store.threat_list_files import ThreatListFiles
 from hullwatch.transport.interfaces import Sink
+
+log = logging.getLogger(__name__)
 
 REMEMBERED = 100_000
 """Incidents whose last severity is kept in mind."""
@@ -48,6 +52,7 @@ class Publisher:
         self._incidents, self._stored, self._forward = state.incidents, EngineStore(state), forward
         self._lists, self._lists_due = ThreatListFiles(pipeline.network), Every(1)
         self._unsaved: list[IncidentUpdate] = []
+        self._one_sided: set[str] = set()
         self._revision = 0
         """The incident store's, when this process last looked or wrote."""
         self.restore()
@@ -91,6 +96,10 @@ class Publisher:
         up_to_date = self._revision == self._incidents.revision()
         self._stored.save(self._engine, self._unsaved)
         self._unsaved = []
+        sites = {name for name, site in self._engine.sites.items() if one_sided.is_one_sided(site.memory)}
+        for name in sorted(sites - self._one_sided):
+            log.warning("%s: %s", name or self._pipeline.name, one_sided.WARNING)
+        self._one_sided |= sites
         if up_to_date:
             self._revision = self._incidents.revision()
 
