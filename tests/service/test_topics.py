@@ -93,8 +93,8 @@ def test_a_restored_daemon_reads_on_from_where_its_backup_was_made(kafka_toy):
 
 def test_the_models_topic_has_only_settings_that_confluent_cloud_takes(toy):
     ((_, topic),) = topics_for(toy.pipeline, ["models"]).items()
-    assert topic.configs.keys() == {"cleanup.policy", "segment.bytes"}
-    assert int(topic.configs["segment.bytes"]) >= 52_428_800
+    assert (list(topic.configs), list(topic.optional)) == (["cleanup.policy"], ["segment.bytes"])
+    assert int(topic.optional["segment.bytes"]) >= 52_428_800
 
 
 def test_a_scorer_loads_no_training_code():

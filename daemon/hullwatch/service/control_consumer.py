@@ -81,7 +81,7 @@ class ControlConsumer:
         places: list[int] = []
         faults: list[tuple[int, str]] = []
         for place, value in enumerate(delivery.values):
-            for label in labels_in(value):
+            for label in labels_in(value) if value else ():  # A tombstone has none.
                 if isinstance(label, Label) and label.record and not self._trains:
                     continue  # It needs nothing from a scorer.
                 if isinstance(label, Label):

@@ -14,7 +14,13 @@ from hullwatch.transport.kafka.cluster import Cluster, Topic
 from hullwatch.transport.kafka.producer import Producer
 from tests.rig import until
 
-MESSAGES = [(None, b"no key"), (b"", b"empty key"), (b"no value", None), (b"k" * 200, b"v" * 70_000)]
+MESSAGES = [
+    (None, b"no key"),
+    (b"", b"empty key"),
+    (b"tombstone", None),
+    (b"empty value", b""),
+    (b"k" * 200, b"v" * 70_000),
+]
 MESSAGES += [(b"key %d" % number, b"x" * number) for number in range(300)]
 
 
@@ -51,10 +57,12 @@ def test_whole_batches_hold_the_same_messages_from_any_offset(broker, codec, clo
             headers = [("trace", b"t" * number)] * (number % 3)
             producer.send(topic, value, key, headers, timestamp_ms=1_700_000_000_000 + (-1) ** number * 999 * number)
         producer.flush(60)
-    expected = [(each.offset, each.timestamp / 1000, each.key, each.value or b"") for each in broker.messages(topic)]
+    expected = [(each.offset, each.timestamp / 1000, each.key, each.value) for each in broker.messages(topic)]
     assert len(expected) == len(MESSAGES)
     for start in (0, 17, len(MESSAGES) - 1):
-        assert read_whole(broker, topic, start, len(MESSAGES)) == expected[start:]
+        assert read_whole(broker, topic, start, len(MESSAGES)) == [
+            each for each in expected[start:] if each[3] is not None
+        ]
 
 
 def test_an_aborted_transaction_and_its_markers_are_left_out(broker):

@@ -66,18 +66,29 @@ class FetchedBatches(NamedTuple):
 
 
 def poll_whole_batches(consumer: KafkaConsumer) -> None:
-    """From now on, what the consumer polls is for `deliveries_of`."""
+    """From now on, what the consumer polls is for `deliveries_of`.
+
+    And its `highwater` is the last stable offset, since what lies behind an open transaction cannot be read yet.
+    """
+    parse = consumer._fetcher._parse_fetched_data
+
+    def parse_to_stable_offset(fetch: Any) -> Any:
+        if (stable := fetch.partition_data.last_stable_offset) >= 0:
+            fetch.partition_data.high_watermark = stable
+        return parse(fetch)
 
     def partition_records(offset: int, partition: Any, records: Any, **options: Any) -> Any:
         return Fetcher.PartitionRecords(offset, partition, FetchedBatches(records, offset), **options)
 
     consumer._fetcher.PartitionRecords = partition_records
+    consumer._fetcher._parse_fetched_data = parse_to_stable_offset
 
 
 def deliveries_of(stream: str, polled: Sequence[ConsumerRecord]) -> Iterator[Delivery]:
-    """Of one partition. None is empty."""
+    """Of one partition, without tombstones, which only delete a key from a compacted topic. None is empty."""
     for is_whole, run in groupby(polled, lambda record: isinstance(record.value, BatchBody)):
-        if delivery := (_unpacked if is_whole else delivery_of)(stream, list(run)):
+        records = [record for record in run if record.value is not None]
+        if records and (delivery := (_unpacked if is_whole else delivery_of)(stream, records)):
             yield delivery
 
 
@@ -107,7 +118,7 @@ def _unpacked(stream: str, batches: Sequence[ConsumerRecord]) -> Delivery:
 
 @compiled
 def _find_records(data: Ints, headers: Ints, found: Ints) -> tuple[int, int]:
-    """Fill in each record's offset and time, and where its key and its value start and end. A null ends too early.
+    """Fill in each record's offset and time, and where its key and value start and end. A null key ends too early.
 
     Returns the number of records, and the first batch whose lengths do not add up, or -1.
     """
@@ -126,7 +137,7 @@ def _find_records(data: Ints, headers: Ints, found: Ints) -> tuple[int, int]:
             value_length, value = _varint(data, key + min(max(key_length, 0), length), end)
             if max(value_length, 0) >= end - value:  # The headers follow, and take at least a byte.
                 return count, batch
-            if base_offset + offset_delta >= wanted_offset:
+            if base_offset + offset_delta >= wanted_offset and value_length >= 0:
                 time = timestamp + time_delta * has_own_times
                 found[count] = base_offset + offset_delta, time, key, key + key_length, value, value + value_length
                 count += 1

@@ -5,6 +5,7 @@ import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
+from itertools import product
 from typing import Any
 
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition, errors
@@ -12,6 +13,7 @@ from kafka.partitioner import murmur2
 
 from hullwatch.config.sections import Kafka
 from hullwatch.errors import HullwatchError
+from hullwatch.text import printable
 from hullwatch.transport.kafka.security import security_options
 
 BOOTSTRAP_SECONDS = 10
@@ -19,6 +21,12 @@ TIMEOUT_MS = 2000
 REPLICAS = 3
 PASSING = (errors.RetriableError, errors.KafkaTimeoutError, errors.CommitFailedError, errors.RebalanceInProgressError)
 """Errors that a broker's restart or a rebalance causes, and that end with it."""
+REFUSED_SETTINGS = (
+    errors.PolicyViolationError,
+    errors.InvalidReplicationFactorError,
+    errors.InvalidConfigurationError,
+    errors.InvalidRequestError,
+)
 
 log = logging.getLogger(__name__)
 
@@ -31,6 +39,8 @@ class Topic:
     configs: dict[str, str] = field(default_factory=dict)
     irreplaceable: bool = False
     """Whether to warn if it has no second replica."""
+    optional: dict[str, str] = field(default_factory=dict)
+    """Further configs, which it does without where the cluster refuses them. The last is given up first."""
 
 
 @dataclass(frozen=True)
@@ -116,22 +126,26 @@ class Cluster:
             return kind(**self._options | options | chosen)
 
     def _create(self, admin: KafkaAdminClient, name: str, topic: Topic, replicas: int) -> None:
-        """A managed cluster may refuse our number of replicas, and then gets to choose its own."""
-        for factor in (replicas, -1):
-            wanted = {"num_partitions": topic.partitions, "replication_factor": factor, "configs": topic.configs}
-            try:
-                admin.create_topics({name: wanted})
-                log.info("Created the topic %s.", name)
-            except errors.TopicAlreadyExistsError:
-                pass
-            except errors.BrokerResponseError as error:
-                if factor > 0 and isinstance(error, errors.PolicyViolationError | errors.InvalidReplicationFactorError):
-                    continue
-                raise HullwatchError(
-                    f"{self.brokers}: cannot create the topic {name}: {error.message}. Have it created."
-                ) from None
-            admin.wait_for_topics([name])
-            return
+        """A managed cluster may refuse our number of replicas, and then chooses its own, or an optional config."""
+        optional, reasons = list(topic.optional.items()), list[str]()
+        for kept, factor in product(range(len(optional), -1, -1), (replicas, -1)):
+            configs = topic.configs | dict(optional[:kept])
+            wanted = {"num_partitions": topic.partitions, "replication_factor": factor, "configs": configs}
+            (answer,) = admin.create_topics({name: wanted}, raise_errors=False)["topics"]
+            if (error := errors.for_code(answer["error_code"])) in (errors.NoError, errors.TopicAlreadyExistsError):
+                if error is errors.NoError and kept < len(optional):
+                    without = " and ".join(dict(optional[kept:]))
+                    log.warning("Created the topic %s without %s. Kafka refused: %s.", name, without, reasons[-1])
+                elif error is errors.NoError:
+                    log.info("Created the topic %s.", name)
+                admin.wait_for_topics([name])
+                return
+            reasons.append(
+                printable(f"{error.message}: {answer.get('error_message') or error.description}").rstrip(".")
+            )
+            if error not in REFUSED_SETTINGS:
+                break
+        raise HullwatchError(f"{self.brokers}: cannot create the topic {name}: {reasons[-1]}. Have it created.")
 
 
 def describe(admin: KafkaAdminClient, names: Iterable[str]) -> dict[str, TopicLayout]:

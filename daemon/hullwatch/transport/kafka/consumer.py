@@ -185,8 +185,9 @@ class KafkaSource:
         while (polled := self._fetch(timeout)) and self._settled():
             self._known_until, self._asked = max(self._known_until, self._asked), (now := time.monotonic())
             self._unanswered = 0.0
+            lasts = (part[-1] for part in polled)
+            self._fetched |= {Partition(self._streams[last.topic], last.partition): last.offset + 1 for last in lasts}
             for delivery in (each for part in polled for each in deliveries_of(self._streams[part[0].topic], part)):
-                self._fetched[delivery.partition] = int(delivery.offsets[-1]) + 1
                 self._merges[self._merge_key(delivery.partition)].add(delivery, now)
                 size += sum(map(len, delivery.values))
             unread = (self._fetched[each] < self._end(each) for each in self._assigned.keys() - self._paused)

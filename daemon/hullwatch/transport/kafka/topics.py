@@ -5,16 +5,17 @@ from collections.abc import Collection, Iterable
 from hullwatch.config.pipeline import Pipeline
 from hullwatch.transport.kafka.cluster import Topic
 
-COMPACTED = {"cleanup.policy": "compact", "segment.bytes": str(64 << 20)}
-"""Only closed segments are compacted, so they are small. Confluent Cloud refuses any under 50 MiB."""
+COMPACTED = {"cleanup.policy": "compact"}
+SMALL_SEGMENTS = {"segment.bytes": str(64 << 20)}
+"""Only closed segments are compacted. Confluent Cloud refuses a size under 50 MiB, and MSK Serverless any size."""
 
 
 def topics_for(pipeline: Pipeline, purposes: Iterable[str]) -> dict[str, Topic | None]:
     """Order matters in the topics between roles, so they have one partition."""
     kinds = {
         "labels": Topic(irreplaceable=True),
-        "models": Topic(configs=COMPACTED, irreplaceable=True),
-        "incidents": Topic(configs=COMPACTED),
+        "models": Topic(configs=COMPACTED, irreplaceable=True, optional=SMALL_SEGMENTS),
+        "incidents": Topic(optional=COMPACTED | SMALL_SEGMENTS),
         "verdicts": Topic(pipeline.kafka.partitions),
     }
     return {pipeline.topic(purpose): kinds.get(purpose, Topic()) for purpose in purposes}
