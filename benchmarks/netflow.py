@@ -12,7 +12,7 @@ from benchmarks.hunting.captures import MALICIOUS
 from benchmarks.papers.results import table
 from hullwatch.config.loading import load_pipeline
 from hullwatch.data.batch import Batch
-from hullwatch.features.pairing import ACK, FIN, PSH, RST, SYN
+from hullwatch.features.one_way import ACK, FIN, PSH, RST, SYN
 from hullwatch.formats.files.file_reader import read_files
 from hullwatch.incidents.incident import MEDIUM
 from hullwatch.offline.hunting import Hunt

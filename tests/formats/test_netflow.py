@@ -1,10 +1,5 @@
 import json
-import signal
-import socket
-import struct
-import subprocess
-import time
-from pathlib import Path
+import random
 
 import numpy as np
 import pytest
@@ -12,11 +7,14 @@ import pytest
 from hullwatch.config.loading import load_pipeline
 from hullwatch.data.batch import Batch
 from hullwatch.features import pairing
-from hullwatch.features.pairing import ACK, FIN, RST, SYN
+from hullwatch.features.one_way import ACK, FIN, RST, SYN
 from hullwatch.formats.decoders import decoder_for
+from hullwatch.formats.files.file_reader import read_files
 from hullwatch.formats.files.messages import messages_from, record_from
+from hullwatch.incidents.incident import MEDIUM
+from tests import captures
 from tests.formats.samples import assert_same, features, line, read
-from tests.needs import program
+from tests.hunts import hunted
 
 NETFLOW = load_pipeline("netflow")
 START = 1_700_000_000
@@ -92,7 +90,32 @@ CASES = {
         [flow(CLIENT, SERVER, start, **UDP) for start in (0, 30, 200)],
         [("10.0.0.1", 443, 31, 20, 0), ("10.0.0.1", 443, 1, 10, 0)],
     ),
-    "samples are scaled": ([flow(CLIENT, SERVER, sampling_rate=100)], [("10.0.0.1", 443, 1, 1000, 0)]),
+    "samples are scaled": (
+        [flow(CLIENT, SERVER, sampling_rate=100), flow(SERVER, CLIENT, sampling_rate=100)],
+        [("10.0.0.1", 443, 1, 1000, 1000)],
+    ),
+    "times the wrong way round are turned": ([flow(CLIENT, SERVER, seconds=-2)], [("10.0.0.1", 443, 2, 10, 0)]),
+    "counters after forwarding are no reply": (
+        [flow(CLIENT, SERVER, packets=100, out_packets=99, out_bytes=990)],
+        [("10.0.0.1", 443, 1, 100, 0)],
+    ),
+    "nor are they after a loss, from an exporter that is known for them": (
+        [flow(*ends, out_packets=10, out_bytes=1000) for ends in ((CLIENT, SERVER), (SERVER, CLIENT))]
+        + [flow(LOW, HIGH, 1, flags=SYN, out_packets=5, out_bytes=500)],
+        [("10.0.0.1", 443, 1, 10, 10), ("10.0.0.1", 60000, 1, 10, 0)],
+    ),
+    "equal counters are a reply from an exporter that is known for replies": (
+        [flow(LOW, HIGH, out_packets=7, out_bytes=700), flow(CLIENT, SERVER, **UDP, out_packets=10, out_bytes=1000)],
+        [("10.0.0.1", 60000, 1, 10, 7), ("10.0.0.1", 443, 1, 10, 10)],
+    ),
+    "a reflector is the sender": (
+        [flow(("192.0.2.7", port), CLIENT, bytes=4680, **UDP) for port in (53, 123, 1900)],
+        [("192.0.2.7", 50000, 1, 10, 0)] * 3,
+    ),
+    "a small answer or a download whose request was missed is no reflection": (
+        [flow(("192.0.2.7", 53), CLIENT, bytes=140, packets=1, **UDP), flow(SERVER, CLIENT, packets=9000, **UDP)],
+        [("10.0.0.1", 53, 1, 0, 1), ("10.0.0.1", 443, 1, 0, 9000)],
+    ),
     "a flow that is exported twice counts once": (
         [flow(CLIENT, SERVER), flow(CLIENT, SERVER), flow(CLIENT, SERVER, 0.01, sampler_address="10.0.0.253")],
         [("10.0.0.1", 443, 1, 10, 0)],
@@ -183,77 +206,111 @@ def test_replay_and_a_labels_record_give_what_the_file_gives(tmp_path):
     assert summary(record_from(NETFLOW, "a", flow(CLIENT, SERVER))) == [("10.0.0.1", 443, 1, 10, 0)]
 
 
-def capture():
-    """A pcap file of three TCP connections and a DNS lookup, in each of which the server sends one packet more."""
-
-    def packet(seconds, sender, receiver, flags):
-        ports = struct.pack("!HH", sender[1], receiver[1])
-        body = ports + (struct.pack("!IIBBHI", 0, 0, 0x50, flags, 512, 0) if flags else struct.pack("!HH", 8, 0))
-        ip = struct.pack("!BBHIBBH", 0x45, 0, 20 + len(body), 0, 64, 6 if flags else 17, 0)
-        frame = bytes(12) + b"\x08\x00" + ip + socket.inet_aton(sender[0]) + socket.inet_aton(receiver[0]) + body
-        return struct.pack("<IIII", START + int(seconds), round(seconds % 1 * 1e6), len(frame), len(frame)) + frame
-
-    packets = []
-    for number, server in enumerate([SERVER, SERVER, ("192.0.2.8", 8080), ("192.0.2.53", 53)]):
-        client = ("10.0.0.1", 50000 + number)
-        turns = [(client, server, SYN), (server, client, SYN | ACK), (server, client, ACK)]
-        turns += [(client, server, FIN | ACK), (server, client, FIN | ACK)]
-        packets += [packet(10 * number + at / 4, a, b, flags * (number < 3)) for at, (a, b, flags) in enumerate(turns)]
-    return struct.pack("<IHHiIII", 0xA1B2C3D4, 2, 4, 0, 0, 65535, 1) + b"".join(packets)
+GATEWAY = "203.0.113.2"
 
 
-EXPORTED = [("10.0.0.1", port, 1, 2, 3) for port in (53, 443, 443, 8080)]
+@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("nat", ["keeps ports", "changes ports", "records both sides", "tells the translation"])
+def test_behind_nat_the_connections_are_those_seen_without_it(nat, seed):
+    dice, plain, translated = random.Random(seed), [], []
+    for n in range(60):
+        host, far = (f"192.168.0.{dice.randint(1, 5)}", 40000 + n), (f"192.0.2.{dice.randint(1, 3)}", 443)
+        public = GATEWAY, host[1] if nat in ("keeps ports", "records both sides") else 20000 + n
+        told = {"dst4_xlt_ip": host[0], "dst_xlt_port": host[1]} if nat == "tells the translation" else {}
+        kind, is_answered = dice.choice([UDP, {"flags": ACK}]), dice.random() < 0.8
+        start = n * (3 if nat == "changes ports" else 0.1)
+        for at in range(0, 60 * dice.choice([1, 1, 3, 70]), 60):
+            request = flow(host, far, start + at, 59, **kind)
+            reply = flow(far, host, start + at + 0.05, 59, packets=n + 1, **kind)
+            plain += [request, *[reply] * is_answered]
+            translated += [request, *[reply | {"dst_addr": public[0], "dst_port": public[1]} | told] * is_answered]
+            if nat == "records both sides" and is_answered:
+                translated.append(request | {"src_addr": public[0], "src_port": public[1]})
+    expected, found = (
+        connections(sorted(each, key=lambda record: record["time_flow_end_ns"])) for each in (plain, translated)
+    )
+    assert sorted(summary(found.take(found.flows.ongoing != 1))) == sorted(
+        summary(expected.take(expected.flows.ongoing != 1))
+    )
+    assert (found.flows.destination_packets == 0).sum() == (expected.flows.destination_packets == 0).sum()
 
 
-def wait_until(condition):
-    deadline = time.monotonic() + 20
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
+def test_a_forwarded_port_leads_to_the_host_behind_it():
+    batch = connections([flow(HIGH, (GATEWAY, 443)), flow(("192.168.0.5", 8443), HIGH, 0.01, 0.99, packets=7)])
+    assert (summary(batch), batch.flows.destination_ip.tolist()) == ([("192.0.2.7", 8443, 1, 10, 7)], ["192.168.0.5"])
 
 
-def export_to(folder, command_for):
-    """Runs a collector on loopback, and has softflowd send it the capture as IPFIX."""
-
-    def sockets():
-        return [row.split() for row in Path("/proc/net/udp").read_text().splitlines() if f"0100007F:{port:04X} " in row]
-
-    with socket.socket(type=socket.SOCK_DGRAM) as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-    (folder / "in.pcap").write_bytes(capture())
-    quiet = {"cwd": folder, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    with subprocess.Popen(command_for(port), **quiet) as collector:
-        try:
-            wait_until(sockets)
-            options = f"-d -r in.pcap -n 127.0.0.1:{port} -v 10 -A milli -c none -p softflowd.pid"
-            subprocess.run([program("softflowd"), *options.split()], check=True, timeout=20, **quiet)
-            wait_until(lambda: sockets()[0][4].endswith(":00000000"))
-            time.sleep(0.3)  # For the last packet, which the collector has only just taken.
-        finally:
-            collector.send_signal(signal.SIGINT)
+def samples(count, ends, size, flags=0, seconds=120):
+    """One packet in 1,000, as sFlow gives them. `ends` makes each one's sender and receiver from a random client."""
+    dice, proto = random.Random(size), "TCP" if flags else "UDP"
+    clients = [(f"10.0.1.{dice.randint(1, 200)}", dice.randint(32768, 60000)) for _ in range(count)]
+    more = {"proto": proto, "bytes": size, "packets": 1, "sampling_rate": 1000}
+    return [flow(*ends(client), dice.uniform(0, seconds), 0, flags, **more) for client in clients]
 
 
-def test_nfdumps_json_and_csv_of_a_real_export(tmp_path):
-    (tmp_path / "flows").mkdir()
-    export_to(tmp_path, lambda port: [program("nfcapd"), "-b", "127.0.0.1", "-p", str(port), "-w", "flows"])
-    for form in ("json", "csv"):
-        command = [program("nfdump"), "-R", tmp_path / "flows", "-o", form]
-        (tmp_path / form).write_bytes(
-            subprocess.run(command, env={"TZ": "UTC"}, capture_output=True, check=True).stdout
-        )
-        batch, labels, rejects = read(NETFLOW, tmp_path / form)
-        assert sorted(summary(batch)) == EXPORTED
-        assert (len(batch), batch.flows.start.min(), set(labels), rejects) == (4, START, {""}, [])
+RESOLVER, WEB = ("10.0.0.53", 53), ("10.0.0.80", 443)
+SAMPLED = {
+    "a busy resolver": ([*samples(900, lambda c: (c, RESOLVER), 85), *samples(900, lambda c: (RESOLVER, c), 400)], []),
+    "downloads": (
+        [
+            *samples(200, lambda c: (c, WEB), 60, SYN),
+            *samples(900, lambda c: (c, WEB), 52, ACK),
+            *samples(900, lambda c: (WEB, c), 1500, ACK),
+        ],
+        [],
+    ),
+    "a flood of queries": (samples(900, lambda c: (c, RESOLVER), 85), [("flood", RESOLVER[0])]),
+    "a SYN flood": (
+        [*samples(900, lambda c: (c, WEB), 60, SYN), *samples(900, lambda c: (WEB, c), 44, SYN | ACK)],
+        [("flood", WEB[0])],
+    ),
+    "a reflected flood": (
+        samples(900, lambda c: ((c[0].replace("10.0.1", "192.0.2"), 123), CLIENT), 468),
+        [("flood", CLIENT[0])],
+    ),
+}
 
 
-def test_pmaccts_json_of_a_real_export(tmp_path):
-    recipe = (Path(__file__).parents[2] / "docs/netflow.md").read_text()
-    settings = [row for row in recipe.splitlines() if row.startswith(("aggregate:", "timestamps_"))]
-    settings += ["plugins: print", "print_output: json", "print_refresh_time: 1", "print_output_file_append: true"]
-    output = tmp_path / "flows.json"
-    (tmp_path / "conf").write_text("\n".join([*settings, f"print_output_file: {output}", ""]))
-    export_to(tmp_path, lambda port: [program("nfacctd"), "-f", "conf", "-L", "127.0.0.1", "-l", str(port)])
-    wait_until(lambda: output.exists() and output.read_text().count("}\n") == 8)
-    batch, _, rejects = read(NETFLOW, output)
-    assert (sorted(summary(batch)), batch.flows.start.min(), rejects) == (EXPORTED, START, [])
+@pytest.mark.parametrize("case", SAMPLED)
+def test_samples_are_a_flood_only_if_the_host_does_not_answer(case):
+    records, expected = SAMPLED[case]
+    found = hunted(connections(sorted(records, key=lambda record: record["time_flow_end_ns"])))
+    assert [(each.kind, each.destination) for each in found if each.severity >= MEDIUM] == expected
+
+
+def test_a_sample_says_nothing_of_its_reply_and_sflows_frames_become_ip_bytes():
+    frame = {"type": "SFLOW_5", "src_mac": "02:00:00:00:00:01", "bytes": 78, "packets": 1, "sampling_rate": 100}
+    flows = connections([flow(CLIENT, SERVER, flags=SYN, **frame)]).flows
+    assert (flows.source_bytes[0], np.isnan(flows.destination_packets[0])) == (6000, True)
+
+
+def test_icmp_without_types_is_a_ping_unless_it_answers_a_datagram():
+    def types(*records):
+        flows = connections(records).flows
+        return flows.source_port[flows.transport.equals("icmp")].tolist()
+
+    untyped = flow((SERVER[0], 0), (CLIENT[0], 0), proto=1)
+    assert types(untyped) == [8]
+    assert types(untyped, flow(CLIENT, SERVER, **UDP)) == [3]
+    assert types(flow((SERVER[0], 0), ("10.0.0.2", 2048), proto=1), untyped) == [8, 0]
+
+
+def test_nfdumps_newer_csv_has_icmps_type_and_code_in_the_port(tmp_path):
+    rows = [
+        f"2026-01-05 10:00:0{n}.000,0.000,1,10.0.0.1,0,10.0.0.{n + 2},{port},1,84,1"
+        for n, port in enumerate(("8.0", "3.13"))
+    ]
+    header = "firstSeen,duration,proto,srcAddr,srcPort,dstAddr,dstPort,packets,bytes,flows"
+    (path := tmp_path / "flows.csv").write_text("\n".join([header, *rows]))
+    flows = read(NETFLOW, path)[0].flows
+    assert (flows.source_port.tolist(), flows.destination_port.tolist()) == ([8, 3], [0, 13])
+
+
+@pytest.mark.parametrize(("options", "is_timed"), [((), True), (("-v", "10"), False)])
+def test_the_manuals_softflowd_command_keeps_the_times_and_without_them_a_note_says_so(tmp_path, options, is_timed):
+    sessions = [captures.session(START + 10 * n, ("10.0.0.1", 50000 + n), SERVER, 100, 900) for n in range(30)]
+    log = captures.pmacct(captures.write_capture(tmp_path / "in.pcap", sessions), *options)
+    decoded = [each for _, each in read_files(NETFLOW, [str(log)])]
+    batch = Batch.concatenate([each.batch for each in decoded])
+    assert sum("-A milli" in note for each in decoded for note in each.notes) == (not is_timed)
+    assert (summary(batch), batch.flows.start.min() == START) == ([("10.0.0.1", 443, is_timed, 5, 3)] * 30, is_timed)

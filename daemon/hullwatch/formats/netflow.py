@@ -7,18 +7,26 @@ from typing import ClassVar
 import numpy as np
 
 from hullwatch.config.pipeline import Pipeline
-from hullwatch.data.arrays import Bools, Ids, Ints
+from hullwatch.data.addresses import Addresses
+from hullwatch.data.arrays import Bools, Floats, Ids, Ints
 from hullwatch.data.flows import Flows
-from hullwatch.features.pairing import RST, SYN, Connection, OneWay, Pairing
+from hullwatch.features.one_way import RST, SYN, OneWay
+from hullwatch.features.pairing import Paired, Pairing
+from hullwatch.formats.exporters import Exporters
 from hullwatch.formats.flow_columns import ICMP, epoch_seconds, flows_of, transport_name
 from hullwatch.formats.flow_format import FieldTable, needs_of
 from hullwatch.formats.schema.fields import Field
 from hullwatch.formats.schema.logs import Log
 from hullwatch.formats.schema.rows import Columns, Parsed, Rows, unset_column
-from hullwatch.formats.suricata import FLAG_BITS, FLOW_ID, EveFormat, hex_bits
+from hullwatch.formats.suricata import EVENT_TYPE, FLAG_BITS, FLOW_ID, EveFormat, hex_bits, ip_bytes
 
 REQUESTS = {8: 0, 13: 14, 128: 129}
 """ICMP's types of request, and of their replies."""
+ECHO, ECHO_V6, UNREACHABLE, UNREACHABLE_V6 = 8, 128, 3, 1
+BEHIND_NAT = ("10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16")
+CHECKSUM_BYTES = 4
+"""sFlow counts an Ethernet frame with its checksum."""
+MAX_SWAPPED_SECONDS = 3600
 COUNTERS = {
     "sent_bytes": "source_bytes", "sent_packets": "source_packets",
     "received_bytes": "destination_bytes", "received_packets": "destination_packets",
@@ -61,6 +69,12 @@ class NetFlow(EveFormat):
         "out_bytes": ("count", "obyt", "destination.bytes"),
         "out_tcp_flags": ("tcp_flags",),
         "sampling_rate": ("count",),
+        "sampled": ("count",),
+        "post_nat_ip_dst": ("text", "dst4_xlt_ip"),
+        "post_nat_port_dst": ("count", "dst_xlt_port"),
+        "event_type": EVENT_TYPE,
+        "type": ("name",),
+        "src_mac": ("name",),
         "sampler_address": ("text", "peer_ip_src", "ip4_router", "ip6_router", "ra", "observer.ip"),
         "app_proto": ("text",),
         "flow_id": FLOW_ID,
@@ -77,7 +91,7 @@ class NetFlow(EveFormat):
 
     def __init__(self, pipeline: Pipeline, sensors: Collection[str]) -> None:
         super().__init__(pipeline, sensors)
-        self._pairing = Pairing()
+        self._pairing, self._exporters = Pairing(), Exporters()
 
     def main_log(self, fields: tuple[Field, ...]) -> Log:
         return Log("flow records", fields)
@@ -91,6 +105,7 @@ class NetFlow(EveFormat):
             done = self._pairing.add(flow)
             found += done
             places += [place] * len(done)
+        parsed.notes += self._exporters.take_notes()
         return self._rows(found, places)
 
     def flush(self, idle: float = inf) -> Rows:
@@ -105,14 +120,13 @@ class NetFlow(EveFormat):
         start = np.where(start > 0, start, np.fmax(epoch_seconds(columns["time_received_ns"]), start))
         # nfdump's CSV cuts both times to whole seconds, and not the duration.
         seconds = np.where(
-            columns["duration"] >= 0, columns["duration"], epoch_seconds(columns["time_flow_end_ns"]) - start
+            np.isnan(columns["duration"]), epoch_seconds(columns["time_flow_end_ns"]) - start, columns["duration"]
         )
+        # Some exporters give the two times the wrong way round.
+        is_swapped = (seconds < 0) & (seconds > -MAX_SWAPPED_SECONDS)
+        start, seconds = np.where(is_swapped, (start + seconds, -seconds), (start, seconds))
         is_icmp = columns["proto"].apply(lambda name: transport_name(name) in ICMP, bool)
-        # Without fields of their own, ICMP's type and code share the destination port.
-        is_packed = ~(columns["icmp_type"] + columns["icmp_code"] > 0) & (columns["dst_port"] > 0)
-        kind, code = np.where(
-            is_packed, np.divmod(columns["dst_port"], 256), (columns["icmp_type"], columns["icmp_code"])
-        )
+        kind, code = _icmp_type_and_code(columns)
         rate = np.fmax(columns["sampling_rate"], 1).clip(max=2**32)
         counters = ("bytes", "packets", "out_bytes", "out_packets")
         return {
@@ -154,62 +168,106 @@ class NetFlow(EveFormat):
 
     def _one_way(self, rows: Rows) -> Iterator[tuple[int, OneWay]]:
         """A record with counters for both directions gives two."""
-        columns = rows.columns
+        columns = _as_ip_bytes(_past_nat(rows.columns))
         flows = flows_of(len(rows), self.details(columns))
-        is_icmp, kinds = flows.transport.apply(ICMP.__contains__, bool), flows.source_port
+        exporters, is_icmp = columns["sampler_address"].tolist(), flows.transport.apply(ICMP.__contains__, bool)
+        is_untyped = self._exporters.untyped(exporters, is_icmp, flows.source_port)
+        kinds = np.where(is_untyped, np.where(flows.source_ip.is_ipv4, ECHO, ECHO_V6), flows.source_port)
+        codes = np.where(is_untyped, 0, flows.destination_port)
         # Both directions of ICMP get the type of the request for their ports, so that they meet.
         shared = np.select([kinds == reply for reply in REQUESTS.values()], list(REQUESTS), kinds)
-        ports = (np.nan_to_num(np.where(is_icmp, shared, each), nan=-1) for each in (kinds, flows.destination_port))
-        addresses = flows.source_ip.keys, flows.destination_ip.keys
-        ends = (zip(keys.tolist(), each.tolist(), strict=True) for keys, each in zip(addresses, ports, strict=True))
+        ports = (np.nan_to_num(np.where(is_icmp, shared, each), nan=-1) for each in (kinds, codes))
+        addresses = flows.source_ip, flows.destination_ip
+        ends = (zip(at.keys.tolist(), each.tolist(), strict=True) for at, each in zip(addresses, ports, strict=True))
         numbers = (flows.start, flows.end, flows.source_packets, flows.source_bytes)
-        columns = columns | {"src_port": flows.source_port, "dst_port": flows.destination_port}
+        # nfdump has scaled its counters, and does not say by how much.
+        samples = np.where(columns["sampling_rate"] > 1, np.fmax(columns["packets"], 1), columns["sampled"] > 0)
+        self._exporters.check_durations(exporters, flows, columns["packets"] * (columns["sampled"] != 1))
+        columns = columns | {"src_port": kinds, "dst_port": codes}
         records = map(
             OneWay,
             *ends,
             flows.transport.tolist(),
             *(np.nan_to_num(column).tolist() for column in numbers),
             _flags(columns, "tcp_flags").tolist(),
-            columns["sampler_address"].tolist(),
-            (is_icmp & np.isin(kinds, list(REQUESTS))).tolist(),
-            (columns["sampling_rate"] > 1).tolist(),
+            exporters,
+            (is_icmp & ~is_untyped & np.isin(kinds, list(REQUESTS))).tolist(),
+            samples.clip(max=2**32).astype(int).tolist(),
+            is_untyped.tolist(),
+            zip(*(_is_private(each).tolist() for each in addresses), strict=True),
             zip(*(columns[name].tolist() for name in self.log.by_name), strict=True),
         )
         replies = flows.destination_packets.tolist(), np.nan_to_num(flows.destination_bytes).tolist()
         for place, flow, packets, size in zip(rows.places.tolist(), records, *replies, strict=True):
-            if packets > 0:
+            if packets > 0 and self._exporters.is_reply(flow, packets, size):
                 yield place, flow._replace(is_request=True)
-                yield (
-                    place,
-                    flow._replace(
-                        sender=flow.receiver, receiver=flow.sender, packets=packets, bytes=size, is_request=False
-                    ),
-                )
+                back = flow._replace(sender=flow.receiver, receiver=flow.sender, scopes=flow.scopes[::-1])
+                yield place, back._replace(packets=packets, bytes=size, is_request=False)
             else:
                 yield place, flow
 
-    def _rows(self, connections: Sequence[Connection], places: Sequence[int]) -> Rows:
-        sides = [connection.sides() for connection in connections]
-        seen = Rows.of(self.log, [(client or server).first.record for client, server in sides], places)  # type: ignore[union-attr]
-        columns, is_reversed = seen.columns, np.array([client is None for client, _ in sides], bool)
+    def _rows(self, connections: Sequence[Paired], places: Sequence[int]) -> Rows:
+        seen = Rows.of(self.log, [each.named.record for each in connections], places)
+        facts = [
+            (each.start, each.end, *each.client, *each.server, each.is_ongoing, each.is_reversed, each.is_icmp_error)
+            for each in connections
+        ]
+        *numbers, is_ongoing, is_reversed, is_error = np.array(facts, float).reshape(-1, 11).T.copy()
+        counters = (prefix + name for prefix in ("", "out_") for name in ("packets", "bytes", "tcp_flags"))
+        columns = seen.columns
+        columns |= zip(("time_flow_start_ns", "time_flow_end_ns", *counters), numbers, strict=True)
+        columns["ongoing"], turned = np.where(is_ongoing, 1, nan), is_reversed > 0
         for one, other in (("src_addr", "dst_addr"), ("src_port", "dst_port")):
-            sources, destinations = columns[one][is_reversed], columns[other][is_reversed]
-            columns[one][is_reversed], columns[other][is_reversed] = destinations, sources
-        for side, prefix in enumerate(("", "out_")):
-            totals = [(each.packets, each.bytes, each.flags) if (each := pair[side]) else (0, 0, 0) for pair in sides]
-            for name, column in zip(
-                ("packets", "bytes", "tcp_flags"), np.array(totals, float).reshape(-1, 3).T, strict=True
-            ):
-                columns[prefix + name] = column
-        facts = [(each.start, each.end, 1 if each.is_ongoing else nan) for each in connections]
-        columns["time_flow_start_ns"], columns["time_flow_end_ns"], columns["ongoing"] = (
-            np.array(facts).reshape(-1, 3).T
-        )
+            columns[one][turned], columns[other][turned] = columns[other][turned], columns[one][turned]
+        errors = np.where(columns["src_port"] == ECHO, UNREACHABLE, UNREACHABLE_V6)
+        columns["src_port"] = np.where(is_error, errors, columns["src_port"])
         columns |= {"icmp_type": columns["src_port"], "icmp_code": columns["dst_port"]}
         for name in ("duration", "sampling_rate", "time_received_ns", "tcp.tcp_flags"):
             columns[name] = unset_column(self.log.by_name[name], len(seen))
         columns[self.id] = self.derived_ids(columns)
         return self.with_report_ids(seen)
+
+
+def _icmp_type_and_code(columns: Columns) -> tuple[Floats, Floats]:
+    """From fields of their own, from the two ports, or from the destination port as 2048 or, in nfdump's CSV, as 8.0.
+
+    >>> ports = {"src_port": np.array([0, 0, 0, 0, 3.0]), "dst_port": np.array([2048, 8.0, 3.1, 3.13, 1])}
+    >>> np.array(_icmp_type_and_code(ports | dict.fromkeys(("icmp_type", "icmp_code"), np.zeros(5)))).tolist()
+    [[8.0, 8.0, 3.0, 3.0, 3.0], [0.0, 0.0, 1.0, 13.0, 1.0]]
+    """
+    own, source, port = (columns["icmp_type"], columns["icmp_code"]), columns["src_port"], columns["dst_port"]
+    kind, hundredths = np.divmod((port.clip(0, 256) * 100).round(), 100)
+    return tuple(
+        np.select(
+            [(own[0] > 0) | (own[1] > 0), port >= 256, (source > 0) & (source < 256), port > 0],
+            [own, np.divmod(port, 256), (source, port), (kind, np.where(hundredths % 10, hundredths, hundredths / 10))],
+            own,
+        )
+    )
+
+
+def _past_nat(columns: Columns) -> Columns:
+    """What came from outside to a gateway's address gets the host's, where the record tells it."""
+    if not columns["post_nat_ip_dst"].known.any():
+        return columns
+    source, host = (_is_private(Addresses.of(columns[name])) for name in ("src_addr", "post_nat_ip_dst"))
+    inward, address, port = host & ~source, columns["dst_addr"][np.arange(len(host))], columns["post_nat_port_dst"]
+    address[inward] = columns["post_nat_ip_dst"][inward]
+    has_ports = inward & (port > 0) & ~columns["proto"].apply(lambda name: transport_name(name) in ICMP, bool)
+    return columns | {"dst_addr": address, "dst_port": np.where(has_ports, port, columns["dst_port"])}
+
+
+def _as_ip_bytes(columns: Columns) -> Columns:
+    """Suricata counts frames, and so does sFlow where it has sampled one."""
+    has_frame = columns["src_mac"].apply(lambda address: bool(address.strip("0:")), bool)
+    is_sflow = columns["type"].equals("SFLOW_5") & has_frame
+    frames = columns["bytes"] - np.where(is_sflow, CHECKSUM_BYTES * np.nan_to_num(columns["packets"]).clip(0, 2**53), 0)
+    are_frames = is_sflow | columns["event_type"].equals("netflow")
+    return columns | {"bytes": np.where(are_frames, ip_bytes(frames, columns["packets"]), columns["bytes"])}
+
+
+def _is_private(addresses: Addresses) -> Bools:
+    return np.asarray(np.any([addresses.within(network) for network in BEHIND_NAT], axis=0))
 
 
 def _flags(columns: Columns, field: str) -> Ints:

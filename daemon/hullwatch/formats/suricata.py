@@ -13,7 +13,7 @@ from hullwatch.config.pipeline import Pipeline, normalize_label
 from hullwatch.data.arrays import Bools, Floats, Ids, Ints
 from hullwatch.data.categorical import Categorical
 from hullwatch.data.flows import Flows
-from hullwatch.features.pairing import ACK, FIN, PSH, RST, SYN
+from hullwatch.features.one_way import ACK, FIN, PSH, RST, SYN
 from hullwatch.formats.events import eve_events
 from hullwatch.formats.flow_columns import epoch_seconds, transport_name
 from hullwatch.formats.flow_format import FieldTable, FlowFormat, needs_of

@@ -102,7 +102,7 @@ class Columns:
         flows = self.flows
         header = np.where(flows.source_ip.high == 0, LARGEST_SYN - 20, LARGEST_SYN)
         bare = (self.sent <= header * self.packets) & (self.received <= header * _count(flows.destination_packets))
-        measured = ~np.isnan(flows.source_bytes) | (flows.refused == 1)
+        measured = ~np.isnan(flows.source_bytes + flows.destination_bytes) | (flows.refused == 1)
         return np.asarray(np.where(self.tcp, bare & measured, ~self.answered))
 
     @cached_property
