@@ -314,3 +314,12 @@ def test_the_manuals_softflowd_command_keeps_the_times_and_without_them_a_note_s
     batch = Batch.concatenate([each.batch for each in decoded])
     assert sum("-A milli" in note for each in decoded for note in each.notes) == (not is_timed)
     assert (summary(batch), batch.flows.start.min() == START) == ([("10.0.0.1", 443, is_timed, 5, 3)] * 30, is_timed)
+
+
+def test_two_records_that_goflow2_wrote_on_one_line_are_both_read(tmp_path):
+    one, other = (
+        line({"type": "IPFIX"} | flow(*ends)).replace(b" ", b"") for ends in ((CLIENT, SERVER), (SERVER, CLIENT))
+    )
+    (path := tmp_path / "flows.json").write_bytes(one + other + b"\n\n")
+    batch, _, rejects = read(NETFLOW, path)
+    assert (summary(batch), rejects) == ([("10.0.0.1", 443, 1, 10, 10)], [])

@@ -192,8 +192,10 @@ def _extend(connection: Connection, flow: OneWay) -> None:
 
 def _is_client(one: Direction, other: Direction | None) -> bool:
     """Whether the first direction is the client's, by the best evidence that there is."""
+    if one.first.is_request or (other and other.first.is_request):
+        return one.first.is_request
     for direction, is_one in ((one, True), (other, False)):
-        if direction and (direction.first.is_request or direction.first.flags & (SYN | ACK) == SYN):
+        if direction and direction.first.flags & (SYN | ACK) == SYN:
             return is_one
     lead = other.first.start - one.first.start if other else 0
     if lead and other and one.flags & other.flags & SYN:

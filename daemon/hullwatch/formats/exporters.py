@@ -9,11 +9,14 @@ import numpy as np
 from hullwatch.data.arrays import Bools, Floats
 from hullwatch.data.flows import Flows
 from hullwatch.features.one_way import OneWay
+from hullwatch.features.pairing import FIRST_REGISTERED_PORT
 
 MAX_EXPORTERS = 10_000
 SAME_COUNT = 0.05
 """Counters after forwarding differ from those before it by less than this share."""
 MAX_VOTES = 20
+FTP_DATA = 20
+"""The one low port from which connections are often opened."""
 MIN_TIMELESS = 20
 """So many flows of several packets, none with a duration, are no chance."""
 NO_DURATIONS = (
@@ -26,6 +29,7 @@ NO_DURATIONS = (
 class Exporter:
     reply_votes: int = 0
     """Above zero if its `out_` counters are the other direction's, and below if they are the same one's."""
+    puts_client_first: bool = True
     gives_icmp_types: bool = False
     gives_durations: bool = False
     timeless: int = 0
@@ -46,6 +50,12 @@ class Exporters:
         vote = -(flow.transport == "tcp") if is_same else 1
         exporter.reply_votes = min(max(exporter.reply_votes + vote, -MAX_VOTES), MAX_VOTES)
         return exporter.reply_votes > 0
+
+    def is_from_client(self, flow: OneWay) -> bool:
+        """For a record of both directions. A firewall puts the client first, and softflowd the lower address."""
+        exporter, own, far = self._by_address[flow.exporter], flow.sender[1], flow.receiver[1]
+        exporter.puts_client_first &= not (0 < own < FIRST_REGISTERED_PORT <= far and own != FTP_DATA)
+        return exporter.puts_client_first or own >= far
 
     def untyped(self, addresses: Sequence[str], is_icmp: Bools, types: Floats) -> Bools:
         """The ICMP records of exporters that have given no type but 0, which would be an echo reply."""

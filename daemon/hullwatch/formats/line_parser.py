@@ -20,6 +20,8 @@ ROW_START = r"(\d{9,19}(\.\d+)?\t|\d{4}-\d\d-\d\dT[^ \t]+\t|#(separator |[a-z_]+
 """The time that starts a row of a Zeek log, or the keyword of a header line."""
 LEADING = re.compile(rb"\A(?:\0++|\xef\xbb\xbf)*+(?:[ \t]++(?=[{\[]))?")
 """The hole that `copytruncate` leaves, a byte-order mark, and the space before JSON."""
+RUN_TOGETHER = b'}{"type":"'
+"""goflow2's workers write a record and its line feed apart, so now and then two records share a line."""
 TOO_LONG = Fault("too_large", f"The record is longer than the limit of {MAX_LINE:,} bytes.")
 
 
@@ -37,7 +39,7 @@ class LineParser:
         return parsed
 
     def _read(self, lines: Lines, parsed: Parsed, depth: int) -> None:
-        lines = _tidied(lines)
+        lines = _tidied(_parted(lines) if self._format.pipeline.records.format == "netflow" else lines)
         if len(lines.data) > MAX_LINE and (is_long := lines.lengths > MAX_LINE).any():
             parsed.rejects += (TOO_LONG.reject(*each) for each in lines.take(is_long))
             lines = lines.take(~is_long)
@@ -84,6 +86,13 @@ class LineParser:
             lines = lines.changed(lines.count("\t") == 0, lambda line: line.replace(b"#011", b"\t"))
         prefixed = lines.match(rf"^[^\t#][^\t]* {ROW_START}")
         return lines.after(np.where(prefixed, lines.find(f" {ROW_START}") + 1, 0)) if prefixed.any() else lines
+
+
+def _parted(lines: Lines) -> Lines:
+    if RUN_TOGETHER not in lines.data:
+        return lines
+    pieces = [line.replace(RUN_TOGETHER, b"}\n" + RUN_TOGETHER[1:]).split(b"\n") for _, line in lines]
+    return Lines.of([piece for each in pieces for piece in each], lines.places.repeat(list(map(len, pieces))))
 
 
 def _tidied(lines: Lines) -> Lines:

@@ -27,6 +27,7 @@ BEHIND_NAT = ("10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16")
 CHECKSUM_BYTES = 4
 """sFlow counts an Ethernet frame with its checksum."""
 MAX_SWAPPED_SECONDS = 3600
+ENDS = ("src_addr", "dst_addr"), ("src_port", "dst_port")
 COUNTERS = {
     "sent_bytes": "source_bytes", "sent_packets": "source_packets",
     "received_bytes": "destination_bytes", "received_packets": "destination_packets",
@@ -200,11 +201,21 @@ class NetFlow(EveFormat):
         replies = flows.destination_packets.tolist(), np.nan_to_num(flows.destination_bytes).tolist()
         for place, flow, packets, size in zip(rows.places.tolist(), records, *replies, strict=True):
             if packets > 0 and self._exporters.is_reply(flow, packets, size):
-                yield place, flow._replace(is_request=True)
-                back = flow._replace(sender=flow.receiver, receiver=flow.sender, scopes=flow.scopes[::-1])
-                yield place, back._replace(packets=packets, bytes=size, is_request=False)
+                back = self._reversed(flow)._replace(packets=packets, bytes=size)
+                if flow.packets > 0:
+                    is_client = self._exporters.is_from_client(flow)
+                    yield place, flow._replace(is_request=is_client)
+                    back = back._replace(is_request=not is_client)
+                yield place, back
             else:
                 yield place, flow
+
+    def _reversed(self, flow: OneWay) -> OneWay:
+        record = dict(zip(self.log.by_name, flow.record, strict=True))
+        for one, other in ENDS[: 1 if flow.transport in ICMP else 2]:
+            record[one], record[other] = record[other], record[one]
+        back = flow._replace(sender=flow.receiver, receiver=flow.sender, scopes=flow.scopes[::-1])
+        return back._replace(is_request=False, record=tuple(record.values()))
 
     def _rows(self, connections: Sequence[Paired], places: Sequence[int]) -> Rows:
         seen = Rows.of(self.log, [each.named.record for each in connections], places)
@@ -217,7 +228,7 @@ class NetFlow(EveFormat):
         columns = seen.columns
         columns |= zip(("time_flow_start_ns", "time_flow_end_ns", *counters), numbers, strict=True)
         columns["ongoing"], turned = np.where(is_ongoing, 1, nan), is_reversed > 0
-        for one, other in (("src_addr", "dst_addr"), ("src_port", "dst_port")):
+        for one, other in ENDS:
             columns[one][turned], columns[other][turned] = columns[other][turned], columns[one][turned]
         errors = np.where(columns["src_port"] == ECHO, UNREACHABLE, UNREACHABLE_V6)
         columns["src_port"] = np.where(is_error, errors, columns["src_port"])
