@@ -115,13 +115,14 @@ def test_a_sites_records_are_never_split_among_scorers(tmp_path, broker, kafka_t
         shares(one, two)
         one.until(lambda: "learning the baseline: 0 of 600" in one.get("/readyz")[1])
         for topic in topics:
-            lines = simulator.take(400)[0]
-            broker.send(topic, [(None, line) for line in [*lines, *lines[:7], b'{"dns": {"ts": 1, "uid": "C1"}}']])
+            lines, lookup = simulator.take(400)[0], b'{"dns": {"ts": 1, "uid": "C1"}}'
+            broker.send(topic, [(None, line) for line in [*lines, *lines[:7], lookup, lookup]])
         for daemon in (one, two):
             daemon.reaches("verdicts_total", 400)
             assert sorted(daemon.metric("records_total", sensor=site) for site in ("north", "south")) == [0, 400]
             daemon.reaches("late_records_total", 7)
             daemon.reaches("passed_over_total", 1)
+            assert daemon.metric("late_records_total") == 7
     sites = [verdict["observer"]["name"] for verdict in kafka_toy.verdicts()]
     assert (sites.count("north"), sites.count("south")) == (400, 400)
 

@@ -9,9 +9,12 @@ import pytest
 from typer.testing import CliRunner
 
 from hullwatch.cli.main import app
+from hullwatch.engine import Engine
 from hullwatch.store.connections.recent import Selection
+from hullwatch.store.engine_store import EngineStore
+from hullwatch.store.incidents.incident_store import IncidentFilter
 from hullwatch.store.state import FORMAT, State
-from tests.planting import ZEEK
+from tests.planting import MIDNIGHT, ZEEK, connections
 
 RELEASED = Path(__file__).parent / "released"
 PRINTED = json.loads((RELEASED / "0.2.0.json").read_text())
@@ -82,3 +85,18 @@ def test_an_upgrade_that_was_interrupted_runs_again(folder):
 def test_without_its_recent_folder_it_keeps_the_decisions(folder):
     shutil.rmtree(folder / "recent")
     assert len(documents(folder, "decisions", "zeek")) == len(PRINTED[folder.name]["decisions"])
+
+
+def test_each_beacon_goes_on_as_the_same_incident_with_its_next_connection(folder):
+    with State(folder, ZEEK) as state:
+        beacons = [each for each in state.incidents.find(IncidentFilter(kinds=["beacon"])) if each.destination]
+        EngineStore(state).load(engine := Engine(ZEEK))
+    assert len(beacons) >= 4
+    for old in beacons:
+        times, names = [old.end - MIDNIGHT + old.period], {"site": old.site, "domain": old.domain}
+        more = connections(old.id, times, old.source, old.destination, old.port, **names)
+        assert engine.process(more, 0).incidents.tolist() == [old.id]
+        (new,) = (update.incident for update in engine.updates())
+        assert (new.id, new.start, new.connections) == (old.id, old.start, old.connections + 1)
+        assert new.risk >= old.risk
+        assert new.period == pytest.approx(old.period, rel=0.05)

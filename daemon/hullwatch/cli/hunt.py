@@ -107,6 +107,7 @@ def _summary(search: "Hunt", tally: Tally, cases: int, shown: int, hidden: int) 
     )
     if any(one_sided.is_one_sided(site.memory) for site in search.engine.sites.values()):
         yield one_sided.WARNING
+    yield from search.time_faults()
     if search.connections and not search.addressed and search.engine.model is None:
         yield "These records have no addresses, so only a model can judge them. Train one, and give its --state."
     elif search.at_home < search.addressed / 2:

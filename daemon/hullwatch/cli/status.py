@@ -36,6 +36,7 @@ def status(name: PipelineName, as_json: Json = False, folder: StateFolder = None
             "running": bool(overview.daemon and overview.daemon.running),
             "message": overview.headline,
             "inputs": to_builtins(overview.inputs),
+            "sites": to_builtins(overview.sites),
             "model": {"version": overview.model, "in_service": overview.in_service},
             "incidents": undecided,
             "labels": {"waiting": overview.waiting, "quarantined": overview.quarantined},

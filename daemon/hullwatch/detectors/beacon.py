@@ -17,7 +17,7 @@ from hullwatch.detectors.detector import Detector, Group, Placement, Reading, Te
 from hullwatch.detectors.finding import Finding
 from hullwatch.detectors.signs import HARMLESS, SLOPE_BELOW, WEAK, Observed, Sign, log_ratio, shortfall
 from hullwatch.detectors.story import Story
-from hullwatch.profiles.timing import Timing, timing_of
+from hullwatch.profiles.timing import MEMORY_SECONDS, Timing, timing_of
 from hullwatch.profiles.traffic import Subject, Traffic
 from hullwatch.text import duration
 
@@ -103,6 +103,8 @@ def _across_channels(traffic: Traffic) -> Iterator[Reading]:
     )
     timing = timing_of(profiles := traffic.keyed(ROTATION.name, ROTATION.capacity, taken, traffic.source, traffic.port))
     where = _is_beating(timing) & (timing.attempts >= MIN_DESTINATIONS * attempts)
+    # A channel of n connections adds n * n / 2, so this fails where most are one channel's, whose rhythm showed late.
+    where &= timing.attempts**2 >= MIN_DESTINATIONS * 2 * profiles.fading("channel attempts", attempts, MEMORY_SECONDS)
     signs = *_rhythm_signs(timing, MIN_SECONDS), ROTATING(where)
     yield Reading(ROTATION, profiles, signs, where, _measures(timing), support=timing.checked_in)
 

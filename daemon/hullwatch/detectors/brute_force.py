@@ -14,6 +14,7 @@ from hullwatch.detectors.finding import Finding
 from hullwatch.detectors.scan import NOISE
 from hullwatch.detectors.signs import BACKGROUND, COUNT_BASE_RATE, Observed, Sign, count_strength
 from hullwatch.detectors.story import Story
+from hullwatch.profiles.bursts import burst_sums
 from hullwatch.profiles.fading import HOST_MEMORY_SECONDS
 from hullwatch.profiles.prevalence import users_of
 from hullwatch.profiles.table import Records
@@ -58,7 +59,8 @@ def observe(traffic: Traffic) -> Iterator[Reading]:
     users, _ = users_of(traffic.keyed("login services", 1 << 16, logins.taken, *service), first & home)
     alike = logins.run(_like_the_last, "size", LAST_SIZE, traffic.sent + traffic.received) * traffic.counted
     # Where many home hosts make such sessions, they are how the service is used.
-    guesses = logins.fading("guesses", alike * np.where(remote, 1, OTHER_SERVICE_GUESS / np.sqrt(users)), GUESS_SECONDS)
+    guess = alike * np.where(remote, 1, OTHER_SERVICE_GUESS / np.sqrt(users))
+    guesses = burst_sums(logins, "guesses", guess, GUESS_SECONDS)
     hosts = logins.fading("spray", alike * first * np.where(remote, 1, OTHER_SERVICE_HOST / users), HOST_MEMORY_SECONDS)
     strength = count_strength(np.maximum(guesses / GUESSES_THRESHOLD, hosts / HOSTS_THRESHOLD), 1)
     signs: tuple[Observed, ...] = (

@@ -10,6 +10,7 @@ from hullwatch.detectors.detector import Detector, Group, Placement, Reading, Te
 from hullwatch.detectors.finding import Finding
 from hullwatch.detectors.signs import COUNT_BASE_RATE, WEAK, Sign, count_strength
 from hullwatch.detectors.story import Story
+from hullwatch.profiles.bursts import burst_sums
 from hullwatch.profiles.columns import AMPLIFIERS, Columns, networks
 from hullwatch.profiles.traffic import Profiles, Subject, Traffic
 from hullwatch.text import byte_size, duration
@@ -24,8 +25,10 @@ def _is_unasked(columns: Columns) -> Bools:
 VICTIM = Subject("victim", 1 << 16, lambda c: (_is_unasked(c), [c.destination]))
 NETWORK = Subject("victim network", 1 << 14, lambda c: (_is_unasked(c), [networks(c.flows.destination_ip)]))
 TARGET = Subject("target", 1 << 18, lambda c: (c.unicast, [c.destination, c.port, c.empty]))
-BURST_SECONDS, USUAL_SECONDS = 30.0, 6 * 3600.0
+BURST_SECONDS, USUAL_SECONDS = 25.0, 6 * 3600.0
 EMPTY_THRESHOLD, COMPLETED_THRESHOLD = 500, 3000
+MIN_RECENT = 10
+"""A service with fewer recent connections needs no windows, and most have so few."""
 SURGE = 10
 """A busy server is no flood. Completed connections count only beyond so many times their usual rate."""
 KNOWN_HOURS = 0.25
@@ -78,8 +81,9 @@ def _on_victims(traffic: Traffic, victims: Profiles) -> Iterator[Reading]:
 
 def _rates(profiles: Profiles, weight: Floats, seconds: float) -> tuple[Floats, Floats]:
     """The sum over the latest seconds, and what is usual in so long."""
-    burst = profiles.fading("burst", weight, seconds)
-    earlier = profiles.fading("usual", weight, USUAL_SECONDS) - burst
+    recent = profiles.fading("usual", weight, USUAL_SECONDS)
+    burst = burst_sums(profiles, "burst", weight, seconds, recent > MIN_RECENT)
+    earlier = (recent - burst).clip(min=0)
     return burst, earlier * seconds / (profiles.traffic.hours * 3600).clip(seconds, USUAL_SECONDS)
 
 

@@ -14,6 +14,7 @@ from hullwatch.detectors.channels import FROM_THE_START, MIN_HABIT_HOSTS, SETTLE
 from hullwatch.detectors.detector import Detector, Reading, Technique, episode, home_source
 from hullwatch.detectors.signs import BACKGROUND, COUNT_BASE_RATE, Observed, Sign, count_strength
 from hullwatch.detectors.story import Story
+from hullwatch.profiles.bursts import burst_sums
 from hullwatch.profiles.fading import HOST_MEMORY_SECONDS
 from hullwatch.profiles.prevalence import users_of
 from hullwatch.profiles.traffic import Subject, Traffic
@@ -62,7 +63,7 @@ def observe(traffic: Traffic) -> Iterator[Reading]:
             habit.append(_habit(traffic, walk))
         yield Reading(subject, traffic.profiles(subject), (*signs, *habit), support=first)
     sweeps = traffic.profiles(SWEEP)
-    walk = sweeps.fading("walk", steps, SWEEP_SECONDS)
+    walk = burst_sums(sweeps, "walk", steps, SWEEP_SECONDS)
     tried = TRIED(walk, count_strength(walk, THRESHOLD))
     yield Reading(SWEEP, sweeps, [tried, *habit], support=first, restart=walk < 1.001)
 

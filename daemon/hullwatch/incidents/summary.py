@@ -79,6 +79,7 @@ def summarise(
     others = [
         finding for finding in ranked if (finding.kind != best.kind and evidence[finding.id] >= 0) or finding is top
     ]
+    outranked = [sign for each in ranked if each.evidence > evidence[best.id] for sign in added[each.id]]
     return Incident(
         id=id_,
         kind=top.kind,
@@ -90,7 +91,7 @@ def summarise(
         },
         signs=signs,
         reasons=_remarks([*signs, *(sign for finding in others for sign in finding.signs)], suspicious=True),
-        doubts=_remarks(signs, suspicious=False),
+        doubts=_remarks([*signs, *outranked], suspicious=False),
         site=top.site,
         direction=story.direction,
         source=story.source,

@@ -1,6 +1,7 @@
 """Cut the traffic into periods on the records' clock, and keep a sample of each.
 
 Where a period ends and which rows it keeps depend on the records alone, and not on how they come in batches.
+Sites and sensors may be hours apart, so a period is measured from the nearest of the times that the last one held.
 """
 
 from dataclasses import dataclass, field
@@ -18,6 +19,7 @@ LARGEST_FIRST = 20_000
 """The most rows of a first baseline."""
 OVERDUE_RECORDS = 32
 """So many records must lie beyond a period's end to close it, so that one wrong timestamp ends none."""
+MAX_MINUTES = 10_000
 MOST_CLOSED = 8
 """Periods that may wait for a retrain. Beyond that the older ones are skipped."""
 
@@ -36,7 +38,10 @@ class TrafficSample:
     count: int = 0
     seconds: float = 0.0
     """How long the sensors had been watched when the open period began."""
-    began: float = np.nan
+    began: Floats = field(default_factory=lambda: np.zeros(0))
+    """The last period's `reached`."""
+    reached: Floats = field(default_factory=lambda: np.zeros(0))
+    """The latest time in each minute that the open period has records of, in order."""
     overdue: int = 0
     """How many of its records lie beyond its end."""
     latest: Floats = field(default_factory=lambda: np.zeros(0))
@@ -51,20 +56,20 @@ class TrafficSample:
     def observe(self, pipeline: Pipeline, batch: Batch, now: float) -> int:
         """Take rows up to the end of the open period, and return their number."""
         times, settings = record_times(batch, now), pipeline.baseline
-        if np.isnan(self.began) and len(batch):
-            self.began = float(times[0])
+        if not len(self.began):
+            self.began = times[:1]
         counts = self.count + np.cumsum(self._counted(batch))
         length = min(settings.every, self.seconds) if self.seconds < WARM_UP_SECONDS else settings.every
-        overdue = self.overdue + np.cumsum(np.abs(times - self.began) >= length)
+        overdue = self.overdue + np.cumsum(_distances(times, self.began) >= length)
         over = counts >= settings.connections
         if not self.first:
             over = (counts >= settings.connections // 2) & (overdue >= OVERDUE_RECORDS)
         if taken := int(over.argmax()) + 1 if over.any() else len(batch):
             self.add(batch.take(slice(taken)))
-            self.overdue, self.latest = (
-                int(overdue[taken - 1]),
-                np.append(self.latest, times[:taken])[-OVERDUE_RECORDS:],
-            )
+            self.overdue = int(overdue[taken - 1])
+            self.latest = np.append(self.latest, times[:taken])[-OVERDUE_RECORDS:]
+            reached = np.sort(np.append(self.reached, times[:taken]))
+            self.reached = reached[np.diff(reached // 60, append=np.inf) > 0][-MAX_MINUTES:]
         if over.any():
             self.close(now)
         return taken
@@ -93,7 +98,7 @@ class TrafficSample:
         self.closed = [Period(rows, _seconds_watched(rows, now), first=True)] if len(rows) else []
 
     def close(self, now: float) -> None:
-        ended = float(np.median(self.latest)) if len(self.latest) else np.nan
+        reached = self.reached
         if self.first and not len(self.rows()):
             self.restart(first=True)
             return
@@ -101,17 +106,18 @@ class TrafficSample:
             self.preview(now)
             self.seconds = self.closed[0].seconds if self.closed else 0.0
         else:
-            self.seconds += abs(ended - self.began)
+            self.seconds += float(np.median(_distances(self.latest, self.began))) if len(self.began) else 0.0
             waiting = [*self.closed, Period(self.rows(), self.seconds, first=False)]
             self.closed = waiting[:1] + waiting[1:][1 - MOST_CLOSED :]
         self.previous = sampled(self.rows(), SIZE)
         # A baseline from which a sensor is missing serves only until there is a whole one.
         self.restart(first=self.first and bool(self.previous.reported.all(axis=1).mean() < 0.5))
-        self.began = ended
+        self.began = reached
 
     def restart(self, *, first: bool) -> None:
         """Drop the open period."""
-        self.first, self.parts, self.count, self.overdue, self.highest_hash, self.began = first, [], 0, 0, 1.0, np.nan
+        self.first, self.parts, self.count, self.overdue, self.highest_hash = first, [], 0, 0, 1.0
+        self.began = self.reached = np.zeros(0)
 
     def _counted(self, batch: Batch) -> Bools:
         replaces = self.first and any(not period.rows.reported.all() for period in self.closed[:1])
@@ -127,6 +133,16 @@ def record_times(batch: Batch, now: float) -> Floats:
     """When each record was written, as nearly as its format tells."""
     flows = batch.flows
     return np.asarray(flows.times(now) + np.nan_to_num(flows.delay))
+
+
+def _distances(times: Floats, marks: Floats) -> Floats:
+    """From each time to the nearest of the marks, which are in order.
+
+    >>> _distances(np.array([0.0, 12, 90]), np.array([10.0, 100])).tolist()
+    [10.0, 2.0, 10.0]
+    """
+    after = np.searchsorted(marks, times)
+    return np.asarray(np.minimum(*(np.abs(times - marks.take(at, mode="clip")) for at in (after - 1, after))))
 
 
 def _seconds_watched(rows: Batch, now: float) -> float:

@@ -20,6 +20,7 @@ from hullwatch.incidents.incident import Incident, IncidentUpdate, by_case
 from hullwatch.incidents.membership import members
 from hullwatch.profiles.clock import PLAUSIBLE_SECONDS
 from hullwatch.profiles.columns import Columns
+from hullwatch.profiles.time_faults import TimeFaults
 from hullwatch.store.engine_store import EngineStore
 from hullwatch.store.incidents.incident_store import IncidentFilter
 from hullwatch.store.labels.label_dismissals import store_label_dismissals
@@ -42,6 +43,8 @@ class Hunt:
             if state.models.current_number():
                 self.engine.swap(state.models.load(pipeline))
         ThreatListFiles(pipeline.network).refresh(self.engine)
+        self._earlier = {name: TimeFaults.of(site.memory) for name, site in self.engine.sites.items()}
+        self._sites_read: set[str] = set()
         self._incidents: dict[str, Incident] = {}
         self._findings: dict[str, dict[str, Finding]] = {}
         self.connections = self.addressed = self.at_home = self._unsaved = 0
@@ -73,6 +76,11 @@ class Hunt:
             return by_case(self._state.incidents.find(IncidentFilter(since=self.start, until=self.end)))
         return by_case(self._incidents.values())
 
+    def time_faults(self) -> Iterator[str]:
+        for name, site in self.engine.sites.items():
+            if name in self._sites_read:
+                yield from TimeFaults.of(site.memory).since(self._earlier.get(name, TimeFaults())).sentences()
+
     def activities(self, incidents: Sequence[Incident]) -> list[Activity]:
         parts: list[list[tuple[Flows, Floats]]] = [[(Flows.of(0), np.zeros(0))] for _ in incidents]
         for flows, times, ids in self._spooled():
@@ -90,6 +98,7 @@ class Hunt:
     def _count(self, scored: ScoredBatch) -> None:
         direction = scored.batch.flows.direction
         self.connections += len(scored)
+        self._sites_read.add(scored.batch.flows.site[:1].tolist()[0])
         self.addressed += int(direction.known.sum())
         self.at_home += int((direction.known & ~direction.equals("external")).sum())
         self._extend(scored.times)

@@ -6,6 +6,7 @@ import numpy as np
 
 from hullwatch.compiled import compiled
 from hullwatch.data.arrays import Floats
+from hullwatch.profiles.fading import DISORDER_SECONDS
 from hullwatch.profiles.table import Records
 
 MEDIAN_RECORDS = 9
@@ -24,6 +25,8 @@ CLOCK = np.dtype(
         ("stray_end", "f8"),
         ("votes", "f8"),
         ("strays", "i8"),
+        ("late", "i8"),
+        ("behind", "i8"),  # The records in a row that were over a day late.
         ("spans", "f8", (HOURS, 2)),  # The first and last time in each of the recent hours.
     ]
 )
@@ -62,8 +65,16 @@ def _advance(clocks: Records, starts: Floats, ends: Floats) -> tuple[Floats, Flo
         recent[clock["records"] % MEDIAN_RECORDS] = end
         clock["records"] += 1
         sample, ahead = recent[: min(clock["records"], MEDIAN_RECORDS)], end - clock["latest"]
-        if -PLAUSIBLE_SECONDS <= ahead <= AHEAD_SECONDS:
-            clock["since_jump"] += 1
+        if -PLAUSIBLE_SECONDS <= ahead < -AHEAD_SECONDS:
+            clock["late"] += 1
+            clock["behind"] += 1
+            if clock["behind"] > clock["since_jump"]:  # It was the fewer records ahead that had the wrong time.
+                clock["late"] -= clock["behind"]
+                clock["strays"] += clock["since_jump"]
+                clock["latest"], clock["since_jump"], clock["behind"] = end, clock["behind"], 0
+        elif -AHEAD_SECONDS <= ahead <= AHEAD_SECONDS:
+            clock["since_jump"], clock["behind"] = clock["since_jump"] + 1, 0
+            clock["late"] += ahead < -DISORDER_SECONDS
             # Live records that come between a backlog's win the vote, and a backlog that is far behind never does.
             clock["votes"] = max(clock["votes"] - 0.5, 0) if clock["stray_end"] > clock["latest"] else 0
             median = _median(sample) if ahead > 0 else -np.inf

@@ -122,6 +122,7 @@ def _follow(
         if fresh[i]:
             states[slot], chains[slot] = states[0], chains[0]
         state, chain = states[slot], chains[slot]
+        kept_before = state["rhythms"][0, CHECK_INS], state["rhythms"][1, CHECK_INS]
         found[ALL + 5, row] = counted[row] and abs(time - state["last"]) >= QUIET_SECONDS[0]
         if chain["too_late"] >= MAX_TOO_LATE:
             state["last"], state["until"], chain["length"] = 0, 0, 0
@@ -146,6 +147,8 @@ def _follow(
         best = int(state["rhythms"][1, CHECK_INS] > state["rhythms"][0, CHECK_INS])
         for field in range(ALL + 1):
             found[field, row] = state["rhythms"][best, field]
+        if state["rhythms"][best, CHECK_INS] >= kept_before[best] + 0.5:  # Also where it has since been broken.
+            found[TEST, row] = max(found[TEST, row], PASSED)
         found[ALL + 6, row] = state["usual"][best, 0] or state["rhythms"][best, PERIOD]
         # A connection that is still open, or that is yet to be replayed, counts with its own length.
         found[ALL + 1, row] = max(state["present"], ends[row] - time)

@@ -23,6 +23,7 @@ TOTALS = np.dtype(
         ("port", "u2"),  # The commonest, by Boyer and Moore's vote, with its lead over all the others together.
         ("tcp", "?"),
         ("open", "?"),
+        ("calm", "?"),  # Whether its only record said to restart.
         ("several", "u1"),  # Bits that say what its connections have more than one of.
     ]
 )
@@ -118,6 +119,8 @@ def _add(
             if start < totals["start"] - 1:  # It belongs to the quiet before.
                 continue
             began[row] = start >= totals["end"] or not totals["open"]
+        elif totals["calm"] and not totals["open"] and start < totals["start"] - 1:  # A burst that comes late.
+            began[row] = True
         if began[row]:
             profiles[slots[i]], is_far = profiles[0], False
             totals["born"] = totals["start"] = totals["end"] = born[row] = start
@@ -125,7 +128,9 @@ def _add(
             totals["port"], totals["tcp"] = ports[row], tcp[row]
         if not is_far:
             totals["start"] = min(totals["start"], start)
-            if end <= max(now[row], totals["end"]) + AHEAD_SECONDS:
+            if not is_stray and totals["end"] > now[row] + 2 * AHEAD_SECONDS:  # The clock has come back.
+                totals["end"] = end
+            elif end <= max(now[row], totals["end"]) + AHEAD_SECONDS:
                 totals["end"] = max(totals["end"], end)
         totals["name"] = totals["name"] or name
         totals["several"] |= (
@@ -143,6 +148,7 @@ def _add(
             totals["port"] = totals["port"] if totals["lead"] else ports[row]
             totals["lead"] += 1 if totals["port"] == ports[row] else -1
         totals["open"] |= opens[row]
+        totals["calm"] = began[row] and restart[row]
         if totals["open"]:
             out[found], places[found] = totals, row
             # An end far ahead of the clock stands only until a record with an ordinary one comes.

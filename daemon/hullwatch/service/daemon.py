@@ -185,5 +185,5 @@ class Daemon:
         brokers, scorers = (kafka.watch.cluster.brokers, kafka.control.scorers.running()) if kafka else (None, ())
         inputs, version = self.scorer.inputs.status() if self.scorer else (), model.version if model else None
         learning = bool(trouble and self.trainer and trouble == self.trainer.learning())
-        started, now = self._started, time.time()
-        return DaemonStatus(self.role, brokers, started, now, inputs, version, trouble, running, scorers, learning)
+        times, sites = (self._started, time.time()), self.scorer.clocks.status() if self.scorer else ()
+        return DaemonStatus(self.role, brokers, *times, inputs, version, trouble, running, scorers, learning, sites)

@@ -7,6 +7,8 @@ from pathlib import Path
 
 import msgspec
 
+from hullwatch.profiles.time_faults import TimeFaults
+
 STUCK_SECONDS = 60
 """A daemon whose loop has not run for this long is not working."""
 STATUS_FILE, LOCK_FILE = "daemon.json", "daemon.lock"
@@ -39,6 +41,14 @@ class InputStatus(msgspec.Struct, frozen=True):
     """The rows of each table of `Events` since the daemon started."""
 
 
+class SiteStatus(msgspec.Struct, frozen=True):
+    name: str
+    clock_offset: float
+    """Seconds by which its latest records' times are ahead of when they were sent, or read from a file."""
+    faults: TimeFaults
+    """Since the daemon started."""
+
+
 class DaemonStatus(msgspec.Struct, frozen=True):
     """Times are epoch seconds."""
 
@@ -56,6 +66,7 @@ class DaemonStatus(msgspec.Struct, frozen=True):
     """A trainer's: the scorers in other processes that have lately reported to it."""
     learning: bool = False
     """Whether `trouble` is only that the first baseline is being learned."""
+    sites: tuple[SiteStatus, ...] = ()
 
     @property
     def problem(self) -> str | None:

@@ -11,6 +11,7 @@ from typing import Protocol
 import numpy as np
 
 from hullwatch.config.pipeline import Pipeline
+from hullwatch.data.arrays import Ints
 from hullwatch.data.batch import Batch
 from hullwatch.data.events import Events
 from hullwatch.formats.decoded import Decoded
@@ -106,13 +107,19 @@ class Intake:
         self.generation = self.source.generation
         self._decoders = {stream: self._decoder_for(stream) for stream in {each.stream for each in partitions}}
         self._join = SensorJoin(self._pipeline, partitions) if self._pipeline.records.joined else None
-        self._messages = RecentSet(LIMIT)
+        self._messages, self._connections = RecentSet(LIMIT), RecentSet(LIMIT)
         self._last_message: dict[str, float] = {}
 
     def _take(self, delivery: Delivery, arrivals: Arrivals, now: float) -> None:
-        if self._join is None and not (delivery := self._without_repeats(delivery, arrivals)):
-            return
-        decoded = self._decoders[delivery.stream].decode(delivery.values, delivery.keys)
+        delivery, hashes, repeats = self._without_repeats(delivery)
+        if delivery:
+            decoded = self._decoders[delivery.stream].decode(delivery.values, delivery.keys)
+            self._connections.add(hashes[decoded.places].tolist() if len(hashes) else ())
+            self._accept(delivery, decoded, arrivals, now)
+        # Other logs have rows that are alike by nature, so only connections count as having come twice.
+        arrivals.late += int(self._connections.holds(repeats).sum()) * (delivery.age is Age.NEW)
+
+    def _accept(self, delivery: Delivery, decoded: Decoded, arrivals: Arrivals, now: float) -> None:
         batch = decoded.batch.with_flows(sent=delivery.sent[decoded.places])
         self.source.note(delivery, decoded)
         self._last_message[delivery.stream] = now
@@ -146,15 +153,19 @@ class Intake:
                 arrivals.streams[stream].records += len(batch)
                 arrivals.paired.append(batch.with_flows(sent=np.full(len(batch), time.time())))
 
-    def _without_repeats(self, delivery: Delivery, arrivals: Arrivals) -> Delivery:
-        """Drop the messages that a site sends twice, before they count twice in its traffic windows."""
+    def _without_repeats(self, delivery: Delivery) -> tuple[Delivery, Ints, list[int]]:
+        """Drop the messages that a site sends twice, before they count twice in its traffic windows.
+
+        Also returns the hashes of those that are kept, and of those that are dropped. The join finds its own repeats.
+        """
+        if self._join is not None:
+            return delivery, np.zeros(0, int), []
         hashes = list(map(hash, zip(repeat(delivery.stream), delivery.keys, delivery.values)))
-        repeats = self._messages.holds(hashes)
+        repeats, column = self._messages.holds(hashes), np.array(hashes)
         self._messages.add(hashes)
         if not repeats.any() and len(set(hashes)) == len(hashes):
-            return delivery
+            return delivery, column, []
         first = np.zeros(len(hashes), dtype=bool)
-        first[np.unique(hashes, return_index=True)[1]] = True
+        first[np.unique(column, return_index=True)[1]] = True
         kept = first & ~repeats | [value.startswith(b"#") for value in delivery.values]  # Headers do repeat.
-        arrivals.late += int((~kept).sum()) * (delivery.age is Age.NEW)
-        return delivery.take(np.flatnonzero(kept))
+        return delivery.take(np.flatnonzero(kept)), column[kept], column[~kept].tolist()

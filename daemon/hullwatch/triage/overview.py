@@ -4,7 +4,7 @@ import time
 from dataclasses import dataclass
 from typing import Self
 
-from hullwatch.store.daemon_status import DaemonStatus, InputStatus, Role, read_status
+from hullwatch.store.daemon_status import DaemonStatus, InputStatus, Role, SiteStatus, read_status
 from hullwatch.store.labels.label_groups import withdrawn_at
 from hullwatch.store.state import State
 from hullwatch.text import counted, duration
@@ -12,6 +12,8 @@ from hullwatch.text import counted, duration
 BEHIND_RECORDS = 10_000
 SILENT_SECONDS = 600
 SENDING_SECONDS = 5
+AHEAD_SECONDS, BEHIND_SECONDS = 300, 2700
+"""Beyond these a site's clock is off. A sensor may hold a record back for half an hour, but never writes one early."""
 
 
 @dataclass(frozen=True)
@@ -65,6 +67,22 @@ class Overview:
         return [each for scorer in self.scorers for each in scorer.inputs]
 
     @property
+    def sites(self) -> list[SiteStatus]:
+        return [each for scorer in self.scorers for each in scorer.sites]
+
+    @property
+    def time_faults(self) -> list[str]:
+        """While a backlog is read, old records say nothing of a clock."""
+        found, is_live = list[str](), not any(each.lag for each in self.inputs)
+        for site in self.sites:
+            if (offset := site.clock_offset) > AHEAD_SECONDS:
+                found.append(f"The clock of site {site.name} is {duration(offset)} ahead.")
+            elif is_live and offset < -BEHIND_SECONDS:
+                found.append(f"The clock of site {site.name} is {duration(-offset)} behind, or its records are so old.")
+            found += [f"Site {site.name}: {sentence}" for sentence in site.faults.sentences()]
+        return found
+
+    @property
     def _is_learning(self) -> bool:
         """A daemon that reads records for its first baseline is not ready, but it works."""
         daemon = self.daemon
@@ -106,7 +124,7 @@ class Overview:
         """Those that the headline has no room for."""
         webhook = self.webhook_fault and f"webhook fails: {self.webhook_fault}."
         found = [f"The {webhook}"] if webhook and webhook not in self.headline else []
-        return found + [words for words in [self._unsent_words] if words not in self.headline]
+        return found + self.time_faults + [words for words in [self._unsent_words] if words not in self.headline]
 
     @property
     def _unsent_words(self) -> str:

@@ -17,6 +17,7 @@ from hullwatch.model.model import Model
 from hullwatch.service.labels.label_matcher import LabelMatcher, TrainerClient
 from hullwatch.service.metrics import Metrics
 from hullwatch.service.pace import Every
+from hullwatch.service.scoring.clock_monitor import ClockMonitor
 from hullwatch.service.scoring.input_monitor import InputMonitor
 from hullwatch.service.scoring.refresh_barrier import RefreshBarrier
 from hullwatch.service.scoring.scoring_worker import PendingBatch, ScoringWorker
@@ -77,7 +78,7 @@ class Scorer:
     ) -> None:
         self._pipeline, self.intake, self._stage, self._serving = pipeline, intake, stage, serving
         self._sink, self._matcher, self._trainer, self._metrics, self._worker = sink, matcher, trainer, metrics, worker
-        self.inputs = InputMonitor(intake, metrics)
+        self.inputs, self.clocks = InputMonitor(intake, metrics), ClockMonitor(serving.engine)
         self._db, self._barrier = db, RefreshBarrier(trainer, db)
         self._pending: deque[PendingBatch] = deque()
         self._scored: list[ScoredBatch] = []
@@ -94,6 +95,8 @@ class Scorer:
         full = (closed and held >= READ_AHEAD) if model else (closed or held >= self._pipeline.baseline.connections)
         batches = self._read(BATCH_SECONDS if self._pending or closed or full else timeout, paused=full)
         self._barrier.add(batches)
+        for each in batches:
+            self.clocks.observe(each)
         source = self.intake.source  # Until it has joined its group, its lag is not known.
         in_backlog = len(self._barrier) >= TRICKLE or any(source.lag.values()) or bool(source.trouble())
         if (batch := self._barrier.release(has_model=model is not None, wait=in_backlog)) and model:

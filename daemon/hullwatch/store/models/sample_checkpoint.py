@@ -6,13 +6,12 @@
 from dataclasses import replace
 
 import msgspec
-import numpy as np
 
 from hullwatch.config.pipeline import Pipeline
 from hullwatch.learning.baseline import Period
 from hullwatch.learning.traffic_sample import TrafficSample
 from hullwatch.store.connections.batch_list import BatchList
-from hullwatch.store.models.sample_store import COUNTERS
+from hullwatch.store.models.sample_store import COUNTERS, TIMES, stored_times
 from hullwatch.store.state import State
 
 
@@ -24,8 +23,9 @@ class SampleCounters(msgspec.Struct):
     first: bool
     count: int
     seconds: float
-    began: float
+    began: list[float] | float
     overdue: int
+    reached: list[float] = []
 
 
 class SampleCheckpoint:
@@ -46,7 +46,7 @@ class SampleCheckpoint:
             previous=previous,
             parts=self._open.load(),
             closed=[Period(rows, *facts) for rows, facts in zip(closed, counters.closed, strict=True)],
-            latest=np.array(counters.latest),
+            **stored_times(counters),
             **{name: getattr(counters, name) for name in COUNTERS},
         )
 
@@ -55,7 +55,7 @@ class SampleCheckpoint:
         counters = SampleCounters(
             self._stored.revision(),
             [(period.seconds, period.first) for period in sample.closed],
-            sample.latest.tolist(),
+            **{name: getattr(sample, name).tolist() for name in TIMES},
             **{name: getattr(sample, name) for name in COUNTERS},
         )
         if (data := msgspec.msgpack.encode(counters)) != self._saved:

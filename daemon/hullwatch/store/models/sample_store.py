@@ -1,5 +1,7 @@
 """The learner's traffic sample on disk, and the request to learn the baseline anew."""
 
+from typing import Any
+
 import msgspec
 import numpy as np
 
@@ -14,7 +16,8 @@ CREATE TABLE IF NOT EXISTS traffic_sample (data BLOB NOT NULL);
 CREATE TABLE IF NOT EXISTS relearn_requests (time REAL);
 """
 PARTS = ("anchor", "late", "rolling", "suspects")
-COUNTERS = ("first", "count", "seconds", "began", "overdue")
+COUNTERS = ("first", "count", "seconds", "overdue")
+TIMES = ("began", "reached", "latest")
 
 
 class PackedSample(msgspec.Struct):
@@ -26,9 +29,16 @@ class PackedSample(msgspec.Struct):
     first: bool
     count: int
     seconds: float
-    began: float
+    began: list[float] | float
     overdue: int
     latest: list[float]
+    reached: list[float] = []
+
+
+def stored_times(stored: object) -> dict[str, Any]:
+    """Before 0.3.0, `began` was one time, or not a number."""
+    times = {name: np.atleast_1d(getattr(stored, name)) for name in TIMES}
+    return {name: each[~np.isnan(each)] for name, each in times.items()}
 
 
 class SampleStore:
@@ -50,7 +60,7 @@ class SampleStore:
             unpack_batch(packed.previous),
             [unpack_batch(packed.open)],
             [Period(unpack_batch(rows), seconds, first) for rows, seconds, first in packed.closed],
-            latest=np.array(packed.latest),
+            **stored_times(packed),
             **{name: getattr(packed, name) for name in COUNTERS},
         )
 
@@ -62,7 +72,7 @@ class SampleStore:
             previous=pack_once(sample.previous),
             open=pack_once(sample.rows()),
             closed=[(pack_once(period.rows), period.seconds, period.first) for period in sample.closed],
-            latest=sample.latest.tolist(),
+            **{name: getattr(sample, name).tolist() for name in TIMES},
             **{name: getattr(sample, name) for name in COUNTERS},
         )
         with self._db.transaction():
