@@ -5,7 +5,7 @@ import pytest
 
 from hullwatch.detectors.registry import DETECTORS
 from hullwatch.engine import Engine
-from hullwatch.incidents.cases import CORROBORATION
+from hullwatch.incidents.cases import CORROBORATION, EXPLAINED
 from hullwatch.incidents.incident import MEDIUM
 from hullwatch.incidents.scorer import PRIOR, risk_of
 from tests import planting
@@ -64,7 +64,7 @@ def test_signs_are_declared_by_their_detector_and_add_up_to_the_evidence():
     assert len(updates) > 12
     for update in updates:
         assert update.incident.risk == pytest.approx(risk_of(sum(s.weight for s in update.incident.signs)), abs=0.11)
-        assert {sign.name for sign in update.incident.signs} <= {*PRIOR, "explained", CORROBORATION}
+        assert {sign.name for sign in update.incident.signs} <= {*PRIOR, EXPLAINED, CORROBORATION}
         for finding in update.findings:
             detector = DETECTORS[finding.kind]
             assert sum(sign.weight for sign in finding.signs) == pytest.approx(finding.evidence, abs=0.001)

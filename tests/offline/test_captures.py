@@ -19,7 +19,7 @@ INTRUDED = {
     "iot23-34-1": ([2, 1], 6),
     "vps": ([1], 4),
 }
-"""The lowest rank of each intruder, and the most incidents."""
+"""The lowest rank of each intruder by risk, and the most cases."""
 QUIET = {"ctu-normal-40": (2, 1), "ctu-normal-42": (0, 1), "sme-ubuntu": (0, 0), "sme-windows": (0, 0)}
 """The most incidents from home, and from outside."""
 READ = pytest.mark.parametrize("read", ["folder", "conn"])
@@ -28,7 +28,7 @@ pytestmark = pytest.mark.slow
 
 
 def raised(hunt):
-    return [incident for incident in hunt.incidents() if incident.severity >= MEDIUM]
+    return sorted((each for each in hunt.incidents() if each.severity >= MEDIUM), key=lambda each: -each.risk)
 
 
 def hunted(data, name, read):
@@ -45,7 +45,7 @@ def test_each_known_intruder_keeps_its_rank(data, name, read):
     incidents, (ranks, most) = hunted(data, name, read), INTRUDED[name]
     for intruder, lowest in zip(CAPTURES[name].intruders, ranks, strict=True):
         assert rank(ends_of(incidents), *intruder) in range(1, lowest + 1)
-    assert len(incidents) <= most
+    assert len({incident.case for incident in incidents}) <= most
 
 
 @READ

@@ -12,6 +12,8 @@ from tests.hunts import hunted
 from tests.planting import DAY, HOUR, beacon, browsing, merged, zeek_lines
 from tests.rig import Daemon, hullwatch
 
+WANTED = "beacon", "203.0.113.9"
+
 
 def test_each_site_finds_its_own_beacon_and_status_names_those_with_wrong_times(tmp_path):
     day = merged(browsing(20, 2000), beacon("10.1.0.7", "203.0.113.9", 60, 0.3))
@@ -29,7 +31,7 @@ def test_each_site_finds_its_own_beacon_and_status_names_those_with_wrong_times(
 
     def beacons():
         with State(daemon.state) as state:
-            found = state.incidents.find(IncidentFilter(severity=MEDIUM, kinds=["beacon"]))
+            found = [each for each in state.incidents.find(IncidentFilter()) if (each.kind, each.destination) == WANTED]
         return {each.site: (each.severity, round(each.connections / expected.connections, 1)) for each in found}
 
     with Daemon("zeek", tmp_path / "state", "--set=baseline.every=1000000", "--follow", *sites, cwd=tmp_path) as daemon:

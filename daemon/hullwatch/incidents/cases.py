@@ -22,7 +22,7 @@ from hullwatch.incidents.incident import Incident
 from hullwatch.incidents.scorer import DIGITS
 from hullwatch.model.fusion import dempster
 
-CORROBORATION = "corroboration"
+CORROBORATION, EXPLAINED = "corroboration", "explained"
 NEAR_SECONDS = 4 * 3600
 """Steps begin within so long of each other. So a host's old habit lends nothing to a new incident."""
 HOP_SLACK_SECONDS = 600
@@ -69,6 +69,8 @@ class Step:
         if not host or incident.direction == "external" or (inbound and not detector.reaches_target):
             return None
         if max(incident.sources.values(), default=OPENS) <= OPENS:
+            return None
+        if any(sign.name == EXPLAINED for sign in incident.signs):  # The same connections are no second step.
             return None
         internal, outbound = incident.direction == "internal", incident.direction == "outbound"
         name = registered_domain(incident.domain) if outbound or detector.source == "names" else ""

@@ -13,7 +13,7 @@ from hullwatch.detectors.finding import Finding, WeighedSign
 from hullwatch.detectors.registry import DETECTORS
 from hullwatch.detectors.story import Story
 from hullwatch.detectors.verdicts import LEARNED, VERDICTS
-from hullwatch.incidents.cases import Standing
+from hullwatch.incidents.cases import EXPLAINED, Standing
 from hullwatch.incidents.incident import Incident
 from hullwatch.incidents.routine import routine_signs
 from hullwatch.incidents.scorer import DIGITS, PRIOR, Weights, peer_signs, risk_of
@@ -136,7 +136,7 @@ def _added_signs(
             if other and (evidence_with_peers(weights, other), -ORDER[other.kind]) > own:
                 text = f"These are the connections of incident {id_}, which reads them better, as {other.kind}."
                 weight = round(EXPLAINED_EVIDENCE - own[0], DIGITS)
-                return *peers, WeighedSign("explained", round(shared / finding.support, DIGITS), weight, text)
+                return *peers, WeighedSign(EXPLAINED, round(shared / finding.support, DIGITS), weight, text)
     return peers
 
 
