@@ -25,6 +25,7 @@ from hullwatch.profiles.traffic import Profiles, Subject, Traffic
 BY_NAME = Subject("name", 400_000, lambda c: (c.unicast & c.named, [c.source, c.names]), inf)
 BY_ADDRESS = Subject("pair", 700_000, lambda c: (c.unicast, [c.source, c.destination, c.port * c.internal]), inf)
 CHANNELS = (BY_NAME, BY_ADDRESS)
+NTP_PORT = 123
 USUAL_PORTS = (0, 53, 80, 443)
 SETTLED_HOURS = 24.0
 """Until a site has been watched for so long, every destination is new."""
@@ -215,7 +216,7 @@ def _context(traffic: Traffic) -> tuple[Floats, list[Observed]]:
         AT_HOME(traffic.internal),
         INBOUND(outside),
         KNOCKING(outside & (traffic.empty | traffic.login)),
-        TIME_SERVICE((port == 123) & ~traffic.tcp & (traffic.sent <= 120 * traffic.packets)),
+        TIME_SERVICE((port == NTP_PORT) & ~traffic.tcp & (traffic.sent <= 120 * traffic.packets)),
         NAT_PROBE(questions & (traffic.on_ports(STUN_PORTS) | spoken.equals("stun"))),
         DEAD_RESOLVER(questions & (port == 53) & traffic.empty & (spoken.equals("dns") | traffic.flows.query.known)),
     ]

@@ -13,6 +13,7 @@ from hullwatch.learning.attribution import channel_keys, service_keys
 from hullwatch.learning.sampling import id_hashes, ranks, sampled
 from hullwatch.model.geometry import NEAR, nearest
 from hullwatch.model.reference import ReferenceFit
+from hullwatch.profiles.columns import Columns
 
 SIZE = 5000
 """Of a period's sample. The rolling and the late part each hold half as many."""
@@ -95,7 +96,7 @@ class BaselineSample:
 def _in_incidents(batch: Batch, scored: Batch) -> Bools:
     """The rows on a channel that a behaviour has raised among the `scored` rows, also from before it did."""
     raised = scored.flows.take(scored.flows.risk >= ALERT_RISK)
-    return np.isin(channel_keys(batch.flows), channel_keys(raised))
+    return np.isin(channel_keys(Columns(batch.flows)), channel_keys(Columns(raised)))
 
 
 def _renewed(kept: Batch, offered: Batch) -> Batch:
@@ -108,7 +109,7 @@ def _balanced(batch: Batch) -> Batch:
 
     One source is cut only beyond half of a full baseline, since a sensor may watch a single host.
     """
-    batch = batch.take(~batch.flows.destination_ip.known | _within_half(service_keys(batch.flows), SIZE // 10))
+    batch = batch.take(~batch.flows.destination_ip.known | _within_half(service_keys(Columns(batch.flows)), SIZE // 10))
     return batch.take(~batch.flows.source_ip.known | _within_half(batch.flows.source_ip.keys, SIZE // 2))
 
 
