@@ -130,12 +130,12 @@ def _added_signs(
     """The signs that follow from other findings."""
     peers = peer_signs(weights, finding)
     own = evidence_with_peers(weights, finding), -ORDER[finding.kind]
-    if own[0] > EXPLAINED_EVIDENCE and DETECTORS[finding.kind].yields:
+    if DETECTORS[finding.kind].yields:
         for id_, shared in sorted(finding.overlaps.items()):
             other = strongest_of(id_) if shared >= MIN_OVERLAP * finding.support else None
             if other and (evidence_with_peers(weights, other), -ORDER[other.kind]) > own:
                 text = f"These are the connections of incident {id_}, which reads them better, as {other.kind}."
-                weight = round(EXPLAINED_EVIDENCE - own[0], DIGITS)
+                weight = round(min(EXPLAINED_EVIDENCE - own[0], 0.0), DIGITS)
                 return *peers, WeighedSign(EXPLAINED, round(shared / finding.support, DIGITS), weight, text)
     return peers
 
