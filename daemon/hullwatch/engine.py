@@ -25,6 +25,7 @@ from hullwatch.incidents.rule import Rule, pipeline_rules
 from hullwatch.incidents.rulebook import Rulebook
 from hullwatch.incidents.scorer import PRIOR, Weights
 from hullwatch.incidents.site import Site
+from hullwatch.model.ranking import Ranking
 
 if TYPE_CHECKING:  # `hunt` needs no model, nor the time to import one.
     from hullwatch.model.model import Model
@@ -36,7 +37,7 @@ class Engine:
         self.pipeline, self.model = pipeline, model
         self.overrides: Overrides | None = None
         self.rulebook = Rulebook(pipeline_rules(pipeline))
-        self.lists = ThreatLists()
+        self.lists, self.ranking = ThreatLists(), model.ranking if model else Ranking()
         self.sites: dict[str, Site] = {}
         self.salts: dict[str, str] = {}
         """For a site that was renamed: the name that its keys and ids rest on."""
@@ -44,7 +45,7 @@ class Engine:
     def site(self, name: str) -> Site:
         if name not in self.sites:
             self.sites[name] = Site(name, self.pipeline.network.home, self.salts.get(name, name))
-            self.sites[name].tracker.weights = self._weights()
+            self.sites[name].tracker.weights, self.sites[name].tracker.ranking = self._weights(), self.ranking
         return self.sites[name]
 
     def finding(self, id_: str) -> Finding | None:
@@ -62,6 +63,13 @@ class Engine:
         for site in self.sites.values():
             site.tracker.weights = self._weights()
             site.tracker.keep_classes(model.classes)
+        self.rank_by(model.ranking)
+
+    def rank_by(self, ranking: Ranking) -> None:
+        """A model brings its own. This is for where there is none, or where no daemon keeps it up to date."""
+        self.ranking = ranking
+        for site in self.sites.values():
+            site.tracker.rank_by(ranking)
 
     def observe_events(self, events: Events, now: float) -> None:
         """Take the records of the other logs. Call it just before observing the connections read with them."""
@@ -103,13 +111,15 @@ class Engine:
         incidents = flows.finding.apply(self._incident_of)
         incidents[flagged] = by_model[flagged].apply(self._incident_of)
         risks = np.maximum(flows.risk, model_risks)
+        if lowered := {id_: risk for site in self.sites.values() for id_, risk in site.tracker.lowered.items()}:
+            risks = np.minimum(risks, Categorical.of(incidents).apply(lambda id_: lowered.get(id_, 100), float))
         if self.rulebook.rules:
             self._apply_rules(batch, incidents, risks)
         return ScoredBatch(batch, _with_behaviours(verdicts, risks), flows.times(now), incidents, risks)
 
     def updates(self) -> list[IncidentUpdate]:
         """The incidents that have changed since the last call."""
-        updates = [update for site in self.sites.values() for update in site.tracker.updates()]
+        updates = [update for site in self.sites.values() for update in site.updates()]
         for update in updates if self.rulebook.rules else ():
             update.incident = self.rulebook.apply(update.incident, self.findings_of(update.incident))
         return updates

@@ -82,6 +82,7 @@ class Channel:
     timing: Timing
     judged: Bools
     users: Floats
+    address_users: Floats
     hosts: Floats
     first_seen: Floats
     """The hours that had been watched when the destination first appeared."""
@@ -119,7 +120,7 @@ class Channel:
     ) -> Reading:
         """With the signs of the destination, whose rarity counts for this share."""
         where = where & self.judged
-        measures = {**measures, "users": self.users, "hosts": self.hosts}
+        measures = {**measures, "users": self.users, "hosts": self.hosts, "address_users": self.address_users}
         if not where.any():
             return Reading(self.subject, self.profiles, (), where, measures, support=support)
         rarity = self.rarity(
@@ -151,12 +152,13 @@ def channels_of(traffic: Traffic) -> tuple[Channel, Channel]:
     traffic.features["destination_rarity"] = 1 / feature(name_users, users)
     # A named connection counts towards its address only while the name is new, as names made at random always are.
     return (
-        Channel(BY_NAME, names, by_name, names.taken, name_users, hosts, name_seen, context),
+        Channel(BY_NAME, names, by_name, names.taken, name_users, users, hosts, name_seen, context),
         Channel(
             BY_ADDRESS,
             pairs,
             by_address,
             pairs.taken & ~traffic.proxied & (by_name.attempts < 1.5),
+            users,
             users,
             hosts,
             seen,

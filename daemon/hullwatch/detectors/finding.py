@@ -51,6 +51,9 @@ class Finding(Struct, kw_only=True, omit_defaults=True, gc=False):
     """What its detector measured last, such as a beacon's `period` in seconds."""
     note: str = ""
     """The threat list's entry, or the class that the model gave."""
+    certificate: str = ""
+    client: str = ""
+    """Of its latest connection, as `profiles/identities.py` has them."""
     groups: tuple[str, ...] = ()
     """What later findings must share with it to join its incident."""
     peers: int = 0

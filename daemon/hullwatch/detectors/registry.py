@@ -4,6 +4,7 @@ from hullwatch.detectors.alerts import ALERT
 from hullwatch.detectors.beacon import BEACON
 from hullwatch.detectors.breach import BREACH
 from hullwatch.detectors.brute_force import BRUTE_FORCE
+from hullwatch.detectors.controllers import CONTROLLER
 from hullwatch.detectors.exfiltration import EXFILTRATION
 from hullwatch.detectors.flood import FLOOD
 from hullwatch.detectors.generated_names import GENERATED_NAMES
@@ -20,6 +21,7 @@ DETECTORS = {
     detector.kind: detector
     for detector in (
         LISTED,
+        CONTROLLER,
         FLOOD,
         SCAN,
         BRUTE_FORCE,

@@ -171,7 +171,13 @@ def _read(traffic: Traffic, shown: Mapping[Sign, Bools]) -> Iterator[Reading]:
         signs += [REPEATED(check_ins, rhythmic), SEVERAL(several, np.interp(several, SEVERAL_DESTINATIONS, (0, 1)))]
         signs += [RETRYING(channel.timing.failed, channel.timing.failed * rhythmic * has[ODD_PORT])]
         signs += [RARE(users, channel.rarity(where, RARITY_SHARE, users, may_spread=has[SELF_SIGNED] | has[POST]))]
-        yield Reading(channel.subject, channel.profiles, signs, where, {"users": users, "hosts": channel.hosts})
+        yield Reading(
+            channel.subject,
+            channel.profiles,
+            signs,
+            where,
+            {"users": users, "hosts": channel.hosts, "address_users": channel.address_users},
+        )
 
 
 def _unpacked(marks: Ints) -> dict[Sign, Bools]:

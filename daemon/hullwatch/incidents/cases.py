@@ -64,7 +64,11 @@ class Step:
     def of(cls, incident: Incident) -> "Step | None":
         """None for what has no one host, or comes from outside without getting in."""
         detector, inbound = DETECTORS[incident.kind], incident.direction == "inbound"
-        lent = {source: min(floor(each / LENT_STEP) * LENT_STEP, MAX_LENT) for source, each in incident.sources.items()}
+        learned = incident.learned.weight if incident.learned else 0
+        lent = {
+            source: min(floor((each + learned) / LENT_STEP) * LENT_STEP, MAX_LENT)
+            for source, each in incident.sources.items()
+        }
         host = incident.destination if inbound else incident.source
         if not host or incident.direction == "external" or (inbound and not detector.reaches_target):
             return None
@@ -154,11 +158,11 @@ class Cases:
                 moved += filter(None, (before, step))
         for step in moved:
             affected |= dict.fromkeys(other.id for other in self._around(step) if step.adjoins(other))
-        lifts = {id_: self._lift(id_) for id_ in affected}
+        lifts = {id_: self._added(id_) for id_ in affected}
         rising = [id_ for id_, (signs, _) in lifts.items() if id_ in self._steps and self._evidence(id_, signs) >= 0]
         changed = {step.id for step in moved}
         for id_ in sorted((id_ for id_ in rising if id_ in changed or id_ not in self._case), key=self._age):
-            lifts |= {other: self._lift(other) for other in self._join(self._steps[id_]) - lifts.keys()}
+            lifts |= {other: self._added(other) for other in self._join(self._steps[id_]) - lifts.keys()}
         return {id_: Standing(self._case.get(id_) or self._own_case(id_), *lift) for id_, lift in lifts.items()}
 
     def forget(self, id_: str) -> None:
@@ -195,6 +199,18 @@ class Cases:
 
     def _evidence(self, id_: str, signs: Iterable[WeighedSign] = ()) -> float:
         return max(self._incidents[id_].sources.values(), default=OPENS) + sum(sign.weight for sign in signs)
+
+    def _added(self, id_: str) -> tuple[tuple[WeighedSign, ...], float | None]:
+        """Decisions lower no step of a case that has strong evidence from another source."""
+        (signs, raised), incident, step = self._lift(id_), self._incidents[id_], self._steps.get(id_)
+        if (learned := incident.learned) is None:
+            return signs, raised
+        if learned.weight < 0 and step:
+            around = filter(step.adjoins, self._around(step))
+            if any(evidence >= 0 and source != step.source for other in around for source, evidence in other.lent):
+                return signs, raised
+            signs = ()
+        return (*signs, learned), raised or incident.opened
 
     def _lift(self, id_: str) -> tuple[tuple[WeighedSign, ...], float | None]:
         if (step := self._steps.get(id_)) is None:

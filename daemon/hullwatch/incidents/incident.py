@@ -8,6 +8,7 @@ from hullwatch.config.pipeline import UNKNOWN
 from hullwatch.data.scored_batch import ALERT_RISK
 from hullwatch.detectors.finding import Finding, WeighedSign
 
+LEARNED_SIGN = "decisions"
 LOW, MEDIUM, HIGH, CRITICAL = 21, 47, 73, 99
 SEVERITIES = {"low": LOW, "medium": MEDIUM, "high": HIGH, "critical": CRITICAL}
 LEAST_RISK = {LOW: 0.0, MEDIUM: ALERT_RISK, HIGH: 73.0, CRITICAL: 90.0}
@@ -34,6 +35,14 @@ class Incident(Struct, kw_only=True, omit_defaults=True, gc=False):
     """Sentences that say why it is suspicious."""
     doubts: tuple[str, ...] = ()
     """Sentences that speak against that."""
+    shares: tuple[str, ...] = ()
+    indicators: tuple[str, ...] = ()
+    """As in its `Snapshot`."""
+    learned: WeighedSign | None = None
+    learned_from: tuple[str, ...] = ()
+    """What the ranking makes of it, and by which decisions. The sign is among `signs` unless its case outweighs it."""
+    lowered: bool = False
+    """Whether it would be medium or worse but for that."""
     site: str = ""
     """Empty for the default site."""
     direction: str = ""

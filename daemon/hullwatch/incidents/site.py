@@ -7,7 +7,7 @@ import numpy as np
 
 from hullwatch.data.arrays import Bools, Floats, Ids
 from hullwatch.data.categorical import Categorical
-from hullwatch.data.events import Events, Requests
+from hullwatch.data.events import Events, Handshakes, Requests
 from hullwatch.data.flows import Flows
 from hullwatch.data.keys import text_key
 from hullwatch.data.threat_lists import ThreatLists
@@ -15,11 +15,13 @@ from hullwatch.detectors import verdicts
 from hullwatch.detectors.detector import Detector, Reading
 from hullwatch.detectors.registry import DETECTORS
 from hullwatch.incidents.findings import score
+from hullwatch.incidents.incident import IncidentUpdate
 from hullwatch.incidents.logs import as_flows, in_order
 from hullwatch.incidents.tracker import Tracker
 from hullwatch.profiles.clock import CLOCK, advance, peek
 from hullwatch.profiles.directions import direction_at
 from hullwatch.profiles.duplicates import find_duplicates, id_keys
+from hullwatch.profiles.identities import identities_of, note_identities
 from hullwatch.profiles.memory import Memory
 from hullwatch.profiles.one_sided import with_unseen_replies
 from hullwatch.profiles.traffic import Traffic
@@ -50,6 +52,7 @@ class Site:
                 flows.direction, Categorical.full(len(flows)), np.zeros(len(flows)), np.zeros(len(flows), bool), {}
             )
         traffic = Traffic(with_unseen_replies(self.memory, flows, times.hours), times, self.memory, lists)
+        traffic.controllers = self.tracker.ranking.controllers
         traffic.repeated, times = find_duplicates(self.memory, ids, traffic, times)
         traffic.starts, traffic.ends = times.starts, times.ends
         readings = [(each, reading) for each in DETECTORS.values() if each.observe for reading in each.observe(traffic)]
@@ -68,7 +71,12 @@ class Site:
             # Connections alone keep the site's time. These records, which come just before them, run on a copy.
             times = advance(self.memory.value("clock", CLOCK).copy(), starts, starts)
             traffic = Traffic(flows, times, self.memory, lists)
-            if isinstance(table, Requests):  # A connection's first request is the check-in that its own record gives.
+            traffic.controllers = self.tracker.ranking.controllers
+            if isinstance(table, Handshakes):
+                note_identities(traffic, table.fingerprint, Categorical.first_known(table.ja4, table.ja3))
+            if isinstance(table, Requests):
+                note_identities(traffic, Categorical.full(len(table)), table.user_agent)
+                # A connection's first request is the check-in that its own record gives.
                 traffic.timed = ~traffic.first("requested", 1 << 17, table.link != "", id_keys(table.link)) & (
                     table.link != ""
                 )
@@ -84,6 +92,16 @@ class Site:
         times = peek(self.memory.value("clock", CLOCK), starts, np.fmax(flows.end, starts))
         traffic = Traffic(flows, times, self.memory, ThreatLists())
         return self._assign(traffic, list(verdicts.observe(traffic, classes, confidence, rhythmic)))
+
+    def updates(self) -> list[IncidentUpdate]:
+        """The incidents that have changed since the last call."""
+        findings = [
+            finding for finding in self.tracker.changed() if finding.direction == "outbound" and finding.destination
+        ]
+        ends = ([finding.addresses[side] for finding in findings] for side in (0, 1))
+        for finding, identity in zip(findings, identities_of(self.memory, *ends), strict=True):
+            finding.certificate, finding.client = identity.certificate or finding.certificate, identity.client
+        return self.tracker.updates()
 
     def _assign(self, traffic: Traffic, readings: Sequence[tuple[Detector, Reading]]) -> tuple[Categorical, Floats]:
         found = self.tracker.add(traffic, score(self.tracker.weights, readings))

@@ -121,7 +121,17 @@ def in_case(incident: Incident, standing: Standing) -> Incident:
     signs = tuple(sorted(incident.signs + standing.signs, key=lambda sign: -abs(sign.weight)))
     raised = (incident.raised or standing.raised) if risk >= ALERT_RISK else None
     reasons = incident.reasons + _remarks(standing.signs, suspicious=True)
-    return replace(incident, case=standing.case, risk=risk, signs=signs, reasons=reasons, raised=raised)
+    doubts, lowered = _remarks(standing.signs, suspicious=False) + incident.doubts, risk < ALERT_RISK <= incident.risk
+    return replace(
+        incident,
+        case=standing.case,
+        risk=risk,
+        signs=signs,
+        reasons=reasons,
+        doubts=doubts,
+        raised=raised,
+        lowered=lowered,
+    )
 
 
 def _added_signs(

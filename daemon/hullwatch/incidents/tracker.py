@@ -7,6 +7,7 @@ import numpy as np
 from hullwatch.data.arrays import Floats, Ints
 from hullwatch.data.categorical import Categorical
 from hullwatch.data.scored_batch import ALERT_RISK
+from hullwatch.detectors.controllers import CONTROLLER, note_of
 from hullwatch.detectors.finding import Finding
 from hullwatch.detectors.registry import DETECTORS
 from hullwatch.detectors.signs import OPENS
@@ -16,9 +17,11 @@ from hullwatch.incidents.cases import CORROBORATION, Cases
 from hullwatch.incidents.extent import note_extent
 from hullwatch.incidents.findings import Scored
 from hullwatch.incidents.grouping import Groups
-from hullwatch.incidents.incident import Incident, IncidentUpdate
+from hullwatch.incidents.incident import LEARNED_SIGN, Incident, IncidentUpdate
+from hullwatch.incidents.learned import indicators_of, shares_of, teach
 from hullwatch.incidents.scorer import PRIOR, Weights, risk_of, signs_at
 from hullwatch.incidents.summary import evidence_with_peers, in_case, summarise
+from hullwatch.model.ranking import Ranking
 from hullwatch.profiles.clock import PLAUSIBLE_SECONDS
 from hullwatch.profiles.traffic import Traffic
 
@@ -31,6 +34,10 @@ class Tracker:
         self._site, self._groups = site, Groups(salt)
         self._cases = Cases(site)
         self.weights: Weights = PRIOR
+        self.ranking = Ranking()
+        self.lowered: dict[str, float] = {}
+        """The risk of each incident that the ranking keeps below medium, as of the last updates."""
+        self._shares: dict[str, tuple[str, ...]] = {}
         self.findings: dict[str, Finding] = {}
         self._members: dict[str, dict[str, None]] = {}
         """Each incident's findings. The incident that changed last comes last."""
@@ -74,9 +81,24 @@ class Tracker:
         """What the model said of a class that it no longer knows, as after an undo, no longer counts."""
         for finding in self.findings.values():
             if finding.kind == LEARNED.kind and finding.note and finding.note not in classes:
-                finding.note, finding.evidence, finding.signs = "", FORGOTTEN_EVIDENCE, ()
-                self._risks.pop((finding.incident, True), None)
-                self._changed[finding.id] = None
+                self._forget(finding)
+
+    def rank_by(self, ranking: Ranking) -> None:
+        """Judge anew each incident that the change may touch. What a withdrawn indicator found no longer counts."""
+        old, self.ranking = self.ranking.machines, ranking
+        keys = (key for key in old.keys() | ranking.machines.keys() if old.get(key) != ranking.machines.get(key))
+        touched = {key.partition("|")[2] for key in keys}
+        for id_ in (id_ for id_, shares in self._shares.items() if not touched.isdisjoint(shares)):
+            self._changed[next(iter(self._members[id_]))] = None
+        notes = {
+            note_of(indicator, each.incident).partition(" (")[0] for indicator, each in ranking.controllers.items()
+        }
+        for finding in self.findings.values():
+            if finding.kind == CONTROLLER.kind and finding.note and finding.note.rpartition(" (")[0] not in notes:
+                self._forget(finding)
+
+    def changed(self) -> list[Finding]:
+        return [self.findings[id_] for id_ in self._changed]
 
     def updates(self) -> list[IncidentUpdate]:
         """The incidents that have changed since the last call."""
@@ -91,7 +113,7 @@ class Tracker:
         updates = []
         for id_, standing in self._cases.update(alone.values()).items():
             incident = in_case(alone.get(id_) or self._alone(id_), standing)
-            self._lifted[id_] = incident.risk if standing.signs else 0.0
+            self._note_standing(incident)
             updates.append(IncidentUpdate(incident, changed.get(id_, [])))
         if len(self.findings) > MAX_FINDINGS:
             self._evict()
@@ -100,10 +122,11 @@ class Tracker:
     def restore(self, updates: Iterable[IncidentUpdate]) -> None:
         for update in updates:
             self._cases.restore(update.incident)
-            if any(sign.name == CORROBORATION for sign in update.incident.signs):
-                self._lifted[update.incident.id] = update.incident.risk
-            if update.incident.raised is not None and max(update.incident.sources.values(), default=0) >= 0:
-                self._raised[update.incident.id] = update.incident.raised
+            self._note_standing(update.incident)
+            if (raised := update.incident.raised or update.incident.lowered * update.incident.opened) and max(
+                update.incident.sources.values(), default=0
+            ) >= 0:
+                self._raised[update.incident.id] = raised
             for finding in sorted(update.findings, key=lambda finding: (finding.peers, finding.opened)):
                 self._admit(finding)
                 self._groups.add(finding)
@@ -112,7 +135,25 @@ class Tracker:
                 self._risks[side] = max(self._risks.get(side, 0), float(risk))
 
     def _alone(self, id_: str) -> Incident:
-        return summarise(id_, self.findings_of(id_), self._raised.get(id_), self.weights, self._strongest)
+        findings = self.findings_of(id_)
+        incident = summarise(id_, findings, self._raised.get(id_), self.weights, self._strongest)
+        incident.shares, incident.indicators = shares_of(incident, findings), indicators_of(incident, findings)
+        teach(self.ranking, incident)
+        return incident
+
+    def _note_standing(self, incident: Incident) -> None:
+        added = sum(sign.weight for sign in incident.signs if sign.name in (CORROBORATION, LEARNED_SIGN))
+        self._lifted[incident.id], self._shares[incident.id] = incident.risk * (added > 0), incident.shares
+        if added < 0 and incident.risk < ALERT_RISK:
+            self.lowered[incident.id] = incident.risk
+        else:
+            self.lowered.pop(incident.id, None)
+
+    def _forget(self, finding: Finding) -> None:
+        finding.note, finding.evidence, finding.signs = "", FORGOTTEN_EVIDENCE, ()
+        self._changed[finding.id], by_model = None, finding.subject == VERDICTS.name
+        rest = (each for each in self.findings_of(finding.incident) if (each.subject == VERDICTS.name) == by_model)
+        self._risks[finding.incident, by_model] = float(risk_of(max(map(self._evidence, rest))))
 
     def _evidence(self, finding: Finding) -> float:
         return evidence_with_peers(self.weights, finding)
@@ -204,7 +245,8 @@ class Tracker:
                 self._groups.remove(self.findings.pop(id_))
             self._raised.pop(incident, None)
             self._overlapping.pop(incident, None)
-            self._lifted.pop(incident, None)
+            for each in (self._lifted, self.lowered, self._shares):
+                each.pop(incident, None)
             self._cases.forget(incident)
             for by_model in (False, True):
                 self._risks.pop((incident, by_model), None)

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from hullwatch.config.pipeline import Pipeline
 from hullwatch.data.arrays import Ids, Strings
@@ -13,6 +13,7 @@ from hullwatch.learning.fitting.dataset import canonical
 from hullwatch.learning.gate import Judgement, judge
 from hullwatch.learning.gate_checks import SAMPLE, Trial
 from hullwatch.model.model import Model
+from hullwatch.model.ranking import Ranking
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,9 @@ class Job:
     label_ids: Ids
     label_batches: Strings
     """The connection and the batch of each of those."""
+    ranking: Ranking = field(default_factory=Ranking)
+    ranks_only: bool = False
+    """Whether the current model gets that ranking and is otherwise kept, which takes no time."""
 
     @property
     def batches(self) -> tuple[str, ...]:
@@ -50,6 +54,9 @@ class Outcome:
 
 
 def run_job(job: Job, progress: Callable[[str], None] = lambda stage: None) -> Outcome:
+    if job.ranks_only and job.current:
+        model = replace(job.current, version=job.number, ranking=job.ranking)
+        return Outcome(model, job.baseline, Judgement(True, job.ungated))
     # Imported here, so that the daemon's own process loads no scikit-learn.
     from hullwatch.learning.fitting.fit import train
     from hullwatch.learning.fitting.fit_reference import fit_reference, needs_baseline
@@ -63,7 +70,9 @@ def run_job(job: Job, progress: Callable[[str], None] = lambda stage: None) -> O
             reference = fit_reference(pipeline, examples.take(~examples.live), baseline, reference)
             baseline = baseline.refreshed(period, reference, pipeline.novelty.budget)
     model = train(pipeline, examples, baseline, job.current, job.number, progress, reference)
-    model = replace(model, summary=model.summary | {"labels": dict(Counter(examples.classes.tolist()))})
+    model = replace(
+        model, ranking=job.ranking, summary=model.summary | {"labels": dict(Counter(examples.classes.tolist()))}
+    )
     if len(recent := job.recent.take(slice(SAMPLE))):
         rate = {"alert_rate": float(model.classify(recent).alerts.mean()), "alert_rate_of": len(recent)}
         model = replace(model, summary=model.summary | rate)

@@ -22,9 +22,11 @@ from hullwatch.learning.traffic_sample import TrafficSample
 from hullwatch.model.geometry import evenly
 from hullwatch.model.model import Model
 from hullwatch.model.overrides import Overrides
+from hullwatch.model.ranking import Ranking
 
 MOST_SPLITS = 32
 """How often batches that were refused together are halved, to find the honest ones among them."""
+DECIDED = "The ranking followed the decisions on incidents."
 WITHDRAWN = "Not judged, because labels were only withdrawn."
 
 
@@ -33,6 +35,8 @@ class Learner:
         self.pipeline, self.sample = pipeline, sample
         self.schedule, self.drift = Schedule(pipeline.retrain.every, now), Drift()
         self.model: Model | None = None
+        self.ranking = Ranking()
+        """As it follows from the decisions that stand."""
         self.revision = 0
         """Of the label log, as far as it has been read."""
         self.waiting = self._live = self._files = StandingLabels.none(pipeline)
@@ -118,6 +122,11 @@ class Learner:
             has_normal = not all(each.examples.is_attack.all() for each in (waiting, self._live, self._files))
             ready = due and (has_normal or len(self.sample.baseline.anchor))
             return self._job(number, waiting if has_normal else nothing, "The first model.") if ready else None
+        if self.ranking == self.model.ranking:
+            self.ranking = self.model.ranking  # The same object compares at once.
+        # A confirmation's labels are about to be learned, and take the ranking through the gate with them.
+        if self.ranking != self.model.ranking and len(waiting) < self.pipeline.retrain.min_labels and not self.outdated:
+            return replace(self._job(number, nothing, DECIDED), parts=(), revision=self._trained_at, ranks_only=True)
         if not (due or self._retrials):
             return None
         if waiting.released.any():
@@ -137,7 +146,7 @@ class Learner:
 
     def finish(self, job: Job, outcome: Outcome, now: float) -> bool:
         """Take a job's result. Returns whether its labels belong in quarantine."""
-        self.schedule.finished(now, on_labels=not job.periods)
+        self.schedule.finished(now, on_labels=not (job.periods or job.ranks_only))
         if outcome.judgement.accepted:
             # The anchor comes back from another process as a copy, which would be packed for the disk anew.
             anchor = outcome.baseline.anchor if any(each.first for each in job.periods) else job.baseline.anchor
@@ -183,4 +192,5 @@ class Learner:
             tuple(new.sequence.tolist()),
             new.ids,
             new.batches,
+            self.ranking,
         )

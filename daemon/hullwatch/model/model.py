@@ -16,6 +16,7 @@ from hullwatch.model.fusion import Reliability, among_reported, dempster, log_be
 from hullwatch.model.geometry import distinct, nearest
 from hullwatch.model.known_attacks import KnownAttacks
 from hullwatch.model.novelty import NoveltyModel
+from hullwatch.model.ranking import Ranking
 from hullwatch.model.reference import ReferenceFit
 from hullwatch.model.views import View
 from hullwatch.svm.kernels.devices import namespace
@@ -44,6 +45,7 @@ class Model:
     """At the threshold and far beyond it. Of attack types left out of training, under half get their right class."""
     weights: dict[str, float] = field(default_factory=dict)
     """Of the detectors' signs, by name."""
+    ranking: Ranking = field(default_factory=Ranking)
 
     def with_settings(self, pipeline: Pipeline) -> Self:
         """Apply the settings that need no training."""

@@ -18,6 +18,7 @@ from hullwatch.engine import Engine
 from hullwatch.incidents.activity import Activity
 from hullwatch.incidents.incident import Incident, IncidentUpdate, by_case
 from hullwatch.incidents.membership import members
+from hullwatch.learning.fit_ranking import fit_ranking
 from hullwatch.profiles.clock import PLAUSIBLE_SECONDS
 from hullwatch.profiles.columns import Columns
 from hullwatch.profiles.time_faults import TimeFaults
@@ -42,6 +43,7 @@ class Hunt:
             self._stored.load(self.engine)
             if state.models.current_number():
                 self.engine.swap(state.models.load(pipeline))
+            self.engine.rank_by(fit_ranking(state.decisions.examples()))
         ThreatListFiles(pipeline.network).refresh(self.engine)
         self._earlier = {name: TimeFaults.of(site.memory) for name, site in self.engine.sites.items()}
         self._sites_read: set[str] = set()

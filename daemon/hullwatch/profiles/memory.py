@@ -24,7 +24,7 @@ class Memory:
         return self.tables[name]
 
     def knows(self, name: str, keys: Keys) -> Bools:
-        return self.tables[name].holds(keys) if name in self.tables else np.zeros(len(keys), bool)
+        return self.tables[name].find(keys) != 0 if name in self.tables else np.zeros(len(keys), bool)
 
     def value(self, name: str, dtype: np.dtype[Any]) -> Records:
         if name not in self.values or self.values[name].dtype != dtype:

@@ -61,9 +61,10 @@ class ProfileTable:
         slots, fresh = _locate(entries, self._heads, self._next, self._changed, self.cursor, keys, hours, rows)
         return Slots(rows, slots, fresh)
 
-    def holds(self, keys: Keys) -> Bools:
+    def find(self, keys: Keys) -> Ints:
+        """Each key's slot, or zero. It adds none."""
         self._index(0)
-        return _holds(self.part("entry", ENTRY), self._heads, self._next, keys)
+        return _find(self.part("entry", ENTRY), self._heads, self._next, keys)
 
     def blank(self, slots: Ints, spared: set[str]) -> None:
         """Clear what the last holders of these slots left in the parts that no loop has reached."""
@@ -105,14 +106,14 @@ def _link(entries: Records, heads: Ints, next_: Ints, used: int) -> None:
 
 
 @compiled
-def _holds(entries: Records, heads: Ints, next_: Ints, keys: Keys) -> Bools:
-    held = np.zeros(len(keys), np.bool_)
+def _find(entries: Records, heads: Ints, next_: Ints, keys: Keys) -> Ints:
+    slots = np.zeros(len(keys), np.int32)
     for row, key in enumerate(keys):
         slot = heads[key & np.uint64(len(heads) - 1)]
         while slot and entries[slot]["key"] != key:
             slot = next_[slot]
-        held[row] = slot != 0
-    return held
+        slots[row] = slot
+    return slots
 
 
 @compiled

@@ -1,6 +1,6 @@
 """A batch of one site's records as detectors take it, and the counters that they can declare on it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any, TypeVar
@@ -12,6 +12,7 @@ from hullwatch.compiled import compiled
 from hullwatch.data.arrays import Bools, Floats, Ints
 from hullwatch.data.flows import Flows
 from hullwatch.data.keys import Keys, mix
+from hullwatch.data.snapshot import Controller
 from hullwatch.data.threat_lists import ThreatLists
 from hullwatch.profiles.clock import Times
 from hullwatch.profiles.columns import Columns
@@ -48,6 +49,8 @@ class Traffic(Columns):
         super().__init__(flows)
         self.starts, self.ends, self.now, self.hours = times.starts, times.ends, times.now, times.hours
         self.memory, self.lists, self.repeated = memory, lists, np.asarray(flows.repeated == 1)
+        self.controllers: Mapping[str, Controller] = {}
+        """By indicator: the confirmed incidents that the ranking has learned."""
         self.features: dict[str, Floats] = {}
         """What detectors hand to the SVMs."""
         self._located: dict[str, Profiles] = {}

@@ -18,6 +18,7 @@ from hullwatch.detectors.registry import DETECTORS
 from hullwatch.detectors.verdicts import VERDICTS
 from hullwatch.errors import HullwatchError
 from hullwatch.incidents.incident import LOW, Incident
+from hullwatch.incidents.learned import snapshot_of
 from hullwatch.incidents.membership import members
 from hullwatch.incidents.rule import Rule, Scope
 from hullwatch.incidents.rulebook import Rulebook
@@ -315,6 +316,8 @@ class ReviewService:
             rule=rule,
             seen_until=case.end if case.is_incident else None,
             seen_kinds=kinds_in(findings).union(alike(case.standing[2]) if case.is_incident else ()),
+            # What the ranking learns would outlast an end date.
+            snapshot=snapshot_of(self.incident(case.id)) if case.is_incident and choice.until is None else None,
             note=choice.note,
             author=self.author,
             time=time.time(),

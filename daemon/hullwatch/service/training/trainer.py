@@ -11,7 +11,7 @@ from hullwatch.data.batch import Batch
 from hullwatch.data.label import Label
 from hullwatch.data.scored_batch import ALERT_RISK, ScoredBatch
 from hullwatch.incidents.incident import IncidentUpdate
-from hullwatch.learning.jobs import Job, Outcome
+from hullwatch.learning.jobs import Job, Outcome, run_job
 from hullwatch.offline.label_queue import LabelQueue
 from hullwatch.service.metrics import Metrics
 from hullwatch.service.pace import Every
@@ -105,7 +105,10 @@ class Trainer:
     def start_job(self) -> None:
         """Start the retrain that is due, unless one is running."""
         if self._worker.job is None and (job := self._stored.next_job(time.time())):
-            self._worker.start(job)
+            if job.ranks_only:
+                self._finish(job, run_job(job), time.time())
+            else:
+                self._worker.start(job)
 
     def learning(self) -> str | None:
         """How far along the baseline is, while it is being learned."""
@@ -142,7 +145,8 @@ class Trainer:
             log.info("Dropping a candidate, because the model was rolled back while it trained.")
         else:
             self._serve()
-            self._metrics.retrain_seconds.set(time.monotonic() - self._worker.began)
+            if not job.ranks_only:
+                self._metrics.retrain_seconds.set(time.monotonic() - self._worker.began)
             self._metrics.retrains.labels(version.status).inc()
             self._report(version)
 

@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from msgspec import Struct, json
 from msgspec.structs import replace
 
+from hullwatch.config.pipeline import NORMAL
+from hullwatch.data.snapshot import Example, Snapshot
 from hullwatch.incidents.rule import Rule
 from hullwatch.store.database import AMONG, Database, among
 
@@ -18,6 +20,7 @@ CREATE TABLE IF NOT EXISTS decisions (
 CREATE INDEX IF NOT EXISTS decisions_by_subject ON decisions (subject);
 CREATE INDEX IF NOT EXISTS decisions_by_step ON decisions (step);
 CREATE INDEX IF NOT EXISTS decisions_by_undoing ON decisions (undone) WHERE undone IS NOT NULL;
+CREATE TABLE IF NOT EXISTS rolled_back_decisions (id TEXT PRIMARY KEY);
 CREATE TABLE IF NOT EXISTS class_keys (name TEXT PRIMARY KEY, key INTEGER UNIQUE);
 CREATE TABLE IF NOT EXISTS unapplied_subjects (subject TEXT PRIMARY KEY);
 """
@@ -45,6 +48,8 @@ class Decision(Struct, frozen=True, kw_only=True, omit_defaults=True):
     seen_until: float | None = None
     seen_kinds: frozenset[str] = frozenset()
     """How far its incident had come, and with which behaviours."""
+    snapshot: Snapshot | None = None
+    """What the ranking learns from it."""
     note: str = ""
     author: str = ""
     time: float
@@ -97,6 +102,24 @@ class DecisionStore:
         """By subject. With `without`, what would stand if those decisions were undone."""
         clause = f"subject {AMONG} AND undone IS NULL AND id NOT {AMONG} ORDER BY seq"
         return {decision.subject: decision for decision in self._select(clause, among(subjects), among(without))}
+
+    def examples(self) -> list[Example]:
+        """Of the decisions that stand, oldest first. One whose labels are in quarantine teaches nothing."""
+        aside = "SELECT id FROM rolled_back_decisions UNION SELECT batch FROM labels WHERE quarantine IS NOT NULL"
+        found = self._select(f"{STANDS} AND id NOT IN ({aside}) ORDER BY seq")
+        return [Example(each.id, each.snapshot, each.label != NORMAL) for each in found if each.snapshot]
+
+    def revision(self) -> tuple[object, ...]:
+        """Changes whenever a decision is made, undone, restored, set aside or released."""
+        undone = self._db.execute("SELECT count(*), max(undone) FROM decisions WHERE undone IS NOT NULL").fetchone()
+        rolled_back = self._db.execute("SELECT count(*), max(rowid) FROM rolled_back_decisions").fetchone()
+        quarantined = self._db.values("SELECT DISTINCT batch FROM labels WHERE quarantine IS NOT NULL")
+        return self._db.value("SELECT max(seq) FROM decisions"), *undone, *rolled_back, *quarantined
+
+    def roll_back(self, ids: Sequence[str]) -> None:
+        """They keep their rules, and teach no more. Those with labels are set aside through their labels."""
+        unlabelled = [(each.id,) for each in self._select(f"id {AMONG}", among(ids)) if not each.labelled]
+        self._db.executemany("REPLACE INTO rolled_back_decisions VALUES (?)", unlabelled)
 
     def history(self, limit: int, offset: int = 0) -> list[Decision]:
         """Newest first, with the replaced and the undone ones."""

@@ -3,6 +3,7 @@
 from collections import Counter
 
 from hullwatch.errors import HullwatchError
+from hullwatch.learning.fit_ranking import fit_ranking
 from hullwatch.store.models.model_store import HISTORY, Version
 from hullwatch.store.state import State
 
@@ -14,13 +15,14 @@ def roll_back(state: State, number: int | None = None) -> Version:
     if not state.models.path(target).exists():
         _train_again(state, target)
     try:
-        state.models.load(state.settings(), target)
+        known = state.models.load(state.settings(), target).ranking.decisions()
     except HullwatchError as error:
         cure = "Nothing was rolled back. Delete that file, and the rollback trains the model again from its labels."
         raise HullwatchError(f"{error} {cure}") from None
     with state.db.transaction():
         if state.models.current_number() != line[0]:
             raise HullwatchError(f"{state.path}: a new model came in the meantime. Nothing was rolled back; try again.")
+        state.decisions.roll_back(sorted(fit_ranking(state.decisions.examples()).decisions() - known))
         state.models.withdraw_after(target, "rolled back")
         state.labels.set_aside_after(target, f"model {line[0]} was rolled back")
     return state.models.version(target)

@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from hullwatch.config.pipeline import Pipeline
 from hullwatch.errors import HullwatchError
+from hullwatch.learning.fit_ranking import fit_ranking
 from hullwatch.learning.jobs import Job, Outcome, run_job
 from hullwatch.learning.learner import WITHDRAWN, Learner
 from hullwatch.model.model import require_device
@@ -27,6 +28,7 @@ class StoredLearner:
         self._pipeline, self.state = pipeline, state
         self.learner = Learner(pipeline, state.sample.load(pipeline), now)
         self.damaged_models = self._stored_at_eviction = 0
+        self._decided: object = None
         state.remember_settings(pipeline)
         self.sync(now)
 
@@ -35,6 +37,8 @@ class StoredLearner:
         self._follow_current()
         if self.state.labels.revision() != self.learner.revision:
             self.learner.update(self.state.labels.changes(self._pipeline, self.learner.revision), now)
+        if (decided := self.state.decisions.revision()) != self._decided:
+            self._decided, self.learner.ranking = decided, fit_ranking(self.state.decisions.examples())
         if self.state.sample.relearn_if_requested(self.learner.sample):
             log.info("Forgetting the baseline. The current model serves until a new one is learned.")
 

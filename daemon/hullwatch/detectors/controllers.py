@@ -1,0 +1,76 @@
+"""Contacts with the other end of a confirmed incident, from any other host."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from hullwatch.data.addresses import Addresses
+from hullwatch.data.categorical import Categorical
+from hullwatch.data.domains import registered_domain
+from hullwatch.data.events import EventTable, Handshakes
+from hullwatch.data.keys import text_keys
+from hullwatch.detectors.channels import on_channel
+from hullwatch.detectors.detector import DAY, Detector, Reading, Technique
+from hullwatch.detectors.listed import LISTED
+from hullwatch.detectors.signs import OPENS, Sign
+from hullwatch.detectors.story import Story
+from hullwatch.profiles.traffic import Subject, Traffic
+
+CONTACT = Subject("controller", 1 << 14)
+FADING_DAYS = (7, 45)
+"""After the confirmed incident's last connection, an indicator loses its weight between these ages."""
+
+CONFIRMED = Sign("confirmed_indicator", 7.0, "A confirmed incident had the same {note}.")
+
+
+def observe(traffic: Traffic, table: EventTable | None = None) -> Iterator[Reading]:
+    if not (known := traffic.controllers):
+        return
+    flows = traffic.flows
+
+    def among(kind: str, values: Categorical) -> Categorical:
+        return values.map(lambda value: indicator if (indicator := f"{kind}:{value}") in known else "")
+
+    addresses = Addresses.of([each.removeprefix("address:") for each in known if each.startswith("address:")])
+    at_address = Categorical.full(len(flows))
+    hits = np.isin(traffic.destination, addresses.keys)
+    at_address[hits] = among("address", Categorical.of(flows.destination_ip[hits].text()))
+    certificates = table.fingerprint if isinstance(table, Handshakes) else Categorical.full(len(flows))
+    by_name = among("name", flows.domain), among("domain", flows.query.map(registered_domain))
+    matches = Categorical.first_known(*by_name, at_address, among("certificate", certificates))
+    taken = matches.known & (traffic.outbound | flows.query.known)
+    hosts = Addresses.of(matches[taken].apply(lambda each: known[each].host if each else ""))
+    taken[taken] = traffic.source[taken] != hosts.keys
+    if taken.any():
+        days = (traffic.starts - matches.apply(lambda each: known[each].end if each else 0, float)) / DAY
+        notes = matches.map(lambda each: each and note_of(each, known[each].incident))
+        profiles = traffic.keyed(CONTACT.name, CONTACT.capacity, taken, traffic.source, text_keys(matches))
+        sign = CONFIRMED(days, np.interp(days, FADING_DAYS, (1, 0)))
+        yield Reading(CONTACT, profiles, [sign], days < FADING_DAYS[1], notes=notes)
+
+
+def note_of(indicator: str, incident: str) -> str:
+    return f"{indicator.replace(':', ', ', 1)} (incident {incident})"
+
+
+def message(story: Story) -> str:
+    known = f"a confirmed incident had the same {story.top.note}"
+    return f"{story.who} contacted {story.whom.rstrip(',')}{story.aside}; {known}"
+
+
+CONTROLLER = Detector(
+    kind="controller",
+    source=LISTED.source,
+    technique=Technique("T1071", "Application Layer Protocol", "Command and Control"),
+    subjects=(CONTACT,),
+    signs=(CONFIRMED,),
+    base_rate=OPENS,
+    caveat="Addresses and names change hands.",
+    deed="contacted the confirmed controller {whom}",
+    advice="Treat {host} as you did the first host, and check that the controller is blocked.",
+    observe=observe,
+    logs=dict.fromkeys(("dns", "tls", "http"), observe),
+    place=on_channel,
+    message=message,
+    yields=False,
+)
