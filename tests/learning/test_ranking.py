@@ -92,8 +92,9 @@ def test_a_confirmed_controller_counts_for_every_host_until_that_is_undone(campu
 def test_an_indicator_fades(campus):
     campus.decide([campus.incident(INFECTED)], "implant")
     learn(campus)
-    campus.feed(planting.connections("later", [44 * DAY], "10.1.0.2", CONTROLLER, 8443))
-    assert campus.incident("10.1.0.2", "controller").risk < 50
+    campus.feed(planting.connections("later", [2 * DAY, 29 * DAY], ["10.1.0.1", "10.1.0.2"], CONTROLLER, 8443))
+    fresh, old = (campus.incident(host, "controller").risk for host in ("10.1.0.1", "10.1.0.2"))
+    assert fresh > 73 > old
 
 
 def test_a_shared_address_becomes_no_indicator(campus):
