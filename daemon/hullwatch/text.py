@@ -1,6 +1,9 @@
 """Values from records and labels, as people read them. Their text stays text."""
 
 from collections.abc import Sequence
+from datetime import UTC, datetime
+
+LAST_TIME = 253_402_300_799
 
 
 def printable(text: str) -> str:
@@ -39,6 +42,10 @@ def feature(value: float | str, longest: int, unset: str) -> str:
     if value != value:
         return unset
     return f"{value:,.0f}" if 100 <= abs(value) < 1e15 else f"{value + 0:.3g}"
+
+
+def moment(seconds: float, form: str = "%Y-%m-%d %H:%M") -> str:
+    return datetime.fromtimestamp(min(max(seconds, 0), LAST_TIME), UTC).strftime(form)
 
 
 def duration(seconds: float, *, short: bool = False) -> str:

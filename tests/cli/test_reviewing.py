@@ -11,6 +11,7 @@ from hullwatch.cli.main import app
 from hullwatch.errors import HullwatchError
 from tests import planting
 from tests.campus import AGENTS, BACKUP, CONTROLLER, INFECTED, SCANNER
+from tests.intrusion import C2, DESK, DROP, SERVER, calls, case_of, hop, intrude, upload
 from tests.planting import DAY, HOUR
 from tests.rig import hullwatch
 
@@ -42,7 +43,7 @@ def test_incidents_are_listed_worst_first_and_filtered(run, campus):
     assert 0 < len(high) < len(risks)
     table = run("incidents", "--limit", "2")
     assert campus.undecided()[0].message in table.stdout.splitlines()[1]
-    assert table.stderr.startswith("6 incidents; --limit shows more than these 2")
+    assert table.stderr.startswith("5 cases; --limit shows more than these 2")
 
 
 def test_one_incident_is_shown_in_full_and_its_export_is_safe_in_a_spreadsheet(run, campus):
@@ -75,6 +76,67 @@ def test_decisions_are_previewed_made_listed_and_undone_step_by_step(run, campus
     assert "no longer dismissed" in run("undo").stderr
     assert "no longer confirmed as comfoo" in run("undo").stderr
     assert (listed(run), campus.labels()) == (before, {})
+
+
+def test_a_case_is_one_row_and_its_incidents_are_neighbouring_lines_of_json(run, campus):
+    case = intrude(campus)
+    (row,) = (line for line in run("incidents").stdout.splitlines() if DESK in line)
+    assert row.startswith(case.id)
+    assert f"{DESK} beaconed to {C2} and moved to {SERVER}, which uploaded to {DROP}" in row
+    ids = [each["hullwatch"]["case"] for each in listed(run)]
+    assert ids[(first := ids.index(case.id)) : first + 3] == [case.id] * 3
+    assert listed(run, "--limit", "4") == listed(run)[:4]
+    assert listed(run, case.id) == listed(run)[first : first + 3]
+    assert [each["hullwatch"]["kind"] for each in listed(run, "--address", DROP)] == ["exfiltration"]
+    assert sum(json.loads(run("status", "--json", status=1).stdout)["cases"].values()) == len(set(ids)) < len(ids)
+
+
+def test_a_case_is_told_in_order_and_an_incident_names_its_case(run, campus):
+    case = intrude(campus)
+    story = run("incidents", case.id.upper()).stdout
+    places = [story.index(words) for words in ("(T1071)", f"block {C2}", "(T1021)", "(T1048)", f"block {DROP}")]
+    assert places == sorted(places)
+    assert all(words in run("incidents", case.lead.id).stdout for words in (f"{case.id}: {case.title}", "Signs: "))
+    assert run("incidents", case.id, "--ticket").stdout == f"```\n{story}```\n"
+    assert len(run("incidents", case.id, "--connections").stdout.splitlines()) == 1 + 180 + 1 + 4
+
+
+def test_deciding_a_case_names_what_it_covers_spares_what_is_decided_and_is_one_undo(run, campus):
+    first, *others = (case := intrude(campus)).told
+    run("confirm", first.id, "--as", "earlier")
+    before = listed(run), campus.labels()
+    for command, undo in (("confirm", []), ("dismiss", [case.id])):
+        said = run(command, case.id).stderr
+        assert [each.id in said for each in (first, *others)] == [False, True, True]
+        assert case.id not in run("incidents").stdout
+        run("undo", *undo)
+        assert (listed(run), campus.labels(), campus.state.incidents.rules()) == (*before, [])
+
+
+def test_the_id_of_a_case_that_was_merged_away_finds_the_case(run, campus):
+    campus.feed(calls())
+    campus.feed(upload())
+    kept, merged = case_of(campus).id, case_of(campus, SERVER).id
+    campus.feed(hop())
+    assert merged != kept == case_of(campus, SERVER).id
+    assert run("incidents", merged).stdout == run("incidents", kept).stdout
+    assert kept in run("incidents", "--find", merged).stdout
+    run("confirm", merged)
+    assert campus.labels().keys() == {"beacon", "lateral", "exfiltration"}
+
+
+def test_an_incident_without_a_connection_is_shown_decided_and_undone(run, campus, tmp_path):
+    ends = {"id.orig_h": DESK, "id.orig_p": 50_000, "id.resp_h": SERVER, "id.resp_p": 135}
+    call = {"ts": 1_767_700_000.0, "uid": "Crpc", "endpoint": "drsuapi", "operation": "DRSGetNCChanges"}
+    (log := tmp_path / "dce_rpc.log").write_text(json.dumps(ends | call))
+    run("hunt", str(log))
+    case = case_of(campus)
+    assert "records of other logs alone" in run("incidents", case.id).stdout
+    assert "labels nothing, because it rests on other logs alone" in run("confirm", case.id).stderr
+    run("dismiss", case.id)
+    assert case.id not in run("incidents").stdout
+    run("undo"), run("undo")
+    assert case.id in run("incidents").stdout
 
 
 def test_labelling_an_incident_is_a_decision_and_retracting_undoes_it(run, campus):

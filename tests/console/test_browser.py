@@ -24,16 +24,20 @@ from tests.toy import connections, write_table
 ROWS, OPEN_ROW, SEARCH = ".rows li", ".rows li[aria-current]", "#search input"
 
 
+def case_ids(campus):
+    return list(dict.fromkeys(each.case for each in campus.undecided()))
+
+
 def copies(campus, count):
     """So many more incidents, each a little less bad than the last. Returns their ids."""
     scan = campus.incident(SCANNER, "scan")
-    more = [replace_fields(scan, id=f"{n:012x}", risk=99 - n / 10, message=f"Copy {n}.") for n in range(count)]
+    more = [replace_fields(scan, id=f"{n:012x}", case="", risk=99 - n / 10, message=f"Copy {n}.") for n in range(count)]
     campus.state.incidents.save([IncidentUpdate(each, []) for each in more])
     return [each.id for each in more]
 
 
 def test_an_incident_says_who_to_whom_how_much_and_why_and_leads_to_its_connections_and_its_host(page, campus):
-    assert [row.get_attribute("id") for row in page.locator(ROWS).all()] == [f"row-{i.id}" for i in campus.undecided()]
+    assert [row.get_attribute("id") for row in page.locator(ROWS).all()] == [f"row-{id_}" for id_ in case_ids(campus)]
     visit(page, f"/incidents/{campus.incident(INFECTED).id}")
     for words in (f"{CONTROLLER}:80", "552 connections", "232 kB sent", "no other host", "It keeps a rhythm", "80/tcp"):
         shows(page, "#detail", words)
@@ -83,7 +87,7 @@ def test_a_double_press_dismisses_nothing_unseen_and_undo_goes_back_step_by_step
     assert campus.undecided() == before[1:]
     ask(page, "c")
     agree(page)
-    shows(page, OPEN_ROW, third.message)
+    shows(page, OPEN_ROW, campus.state.cases.get(third.case).title)
 
     for incident, undecided in ((second, before[1:]), (first, before)):
         expect(ask(page, "u")).to_contain_text(incident.message)
@@ -124,7 +128,7 @@ def test_a_class_keeps_its_key_an_undone_typing_error_frees_one_and_confirming_k
         page.keyboard.press("Tab")
         page.keyboard.type(name)
         agree(page)
-    keys = page.locator(".actions .quiet")
+    keys = page.locator(".actions .quiet[data-key]")
     expect(keys).to_have_text(["1 As zeus…", "2 As scna…", "3 As agent…"])
     campus.review.undo([campus.review.decision_on(scan.id).id])
     visit(page, f"/incidents/{beacon.id}")
@@ -287,15 +291,15 @@ def test_a_dismissal_says_what_else_it_covers_and_its_rule_can_be_removed(page, 
 
 def test_filters_narrow_the_list_and_ticked_incidents_are_decided_as_one_step(page, campus):
     page.get_by_label("Kind").select_option("beacon")
-    expect(page.locator(ROWS)).to_have_count(4)
+    expect(page.locator(ROWS)).to_have_count(3)
     page.get_by_label("Host or network").fill("198.51.100.0/24")
     page.keyboard.press("Enter")
-    expect(page.locator(ROWS)).to_have_count(2)
+    expect(page.locator(ROWS)).to_have_count(1)
     page.get_by_label("Tick all").check()
     expect(ask(page, "c")).to_contain_text("This labels 690 connections")
     agree(page)
     page.get_by_label("Decision").select_option("confirmed")
-    expect(page.locator(ROWS, has_text="confirmed as beacon")).to_have_count(2)
+    expect(page.locator(ROWS, has_text="confirmed as beacon")).to_have_count(1)
     ask(page, "u")
     agree(page)
     assert campus.labels() == {}
@@ -321,7 +325,7 @@ def test_rows_hold_still_and_markup_in_names_stays_text(page, campus):
     name = '<img src=x onerror=alert(1)>"\u202e.example'
     campus.feed(planting.beacon("10.1.0.2", "203.0.113.50", 60, 0.2, start=DAY, length=8 * HOUR, domain=name))
     expect(page.locator("#changed")).to_be_visible()
-    expect(page.locator(ROWS)).to_have_count(6)
+    expect(page.locator(ROWS)).to_have_count(5)
     page.keyboard.press("r")
     page.locator(".row", has_text="10.1.0.2 contacted").click()
     shows(page, ".peers >> nth=0", name.replace("\u202e", "\\u202e"))
@@ -404,7 +408,7 @@ def test_ticks_and_moves_follow_one_another_at_any_speed_and_a_word_leaves_no_ti
     visit(page, "/incidents")
     page.keyboard.type("sjsjjsd")
     shows(page, "dialog h2", "Dismiss 3 incidents")
-    assert [box.input_value() for box in ticked.all()] == [campus.undecided()[n].id for n in (0, 1, 3)]
+    assert [box.input_value() for box in ticked.all()] == [case_ids(campus)[n] for n in (0, 1, 3)]
     expect(page.locator(SEARCH)).to_have_value("")
 
 
@@ -422,5 +426,5 @@ def test_the_way_back_from_an_incidents_connections_keeps_the_filters(page):
     page.keyboard.press("]")
     shows(page, ".pager", "Page 2")
     page.get_by_text("The incident").click()
-    expect(page.locator(ROWS)).to_have_count(3)
+    expect(page.locator(ROWS)).to_have_count(2)
     expect(page.get_by_label("Kind")).to_have_value("beacon")

@@ -12,11 +12,13 @@ from msgspec.structs import replace
 
 from hullwatch.config.loading import load_pipeline
 from hullwatch.errors import HullwatchError
+from hullwatch.incidents.case_story import stories
 from hullwatch.incidents.incident import IncidentUpdate
 from hullwatch.service import webhook
 from hullwatch.service.webhook import Notifier, webhook_url
 from hullwatch.triage.overview import Overview
 from tests.campus import INFECTED, RARE_REFRESHES, SCANNER
+from tests.intrusion import C2, DESK, SERVER, calls, case_of, hop, upload
 from tests.planting import DAY, browsing, zeek_lines
 from tests.rig import Daemon, hullwatch
 
@@ -72,9 +74,9 @@ def change(campus, incident, **changes):
     campus.state.incidents.save([IncidentUpdate(replace(incident, **changes), [])])
 
 
-def test_each_incident_is_sent_once_also_after_a_restart_and_again_only_when_it_is_worse(campus, receiver):
+def test_each_case_is_sent_once_also_after_a_restart_and_again_only_when_it_is_worse(campus, receiver):
     campus.decide([campus.incident(SCANNER, "scan")], "normal")
-    owed = campus.undecided()
+    owed = [case.lead for case in stories(campus.undecided())]
     drain(notifier(campus, receiver, "format=ecs"), 0)
     assert [each["event"]["id"] for each in receiver.received] == [each.id for each in owed]
     restarted = notifier(campus, receiver, "format=ecs")
@@ -84,12 +86,45 @@ def test_each_incident_is_sent_once_also_after_a_restart_and_again_only_when_it_
     assert [each["event"]["severity"] for each in receiver.received[len(owed) :]] == [99]
 
 
+def changes_after(campus, receiver, *parts):
+    """What is said after each part, by a notifier that restarts each time."""
+    drain(notifier(campus, receiver, "format=ecs"), 0)
+    for part in parts:
+        receiver.received.clear()
+        campus.feed(part)
+        drain(notifier(campus, receiver, "format=ecs"), 0)
+        yield [(each["hullwatch"]["case_summary"]["change"], each["hullwatch"]["kind"]) for each in receiver.received]
+
+
+def test_a_case_is_sent_again_for_a_new_step_or_host_and_not_for_one_more_like_incident(campus, receiver):
+    like = calls(DESK, "203.0.113.51", 0.05, port=8443, sent=5000)
+    said = list(changes_after(campus, receiver, calls(hours=3), like, hop(), calls("10.1.0.14", C2, 1.2)))
+    assert said == [[("new", "beacon")], [], [("step", "lateral")], [("host", "beacon")]]
+    assert len((case := case_of(campus)).told) == 4
+    (fields,) = (each["hullwatch"] for each in receiver.received)
+    assert (fields["case"], fields["case_summary"]["hosts"]) == (case.id, [DESK, SERVER, "10.1.0.14"])
+
+
+def test_two_cases_that_merge_are_sent_once_more_as_one(campus, receiver):
+    assert list(map(len, changes_after(campus, receiver, calls(), upload(), hop()))) == [1, 1, 1]
+    assert receiver.received[0]["hullwatch"]["case_summary"]["kinds"] == ["beacon", "lateral", "exfiltration"]
+
+
+def test_a_confirmed_case_is_sent_again_only_for_a_new_step(campus, receiver):
+    campus.feed(calls(hours=3))
+    campus.decide(case_of(campus).told)
+    assert list(changes_after(campus, receiver, calls(DESK, "203.0.113.51", 0.05, port=8443), hop())) == [
+        [],
+        [("step", "lateral")],
+    ]
+
+
 def test_the_rate_is_limited_and_nothing_is_dropped(campus, receiver):
     sender, counts = notifier(campus, receiver, "per_minute=4"), []
     for now in (0, 59, 60):
         drain(sender, now)
         counts.append(len(receiver.received))
-    assert counts == [4, 4, 6]
+    assert counts == [4, 4, 5]
 
 
 @pytest.mark.parametrize(("status", "pause"), [(500, 2), (400, 2), (302, 2), (429, 30)])
@@ -104,10 +139,10 @@ def test_a_refused_message_is_retried_after_a_pause_and_blocks_no_other(campus, 
     assert str(status) in caplog.text
     assert SECRET not in caplog.text + fault
     drain(sender, pause)
-    assert len(receiver.received) == 5
+    assert len(receiver.received) == 4
     receiver.answer = lambda body: 200
     drain(sender, 100)
-    assert (len(receiver.received), Overview.of(campus.state).webhook_fault) == (6, None)
+    assert (len(receiver.received), Overview.of(campus.state).webhook_fault) == (5, None)
 
 
 @pytest.mark.parametrize("start", [b"HTTP/1.1 2", b"HTTP/1.1 200 OK\r\nServer: "], ids=["status", "header"])
@@ -120,7 +155,7 @@ def test_an_answer_that_trickles_is_a_fault_and_blocks_no_other(campus, receiver
         in hullwatch("status", "zeek", "--state", campus.folder, status=1).stdout
     )
     drain(sender, 2)
-    assert len(receiver.received) == 5
+    assert len(receiver.received) == 4
 
 
 def test_a_document_bears_the_time_of_its_sending_and_keeps_that_of_its_traffic(campus, receiver):

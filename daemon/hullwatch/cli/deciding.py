@@ -11,7 +11,7 @@ from hullwatch.cli.terminal import clock, print_json, print_table, tell
 from hullwatch.config.pipeline import NORMAL
 from hullwatch.errors import HullwatchError
 
-IncidentIds = Annotated[list[str], Argument(metavar="INCIDENT...", help="Ids from `hullwatch incidents`.")]
+IncidentIds = Annotated[list[str], Argument(metavar="ID...", help="Cases or incidents, from `hullwatch incidents`.")]
 Note = Annotated[str, Option(metavar="TEXT", help="Why, for whoever reads it later.", show_default=False)]
 
 
@@ -28,7 +28,7 @@ def confirm(
     folder: StateFolder = None,
     settings: Settings = None,
 ) -> None:
-    """Confirm incidents as attacks, and teach the model their name.
+    """Confirm cases or incidents as attacks, and teach the model their name.
 
     \b
     Example:
@@ -39,7 +39,7 @@ def confirm(
     with reviewing(name, settings, folder, brokers, by) as review:
         if class_ is not None and review.class_named(class_) == NORMAL:
             raise HullwatchError(f"--as {class_} means harmless. Use `hullwatch dismiss` for that.")
-        cases = [review.case(review.incident(id_)) for id_ in ids]
+        cases = list(map(review.case, review.to_decide(ids)))
         carry_out(review, review.propose(cases, Choice(class_ or "", note=note)), dry_run=dry_run)
 
 
@@ -58,7 +58,7 @@ def dismiss(
     folder: StateFolder = None,
     settings: Settings = None,
 ) -> None:
-    """Dismiss incidents as harmless, with a rule that keeps them from coming back.
+    """Dismiss cases or incidents as harmless, with a rule that keeps them from coming back.
 
     Where the model raised an incident, its connections are also labelled normal, unless --until is given.
 
@@ -72,13 +72,13 @@ def dismiss(
 
     choice = Choice(NORMAL, scope, parse_time(until, ahead=True, end_of_day=True) if until else None, note)
     with reviewing(name, settings, folder, brokers, by) as review:
-        carry_out(review, review.propose([review.case(review.incident(id_)) for id_ in ids], choice), dry_run=dry_run)
+        carry_out(review, review.propose(list(map(review.case, review.to_decide(ids))), choice), dry_run=dry_run)
 
 
 def undo(
     name: PipelineName,
     id_: Annotated[
-        str | None, Argument(metavar="[ID]", help="An incident or a decision. [default: your last decision]")
+        str | None, Argument(metavar="[ID]", help="A case, an incident or a decision. [default: your last decision]")
     ] = None,
     by: Author = None,
     brokers: Brokers = None,
@@ -96,7 +96,7 @@ def undo(
 
     with reviewing(name, settings, folder, brokers, by) as review:
         store = review.state.decisions
-        if not (found := [review.decision_on(id_)] if id_ else store.last_step(review.author)):
+        if not (found := review.decisions_on(id_) if id_ else store.last_step(review.author)):
             raise HullwatchError(f"{review.author} has no decision to undo. `hullwatch decisions` lists everyone's.")
         for decision in (undone := review.undo([each.id for each in found])):
             tell(f"{decision.subject} is no longer {action_words(decision)}: {decision.summary}")

@@ -56,8 +56,9 @@ def hunt(
     from hullwatch.incidents.case_story import stories
     from hullwatch.incidents.incident import LOW
     from hullwatch.offline.hunting import Hunt
-    from hullwatch.output.case_text import CASE_COLUMNS, case_cells, moment
+    from hullwatch.output.case_text import CASE_COLUMNS, case_cells
     from hullwatch.output.incident_documents import incident_document
+    from hullwatch.text import moment
 
     with ExitStack() as stack:
         state = stack.enter_context(opened(folder, pipeline, create=True)) if folder else None

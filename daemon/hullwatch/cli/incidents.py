@@ -14,6 +14,7 @@ from hullwatch.text import byte_size, counted, duration, printable
 
 if TYPE_CHECKING:
     from hullwatch.incidents.activity import Histogram
+    from hullwatch.incidents.case_story import CaseStory
     from hullwatch.incidents.incident import Incident
     from hullwatch.triage.review_service import ReviewService
 
@@ -24,9 +25,11 @@ BARS = " ▁▂▃▄▅▆▇█"
 
 def incidents(
     name: PipelineName,
-    id_: Annotated[str | None, Argument(metavar="[ID]", help="Show this one in full.")] = None,
+    id_: Annotated[str | None, Argument(metavar="[ID]", help="Show this case or incident in full.")] = None,
     as_json: Json = False,
-    everything: Annotated[bool, Option("--all", help="Add the decided and the low ones.")] = False,
+    everything: Annotated[
+        bool, Option("--all", help="Add the decided and the low ones. With ID: leave nothing out.")
+    ] = False,
     address: Annotated[str, Option(metavar="ADDRESS_OR_CIDR", help="At either end.", show_default=False)] = "",
     find: Annotated[
         str, Option(metavar="TEXT", help="Part of an address or a name, a port, a class or an id.", show_default=False)
@@ -37,12 +40,15 @@ def incidents(
     site: Annotated[str, Option(metavar="NAME", help="Only at this site.", show_default=False)] = "",
     since: Annotated[str, Option(metavar="TIME", help="ISO 8601 in UTC, or 6h, 7d.", show_default=False)] = "",
     until: Annotated[str, Option(metavar="TIME", help="Likewise.", show_default=False)] = "",
-    limit: Annotated[int | None, Option(metavar="N", min=1, help="[default: 100, or all with --json]")] = None,
+    limit: Annotated[
+        int | None, Option(metavar="N", min=1, help="Cases, or incidents with --json. [default: 100, or all]")
+    ] = None,
     connections: Annotated[bool, Option("--connections", help="With ID: print its connections as CSV.")] = False,
+    as_ticket: Annotated[bool, Option("--ticket", help="With ID: print its case for a ticket.")] = False,
     folder: StateFolder = None,
     settings: Settings = None,
 ) -> None:
-    """List the undecided incidents, worst first, or show one in full.
+    """List the undecided cases, worst first, or show a case or an incident in full.
 
     \b
     Examples:
@@ -50,12 +56,15 @@ def incidents(
       hullwatch incidents zeek --address 10.0.0.0/24 --since 7d --all
       hullwatch incidents zeek 5f3a9c01d2e4 --connections > beacon.csv
     """
+    from hullwatch.output.case_text import case_lines, ticket
     from hullwatch.output.incident_documents import incident_document
     from hullwatch.triage.connection_lists import as_csv, runs_of
     from hullwatch.triage.search import incident_filter
 
-    if connections and not id_:
-        raise HullwatchError("--connections lists those of one incident. Give its ID.")
+    if (connections or as_ticket) and not id_:
+        raise HullwatchError(
+            f"{'--ticket' if as_ticket else '--connections'} is for one case or incident. Give its ID."
+        )
     wanted = incident_filter(
         text=find,
         address=address,
@@ -67,29 +76,38 @@ def incidents(
         until=until,
     )
     with reviewing(name, settings, folder) as review:
-        store = review.state.incidents
-        found = [review.incident(id_)] if id_ else store.find(wanted, limit or (-1 if as_json else TABLE_ROWS))
-        if connections:
-            sys.stdout.buffer.writelines(map(str.encode, as_csv(runs_of(review.state, found[0].id))))
+        cases = review.state.cases
+        case, incident = review.find(id_) if id_ else (None, None)
+        named = [incident] if incident else case and (case.incidents if everything else case.told)
+        if case and as_ticket:
+            print(ticket(case))
+        elif named and connections:
+            runs = (run for each in named for run in runs_of(review.state, each.id))
+            sys.stdout.buffer.writelines(map(str.encode, as_csv(runs)))
         elif as_json:
+            found = named or cases.matching(wanted, limit)
             sys.stdout.buffer.writelines(incident_document(review.pipeline, each) + b"\n" for each in found)
-        elif id_:
-            print("\n".join(map(printable, _in_full(review, found[0]))))
+        elif case:
+            limits = (sys.maxsize, sys.maxsize) if everything else ()
+            print(
+                "\n".join(map(printable, _in_full(review, incident, case) if incident else case_lines(case, *limits)))
+            )
         else:
-            _print_list(found)
-            total = store.count(wanted) if len(found) == (limit or TABLE_ROWS) else len(found)
-            hidden = 0 if everything or severity or decision else store.count(wanted.widened()) - total
-            _tell_rest(review, len(found), total, hidden)
+            _print_list(listed := cases.find(wanted, limit or TABLE_ROWS))
+            total = cases.count(wanted) if len(listed) == (limit or TABLE_ROWS) else len(listed)
+            hidden = 0 if everything or severity or decision else cases.count(wanted.widened()) - total
+            _tell_rest(review, len(listed), total, hidden)
 
 
-def _print_list(found: Sequence["Incident"]) -> None:
-    from hullwatch.triage.wording import ago, standing_words
+def _print_list(found: Sequence["CaseStory"]) -> None:
+    from hullwatch.output.case_text import CASE_COLUMNS, case_cells, case_standing
+    from hullwatch.triage.wording import ago
 
-    header = ["ID", "SEVERITY", "KIND", "LAST SEEN", "DECISION", "WHAT WAS SEEN"]
-    rows = [[i.id, i.severity_name, i.kind, ago(i.end), standing_words(i) or "-", i.message] for i in found]
-    if not any(map(standing_words, found)):
+    header = ["CASE", "SEVERITY", "LAST SEEN", "DECISION", *map(str.upper, CASE_COLUMNS)]
+    rows = [[c.id, c.lead.severity_name, ago(c.end), case_standing(c) or "-", *case_cells(c)] for c in found]
+    if not any(map(case_standing, found)):
         for row in (header, *rows):
-            del row[4]
+            del row[3]
     if rows:
         print_table(header, rows)
         sys.stdout.flush()
@@ -103,18 +121,24 @@ def _tell_rest(review: "ReviewService", shown: int, total: int, hidden: int) -> 
     more += f"; --all adds {hidden:,} decided or low" * (hidden > 0)
     overview = Overview.of(review.state)
     trouble = overview.daemon and (overview.outage or overview.concern)
-    tell(f"{counted(total, 'incident')}{more}. {trouble or ''}".strip())
+    tell(f"{counted(total, 'case')}{more}. {trouble or ''}".strip())
 
 
-def _in_full(review: "ReviewService", incident: "Incident") -> Iterator[str]:
+def _in_full(review: "ReviewService", incident: "Incident", case: "CaseStory") -> Iterator[str]:
+    from hullwatch.incidents.case_story import StoryStep
+    from hullwatch.output.case_text import sign_words, technique_words
+    from hullwatch.text import moment
     from hullwatch.triage.connection_lists import incident_activity
     from hullwatch.triage.decision_stages import stages
     from hullwatch.triage.overview import Overview
-    from hullwatch.triage.wording import decision_words, facts, moment, rule_words
+    from hullwatch.triage.wording import decision_words, facts, rule_words
 
     yield from (incident.message, "")
     yield f"{incident.id}: {incident.kind}, {incident.severity_name} severity, risk {incident.risk:.0f} of 100"
     yield from (f"  {name:<12}{value}" for name, value in facts(incident).items())
+    step = StoryStep([incident])
+    yield from [f"  {'ATT&CK':<12}{technique_words(step)}"] * bool(step.technique)
+    yield f"  {'Case':<12}{case.id}" + f": {case.title}" * (len(case.incidents) > 1)
     if decision := review.state.decisions.standing([incident.id]).get(incident.id):
         stage = stages(review.state, Overview.of(review.state), [decision])[decision.id]
         yield f"  {'Decision':<12}{decision_words(decision)} ({stage.name}). {stage.sentence}"
@@ -123,6 +147,8 @@ def _in_full(review: "ReviewService", incident: "Incident") -> Iterator[str]:
         yield f"  {'Rule':<12}{rule.id} silences: {rule_words(rule)}"
     for title, sentences in (("Why it is suspicious", incident.reasons), ("What speaks against that", incident.doubts)):
         yield from ("", title, *(f"  - {sentence}" for sentence in sentences)) if sentences else ()
+    yield from ("", f"Signs: {sign_words(incident)}") if sign_words(incident) else ()
+    yield from ("", f"Next: {step.advice}")
     if activity := incident_activity(review.state, incident):
         yield from ("", "Connections over time (UTC)")
         yield from _chart(activity.timeline, moment(incident.start), moment(incident.end))

@@ -18,6 +18,9 @@ if TYPE_CHECKING:
     from hullwatch.store.incidents.decisions import Decision
     from hullwatch.triage.review_service import Proposal, ReviewService
 
+MAX_DETAILED = 10
+"""With more decisions, as on a large case, each gets one line."""
+
 Author = Annotated[
     str | None, Option("--by", metavar="NAME", envvar="HULLWATCH_USER", help="Who decides. [default: your login]")
 ]
@@ -78,9 +81,14 @@ def carry_out(review: "ReviewService", proposals: Sequence["Proposal"], *, dry_r
         tell(f"{decision.subject} {'would be' if dry_run else 'is'} {action_words(decision)}: {decision.summary}")
         if earlier := replaced.get(decision.subject):
             tell(f"  Before, it was {decision_words(earlier)}.")
+        if len(proposals) > MAX_DETAILED:
+            continue
         if decision.rule:
             tell(f"  Silenced: {rule_words(decision.rule)}.")
         tell(f"  {proposal.labelling}{'' if dry_run or not decision.labelled else f' The batch is {decision.id}.'}")
+    if len(proposals) > MAX_DETAILED:
+        labels = counted(sum(each.decision.labelled for each in proposals), "label")
+        tell(f"In all: {len(proposals):,} incidents, {labels} and {counted(len(rules), 'rule')}, as one step to undo.")
     if others:
         tell(
             f"That also dismisses {counted(len(others), 'open incident')}, such as {others[0].id}: {others[0].message}"

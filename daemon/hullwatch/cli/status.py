@@ -27,9 +27,11 @@ def status(name: PipelineName, as_json: Json = False, folder: StateFolder = None
     pipeline = pipeline_of(name, settings)
     with opened(folder, pipeline) as state:
         overview, by_severity = Overview.of(state), Counter[int]()
+        cases = state.cases.undecided()
         for (_, severity), count in state.incidents.undecided().items():
             by_severity[severity] += count
     undecided = {word: by_severity[severity] for word, severity in reversed(SEVERITIES.items())}
+    open_cases = {word: cases[SEVERITIES[word]] for word in undecided if word != "low"}
     if as_json:
         report = {
             "working": not overview.outage,
@@ -38,6 +40,7 @@ def status(name: PipelineName, as_json: Json = False, folder: StateFolder = None
             "inputs": to_builtins(overview.inputs),
             "sites": to_builtins(overview.sites),
             "model": {"version": overview.model, "in_service": overview.in_service},
+            "cases": open_cases,
             "incidents": undecided,
             "labels": {"waiting": overview.waiting, "quarantined": overview.quarantined},
             "unsent_changes": len(overview.unsent),
@@ -53,8 +56,10 @@ def status(name: PipelineName, as_json: Json = False, folder: StateFolder = None
             lines += [f"    {line}" for line in logs]
         if overview.daemon and not overview.daemon.running:
             lines.append(f"  Its last sign of life was {ago(overview.updated)}.")
-        waiting = ", ".join(f"{count:,} {word}" for word, count in undecided.items() if count)
-        lines += [*overview.other_faults, overview.model_words, f"Undecided incidents: {waiting or 'none'}."]
+        lines += [*overview.other_faults, overview.model_words]
+        for noun, counts in (("cases", open_cases), ("incidents", undecided)):
+            waiting = ", ".join(f"{count:,} {word}" for word, count in counts.items() if count)
+            lines.append(f"Undecided {noun}: {waiting or 'none'}.")
         if overview.quarantined:
             lines.append(f"In quarantine: {counted(overview.quarantined, 'label')}. `hullwatch labels list` says why.")
         print("\n".join(map(printable, lines)))

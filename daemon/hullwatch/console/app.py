@@ -15,6 +15,7 @@ from hullwatch.config.pipeline import Pipeline
 from hullwatch.console import class_pages, decision_pages, incident_pages, model_pages, queue_pages, rule_pages, visit
 from hullwatch.console.guard import Guard
 from hullwatch.errors import HullwatchError, explained
+from hullwatch.output import case_text
 from hullwatch.store.damage import explain_damage
 from hullwatch.store.state import State
 from hullwatch.triage import model_reports, wording
@@ -22,9 +23,11 @@ from hullwatch.triage.review_service import NotFoundError, ReviewService
 
 SOURCE = "console"
 FILTERS = (
+    *(case_text.case_standing, case_text.standing_words, case_text.technique_words, case_text.ticket),
+    *(case_text.weighty, text.listed),
     *(text.byte_size, text.counted, text.duration, text.feature),
-    *(wording.action_words, wording.ago, wording.decision_words, wording.ends, wording.facts, wording.moment),
-    *(wording.endpoint, wording.home_host, wording.rule_words, wording.standing_words, wording.verdict_ends),
+    *(wording.action_words, wording.ago, wording.decision_words, wording.ends, wording.facts, text.moment),
+    *(wording.endpoint, wording.home_host, wording.rule_words, wording.step_words, wording.verdict_ends),
     *(wording.label_words, model_reports.change_words, model_reports.checks_of, model_reports.edit_words),
 )
 

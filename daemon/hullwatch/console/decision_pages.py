@@ -21,6 +21,8 @@ SCOPES: dict[Scope, str] = {
     "destination": "This destination, for all hosts",
     "host": "This behaviour of this host",
 }
+MAX_DECIDED = 500
+"""Incidents in one step, so that its form stays within the size of a request."""
 
 pages = Blueprint("decisions", __name__)
 
@@ -28,11 +30,12 @@ pages = Blueprint("decisions", __name__)
 @pages.get("/decide")
 def ask() -> str:
     review, label = current().review, request.args.get("label", "")
-    incidents = [review.incident(id_) for id_ in request.args.getlist("incident")[:PAGE_ROWS]]
+    asked = review.to_decide(ids := request.args.getlist("incident")[:PAGE_ROWS])
+    incidents = asked[:MAX_DECIDED]
     cases = [review.case(incident) for incident in incidents]
     cases += [review.queued_case(queue_pages.shown(id_)) for id_ in request.args.getlist("connection")[:1]]
     if not cases:
-        raise HullwatchError("Tick the incidents to decide first.")
+        raise HullwatchError("Tick the cases to decide first.")
     offered = [scope for scope in SCOPES if label == NORMAL and all(scope in review.scopes(case) for case in cases)]
     rules = {scope: [review.rule(case, scope) for case in cases] for scope in offered}
     return render_template(
@@ -40,6 +43,8 @@ def ask() -> str:
         cases=[msgspec.json.encode(case).decode() for case in cases],
         proposals=review.propose(cases, Choice(label)),
         label=label,
+        one_case=len(ids) == 1,
+        beyond=len(asked) - len(incidents),
         scopes=[(scope, SCOPES[scope], each, review.also_covered(each, cases)) for scope, each in rules.items()],
         replaced=review.state.decisions.standing([case.id for case in cases]).values(),
         covering=[rule for incident in incidents if not incident.decision and (rule := review.covering_rule(incident))],
@@ -78,12 +83,13 @@ def ask_undo() -> str:
 
 @pages.post("/undo")
 def undo() -> Response:
-    """Then back to the incident, if the analyst is working through the list."""
+    """Then back to the incident or its case, if the analyst is working through the list."""
     visit = current()
     undone, back = visit.review.undo(request.form.getlist("decision")), urlsplit(visit.back)
-    if back.path.startswith("/incidents") and undone and visit.review.state.incidents.get(undone[0].subject):
+    first = visit.review.state.incidents.get(undone[0].subject) if undone else None
+    if back.path.startswith("/incidents") and first:
         query = "&".join(part for part in back.query.split("&") if not part.startswith("at="))
-        return see(f"/incidents/{quote(undone[0].subject)}?{query}".removesuffix("?"))
+        return see(f"/incidents/{quote(first.case_id if undone[1:] else first.id)}?{query}".removesuffix("?"))
     return see(visit.back)
 
 

@@ -1,4 +1,4 @@
-"""The list of incidents, an incident, its connections, and a host."""
+"""The list of cases, a case, an incident, its connections, and a host."""
 
 from collections.abc import Iterator
 
@@ -7,6 +7,7 @@ from werkzeug import Response
 
 from hullwatch.console.visit import PAGE_ROWS, current
 from hullwatch.detectors.registry import DETECTORS
+from hullwatch.incidents.case_story import StoryStep
 from hullwatch.incidents.incident import SEVERITIES
 from hullwatch.store.incidents.incident_store import DECISIONS, IncidentFilter
 from hullwatch.store.state import State
@@ -14,6 +15,8 @@ from hullwatch.triage.connection_lists import as_csv, host_activity, incident_ac
 from hullwatch.triage.search import incident_filter
 
 MOST_NEIGHBOURS = 8
+MAX_LISTED = 200
+"""Of the incidents in one step of a case."""
 
 pages = Blueprint("incidents", __name__)
 
@@ -21,9 +24,9 @@ pages = Blueprint("incidents", __name__)
 @pages.get("/incidents")
 @pages.get("/incidents/<id_>")
 def listing(id_: str = "") -> str:
-    """The list with one incident beside it. A narrow screen shows the list alone, or with an id the incident alone."""
+    """The list with a case or an incident beside it. A narrow screen shows the list alone, or with an id that alone."""
     visit, given = current(), request.args
-    review, store = visit.review, visit.review.state.incidents
+    review, store = visit.review, visit.review.state.cases
     # A search looks among all incidents, unless the filters say otherwise.
     severity, decision = ("low", "all") if given.get("find", "").strip() else ("medium", "undecided")
     chosen = {name: given.get(name, "").strip() for name in ("find", "host", "kind", "site", "since", "until")}
@@ -39,24 +42,30 @@ def listing(id_: str = "") -> str:
     # The rows just before and after the page let j and k go on across its ends.
     first = max(page * PAGE_ROWS - 1, 0)
     window = dict(enumerate(store.find(wanted, min(PAGE_ROWS + 2, total - first), first), first))
-    rows = [incident for place, incident in window.items() if place // PAGE_ROWS == page]
-    incident = review.incident(asked) if (asked := id_ or given.get("at")) else next(iter(rows), None)
+    rows = [case for place, case in window.items() if place // PAGE_ROWS == page]
+    asked = (id_ or given.get("at") or (rows[0].id if rows else "")).strip().lower()
+    case, incident = review.find(asked) if asked else (None, None)
 
     def url_of(place: int) -> str | None:
         if place not in window:
             return None
         return visit.url(f"/incidents/{window[place].id}", page=place // PAGE_ROWS, at="")
 
-    place = next((place for place, each in window.items() if incident and each.id == incident.id), None)
+    place = next((place for place, each in window.items() if case and each.id == case.id), None)
     following = url_of(page * PAGE_ROWS if place is None else place + 1)
     preceding = None if place is None else url_of(place - 1)
     standing = incident and review.state.decisions.standing([incident.id]).get(incident.id)
     return render_template(
         "incidents.html",
-        here=visit.url(page=page, at=incident and not id_ and incident.id),
+        here=visit.url(page=page, at=not id_ and asked),
         opened=bool(id_),
         chosen=chosen,
-        choices={"kind": DETECTORS, "severity": SEVERITIES, "decision": DECISIONS, "site": store.sites()},
+        choices={
+            "kind": DETECTORS,
+            "severity": SEVERITIES,
+            "decision": DECISIONS,
+            "site": review.state.incidents.sites(),
+        },
         rows=rows,
         total=total,
         hidden=0 if total or wanted == wanted.widened() else store.count(wanted.widened()),
@@ -64,7 +73,11 @@ def listing(id_: str = "") -> str:
         pages=-(-total // PAGE_ROWS),
         following=following,
         preceding=preceding,
+        asked=asked,
+        case=case,
+        most_listed=MAX_LISTED,
         incident=incident,
+        step=incident and StoryStep([incident]),
         standing=standing,
         activity=incident and not visit.is_poll and incident_activity(review.state, incident),
         neighbours=review.neighbours(incident, MOST_NEIGHBOURS) if incident and not visit.is_poll else [],

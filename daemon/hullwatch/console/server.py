@@ -21,7 +21,7 @@ from hullwatch.errors import HullwatchError
 from hullwatch.service.labels.outbox_relay import relaying
 
 SHORTEST_TOKEN = 16
-LARGEST_REQUEST = 1 << 16
+LARGEST_REQUEST = 500_000
 
 log = logging.getLogger(__name__)
 

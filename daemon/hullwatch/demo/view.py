@@ -7,7 +7,7 @@ from rich.text import Text
 
 from hullwatch.demo.story import Act, Story
 from hullwatch.incidents.case_story import CaseStory
-from hullwatch.output.case_text import moment
+from hullwatch.text import moment
 
 BAR = 12
 

@@ -7,8 +7,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from hullwatch.incidents.activity import Activity
 from hullwatch.incidents.case_story import CaseStory
 from hullwatch.incidents.incident import Incident
-from hullwatch.output.case_text import moment, sign_words, standing_words, technique_words, ticket
-from hullwatch.text import byte_size, counted, duration, listed, printable
+from hullwatch.output.case_text import sign_words, standing_words, technique_words, ticket
+from hullwatch.text import byte_size, counted, duration, listed, moment, printable
 
 MAX_TOLD, MAX_DRAWN = 100, 100
 """The first so many cases are told, and the first so many of their steps have charts."""

@@ -2,23 +2,17 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from datetime import UTC, datetime
 
 from hullwatch.detectors.finding import WeighedSign
 from hullwatch.incidents.case_story import CaseStory, StoryStep, is_dismissed
 from hullwatch.incidents.incident import Incident
-from hullwatch.output.verdict_documents import LAST_TIME
-from hullwatch.text import counted, listed, printable
+from hullwatch.text import counted, listed, moment, printable
 
 MAX_ALIKE, MAX_NAMED = 3, 8
 """A terminal shows so many incidents beside a step's worst, and so many hosts."""
 MAX_IN_TICKET = 200
 CASE_COLUMNS = ("Incidents", "Hosts", "Other ends", "What was seen")
 NAME = re.compile(r"(?<=[\w-])\.(?=[^\W\d_]{2,}(?![\w-]|\.\w))")
-
-
-def moment(seconds: float, form: str = "%Y-%m-%d %H:%M") -> str:
-    return datetime.fromtimestamp(min(max(seconds, 0), LAST_TIME), UTC).strftime(form)
 
 
 def case_lines(case: CaseStory, alike: int = MAX_ALIKE, named: int = MAX_NAMED) -> list[str]:
@@ -56,7 +50,15 @@ def weighty(incident: Incident) -> list[WeighedSign]:
 def standing_words(incident: Incident) -> str:
     if is_dismissed(incident):
         return "dismissed"
-    return incident.decision and f"confirmed as {incident.decision}"
+    return f"confirmed as {incident.decision}" if incident.decision else "reopened" * bool(incident.decided_before)
+
+
+def case_standing(case: CaseStory) -> str:
+    if len(words := set(map(standing_words, case.told))) == 1:
+        return words.pop()
+    if not case.undecided:
+        return "confirmed"
+    return "reopened" if "reopened" in words else f"{len(case.undecided):,} of {len(case.told):,} undecided"
 
 
 def _lines(case: CaseStory, alike: int, named: int) -> Iterator[str]:

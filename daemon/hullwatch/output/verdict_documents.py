@@ -28,10 +28,10 @@ from hullwatch.output.ecs import (
     NetworkFields,
     VerdictDocument,
 )
+from hullwatch.text import LAST_TIME
 
 SEVERITIES = (21, 47, 73)
 """Elastic's low, medium and high, for a confidence below 0.6, below 0.9, and above."""
-LAST_TIME = 253_402_300_799
 """The end of the year 9999, after which RFC 3339 has no spelling."""
 
 

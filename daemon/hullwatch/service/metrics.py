@@ -77,6 +77,7 @@ class Metrics:
         self.incidents = counter("incidents", "Incidents that reached medium severity.")
         self.raised = counter("incidents_raised", "Times that an incident reached a severity.", "kind severity")
         self.undecided = gauge("incidents_undecided", "Incidents that wait for a decision.", "kind severity")
+        self.cases = gauge("cases_undecided", "Cases that wait for a decision.", "severity")
         for kind, severity in product(DETECTORS, SEVERITIES.keys() - {"low"}):
             self.raised.labels(kind, severity)
 

@@ -1,10 +1,9 @@
-"""Post each incident to a webhook when it reaches the chosen severity, and again when it gets worse.
+"""Post each case to a webhook when it reaches the chosen severity, and again when there is news of it.
 
 It runs in a thread with its own connection to the state folder, so a slow receiver never holds up scoring. What is
 owed follows from the incident store, so a restart loses nothing.
 """
 
-import html
 import logging
 import os
 import re
@@ -21,14 +20,12 @@ from typing import Any
 from urllib.error import HTTPError, URLError
 from urllib.request import HTTPHandler, HTTPRedirectHandler, HTTPSHandler, Request, build_opener
 
-from msgspec import json
-
 from hullwatch.config.pipeline import Pipeline
 from hullwatch.errors import HullwatchError, explained
-from hullwatch.incidents.incident import SEVERITIES, Incident
-from hullwatch.output.incident_documents import incident_document
+from hullwatch.incidents.case_story import CaseStory
+from hullwatch.incidents.incident import SEVERITIES
+from hullwatch.service.case_news import News, ecs_message, news_of, slack_message
 from hullwatch.store.state import State
-from hullwatch.text import printable
 
 URL_VARIABLE = "HULLWATCH_WEBHOOK_URL"
 URL = re.compile(r"https?://(\[[0-9a-f:.]+\]|[\w.-]+)(:\d{1,5})?([/?][!-~]*)?", re.ASCII | re.IGNORECASE)
@@ -79,7 +76,7 @@ class Notifier:
         self._pause = self._retry_at = 0.0
         self._idle_at = -1
         """The revision of the incidents at which nothing was owed."""
-        self._incidents, self._store = state.incidents, state.notifications
+        self._incidents, self._cases, self._store = state.incidents, state.cases, state.notifications
         self._store.forget_evicted()
 
     def step(self, now: float) -> bool:
@@ -88,26 +85,33 @@ class Notifier:
         limited = len(self._attempts) == self._attempts.maxlen and now - self._attempts[0] < 60
         if limited or now < self._retry_at or (revision := incidents.revision()) == self._idle_at:
             return False
-        owed = store.next_owed(SEVERITIES[self._pipeline.webhook.severity])
-        if not (owed and (incident := incidents.get(owed[0]))):
+        if (news := self._next_news()) is None:
             self._idle_at = revision
             return False
         self._attempts.append(now)
-        if (failure := self._post(self._message(incident, is_repeat=owed[1] > 0))) is None:
+        message = ecs_message if self._pipeline.webhook.format == "ecs" else slack_message
+        if (failure := self._post(message(self._pipeline, news))) is None:
             self._pause = 0.0
-            store.delivered(incident.id, incident.severity)
+            self._mark_told(news.case)
+            store.clear_fault()
             return True
         fault, asked_pause = failure
         self._pause = min(max(2 * self._pause, POLL_SECONDS, asked_pause), LONGEST_PAUSE)
         self._retry_at = now + self._pause
-        store.failed(incident.id, fault)
+        store.failed((each.id for each in news.case.undecided), fault)
         log.warning("The webhook failed: %s. Trying again in %.0f s.", fault, self._pause)
         return False
 
-    def _message(self, incident: Incident, *, is_repeat: bool) -> bytes:
-        if self._pipeline.webhook.format == "ecs":
-            return incident_document(self._pipeline, incident, time.time())
-        return slack_message(self._pipeline, incident, is_repeat=is_repeat)
+    def _next_news(self) -> News | None:
+        severity = SEVERITIES[self._pipeline.webhook.severity]
+        while (id_ := self._store.next_changed(severity)) and (case := self._cases.get(id_)):
+            if news := news_of(case, self._store.told([each.id for each in case.told])):
+                return news
+            self._mark_told(case)
+        return None
+
+    def _mark_told(self, case: CaseStory) -> None:
+        self._store.mark_told((each.id for each in case.undecided), case.lead.severity)
 
     def _post(self, body: bytes) -> tuple[str, float] | None:
         """The fault, never with the URL in it, and the pause that the receiver asks for."""
@@ -124,15 +128,6 @@ class Notifier:
             why = getattr(cause, "strerror", None) or type(cause).__name__
             return late if deadline.expired else (f"no answer ({why})", 0.0)
         return late if deadline.expired else None
-
-
-def slack_message(pipeline: Pipeline, incident: Incident, *, is_repeat: bool) -> bytes:
-    """Names from traffic go into a code block, where they cannot mention anyone, and no link to them is fetched."""
-    kind, severity = incident.kind.replace("_", " "), incident.severity_name
-    title = f"Now {severity}: {kind}" if is_repeat else f"New {severity} incident: {kind}"
-    sentence = html.escape(printable(incident.message), quote=False).replace("`", "'")
-    text = f"{title}\n```\n{sentence}\n```\n`hullwatch incidents {pipeline.name} {incident.id}`"
-    return json.encode({"text": text, "unfurl_links": False, "unfurl_media": False, "parse": "none"})
 
 
 def webhook_url(pipeline: Pipeline) -> str | None:
@@ -152,7 +147,7 @@ def notifying(pipeline: Pipeline, state: State, url: str | None) -> Iterator[Non
     if state.notifications.fault():
         state.notifications.clear_fault()
     if url:
-        log.info("Incidents of %s severity or worse go to the webhook.", pipeline.webhook.severity)
+        log.info("Cases of %s severity or worse go to the webhook.", pipeline.webhook.severity)
         Thread(target=_notify, args=(pipeline, state.path, url, stopping), name="webhook", daemon=True).start()
     try:
         yield

@@ -102,6 +102,15 @@ def convert_sites(db: Database, recent_db: Database) -> None:
             store.save(site, memory)
 
 
+def add_cases(recent_db: Database) -> None:
+    """Each incident becomes a case of its own."""
+    columns = recent_db.values("SELECT name FROM pragma_table_info('incident')")
+    if columns and "case_id" not in columns:
+        with recent_db.transaction():
+            recent_db.execute("ALTER TABLE incident ADD case_id TEXT")
+            recent_db.execute("UPDATE incident SET case_id = id")
+
+
 def convert_findings(recent_db: Database) -> None:
     """A finding held every kind that was seen on its profile, and no signs. Its evidence becomes one sign."""
     if not recent_db.value("SELECT 1 FROM sqlite_master WHERE name = 'finding'"):

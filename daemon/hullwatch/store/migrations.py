@@ -87,6 +87,7 @@ def from_format_2(db: Database, recent_db: Database, models: Path) -> None:
     """Format 2 left the blocks and the models of format 1 as they were."""
     format_1.convert_blocks(recent_db)
     format_1.convert_models(models)
+    format_2.add_cases(recent_db)
     IncidentStore(recent_db, db)  # Its tables may be missing.
     format_2.convert_sites(db, recent_db)
     format_2.convert_findings(recent_db)

@@ -22,6 +22,7 @@ from hullwatch.store import migrations
 from hullwatch.store.connections.recent import RecentConnections
 from hullwatch.store.damage import explain_damage, explaining_damage
 from hullwatch.store.database import Database, write_whole
+from hullwatch.store.incidents.case_store import CaseStore
 from hullwatch.store.incidents.decisions import DecisionStore
 from hullwatch.store.incidents.incident_store import IncidentStore
 from hullwatch.store.incidents.notifications import NotificationStore
@@ -99,12 +100,16 @@ class State:
         return IncidentStore(self.recent_db, self.db)
 
     @cached_property
+    def cases(self) -> CaseStore:
+        return CaseStore(self.recent_db, self.incidents)
+
+    @cached_property
     def sites(self) -> SiteNames:
         return SiteNames(self.db)
 
     @cached_property
     def notifications(self) -> NotificationStore:
-        return NotificationStore(self.recent_db)
+        return self.incidents.notifications
 
     @cached_property
     def queue(self) -> QueueStore:

@@ -17,8 +17,7 @@ from hullwatch.model.geometry import evenly
 from hullwatch.service.labels.label_selection import thinned
 from hullwatch.store.connections.recent import BlockPlace
 from hullwatch.store.state import State
-from hullwatch.text import printable
-from hullwatch.triage.wording import moment
+from hullwatch.text import moment, printable
 
 RUN_ROWS, RUN_BLOCKS = 100_000, 200
 """The most that a page reads. A live daemon stores a block a second, so a slow beacon has one for each connection."""

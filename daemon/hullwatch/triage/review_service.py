@@ -17,6 +17,7 @@ from hullwatch.detectors.finding import Finding
 from hullwatch.detectors.registry import DETECTORS
 from hullwatch.detectors.verdicts import VERDICTS
 from hullwatch.errors import HullwatchError
+from hullwatch.incidents.case_story import CaseStory
 from hullwatch.incidents.incident import LOW, Incident
 from hullwatch.incidents.learned import snapshot_of
 from hullwatch.incidents.membership import members
@@ -107,8 +108,32 @@ class ReviewService:
 
     def incident(self, id_: str) -> Incident:
         if (incident := self.state.incidents.get(id_.strip().lower())) is None:
-            raise NotFoundError(f"There is no incident {id_}. Check the id; a low one is kept for only a week.")
+            raise NotFoundError(
+                f"There is no incident {id_}, and no such case. Check the id; a low one is kept for only a week."
+            )
         return incident
+
+    def find(self, id_: str) -> tuple[CaseStory, Incident | None]:
+        """The case that an id names or lies in, and the incident if it names one or the case has no other."""
+        named = self.state.incidents.get(key := id_.strip().lower())
+        case = self.state.cases.get(named.case_id if named else key) or CaseStory([self.incident(id_)])
+        return case, named or (case.lead if len(case.incidents) == 1 else None)
+
+    def to_decide(self, ids: Sequence[str]) -> list[Incident]:
+        """The incidents that these ids of incidents and of cases stand for."""
+        found = (([one] if one else case.to_decide) for case, one in map(self.find, ids))
+        return list({each.id: each for incidents in found for each in incidents}.values())
+
+    def last_on(self, case: CaseStory) -> list[Decision]:
+        """What stands of the latest step that decided any of its incidents."""
+        standing = self.state.decisions.standing([each.id for each in case.incidents]).values()
+        last = max(standing, key=lambda each: each.time, default=None)
+        return [each for each in standing if last and each.step == last.step]
+
+    def decisions_on(self, id_: str) -> list[Decision]:
+        """As `decision_on`, but the id may be a case's."""
+        case = None if self.state.incidents.get(id_) else self.state.cases.get(id_)
+        return (self.last_on(case) if case else []) or [self.decision_on(id_)]
 
     def neighbours(self, incident: Incident, limit: int) -> list[Incident]:
         """The other incidents of its host at home, worst first."""
@@ -297,6 +322,7 @@ class ReviewService:
                     showing = _showing(found, seen(incident, findings))
                     found, stored = showing, round(stored * len(showing) / len(found))
             ids = list(dict.fromkeys(found.batch.ids.tolist())) if found else []
+            why = why if incident.connections else "it rests on other logs alone"
             if label == NORMAL and choice.scope:
                 rule = self.rule(case, choice.scope, id_, choice.until, choice.note)
                 if choice.until is not None and choice.until < case.end:

@@ -13,10 +13,10 @@ from hullwatch.errors import HullwatchError
 from hullwatch.incidents.incident import Incident
 from hullwatch.incidents.rule import Rule
 from hullwatch.store.incidents.decision_effects import deciding
-from hullwatch.text import counted
+from hullwatch.text import counted, moment
 from hullwatch.triage.review_service import ReviewService
 from hullwatch.triage.rule_files import rule_of
-from hullwatch.triage.wording import moment, parse_time
+from hullwatch.triage.wording import parse_time
 
 FIELDS = ("source", "destination", "name", "port", "kind", "site", "until", "note")
 

@@ -14,7 +14,7 @@ from hullwatch.config.sections import Suppression
 from hullwatch.detectors.registry import DETECTORS
 from hullwatch.errors import HullwatchError
 from hullwatch.incidents.rule import Pattern, Rule, written_rule
-from hullwatch.output.verdict_documents import LAST_TIME
+from hullwatch.text import LAST_TIME
 
 TABLE = "suppress"
 

@@ -3,7 +3,7 @@
 import re
 import time
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from datetime import UTC, date, datetime, timedelta
 from itertools import islice
 
@@ -13,17 +13,13 @@ from hullwatch.config.pipeline import NORMAL, UNKNOWN
 from hullwatch.errors import HullwatchError
 from hullwatch.incidents.incident import Incident
 from hullwatch.incidents.rule import Pattern, Rule
-from hullwatch.output.verdict_documents import LAST_TIME, Document
+from hullwatch.output.verdict_documents import Document
 from hullwatch.store.incidents.decisions import Decision
-from hullwatch.text import byte_size, counted, duration, printable
+from hullwatch.text import byte_size, counted, duration, moment, printable
 
 UNITS = {"m": 60, "h": 3600, "d": 86_400, "w": 7 * 86_400}
 MOST_NAMED = 3
-KIND_ADJECTIVES = {"anomaly": "unusual", "learned": "known-attack", "brute_force": "brute-force"}
-
-
-def moment(seconds: float, form: str = "%Y-%m-%d %H:%M") -> str:
-    return datetime.fromtimestamp(min(max(seconds, 0), LAST_TIME), UTC).strftime(form)
+KIND_ADJECTIVES = {"anomaly": "unusual", "learned": "known-attack"}
 
 
 def ago(seconds: float) -> str:
@@ -86,7 +82,7 @@ def facts(incident: Incident) -> dict[str, str]:
         "Last seen": f"{moment(incident.end)} UTC",
         "Lasted": duration(incident.end - incident.start),
         "Raised": "" if incident.raised is None else f"{duration(incident.raised - incident.start)} after it began",
-        "Holds": counted(incident.connections, "connection"),
+        "Holds": counted(incident.connections, "connection") if incident.connections else "records of other logs alone",
         "Data": size if incident.sent or incident.received else "",
         "Known as": "" if incident.class_ == UNKNOWN else incident.class_,
         "Before": earlier_words(incident),
@@ -106,12 +102,6 @@ def verdict_summary(verdict: Document) -> str:
     return f"A connection from {source} to {destination}." if source else f"The record {verdict['event']['id']}."
 
 
-def standing_words(incident: Incident) -> str:
-    if incident.decision not in ("", NORMAL):
-        return f"confirmed as {incident.decision}"
-    return "dismissed" if incident.decision or incident.dismissed_by else "reopened" * bool(incident.decided_before)
-
-
 def earlier_words(incident: Incident) -> str:
     if not (label := incident.decided_before):
         return ""
@@ -128,6 +118,13 @@ def action_words(decision: Decision) -> str:
 
 def decision_words(decision: Decision) -> str:
     return f"{action_words(decision)}{f' by {decision.author}' * bool(decision.author)} at {moment(decision.time)} UTC"
+
+
+def step_words(decisions: Sequence[Decision]) -> str:
+    """For decisions that were made at once. Each may have confirmed its incident under another name."""
+    first = decisions[0]
+    words = decision_words(first)
+    return words if all(each.label == first.label for each in decisions) else words.replace(f" as {first.label}", "", 1)
 
 
 def label_words(classes: Mapping[str, int]) -> str:
@@ -153,7 +150,7 @@ def rule_words(rule: Rule) -> str:
 
 
 def _pattern_words(pattern: Pattern, targets: list[str]) -> str:
-    *others, last = sorted(KIND_ADJECTIVES.get(kind, kind) for kind in pattern.kinds) or ["all"]
+    *others, last = sorted(KIND_ADJECTIVES.get(kind, kind.replace("_", "-")) for kind in pattern.kinds) or ["all"]
     kinds = f"{', '.join(others)} or {last}" if others else last
     if pattern.incident:
         return f"{kinds} traffic of incident {pattern.incident} alone"

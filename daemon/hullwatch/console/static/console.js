@@ -205,6 +205,20 @@ document.addEventListener("click", (event) => {
   inTurn((wanted) => go(wanted, url));
 });
 
+// Where the browser refuses, as over plain HTTP from another machine, the ticket is left selected.
+page.addEventListener("click", async ({ target }) => {
+  if (target.id !== "copy") return;
+  const text = page.querySelector("#ticket pre");
+  try {
+    await navigator.clipboard.writeText(text.textContent);
+    target.textContent = "Copied";
+  } catch {
+    text.parentElement.open = true;
+    text.scrollIntoView();
+    getSelection().selectAllChildren(text);
+  }
+});
+
 document.addEventListener("submit", (event) => {
   event.preventDefault();
   const request = submission(event.target, event.submitter);

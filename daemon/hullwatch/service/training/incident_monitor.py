@@ -42,5 +42,8 @@ class IncidentMonitor:
             for kind in DETECTORS:
                 for name, severity in SEVERITIES.items():
                     self._metrics.undecided.labels(kind, name).set(counts.get((kind, severity), 0))
+            cases = self._state.cases.undecided()
+            for name in SEVERITIES.keys() - {"low"}:
+                self._metrics.cases.labels(name).set(cases[SEVERITIES[name]])
         if self._trimming.due():
             self._store.trim()

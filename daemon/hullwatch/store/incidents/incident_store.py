@@ -46,9 +46,15 @@ DECISIONS = {
 SCHEMA = """
 CREATE TABLE IF NOT EXISTS incident (
     id TEXT PRIMARY KEY, kind TEXT, site TEXT, risk REAL, start REAL, end REAL, connections INTEGER, stored REAL,
-    revision INTEGER, dismissed_by TEXT DEFAULT '', decision TEXT DEFAULT '', terms INTEGER DEFAULT 0, data BLOB
+    revision INTEGER, dismissed_by TEXT DEFAULT '', decision TEXT DEFAULT '', terms INTEGER DEFAULT 0, data BLOB,
+    case_id TEXT
 );
 CREATE INDEX IF NOT EXISTS incident_by_risk ON incident (risk DESC, id, decision, dismissed_by, kind, site, start, end);
+CREATE INDEX IF NOT EXISTS incident_by_case
+    ON incident (case_id, risk DESC, id, decision, dismissed_by, kind, site, start, end);
+CREATE TABLE IF NOT EXISTS former_case (case_id TEXT, incident TEXT, PRIMARY KEY (case_id, incident)) WITHOUT ROWID;
+CREATE TRIGGER IF NOT EXISTS note_former_case AFTER UPDATE OF case_id ON incident WHEN old.case_id != new.case_id
+BEGIN INSERT OR IGNORE INTO former_case VALUES (old.case_id, old.id); END;
 CREATE INDEX IF NOT EXISTS incident_by_site ON incident (site) WHERE site != '';
 CREATE INDEX IF NOT EXISTS incident_by_revision ON incident (revision);
 CREATE TABLE IF NOT EXISTS finding (
@@ -68,6 +74,7 @@ class IncidentFilter:
     address: str = ""
     """An address or a network, at either end."""
     kinds: Collection[str] = ()
+    cases: Collection[str] = ()
     severity: int = LOW
     """The least."""
     site: str = ""
@@ -84,6 +91,7 @@ class IncidentFilter:
         clauses: list[tuple[Any, ...]] = [("risk >= ?", LEAST_RISK[self.severity]), (DECISIONS[self.decision],)]
         for clause, value in (
             (f"kind {AMONG}", among(list(self.kinds)) if self.kinds else None),
+            (f"case_id {AMONG}", among(list(self.cases)) if self.cases else None),
             ("site = ?", self.site or None),
             ("end >= ?", self.since),
             ("start <= ?", self.until),
@@ -102,7 +110,7 @@ class IncidentStore:
         self._revision = StoredValue(db, "incident revision", 0)
         db.executescript(SCHEMA)
         durable.execute("CREATE TABLE IF NOT EXISTS rules (id TEXT UNIQUE, data BLOB)")
-        self._notifications = NotificationStore(db)
+        self.notifications = NotificationStore(db)
         self._compiled: tuple[list[bytes], Rulebook] = [], Rulebook()
 
     def save(self, updates: Sequence[IncidentUpdate]) -> None:
@@ -124,7 +132,7 @@ class IncidentStore:
             )
             self._write(listed, revision)
             for id_ in {each.id for each in listed if not (each.decision or each.dismissed_by)}.intersection(closed):
-                self._notifications.forget(id_)
+                self.notifications.forget(id_)
             self._add_terms(
                 (update.incident.id, term) for update in updates for term in _terms(update.incident, update.findings)
             )
@@ -158,7 +166,8 @@ class IncidentStore:
             time.time() - LOW_KEPT_SECONDS,
         )
         with self._db.transaction():
-            for table, column in (("incident", "id"), ("finding", "incident"), ("term", "incident")):
+            for table in ("incident", "finding", "term", "former_case"):
+                column = "id" if table == "incident" else "incident"
                 self._db.execute(f"DELETE FROM {table} WHERE {column} {AMONG}", (among(evicted),))
         return evicted
 
@@ -318,7 +327,7 @@ class IncidentStore:
     def _write(self, incidents: Iterable[Incident], revision: int) -> None:
         self._db.executemany(
             """UPDATE incident SET revision = ?, kind = ?, risk = ?, start = ?, end = ?, connections = ?,
-            dismissed_by = ?, decision = ?, data = ? WHERE id = ?""",
+            dismissed_by = ?, decision = ?, case_id = ?, data = ? WHERE id = ?""",
             (
                 (
                     revision,
@@ -329,6 +338,7 @@ class IncidentStore:
                     i.connections,
                     i.dismissed_by,
                     i.decision,
+                    i.case_id,
                     json.encode(i),
                     i.id,
                 )
@@ -410,7 +420,9 @@ def _touching(text: str) -> tuple[Any, ...]:
     # A bare number is a port, or else part of an address. With a colon it is a port alone.
     port = f":{text.removeprefix(':')}"
     in_terms = "id IN (SELECT incident FROM term WHERE text = ? OR (instr(text, ?) AND text NOT GLOB ':[0-9]*'))"
-    return f"({in_terms} OR instr(id, ?) = 1 OR instr(kind, ?) OR instr(lower(decision), ?))", port, *[text] * 4
+    in_case = "case_id = ? OR id IN (SELECT incident FROM former_case WHERE case_id = ?)"
+    in_columns = "instr(id, ?) = 1 OR instr(kind, ?) OR instr(lower(decision), ?)"
+    return f"({in_terms} OR {in_case} OR {in_columns})", port, *[text] * 6
 
 
 def _packed(address: IPv4Address | IPv6Address) -> bytes:
