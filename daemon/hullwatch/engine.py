@@ -7,7 +7,7 @@ follow from them. `process` adds the model's verdicts. Between the two, the mode
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -30,6 +30,8 @@ from hullwatch.model.ranking import Ranking
 if TYPE_CHECKING:  # `hunt` needs no model, nor the time to import one.
     from hullwatch.model.model import Model
     from hullwatch.model.overrides import Overrides
+
+FILLED_BY_SITE = ("direction", "device", "source_mac", "source_domain")
 
 
 class Engine:
@@ -85,17 +87,19 @@ class Engine:
 
     def observe(self, batch: Batch, now: float = 0.0) -> Batch:
         """Fill in the profiles' features, and the last columns of `Flows`. `now` is for records with no time."""
-        flows, numbers, direction = batch.flows, batch.numbers.copy(), Categorical.full(len(batch))
+        flows, numbers = batch.flows, batch.numbers.copy()
+        filled: dict[str, Any] = {name: Categorical.full(len(batch)) for name in FILLED_BY_SITE}
         findings, risks, repeated = Categorical.full(len(batch)), np.zeros(len(batch)), np.zeros(len(batch))
         for site, rows in self._by_site(flows.site):
             seen = site.observe(batch.ids[rows], flows.take(rows), self.lists, now)
-            direction[rows] = seen.direction
+            for name, filling in filled.items():
+                filling[rows] = getattr(seen.flows, name)
             findings[rows], risks[rows], repeated[rows] = seen.findings, seen.risks, seen.repeated
             for column, name in enumerate(self.pipeline.numbers[: numbers.shape[1]]):
                 if name in seen.features:
                     numbers[rows, column] = seen.features[name]
         kinds = findings.map(lambda id_: id_.partition("-")[2])
-        flows = replace(flows, direction=direction, repeated=repeated, behaviour=kinds, finding=findings, risk=risks)
+        flows = replace(flows, **filled, repeated=repeated, behaviour=kinds, finding=findings, risk=risks)
         return replace(batch, numbers=numbers, flows=flows)
 
     def process(self, batch: Batch, now: float, verdicts: Verdicts | None = None) -> ScoredBatch:

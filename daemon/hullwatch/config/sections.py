@@ -177,6 +177,8 @@ class Suppression(Struct, frozen=True, forbid_unknown_fields=True):
     kind: str | tuple[str, ...] = ()
     site: str | None = None
     direction: Literal["inbound", "outbound", "internal", "external"] | None = None
+    device: str = ""
+    """The MAC of the source's device. The rule then follows that device, and leaves the address."""
     no_single: tuple[Literal["source", "destination", "name", "port"], ...] = ()
     note: Annotated[str, Meta(max_length=500)] = ""
 

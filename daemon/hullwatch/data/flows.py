@@ -57,8 +57,14 @@ class Flows:
     """For a DNS connection, the last name that it asked for."""
     queries: Floats
     """For a DNS connection, how many distinct names it asked for."""
+    source_mac: Categorical
+    """As the sensor saw it. `Engine.observe` puts the device's in its place, where that is known."""
     direction: Categorical
     """ECS's inbound, outbound, internal or external. This column and those below are filled by `Engine.observe`."""
+    device: Categorical
+    """The id of the source's device, where the logs tell. See `profiles/devices.py`."""
+    source_domain: Categorical
+    """That device's name."""
     repeated: Floats
     """1 if the same record came before, and else 0."""
     behaviour: Categorical

@@ -40,8 +40,8 @@ NOISE = Sign("alert_from_outside", -2.5, doubt="The Internet sets off such alert
 def observe(traffic: Traffic, alerts: Alerts) -> Iterator[Reading]:
     taken, signature = traffic.flows.direction.known, text_keys(alerts.id)
     host = np.where(traffic.from_home, traffic.source, traffic.destination)
-    new = traffic.first("signatures by host", 1 << 17, taken, host, signature)
-    hosts, _ = users_of(traffic.keyed("signatures", 1 << 16, taken, signature), new, host)
+    uses = traffic.keyed("signatures by host", 1 << 17, taken, host, signature)
+    hosts, _ = users_of(uses, "signatures", 1 << 16, signature, hosts=host)
     severity = np.nan_to_num(alerts.severity, nan=NOTICE_SEVERITY).clip(1, 4)
     compromise = alerts.category.apply(lambda name: bool(COMPROMISE.search(name)), bool)
     compromise |= alerts.signature.apply(lambda text: bool(MALWARE_RULES.match(text)), bool)
@@ -63,7 +63,7 @@ def observe(traffic: Traffic, alerts: Alerts) -> Iterator[Reading]:
 def place(finding: Finding) -> Placement:
     if finding.direction == "outbound":
         return on_channel(finding)
-    return episode(finding, "alert", *finding.addresses)
+    return episode(finding, "alert", finding.host, finding.addresses[1])
 
 
 def message(story: Story) -> str:

@@ -12,7 +12,16 @@ import numpy as np
 from hullwatch.data.arrays import Bools, Floats
 from hullwatch.data.domains import registered_domain
 from hullwatch.data.events import Requests
-from hullwatch.detectors.channels import CHANNELS, CONTEXT, MIN_HOSTS, RESOLVER, channels_of, on_channel, sharing
+from hullwatch.detectors.channels import (
+    CHANNELS,
+    CONTEXT,
+    MIN_HOSTS,
+    RESOLVER,
+    STUN_PORTS,
+    channels_of,
+    on_channel,
+    sharing,
+)
 from hullwatch.detectors.detector import Detector, Group, Placement, Reading, Technique, episode
 from hullwatch.detectors.finding import Finding
 from hullwatch.detectors.signs import HARMLESS, SLOPE_BELOW, WEAK, Observed, Sign, log_ratio, shortfall
@@ -136,14 +145,15 @@ def _measures(timing: Timing) -> dict[str, Floats]:
 def place(finding: Finding) -> Placement:
     """A host's beacons that keep one schedule with like services, or with peers on high ports, are one incident."""
     if finding.subject == ROTATION.name:
-        return episode(finding, "rotation", finding.addresses[0], finding.port)
+        return episode(finding, "rotation", finding.host, finding.port)
     if finding.direction == "inbound":
         return on_channel(finding)
     high = finding.direction == "outbound" and not finding.domain and (finding.port is None or finding.port > 1024)
+    high = high and finding.port not in STUN_PORTS
     service = "high ports" if high else f"{registered_domain(finding.domain)}:{finding.port}"
     jittered = finding.measures["exact"] < (JITTERED_EXACT + TIMER_EXACT) / 2 and not high
     finding.measures["first_period"] = finding.measures["period"]
-    return on_channel(finding, Group(f"like|{finding.source}|{finding.direction}|{jittered}|{service}", _in_step, high))
+    return on_channel(finding, Group(f"like|{finding.host}|{finding.direction}|{jittered}|{service}", _in_step, high))
 
 
 def _in_step(new: Finding, first: Finding, latest: Finding) -> bool:

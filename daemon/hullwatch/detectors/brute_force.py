@@ -55,8 +55,8 @@ def observe(traffic: Traffic) -> Iterator[Reading]:
     if not (logins := traffic.profiles(LOGINS)):
         return
     service, remote, home = (traffic.destination, traffic.port), traffic.remote_login, traffic.from_home
-    first = traffic.first("login contacts", 1 << 18, logins.taken, traffic.source, *service)
-    users, _ = users_of(traffic.keyed("login services", 1 << 16, logins.taken, *service), first & home)
+    contacts = traffic.keyed("login contacts", 1 << 18, logins.taken, traffic.source, *service)
+    first, (users, _) = contacts.fresh, users_of(contacts, "login services", 1 << 16, *service, counts=home)
     alike = logins.run(_like_the_last, "size", LAST_SIZE, traffic.sent + traffic.received) * traffic.counted
     # Where many home hosts make such sessions, they are how the service is used.
     guess = alike * np.where(remote, 1, OTHER_SERVICE_GUESS / np.sqrt(users))

@@ -6,18 +6,21 @@ port, since a controller may change its own. At home each port is another servic
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from ipaddress import ip_network
 from math import inf
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from hullwatch.data.addresses import Addresses
 from hullwatch.data.arrays import Bools, Floats
 from hullwatch.data.keys import Keys, mix
-from hullwatch.detectors.detector import Group, Placement, Reading
+from hullwatch.detectors.detector import DAY, Group, Placement, Reading
 from hullwatch.detectors.finding import Finding
 from hullwatch.detectors.signs import ROUTINE, WEAK, Observed, Sign
 from hullwatch.detectors.story import Story
+from hullwatch.profiles.columns import are_temporary
 from hullwatch.profiles.prevalence import users_of
 from hullwatch.profiles.timing import Timing, timing_of
 from hullwatch.profiles.traffic import Profiles, Subject, Traffic
@@ -57,14 +60,16 @@ INBOUND = Sign("inbound", -2.0, doubt="It comes from outside, as monitors and cr
 KNOCKING = Sign("knocking", ROUTINE, doubt="It only knocks or tries to log in, as the Internet's noise does.")
 TIME_SERVICE = Sign("time_service", -8.0, doubt="It is NTP, which keeps time by design.")
 RESOLVER = Sign("resolver", ROUTINE, doubt="It goes to a resolver, which every timer on a host makes it ask.")
-NAT_PROBE = Sign("nat_probe", ROUTINE, doubt="It is STUN, by which calls and VPNs keep finding their public address.")
+NAT_PROBE = Sign(
+    "nat_probe", -1.0, doubt="It is STUN, by which calls and VPNs keep finding their public address.", is_ceiling=True
+)
 DEAD_RESOLVER = Sign(
     "dead_resolver", -1.0, doubt="It only retries a resolver that does not answer, as devices do.", is_ceiling=True
 )
 FROM_THE_START = Sign(
     "from_the_start",
     1.5,
-    doubt="{0:,.0f} home hosts have done this since the records began, though an intruder may have come first.",
+    doubt="{0:,.0f} home hosts share it, and it was there when the records began. An intruder may have come first.",
     is_ceiling=True,
 )
 CONTEXT = (
@@ -173,16 +178,28 @@ def shared_strength(users: Floats, hosts: Floats | float = 1.0) -> Floats:
 
 def on_channel(finding: Finding, *more: Group) -> Placement:
     """All that is found on a channel is one incident, by its name and by its address."""
-    source, destination = finding.addresses
+    source, destination = finding.host, finding.addresses[1]
     port = finding.port if finding.direction == "internal" else ""
     by_name, by_address = (f"channel|{source}|{destination}|{port}|{subject.name}" for subject in CHANNELS)
     # Two names at one address are two channels.
     own, others = (by_name, [by_address]) if finding.subject == BY_NAME.name else (by_address, [by_address, by_name])
+    if not finding.device and finding.measures.get("users") == 1 and _is_temporary(source):
+        heirs = f"heirs|{ip_network((source, 64), strict=False)}|{finding.domain or destination}|{port}"
+        more = (Group(heirs, _took_over, of_one_device=True), *more)
     return Placement(
         f"{source}|{finding.domain or destination}|{port}",
         [Group(finding.profile), *map(Group, others), *more],
         (finding.profile, own, *(group.key for group in more)),
     )
+
+
+def _is_temporary(address: str) -> bool:
+    return ":" in address and bool(are_temporary(Addresses.of([address]))[0])
+
+
+def _took_over(new: Finding, first: Finding, latest: Finding) -> bool:
+    """A channel that nobody else has, which goes on from another temporary address of the same network."""
+    return new.source == latest.source or new.start > latest.opened
 
 
 def sharing(story: Story) -> str:
@@ -194,10 +211,7 @@ def sharing(story: Story) -> str:
 
 
 def _users(channels: Profiles, destinations: Keys) -> tuple[Floats, Floats]:
-    traffic = channels.traffic
-    return users_of(
-        traffic.keyed("destinations", 1 << 20, channels.taken, destinations), channels.fresh & traffic.from_home
-    )
+    return users_of(channels, "destinations", 1 << 20, destinations, counts=channels.traffic.from_home)
 
 
 def _context(traffic: Traffic) -> tuple[Floats, list[Observed]]:
@@ -205,7 +219,8 @@ def _context(traffic: Traffic) -> tuple[Floats, list[Observed]]:
     outbound, port = traffic.outbound & traffic.unicast, traffic.port
     new_host = traffic.first("home hosts", 1 << 17, outbound, traffic.source)
     site = traffic.keyed("sites", 1 << 10, outbound, np.full(len(port), traffic.memory.salt))
-    hosts = site.fading("hosts", new_host, inf).clip(min=1)
+    hosts = site.fading("hosts", new_host & ~traffic.temporary, inf)
+    hosts = (hosts + site.fading("temporary hosts", new_host & traffic.temporary, DAY).round()).clip(min=1)
     web = ((port == 80) | (port == 443)) & traffic.counted
     has_names = site.fading("named", (traffic.named - MIN_NAMED_SHARE) * web, inf, least=-100.0) > 0
     outside = ~traffic.from_home

@@ -46,6 +46,8 @@ class Group(NamedTuple):
     admits: Callable[[Finding, Finding, Finding], bool] = lambda new, first, latest: True
     """Given the new finding, and an incident's first and latest in the group."""
     of_peers: bool = False
+    of_one_device: bool = False
+    """Whether a finding that joins it shows the same device at another address."""
 
 
 @dataclass(frozen=True)
@@ -104,6 +106,8 @@ class Detector:
     """Whether it gets a foot on its destination, so that what begins there afterwards is part of its case."""
     peers: Sign | None = None
     """What each further finding of a group `of_peers` adds, on a log scale."""
+    hindsight: Callable[[Finding], tuple[Sign, float] | None] = lambda finding: None
+    """A ceiling and its value, where a finding's totals show what could not be known at its peak."""
     kept_at_peak: tuple[str, ...] = ()
     """The measures that a finding keeps as they were at its peak."""
     subjects_overlap: bool = False
@@ -124,7 +128,7 @@ def episode(finding: Finding, kind: str, *shared: object) -> Placement:
 
 def home_source(finding: Finding) -> str:
     """Outside sources have none, so that the Internet's noise is one summary."""
-    return finding.addresses[0] if finding.from_home else ""
+    return finding.host if finding.from_home else ""
 
 
 def _is_same_episode(new: Finding, first: Finding, latest: Finding) -> bool:

@@ -6,9 +6,9 @@ from math import log
 import numpy as np
 
 from hullwatch.data.arrays import Bools, Floats
-from hullwatch.detectors.channels import CHANNELS, CONTEXT, channels_of, on_channel, sharing
+from hullwatch.detectors.channels import BY_ADDRESS, CHANNELS, CONTEXT, channels_of, on_channel, sharing
 from hullwatch.detectors.detector import Detector, Reading, Technique
-from hullwatch.detectors.signs import HARMLESS, SLOPE_ABOVE, WEAK, Sign, log_ratio
+from hullwatch.detectors.signs import BACKGROUND, HARMLESS, SLOPE_ABOVE, WEAK, Sign, log_ratio
 from hullwatch.detectors.story import Story
 from hullwatch.profiles.columns import HEADER_BYTES
 from hullwatch.profiles.fading import HOST_MEMORY_SECONDS
@@ -25,6 +25,7 @@ HABIT_SECONDS, MIN_HABIT_BYTES, HABIT_FACTORS = 7 * 86_400, 20_000, (2, 10)
 MEDIA_PACKET_RATES, MIN_REPORT_RATE, MIN_CALL_SECONDS = (10, 1000), 1, 20
 """Packets a second: from speech to several streams of video, and the reports that a mere viewer sends back."""
 FULL_PACKET_BYTES, ACK_BYTES = 1200, 150
+MIN_SWARM, SWARM_SECONDS = 20, 4 * 3600
 
 ABOVE_HABIT = Sign(
     "above_habit", 2.0, "It went to a new place, and is far more than this host has lately sent anywhere else."
@@ -32,6 +33,12 @@ ABOVE_HABIT = Sign(
 UPLOADED = Sign("uploaded", SLOPE_ABOVE, "Far more went out than came back.")
 UNANSWERED = Sign("unanswered_datagrams", HARMLESS, doubt="Nothing confirmed that the datagrams arrived.")
 MEDIA = Sign("real_time_media", -SLOPE_ABOVE, doubt="{0:bytes} of it flowed at the steady pace of a call.")
+SWARM = Sign(
+    "swarm",
+    BACKGROUND,
+    doubt="It is one of about {0:,.0f} nameless peers on high ports, as in file sharing.",
+    is_ceiling=True,
+)
 ONE_SIDED = Sign("one_sided", -WEAK, doubt="The sensor does not see what came back, which may have been more.")
 
 
@@ -42,6 +49,7 @@ def observe(traffic: Traffic) -> Iterator[Reading]:
     media = surplus.clip(min=0) * _is_media(traffic, surplus)
     unseen = np.isnan(traffic.flows.destination_bytes)
     by_host = uploaders.fading("upload", (surplus - media) * traffic.counted, HABIT_SECONDS)
+    peers = _peers(traffic)
     for channel in traffic.shared(channels_of):
         total = channel.profiles.fading("upload", surplus * traffic.counted, HOST_MEMORY_SECONDS, least=-np.inf)
         # An upload that is still going on is judged by its totals so far, which its last record will bring again.
@@ -58,10 +66,18 @@ def observe(traffic: Traffic) -> Iterator[Reading]:
             UNANSWERED(traffic.empty & ~traffic.tcp),
             MEDIA(called, log_ratio(total, rest)),
             ONE_SIDED(unseen),
+            SWARM(peers * (peers >= MIN_SWARM)),
         )
         where = traffic.outbound & (total >= MIN_BYTES)
         so_far = traffic.sent * ongoing
         yield channel.reading(signs, where, surplus.clip(min=0) * traffic.counted, RARITY_SHARE, {"still_open": so_far})
+
+
+def _peers(traffic: Traffic) -> Floats:
+    """For a connection to a nameless peer on a high port: how many new ones its host has lately had."""
+    taken = traffic.outbound & ~traffic.named & (traffic.port > 1024)
+    swarms = traffic.keyed("swarms", 1 << 16, taken, traffic.source)
+    return swarms.fading("peers", traffic.profiles(BY_ADDRESS).fresh, SWARM_SECONDS)
 
 
 def _is_media(traffic: Traffic, surplus: Floats) -> Bools:
@@ -88,7 +104,7 @@ EXFILTRATION = Detector(
     source="volume",
     technique=Technique("T1048", "Exfiltration Over Alternative Protocol", "Exfiltration"),
     subjects=CHANNELS,
-    signs=(UPLOADED, ABOVE_HABIT, UNANSWERED, MEDIA, ONE_SIDED, *CONTEXT),
+    signs=(UPLOADED, ABOVE_HABIT, UNANSWERED, MEDIA, ONE_SIDED, SWARM, *CONTEXT),
     base_rate=-UPLOADED.weight * log(BYTES_THRESHOLD / MIN_BYTES),
     caveat="Backups and uploads to cloud storage look the same.",
     deed="uploaded to {whom}",

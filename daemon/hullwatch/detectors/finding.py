@@ -23,6 +23,10 @@ class Finding(Struct, kw_only=True, omit_defaults=True, gc=False):
     site: str = ""
     direction: str = ""
     source: str = ""
+    device: str = ""
+    """The id of the source's device, where the logs tell, with its MAC and its name below."""
+    mac: str = ""
+    host_name: str = ""
     destination: str = ""
     domain: str = ""
     port: int | None = None
@@ -69,6 +73,11 @@ class Finding(Struct, kw_only=True, omit_defaults=True, gc=False):
     """The smallest that hold the addresses of its connections since it was opened."""
     resumed: float = 0.0
     """When it last went on after a quiet spell."""
+
+    @property
+    def host(self) -> str:
+        """Stands for its latest source, whatever address that has."""
+        return self.device or self.addresses[0]
 
     @property
     def from_home(self) -> bool:

@@ -35,7 +35,7 @@ KNOWN_HOURS = 0.25
 """Until then no usual rate is known."""
 FLOOD_PACKET_RATE, PACKETS_PER_CONNECTION = 500, 20
 """An unanswered flow with more packets a second counts as a connection for each so many."""
-MAX_ANSWERED_RATIO = 100
+MAX_ANSWERED_RATIO, MIN_EPHEMERAL_PORT = 100, 10_000
 STORM_SECONDS = 300.0
 PACKET_THRESHOLDS = {VICTIM: 2000 * STORM_SECONDS, NETWORK: 4000 * STORM_SECONDS}
 REFLECTED_WEIGHT = 4
@@ -70,12 +70,14 @@ def _on_victims(traffic: Traffic, victims: Profiles) -> Iterator[Reading]:
     reflected = ~traffic.tcp & ~traffic.icmp & ~traffic.from_home & np.isin(ports, AMPLIFIERS)
     weight = traffic.packets * np.minimum(STORM_SECONDS / traffic.seconds, 1) * traffic.counted
     weight = terms = weight * np.where(reflected, REFLECTED_WEIGHT, 1)
+    # A service's own port may have had its steady streams before the records began.
+    known = reflected | (traffic.port >= MIN_EPHEMERAL_PORT) | (traffic.hours >= KNOWN_HOURS)
     for subject, profiles in ((VICTIM, victims), (NETWORK, traffic.profiles(NETWORK))):
         (burst, usual), threshold = _rates(profiles, terms, STORM_SECONDS), PACKET_THRESHOLDS[subject]
-        surplus = burst - 2 * usual
+        surplus = burst - 3 * usual
         signs = PACKETS(surplus, count_strength(surplus, threshold)), REFLECTED(np.nan_to_num(ports), reflected)
         calm = burst - terms < np.maximum(2 * usual, threshold / 100)
-        yield Reading(subject, profiles, signs, surplus > threshold / 2, support=weight, restart=calm)
+        yield Reading(subject, profiles, signs, known & (surplus > threshold / 2), support=weight, restart=calm)
         terms = weight * (burst < threshold / 2)
 
 
@@ -84,7 +86,8 @@ def _rates(profiles: Profiles, weight: Floats, seconds: float) -> tuple[Floats, 
     recent = profiles.fading("usual", weight, USUAL_SECONDS)
     burst = burst_sums(profiles, "burst", weight, seconds, recent > MIN_RECENT)
     earlier = (recent - burst).clip(min=0)
-    return burst, earlier * seconds / (profiles.traffic.hours * 3600).clip(seconds, USUAL_SECONDS)
+    watched = -USUAL_SECONDS * np.expm1(-profiles.traffic.hours * 3600 / USUAL_SECONDS)
+    return burst, earlier * seconds / np.maximum(watched - seconds, seconds)
 
 
 def place(finding: Finding) -> Placement:

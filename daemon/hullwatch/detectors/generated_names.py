@@ -49,6 +49,6 @@ GENERATED_NAMES = Detector(
     advice="Find the program on {host} that asks. Block any of these names that did resolve.",
     observe=None,
     logs={"dns": observe},
-    place=lambda finding: episode(finding, "generated_names", finding.addresses[0]),
+    place=lambda finding: episode(finding, "generated_names", finding.host),
     message=message,
 )

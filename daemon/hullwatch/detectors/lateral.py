@@ -140,7 +140,7 @@ LATERAL = Detector(
     advice="Check which account logged in on {whom} and what it ran. If no administrator did, isolate both ends.",
     observe=on_connections,
     logs={"logins": on_logins, "smb": on_shares, "files": on_files, "rpc": on_calls},
-    place=lambda finding: episode(finding, "lateral", *finding.addresses),
+    place=lambda finding: episode(finding, "lateral", finding.host, finding.addresses[1]),
     message=message,
     reaches_target=True,
 )

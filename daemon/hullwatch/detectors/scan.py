@@ -12,6 +12,7 @@ from hullwatch.data.arrays import Floats
 from hullwatch.data.keys import mix
 from hullwatch.detectors.channels import FROM_THE_START, MIN_HABIT_HOSTS, SETTLED_HOURS
 from hullwatch.detectors.detector import Detector, Reading, Technique, episode, home_source
+from hullwatch.detectors.finding import Finding
 from hullwatch.detectors.signs import BACKGROUND, COUNT_BASE_RATE, Observed, Sign, count_strength
 from hullwatch.detectors.story import Story
 from hullwatch.profiles.bursts import burst_sums
@@ -33,6 +34,8 @@ THRESHOLD = 25
 OUTSIDE_HOSTS_THRESHOLD = 100
 """Browsers and peer-to-peer programs leave many connections to the outside unused or unanswered."""
 SWEEP_SECONDS = 3600
+MIN_ROUNDS, MAX_DOWN_SHARE = 5, 0.2
+"""A monitor comes back so often, and finds no more than this share of its services down."""
 MIN_SEEKING = 5
 """A host whose walk on a port has come so far looks for peers there."""
 
@@ -41,6 +44,12 @@ NOISE = Sign(
     "internet_noise",
     BACKGROUND,
     doubt="It comes from outside, and every public address gets such traffic all day.",
+    is_ceiling=True,
+)
+MONITOR = Sign(
+    "monitor",
+    -1.5,
+    doubt="It has checked the same open ports about {0:,.0f} times, as a monitor does.",
     is_ceiling=True,
 )
 
@@ -72,8 +81,14 @@ def _habit(traffic: Traffic, walk: Floats) -> Observed:
     """Many hosts have looked for peers on this port since the first day, as those that share updates do."""
     seeking = traffic.from_home & traffic.probe & (walk >= MIN_SEEKING)
     seekers = traffic.keyed("seekers", 1 << 16, seeking, traffic.source, traffic.port)
-    users, first_seen = users_of(traffic.keyed("sought ports", 1 << 14, seeking, traffic.port), seekers.fresh)
+    users, first_seen = users_of(seekers, "sought ports", 1 << 14, traffic.port)
     return FROM_THE_START(users * (users >= MIN_HABIT_HOSTS) * (first_seen <= SETTLED_HOURS))
+
+
+def hindsight(finding: Finding) -> tuple[Sign, float] | None:
+    rounds = finding.connections / max(finding.distinct, 1)
+    is_monitor = rounds >= MIN_ROUNDS and finding.unanswered <= MAX_DOWN_SHARE * finding.connections
+    return (MONITOR, rounds) if is_monitor else None
 
 
 def message(story: Story) -> str:
@@ -109,7 +124,7 @@ SCAN = Detector(
     source="probing",
     technique=Technique("T1046", "Network Service Discovery", "Discovery"),
     subjects=(SWEEP, PORTS, HOSTS),
-    signs=(TRIED, NOISE, FROM_THE_START),
+    signs=(TRIED, NOISE, FROM_THE_START, MONITOR),
     base_rate=COUNT_BASE_RATE,
     caveat="Inventory and vulnerability scanners do the same.",
     deed="scanned {whom}",
@@ -117,6 +132,7 @@ SCAN = Detector(
     observe=observe,
     place=lambda finding: episode(finding, "scan", home_source(finding)),
     message=message,
+    hindsight=hindsight,
     may_be_scheduled=True,
     subjects_overlap=True,
 )

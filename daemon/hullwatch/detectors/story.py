@@ -15,6 +15,8 @@ class Story:
     """Those of the strongest one's kind, the strongest first."""
     direction: str
     source: str
+    device: str
+    """The source's name, or else its MAC."""
     destination: str
     domain: str
     port: int | None
@@ -44,6 +46,8 @@ class Story:
     @property
     def who(self) -> str:
         sources, outside = {finding.source for finding in self.findings}, "outside " * (self.direction == "inbound")
+        if self.source and self.device:
+            return f"{self.source} ({self.device})"
         return self.source or (f"Many {outside}addresses" if "" in sources else f"{len(sources):,} {outside}addresses")
 
     @property

@@ -138,8 +138,8 @@ def on_files(traffic: Traffic, files: Transfers) -> Iterator[Reading]:
 
 def _is_rare(traffic: Traffic, name: str, values: Categorical) -> Bools:
     taken, keys = values.known & traffic.outbound, text_keys(values)
-    new = traffic.first(f"{name} by host", 1 << 17, taken, traffic.source, keys)
-    users, _ = users_of(traffic.keyed(name, 1 << 16, taken, keys), new)
+    uses = traffic.keyed(f"{name} by host", 1 << 17, taken, traffic.source, keys)
+    users, _ = users_of(uses, name, 1 << 16, keys)
     return np.asarray(taken & (users == 1) & (traffic.shared(channels_of)[0].hosts >= MIN_HOSTS))
 
 

@@ -96,7 +96,7 @@ def _reading(zones: Profiles, queries: Floats, unused: Floats) -> Reading:
     by_length = count_strength(carried, CHARACTERS_THRESHOLD)
     by_count = count_strength(np.minimum(names, MAX_NAMES), NAMES_THRESHOLD)
     # Security and content services put hashes in names too, but for many hosts.
-    users, _ = users_of(traffic.keyed("zone users", 1 << 16, zones.taken, _zones(traffic)), zones.fresh)
+    users, _ = users_of(zones, "zone users", 1 << 16, _zones(traffic))
     is_long = by_length >= by_count
     signs = CARRIED(carried, by_length * is_long), UNUSED(names, by_count * ~is_long)
     shared, domains = SHARED(users, shared_strength(users) * query.known), query.map(registered_domain)
@@ -122,6 +122,6 @@ TUNNEL = Detector(
     advice="Block {whom} at the resolver, and find the program on {host} that asks.",
     observe=on_connections,
     logs={"tls": on_visits, "http": on_visits, "dns": on_lookups},
-    place=lambda finding: episode(finding, "tunnel", finding.addresses[0], finding.domain),
+    place=lambda finding: episode(finding, "tunnel", finding.host, finding.domain),
     message=message,
 )

@@ -35,6 +35,7 @@ ONGOING = re.compile(r"(?:open_conn|conn_long)(?![a-z])")
 
 FROM_FLOWS = {
     "ts": "start", "id.orig_p": "source_port", "id.resp_p": "destination_port", "proto": "transport",
+    "orig_l2_addr": "source_mac",
     "orig_ip_bytes": "source_bytes", "orig_pkts": "source_packets",
     "resp_ip_bytes": "destination_bytes", "resp_pkts": "destination_packets",
 }  # fmt: skip
@@ -74,6 +75,7 @@ class Zeek(FlowFormat):
         "orig_ip_bytes": ("count", "source.bytes"),
         "resp_pkts": ("count", "destination.packets"),
         "resp_ip_bytes": ("count", "destination.bytes"),
+        "orig_l2_addr": ("text",),
         "detailed-label": ("label",),
         "_path": ("text",),
         "flow_id": ("id",),
@@ -166,6 +168,7 @@ class Zeek(FlowFormat):
             "source_bytes": _either(columns["orig_ip_bytes"], columns["orig_bytes"]),
             "source_packets": columns["orig_pkts"],
             "source_local": columns["local_orig"],
+            "source_mac": columns["orig_l2_addr"].map(str.lower),
             "destination_ip": columns["id.resp_h"],
             "destination_port": columns["id.resp_p"],
             "destination_bytes": _either(columns["resp_ip_bytes"], columns["resp_bytes"]),

@@ -51,6 +51,8 @@ class Step:
     lent: tuple[tuple[str, float], ...]
     """The evidence of each of its sources."""
     host: str
+    device: str
+    """The id of the host's device, unless the step comes from outside."""
     target: str
     """The home host that it leads on to."""
     server: str
@@ -84,6 +86,7 @@ class Step:
             source=max(incident.sources, key=incident.sources.__getitem__),
             lent=tuple(sorted(lent.items())),
             host=host,
+            device="" if inbound else incident.device or host,
             target=incident.destination if internal and detector.reaches_target else "",
             server=incident.destination if internal else "",
             destination=name or (incident.destination if outbound else ""),
@@ -96,10 +99,13 @@ class Step:
         return {self.source, *(source for source, evidence in self.lent if evidence >= 0)}
 
     def places(self) -> set[str]:
-        return {self.host, self.target, self.server, self.destination, self.habit} - {""}
+        return {self.host, self.device, self.target, self.server, self.destination, self.habit} - {""}
+
+    def is_on_host_of(self, other: "Step") -> bool:
+        return self.device == other.device if self.device and other.device else self.host == other.host
 
     def adjoins(self, other: "Step") -> bool:
-        if self.host == other.host:
+        if self.is_on_host_of(other):
             return abs(self.start - other.start) <= NEAR_SECONDS
         return any(
             hop.target == then.host and -HOP_SLACK_SECONDS <= then.start - hop.start <= NEAR_SECONDS
@@ -108,7 +114,7 @@ class Step:
 
     def follows(self, other: "Step") -> bool:
         """Whether the other, which adjoins it, came first on its host and is more than a visit from there."""
-        here = other.target == self.host or (other.host == self.host and not other.target)
+        here = other.target == self.host or (self.is_on_host_of(other) and not other.target)
         return here and other.start <= self.start + HOP_SLACK_SECONDS
 
     def is_like(self, other: "Step") -> bool:
@@ -120,7 +126,9 @@ class Step:
         )
         shares = bool(self.destination) and self.destination == other.destination
         alike = bool(self.habit) and self.habit == other.habit
-        return shares or alike or relayed or (self.host == other.host and not self.strong.isdisjoint(other.strong))
+        if alike and self.source == "names":  # One machine asks over IPv4 and IPv6 at once.
+            alike = (":" in self.host) != (":" in other.host) and abs(self.start - other.start) <= HOP_SLACK_SECONDS
+        return shares or alike or relayed or (self.is_on_host_of(other) and not self.strong.isdisjoint(other.strong))
 
 
 @dataclass(frozen=True)
@@ -288,11 +296,12 @@ class Cases:
 
 def _habit(incident: Incident) -> str:
     """The same use of one home server, or of one port on which programs find their peers."""
+    if (source := DETECTORS[incident.kind].source) == "names":
+        return f"{source}|{incident.kind}"
     if incident.port is None or incident.direction == "inbound":
         return ""
-    source = DETECTORS[incident.kind].source
     if incident.direction == "internal" and incident.destination:
-        return "" if source == "names" else f"{source}|{incident.destination}|{incident.port}"
+        return f"{source}|{incident.destination}|{incident.port}"
     has_peers = source == "probing" or (incident.transport == "udp" and incident.port > 1024)
     return f"{source}|{incident.port}" if has_peers else ""
 

@@ -50,6 +50,8 @@ class Scored:
         distinct, shares = self.counts[:, places].tolist()
         ids = [f"{self.profiles[code]}-{self.detector.kind}" for code in codes]
         domains = [name or (known[id_].domain if id_ in known else "") for id_, name in zip(ids, domains, strict=True)]
+        columns = flows.device, flows.source_mac, flows.source_domain
+        devices, macs, host_names = (each[rows].where(totals["several"] & SOURCES == 0).tolist() for each in columns)
         return [
             Finding(
                 id=ids[i],
@@ -59,6 +61,9 @@ class Scored:
                 site=site,
                 direction=directions[i],
                 source="" if several[i] & SOURCES else sources[i],
+                device=devices[i],
+                mac=macs[i],
+                host_name=host_names[i],
                 destination="" if several[i] & DESTINATIONS else destinations[i],
                 domain=domains[i] if is_named or not several[i] & (NAMES | DESTINATIONS) else "",
                 port=None if several[i] & PORTS or ports[i] < 0 else ports[i],

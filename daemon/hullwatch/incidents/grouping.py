@@ -22,6 +22,7 @@ class Groups:
             for incident, (first, latest) in self._groups.get(group.key, {}).items():
                 if finding.incident in ("", incident) and group.admits(finding, first, latest):
                     finding.incident, finding.peers = incident, latest.peers + 1 if group.of_peers else 0
+                    finding.device = first.host if group.of_one_device else finding.device
                     break
         finding.incident = finding.incident or id_of(self._salt, placement.about)
         self.add(finding)

@@ -48,6 +48,10 @@ class Incident(Struct, kw_only=True, omit_defaults=True, gc=False):
     direction: str = ""
     """ECS's inbound, outbound, internal or external."""
     source: str = ""
+    device: str = ""
+    """The id of the source's device, where the logs tell, with its MAC and its name below."""
+    mac: str = ""
+    host_name: str = ""
     destination: str = ""
     domain: str = ""
     port: int | None = None

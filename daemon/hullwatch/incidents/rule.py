@@ -25,6 +25,8 @@ class Pattern(Struct, frozen=True, kw_only=True, omit_defaults=True):
     source: str = ""
     destination: str = ""
     """Each is an address or a network, and must hold all of a finding's."""
+    device: str = ""
+    """The MAC or the id of the device that had the source's address. It stands for the source, wherever it moves."""
     name: str = ""
     zone: str = ""
     """Covers the names below it. It is apart from `name`, so that a star in traffic is no wildcard."""
@@ -45,7 +47,11 @@ class Pattern(Struct, frozen=True, kw_only=True, omit_defaults=True):
             and self.direction in ("", finding.direction)
             and self.incident in ("", finding.incident)
             and not any(single.get(field) for field in self.no_single)
-            and holds(self.source, finding.source or finding.source_network)
+            and (
+                bool(finding.source) and self.device in (finding.host, finding.mac)
+                if self.device
+                else holds(self.source, finding.source or finding.source_network)
+            )
             and holds(self.destination, finding.destination or finding.destination_network)
         )
 
@@ -87,6 +93,7 @@ def written_rule(id_: str, written: Suppression) -> Rule:
         kinds=tuple(sorted({*kinds, *([normalize_label(written.class_) or written.class_] if written.class_ else [])})),
         source=_canonical(written.source),
         destination=_canonical(written.destination),
+        device=written.device.lower(),
         name="" if name.startswith("*.") else name,
         zone=name[2:] if name.startswith("*.") else "",
         port=written.port,

@@ -63,7 +63,10 @@ class Rulebook:
         self._remembered: dict[Hashable, list[Rule]] = {}
         for place, rule in enumerate(self.rules):
             for pattern in rule.patterns:
-                self._filed[self._key(pattern)].append((place, pattern))
+                # A dismissal from before the device was known names it by its first address, which is its id.
+                is_bound = rule.scope and not pattern.device and "/" not in pattern.source
+                bound = replace(pattern, device=pattern.source) if is_bound else pattern
+                self._filed[self._key(bound)].append((place, bound))
 
     def covering(self, finding: Finding, classes: frozenset[str] = frozenset()) -> Rule | None:
         """The first rule that names a finding. `classes` are what the model calls its connections."""
@@ -73,7 +76,9 @@ class Rulebook:
             classes = frozenset([finding.note])
         f = finding
         ends = f.source, f.destination, f.source_network, f.destination_network, f.domain, f.port, f.main_port
-        if (rules := self._remembered.get(key := (f.id, f.incident, f.direction, classes, ends))) is None:
+        if (
+            rules := self._remembered.get(key := (f.id, f.incident, f.direction, f.device, f.mac, classes, ends))
+        ) is None:
             if len(self._remembered) >= MAX_REMEMBERED:
                 self._remembered.clear()
             filed = (each for under in self._keys(f) for each in self._filed.get(under, ()))
@@ -113,7 +118,9 @@ class Rulebook:
     def _key(self, pattern: Pattern) -> Hashable:
         if pattern.incident or pattern.name or pattern.zone:
             return pattern.incident or pattern.name or f".{pattern.zone}"
-        for side, text in (("destination", pattern.destination), ("source", pattern.source)):
+        if pattern.device and not pattern.destination:
+            return pattern.device
+        for side, text in (("destination", pattern.destination), ("source", pattern.source * (not pattern.device))):
             if network := network_of(text):
                 self._prefixes[side, network.version].add(network.prefixlen)
                 return _network_key(side, network, network.prefixlen)
@@ -121,7 +128,13 @@ class Rulebook:
 
     def _keys(self, finding: Finding) -> Iterator[Hashable]:
         name = name_of(finding)
-        yield from (None, port_of(finding), finding.incident, name)
+        yield from (
+            None,
+            port_of(finding),
+            finding.incident,
+            name,
+            *([finding.host, finding.mac] if finding.source else []),
+        )
         yield from (name[place:] for place, letter in enumerate(name) if letter == ".")
         for side, text in (
             ("destination", finding.destination or finding.destination_network),

@@ -59,7 +59,7 @@ def alike(kind: str) -> tuple[str, ...]:
 def _patterns(scope: Scope, finding: Finding) -> Iterator[Pattern]:
     name, port, pattern = name_of(finding), port_of(finding), Pattern(kinds=alike(finding.kind))
     if scope == "host":
-        yield replace(pattern, source=finding.source)
+        yield replace(pattern, source=finding.source, device=finding.mac or finding.device)
         return
     if not (name or finding.destination) and (finding.subject == VERDICTS.name or not finding.source):
         yield replace(pattern, source=finding.source, port=port, incident=finding.incident)
@@ -67,7 +67,7 @@ def _patterns(scope: Scope, finding: Finding) -> Iterator[Pattern]:
     if scope == "destination":
         pattern = replace(pattern, direction=finding.direction)
     elif finding.source:
-        pattern = replace(pattern, source=finding.source)
+        pattern = replace(pattern, source=finding.source, device=finding.mac or finding.device)
     else:
         pattern = replace(pattern, source=finding.source_network, direction=finding.direction, no_single=("source",))
     # A channel to the outside takes in every port.

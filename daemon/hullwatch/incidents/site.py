@@ -7,7 +7,7 @@ import numpy as np
 
 from hullwatch.data.arrays import Bools, Floats, Ids
 from hullwatch.data.categorical import Categorical
-from hullwatch.data.events import Events, Handshakes, Requests
+from hullwatch.data.events import Events, Handshakes, Leases, Logins, Requests
 from hullwatch.data.flows import Flows
 from hullwatch.data.keys import text_key
 from hullwatch.data.threat_lists import ThreatLists
@@ -19,6 +19,7 @@ from hullwatch.incidents.incident import IncidentUpdate
 from hullwatch.incidents.logs import as_flows, in_order
 from hullwatch.incidents.tracker import Tracker
 from hullwatch.profiles.clock import CLOCK, advance, peek
+from hullwatch.profiles.devices import Devices
 from hullwatch.profiles.directions import direction_at
 from hullwatch.profiles.duplicates import find_duplicates, id_keys
 from hullwatch.profiles.identities import identities_of, note_identities
@@ -31,7 +32,8 @@ from hullwatch.profiles.traffic import Traffic
 class Observation:
     """A value for each record."""
 
-    direction: Categorical
+    flows: Flows
+    """With their direction and their device."""
     findings: Categorical
     risks: Floats
     repeated: Bools
@@ -49,17 +51,23 @@ class Site:
         times = advance(self.memory.value("clock", CLOCK), starts, np.fmax(flows.end, starts))
         if not flows.direction.known.any():
             return Observation(
-                flows.direction, Categorical.full(len(flows)), np.zeros(len(flows)), np.zeros(len(flows), bool), {}
+                flows, Categorical.full(len(flows)), np.zeros(len(flows)), np.zeros(len(flows), bool), {}
             )
+        flows = Devices(self.memory).identify(flows, starts)
         traffic = Traffic(with_unseen_replies(self.memory, flows, times.hours), times, self.memory, lists)
         traffic.controllers = self.tracker.ranking.controllers
         traffic.repeated, times = find_duplicates(self.memory, ids, traffic, times)
         traffic.starts, traffic.ends = times.starts, times.ends
         readings = [(each, reading) for each in DETECTORS.values() if each.observe for reading in each.observe(traffic)]
-        return Observation(flows.direction, *self._assign(traffic, readings), traffic.repeated, traffic.features)
+        return Observation(flows, *self._assign(traffic, readings), traffic.repeated, traffic.features)
 
     def observe_events(self, events: Events, lists: ThreatLists, now: float) -> None:
-        for name, table in in_order(events):
+        devices, tables = Devices(self.memory), dict(in_order(events))
+        if isinstance(leases := tables.get("dhcp"), Leases):
+            devices.observe_leases(leases)
+        if isinstance(logins := tables.get("logins"), Logins):
+            devices.observe_logins(logins, direction_at(self.memory, as_flows(logins), self._home).equals("internal"))
+        for name, table in tables.items():
             detectors, flows = [each for each in DETECTORS.values() if name in each.logs], as_flows(table)
             if not detectors:
                 continue
@@ -70,6 +78,7 @@ class Site:
             )
             # Connections alone keep the site's time. These records, which come just before them, run on a copy.
             times = advance(self.memory.value("clock", CLOCK).copy(), starts, starts)
+            flows = devices.identify(flows, starts)
             traffic = Traffic(flows, times, self.memory, lists)
             traffic.controllers = self.tracker.ranking.controllers
             if isinstance(table, Handshakes):

@@ -16,7 +16,7 @@ from hullwatch.detectors.verdicts import LEARNED, VERDICTS
 from hullwatch.incidents.cases import EXPLAINED, Standing
 from hullwatch.incidents.incident import Incident
 from hullwatch.incidents.routine import routine_signs
-from hullwatch.incidents.scorer import DIGITS, PRIOR, Weights, peer_signs, risk_of
+from hullwatch.incidents.scorer import DIGITS, PRIOR, Weights, peer_signs, risk_of, weighed
 from hullwatch.text import printable
 
 MAX_RELATED = 100
@@ -60,10 +60,17 @@ def summarise(
     best, top, (counted, connections) = ranked[0], main[0], _counted(main)
     risk = float(risk_of(evidence[best.id]))
     start, end = min(finding.start for finding in ranked), max(finding.end for finding in ranked)
+    # One device may have had several addresses.
+    is_one = _sole(finding.source and finding.host for finding in main)
+    latest = max(main, key=lambda finding: finding.end)
+    mac, host_name = (
+        max((getattr(each, name) for each in main if is_one), default="") for name in ("mac", "host_name")
+    )
     story = Story(
         findings=[finding for finding in main if finding.kind == top.kind],
         direction=_sole(finding.direction for finding in main) or "",
-        source=_sole(finding.source for finding in main) or "",
+        source=latest.source if is_one else "",
+        device=host_name or mac,
         destination=_sole(finding.destination for finding in main) or "",
         domain=_sole(finding.domain for finding in counted) or "",
         port=_sole(finding.port for finding in main),
@@ -95,6 +102,9 @@ def summarise(
         site=top.site,
         direction=story.direction,
         source=story.source,
+        device=latest.device if is_one else "",
+        mac=mac,
+        host_name=host_name,
         destination=story.destination,
         domain=story.domain,
         port=story.port,
@@ -140,6 +150,8 @@ def _added_signs(
     """The signs that follow from other findings."""
     peers = peer_signs(weights, finding)
     own = evidence_with_peers(weights, finding), -ORDER[finding.kind]
+    if hindsight := DETECTORS[finding.kind].hindsight(finding):
+        return *peers, weighed(*hindsight, min(weights[hindsight[0].name] - own[0], 0), {})
     if DETECTORS[finding.kind].yields:
         for id_, shared in sorted(finding.overlaps.items()):
             other = strongest_of(id_) if shared >= MIN_OVERLAP * finding.support else None
@@ -168,7 +180,7 @@ def _counted(findings: Sequence[Finding]) -> tuple[list[Finding], int]:
     by_source: defaultdict[str, defaultdict[str, list[Finding]]] = defaultdict(lambda: defaultdict(list))
     each_has_one = all(finding.source for finding in findings)
     for finding in {finding.profile: finding for finding in reversed(findings)}.values():
-        by_source[finding.addresses[0] * each_has_one][finding.subject].append(finding)
+        by_source[finding.host * each_has_one][finding.subject].append(finding)
     counted, total = list[Finding](), 0
     for views in by_source.values():
         named = {finding.addresses for finding in views.get(BY_NAME.name, ())}

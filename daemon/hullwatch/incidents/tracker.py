@@ -254,7 +254,7 @@ class Tracker:
 
 FROM_PROFILE = (
     *("direction", "source", "destination", "domain", "port", "main_port", "transport", "addresses", "note"),
-    *("end", "sent", "received", "unanswered", "distinct", "share"),
+    *("end", "sent", "received", "unanswered", "distinct", "share", "mac", "host_name"),
 )
 
 
@@ -265,5 +265,6 @@ def _bring_up_to_date(finding: Finding, latest: Finding) -> None:
     finding.connections = max(finding.connections * goes_on, latest.connections)
     kept = {name: finding.measures[name] for name in DETECTORS[finding.kind].kept_at_peak}
     finding.measures = finding.measures | latest.measures | kept
+    finding.device = latest.source and (latest.device or finding.device)
     for name in FROM_PROFILE:
         setattr(finding, name, getattr(latest, name))

@@ -36,7 +36,8 @@ def incident_document(pipeline: Pipeline, incident: Incident, published: float |
         },
         "observer": {"name": incident.site or pipeline.name, "product": "Hullwatch", "type": "ids"},
         "rule": {"name": incident.kind},
-        "source": _endpoint(incident.source) | {"bytes": incident.sent or None},
+        "source": _endpoint(incident.source)
+        | {"bytes": incident.sent or None, "mac": incident.mac.upper().replace(":", "-"), "domain": incident.host_name},
         "destination": _endpoint(incident.destination)
         | {"port": incident.port, "domain": incident.domain, "bytes": incident.received or None},
         "network": {"direction": incident.direction, "transport": incident.transport},

@@ -37,6 +37,8 @@ class Columns:
     def __init__(self, flows: Flows) -> None:
         self.flows = flows = _turned(flows)
         self.source, self.destination = flows.source_ip.keys, flows.destination_ip.keys
+        if (identified := flows.device.known).any():
+            self.source = np.where(identified, Addresses.of(flows.device).keys, self.source)
         self.sent, self.received = _count(flows.source_bytes), _count(flows.destination_bytes)
         self.packets = _count(flows.source_packets)
         self.tcp = flows.transport.equals("tcp")
@@ -65,6 +67,11 @@ class Columns:
             to.high == 0, *(np.isin(self.flows.source_port, types) for types in ICMP_NOTICES)
         )
         return np.asarray(source.known & to.known & ~group & ~broadcast & ~(self.icmp & notices))
+
+    @cached_property
+    def temporary(self) -> Bools:
+        """Home sources of no known device, at an address that may be gone tomorrow."""
+        return np.asarray(are_temporary(self.flows.source_ip) & self.from_home & ~self.flows.device.known)
 
     @cached_property
     def seconds(self) -> Floats:
@@ -141,6 +148,16 @@ def networks(addresses: Addresses) -> Keys:
     return np.where(addresses.high == 0, addresses.low >> np.uint64(8), addresses.high)
 
 
+def are_temporary(addresses: Addresses) -> Bools:
+    """IPv6 addresses that end in random bits (RFC 8981), and not in a MAC or a small number.
+
+    >>> are_temporary(Addresses.of(["2001:db8::5d1c:7a2e:91b0:4f3", "2001:db8::15", "2001:db8::211:22ff:fe33:4455"]))
+    array([ True, False, False])
+    """
+    from_mac = addresses.low >> np.uint64(24) & np.uint64(0xFFFF) == 0xFFFE
+    return np.asarray((addresses.high != 0) & addresses.is_ip & (addresses.low >> np.uint64(32) != 0) & ~from_mac)
+
+
 def _turned(flows: Flows) -> Flows:
     """Sensors take a well-known port for the server's, and so log the victim of a reflection as the client."""
     rows = flows.destination_packets > REPLIES_PER_REQUEST * flows.source_packets
@@ -150,13 +167,14 @@ def _turned(flows: Flows) -> Flows:
     if not rows.any():
         return flows
     every, columns = np.arange(len(flows)), flows.columns()
-    turned = {"direction": flows.direction[every], "domain": flows.domain.where(~rows)}
+    turned = {name: columns[name].where(~rows) for name in ("domain", "device", "source_mac", "source_domain")}
+    turned["direction"] = flows.direction[every]
     turned["direction"][rows] = Categorical.full(int(rows.sum()), "inbound")
     for field in ("ip", "port", "bytes", "packets"):
         for one, other in (("source", "destination"), ("destination", "source")):
             column = turned[f"{one}_{field}"] = columns[f"{one}_{field}"][every]
             column[rows] = columns[f"{other}_{field}"][rows]
-    return replace(flows, **turned)  # type: ignore[arg-type]
+    return replace(flows, **turned)
 
 
 @cache

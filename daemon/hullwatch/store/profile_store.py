@@ -6,14 +6,14 @@ An entry states its own layout, so a table keeps what it had when a detector gai
 """
 
 import io
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 import numpy as np
 import zstandard
 
 from hullwatch.profiles.memory import Memory
 from hullwatch.profiles.table import ProfileTable, Records
-from hullwatch.store.database import Database
+from hullwatch.store.database import AMONG, Database, among
 
 LEAST_SWEEP = 64
 SCHEMA = """
@@ -39,12 +39,13 @@ class ProfileStore:
             if [name for name, table in memory.tables.items() if self._save(site, name, table)]:
                 self._db.execute("REPLACE INTO site_values VALUES (?, ?, ?)", (site, *_packed(memory.values)))
 
-    def load(self, site: str, memory: Memory) -> None:
-        """Into a new memory."""
+    def load(self, site: str, memory: Memory, only: Collection[str] = ()) -> None:
+        """Into a new memory: the tables of these names, or else all."""
         for parts, data in self._db.execute("SELECT parts, data FROM site_values WHERE site = ?", (site,)):
             memory.values = dict(_unpacked(parts, data))
-        query = "SELECT name, capacity, used, hand, parts, data FROM profile_log WHERE site = ? ORDER BY entry"
-        for name, capacity, used, hand, parts, data in self._db.execute(query, (site,)):
+        query = f"""SELECT name, capacity, used, hand, parts, data FROM profile_log
+            WHERE site = ? AND (? OR name {AMONG}) ORDER BY entry"""
+        for name, capacity, used, hand, parts, data in self._db.execute(query, (site, not only, among(list(only)))):
             table, ((_, slots), *stored) = memory.table(name, capacity), _unpacked(parts, data)
             table.cursor[:] = used, hand
             for part, records in stored:

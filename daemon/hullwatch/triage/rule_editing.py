@@ -12,7 +12,10 @@ from hullwatch.detectors.registry import DETECTORS
 from hullwatch.errors import HullwatchError
 from hullwatch.incidents.incident import Incident
 from hullwatch.incidents.rule import Rule
+from hullwatch.profiles.devices import ADDRESSES, DEVICES, Devices
+from hullwatch.profiles.memory import Memory
 from hullwatch.store.incidents.decision_effects import deciding
+from hullwatch.store.profile_store import ProfileStore
 from hullwatch.text import counted, moment
 from hullwatch.triage.review_service import ReviewService
 from hullwatch.triage.rule_files import rule_of
@@ -47,8 +50,18 @@ def typed_rule(review: ReviewService, **typed: str) -> Rule:
         fields["port"] = int(port)
     if fields.get("kind") not in DETECTORS and fields.get("kind") in review.classes():
         fields["class"] = fields.pop("kind")
+    fields["device"] = _device_at(review, str(fields.get("source", "")), str(fields.get("site", "")))
     until = typed.get("until", "").strip()
     return replace(rule_of(fields), until=parse_time(until, ahead=True, end_of_day=True) if until else None)
+
+
+def _device_at(review: ReviewService, address: str, site: str) -> str:
+    """Across sites, one address may be several devices."""
+    store, memory = ProfileStore(review.state.recent_db), Memory(0)
+    if not address or len(sites := [site] if site else store.sites()) != 1:
+        return ""
+    store.load(sites[0], memory, only=(ADDRESSES, DEVICES))
+    return Devices(memory).holder_of(address)
 
 
 def preview(review: ReviewService, rules: Sequence[Rule]) -> Preview:

@@ -62,6 +62,7 @@ def _fields(rule: Rule, pattern: Pattern) -> dict[str, Any]:
     kinds = [kind for kind in pattern.kinds if kind in DETECTORS]
     fields = {
         "source": pattern.source,
+        "device": pattern.device,
         "destination": pattern.destination,
         "name": f"*.{pattern.zone}" if pattern.zone else pattern.name,
         "port": pattern.port,

@@ -389,6 +389,7 @@ def _renamed(incident: Incident, old: str, new: str) -> Incident:
 def _terms(incident: Incident, findings: Sequence[Finding]) -> set[str]:
     terms = {incident.class_, incident.site, *incident.related}
     for finding in findings:
+        terms |= {finding.host_name, finding.mac, finding.mac.replace(":", "-")}
         terms |= {finding.domain, *finding.addresses, "" if finding.port is None else f":{finding.port}"}
     return {term.lower() for term in terms}
 

@@ -1,0 +1,171 @@
+"""Which device held a home address when, from DHCP, logins and link-layer addresses.
+
+Profiles are keyed by a device's id. That is the address at which it was first known, so what the address did before
+any lease was seen stays its history. A later holder of that address has its MAC, or else its name, as its id.
+"""
+
+import re
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from hullwatch.data.addresses import Addresses
+from hullwatch.data.arrays import Bools, Floats, Ints
+from hullwatch.data.categorical import Categorical
+from hullwatch.data.events import Leases, Logins
+from hullwatch.data.flows import Flows
+from hullwatch.data.keys import Keys, mix, text_key, text_keys
+from hullwatch.profiles.memory import Memory
+
+ADDRESSES, DEVICES, CAPACITY = "address holders", "devices", 1 << 16
+MAX_HOLDERS = 4
+"""Of each address. Records come late, and a connection is the device's that held the address when it began."""
+HOLDER = np.dtype([("since", "f8"), ("seen", "f8"), ("id", "S64"), ("mac", "S17"), ("name", "S63"), ("leased", "?")])
+HOLDERS = np.dtype([("holders", HOLDER, MAX_HOLDERS)])
+"""The latest first."""
+DEVICE = np.dtype(
+    [("id", "S64"), ("name", "S63"), ("ipv4", "u8"), ("seen", "f8"), ("day", "i4"), ("gained", "u2"), ("router", "?")]
+)
+MAC, NAME = re.compile(r"[0-9a-f]{2}(:[0-9a-f]{2}){5}"), re.compile(r"[a-z0-9][a-z0-9_.' -]{0,62}")
+QUIET_SECONDS = 3600
+"""An address passes to another name only after so long without the first, since a gateway logs in for many."""
+MOVE_SECONDS, MAX_DAILY_ADDRESSES = 120, 6
+"""A MAC is a router's if it sends from two IPv4 addresses within so long, or from more new addresses in a day."""
+
+
+class Devices:
+    def __init__(self, memory: Memory) -> None:
+        self._memory = memory
+
+    def observe_leases(self, leases: Leases) -> None:
+        addresses = leases.assigned_ip
+        for time, mac, name, row in zip(
+            leases.time.tolist(), leases.mac.tolist(), leases.host_name.tolist(), range(len(leases)), strict=True
+        ):
+            if MAC.fullmatch(mac) and time > 0:
+                device = self._device(mac, time)
+                device["name"] = _checked(name) or device["name"]
+                if addresses.is_ipv4[row]:
+                    self._hold(addresses[row : row + 1], time, device, mac, leased=True)
+
+    def observe_logins(self, logins: Logins, at_home: Bools) -> None:
+        """Kerberos proves a computer's name. NTLM only claims one, which may be relayed, so it moves no profile."""
+        named = at_home & logins.host_name.known & (logins.success != 0) & (logins.time > 0)
+        proven = logins.protocol.equals("kerberos") & (logins.success == 1)
+        for row in _firsts(named, logins.source_ip.keys, logins.host_name.codes, proven, logins.time // 600):
+            if not (name := _checked(logins.host_name.values[logins.host_name.codes[row]])):
+                continue
+            address, time = logins.source_ip[row : row + 1], logins.time[row]
+            holder = self._holders(address.keys, time)[0]
+            contested = holder["name"] not in (b"", name) and time - holder["seen"] < QUIET_SECONDS
+            if proven[row] and not holder["mac"] and not contested:
+                device = self._device(name.decode(), time)
+                device["name"] = name
+                self._hold(address, time, device, "", leased=False)
+            elif not holder["name"]:
+                holder["id"], holder["name"] = holder["id"] or address.tolist()[0], name
+
+    def identify(self, flows: Flows, starts: Floats) -> Flows:
+        """Learn from the sensor's link-layer addresses, and fill in each home source's device."""
+        at_home = flows.direction.equals("outbound") | flows.direction.equals("internal")
+        if flows.source_mac.known.any():
+            self._observe_frames(flows, starts, at_home)
+            flows = replace(flows, source_mac=Categorical.full(len(flows)))
+        if (table := self._memory.tables.get(ADDRESSES)) is None:
+            return flows
+        slots, holders = table.find(mix(flows.source_ip.keys)) * at_home, table.part("holders", HOLDERS)["holders"]
+        ages = (holders["since"][slots, :-1] > starts[:, None]).sum(axis=1)
+        places, codes = np.unique(slots * MAX_HOLDERS + ages, return_inverse=True)
+        found = holders[places // MAX_HOLDERS, places % MAX_HOLDERS]
+        device, mac, name = (Categorical.of(found[field].astype(str))[codes] for field in ("id", "mac", "name"))
+        if (routed := self._are_routers(mac) & ~found["leased"][codes]).any():
+            device, mac = device.where(~routed), mac.where(~routed)
+        return replace(flows, device=device, source_mac=mac, source_domain=name)
+
+    def holder_of(self, address: str) -> str:
+        """The MAC, or else the id, of the device that has it now, if the logs have told."""
+        flows = Flows.of(1, {"source_ip": [address], "direction": ["outbound"]})
+        flows = self.identify(flows, np.array([np.inf]))
+        return str(flows.source_mac.tolist()[0] or flows.device.tolist()[0])
+
+    def _observe_frames(self, flows: Flows, starts: Floats, at_home: Bools) -> None:
+        """Behind a router, every frame has the router's address."""
+        macs, sources = flows.source_mac, flows.source_ip
+        own = at_home & macs.apply(lambda mac: bool(MAC.fullmatch(mac)), bool) & ~self._are_routers(macs)
+        own &= sources.is_ip & ~sources.within("0.0.0.0/8") & ~sources.within("169.254.0.0/16")
+        for row in _firsts(own & ~sources.within("fe80::/10"), sources.keys, macs.codes, starts // MOVE_SECONDS):
+            mac, address, time = macs.values[macs.codes[row]], sources[row : row + 1], starts[row]
+            if (device := self._device(mac, time))["router"]:
+                continue
+            holders = self._holders(address.keys, time)
+            if time < holders[0]["since"] or (holders[0]["leased"] and holders[0]["mac"] != mac.encode()):
+                continue
+            if holders[0]["mac"] != mac.encode():
+                gained = 1 + device["gained"] * (device["day"] == time // 86_400)
+                device["day"], device["gained"] = time // 86_400, gained
+                at_once = address.is_ipv4[0] and device["ipv4"] and abs(time - device["seen"]) < MOVE_SECONDS
+                device["router"] = at_once or gained > MAX_DAILY_ADDRESSES
+            self._hold(address, time, device, mac, leased=holders[0]["leased"])
+
+    def _hold(self, address: Addresses, time: float, device: Any, mac: str, *, leased: bool) -> None:
+        holders, text = self._holders(key := address.keys, time), address.tolist()[0]
+        latest = holders[0]
+        if time < latest["since"]:
+            return
+        if not latest["leased"] and self._are_routers(Categorical.of([latest["mac"].decode()]))[0]:
+            holders[:] = np.zeros_like(holders)
+        if not device["id"] and not latest["id"]:
+            device["id"] = text
+        elif not device["id"]:
+            had_only_a_name = not latest["mac"] and latest["name"] and device["name"] in (b"", latest["name"])
+            device["id"] = latest["id"] if had_only_a_name else mac or device["name"]
+        if latest["id"] != device["id"]:
+            is_first = not latest["id"] and device["id"] == text.encode()
+            _push(holders, 0 if is_first else time, device["id"])
+        latest["seen"], latest["mac"], latest["leased"] = time, mac, leased
+        latest["name"] = device["name"] or latest["name"]
+        if address.is_ipv4[0] and time >= device["seen"]:
+            if leased and device["ipv4"] not in (0, key[0]):
+                self._vacate(device, time)
+            device["ipv4"], device["seen"] = key[0], time
+
+    def _vacate(self, device: Any, time: float) -> None:
+        """Whoever uses the device's last address from now on is another."""
+        holders = self._holders(np.array([device["ipv4"]]), time)
+        if holders[0]["id"] == device["id"] and holders[0]["leased"]:
+            _push(holders, time, f"unknown-{mix(np.array([device['ipv4']]), np.array([time]))[0]:x}".encode())
+
+    def _holders(self, key: Keys, time: float) -> Any:
+        return self._record(ADDRESSES, "holders", HOLDERS, mix(key), time)["holders"]
+
+    def _device(self, mac_or_name: str, time: float) -> Any:
+        return self._record(DEVICES, "device", DEVICE, np.array([text_key(mac_or_name)], np.uint64), time)
+
+    def _record(self, name: str, part: str, dtype: np.dtype[Any], key: Keys, time: float) -> Any:
+        table = self._memory.table(name, CAPACITY)
+        at, records = table.locate(key, np.array([time / 3600]), np.ones(1, bool)), table.part(part, dtype)
+        if at.fresh[0]:
+            records[at.slots[0]] = records[0]
+        return records[at.slots[0]]
+
+    def _are_routers(self, macs: Categorical) -> Bools:
+        if (table := self._memory.tables.get(DEVICES)) is None:
+            return np.zeros(len(macs), bool)
+        return np.asarray(table.part("device", DEVICE)["router"][table.find(text_keys(macs))])
+
+
+def _push(holders: Any, since: float, id_: bytes) -> None:
+    holders[1:] = holders[:-1].copy()
+    holders[0] = since, since, id_, b"", b"", False
+
+
+def _checked(name: str) -> bytes:
+    """A device chooses its own name, so anything but a plain one is left out."""
+    return name.encode() if NAME.fullmatch(name) else b""
+
+
+def _firsts(taken: Bools, *key: Any) -> Ints:
+    """The first row with each key, in their order."""
+    rows = np.flatnonzero(taken)
+    return np.asarray(rows[np.sort(np.unique(mix(*(column[rows] for column in key)), return_index=True)[1])])
