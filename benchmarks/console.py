@@ -14,24 +14,26 @@ from playwright.sync_api import sync_playwright
 from benchmarks.papers.results import DOCS, table
 from hullwatch.incidents.incident import IncidentUpdate
 from hullwatch.store.state import State
-from tests import planting
+from tests import intrusion, planting
 from tests.campus import BACKUP, INFECTED, LONG_HOST, ZEEK, Campus, console_process, first_day, furnish
 from tests.rig import hullwatch
 
-INCIDENTS = 100_000
+INCIDENTS, LARGEST_CASE = 100_000, 2000
 TARGET = 1.0
 SEARCHES = ("10.3.17.9", "10.3.0.0/16", "3.17", "443", "Host-4711.example", "no such name")
 
 
 def multiply(campus):
-    """Copies of the beacon, each between other addresses."""
+    """Copies of the beacon, each between other addresses. The first are one case, and each other is its own."""
     store, risks = campus.state.incidents, np.random.default_rng(0).uniform(50, 99, INCIDENTS).round(1).tolist()
     beacon = campus.incident(INFECTED)
     (finding, *_), updates = store.findings(beacon.id), []
     for n, risk in enumerate(risks):
         ends = tuple(f"{net}.{2 + (n >> 16)}.{n >> 8 & 255}.{n & 255}" for net in (10, 100))
         same = {"source": ends[0], "destination": ends[1], "domain": f"host-{n}.example", "port": (80, 443)[n % 2]}
-        incident = replace(beacon, id=f"{n:012x}", risk=risk, related=ends, **same)
+        incident = replace(
+            beacon, id=f"{n:012x}", case=f"c{n * (n >= LARGEST_CASE):011x}", risk=risk, related=ends, **same
+        )
         updates.append(IncidentUpdate(incident, [replace(finding, incident=incident.id, addresses=ends, **same)]))
     store.save(updates)
 
@@ -62,10 +64,11 @@ def measure(page, folder):
 
     with console_process("zeek", folder, stderr=subprocess.DEVNULL) as url:
         root, rows = url.partition("?")[0], {"The list, on a console that has just started": seconds(page.goto, url)}
-        rows["Its last page"] = seconds(page.goto, f"{root}incidents?page={INCIDENTS // 50}")
+        rows["Its last page"] = seconds(page.goto, f"{root}incidents?page={INCIDENTS}")
         for text in SEARCHES:
             taken = seconds(page.goto, f"{root}incidents?find={text}")
             rows[f"Search for {text}: {page.inner_text('#total b')}"] = taken
+        rows[f"A case of {LARGEST_CASE:,} incidents"] = seconds(page.goto, f"{root}incidents/c{0:011x}")
         rows[f"A live beacon of {live.connections:,} connections"] = seconds(page.goto, f"{root}incidents/{live.id}")
         rows["Ask to dismiss it"], rows["Dismiss it"] = ask_and_dismiss()
     for words in ((), ("--find", "3.17")):
@@ -78,13 +81,17 @@ def measure(page, folder):
 def picture(page, folder):
     with State(folder, ZEEK, create=True) as state:
         campus, day = Campus(state), first_day()
-        day = day.take(day.flows.source_ip.text() != LONG_HOST)
+        chain = planting.merged(intrusion.calls(hours=3), intrusion.hop(), intrusion.upload())
+        chain = chain.with_flows(start=chain.flows.start - 4 * planting.HOUR, end=chain.flows.end - 4 * planting.HOUR)
+        day = planting.merged(day.take(day.flows.source_ip.text() != LONG_HOST), chain)
         flows, shift = day.flows, time.time() - planting.MIDNIGHT - 23.05 * planting.HOUR
-        names = np.where(flows.destination_ip.text() == BACKUP, "backup.example.com", "").tolist()
+        known = {BACKUP: "backup.example.com", intrusion.C2: "cdn.update-check.example"}
+        names = [known.get(address, "") for address in flows.destination_ip.text()]
         day = day.with_flows(start=flows.start + shift, end=flows.end + shift, domain=names)
         campus.feed(day.take(day.flows.end < time.time()))
         with campus.running(), console_process("zeek", folder, stderr=subprocess.DEVNULL) as url:
             page.goto(url)
+            page.goto(f"{url.partition('?')[0]}incidents/{intrusion.case_of(campus).id}")
             page.screenshot(path=DOCS / "images" / "console.png")
 
 
@@ -95,7 +102,7 @@ def main(part="times"):
             Path(temporary) / "state",
         )
         if part == "picture":
-            picture(browser.new_page(viewport={"width": 1280, "height": 860}, device_scale_factor=1.5), folder)
+            picture(browser.new_page(viewport={"width": 1280, "height": 900}, device_scale_factor=1.5), folder)
         else:
             measure(browser.new_page(bypass_csp=True), furnish(folder))
 

@@ -24,7 +24,7 @@ from hullwatch.triage.review_service import NotFoundError, ReviewService
 SOURCE = "console"
 FILTERS = (
     *(case_text.case_standing, case_text.standing_words, case_text.technique_words, case_text.ticket),
-    *(case_text.weighty, text.listed),
+    *(case_text.weighty, case_text.first_of),
     *(text.byte_size, text.counted, text.duration, text.feature),
     *(wording.action_words, wording.ago, wording.decision_words, wording.ends, wording.facts, text.moment),
     *(wording.endpoint, wording.home_host, wording.rule_words, wording.step_words, wording.verdict_ends),

@@ -7,6 +7,7 @@ from functools import cached_property
 from hullwatch.config.pipeline import NORMAL
 from hullwatch.detectors.detector import Detector, Technique
 from hullwatch.detectors.registry import DETECTORS
+from hullwatch.incidents.cases import CORROBORATION
 from hullwatch.incidents.incident import LOW, Incident, by_case
 from hullwatch.text import duration, listed, printable
 
@@ -32,6 +33,12 @@ class StoryStep:
     @property
     def technique(self) -> Technique | None:
         return self.detector.technique
+
+    @property
+    def reasons(self) -> list[str]:
+        """Without the one that points to the case's other steps, which stand beside it."""
+        lent = {sign.text for sign in self.lead.signs if sign.name == CORROBORATION}
+        return [reason for reason in self.lead.reasons if reason not in lent]
 
     @property
     def start(self) -> float:

@@ -28,10 +28,15 @@ def ticket(case: CaseStory) -> str:
 
 def case_cells(case: CaseStory) -> tuple[str, str, str, str]:
     """For `CASE_COLUMNS`."""
-    hosts, ends = (
-        " ".join(each[:1]) + f" +{len(each) - 1:,}" * (len(each) > 1) or "-" for each in (case.hosts, case.other_ends)
-    )
-    return f"{len(case.told):,}", hosts, ends, case.title
+    return f"{len(case.told):,}", first_of(case.hosts) or "-", first_of(case.other_ends) or "-", case.title
+
+
+def first_of(values: Sequence[str]) -> str:
+    """
+    >>> first_of("abc"), first_of("a"), first_of("")
+    ('a +2', 'a', '')
+    """
+    return "".join(values[:1]) + f" +{len(values) - 1:,}" * (len(values) > 1)
 
 
 def technique_words(step: StoryStep) -> str:
@@ -79,7 +84,7 @@ def _lines(case: CaseStory, alike: int, named: int) -> Iterator[str]:
     for number, step in enumerate(case.steps, 1):
         yield from ("", f"{number}. {moment(step.start)}  {technique_words(step) or step.lead.kind}")
         yield from _brief(step.incidents[:1], 1)
-        yield from (f"     + {reason}" for reason in step.lead.reasons)
+        yield from (f"     + {reason}" for reason in step.reasons)
         yield from (f"     - {doubt}" for doubt in step.lead.doubts)
         yield from [f"     Signs: {sign_words(step.lead)}"] * bool(step.lead.signs)
         yield from _brief(step.incidents[1:], alike)
