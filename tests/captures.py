@@ -1,5 +1,6 @@
 """Generated packet captures, and real sensors and collectors that read them offline or on loopback."""
 
+import re
 import signal
 import socket
 import struct
@@ -91,12 +92,17 @@ def pmacct(capture, *options):
     settings = [row for row in MANUAL.splitlines() if row.startswith(("aggregate:", "timestamps_"))]
     settings += ["plugins: print", "print_output: json", "print_refresh_time: 1", "print_output_file_append: true"]
     (folder / "conf").write_text("\n".join([*settings, f"print_output_file: {folder / 'flows.json'}", ""]))
-    export_to(folder, [program("nfacctd"), "-f", "conf", "-L", "127.0.0.1", "-l"], capture, *options)
-    return folder / "flows.json"
+    (output := folder / "flows.json").touch()
+    count = export_to(folder, [program("nfacctd"), "-f", "conf", "-L", "127.0.0.1", "-l"], capture, *options)
+    until(lambda: output.read_text().count("}\n") >= count, 20)  # Its plugin may outlive it.
+    return output
 
 
 def export_to(folder, collector, capture, *options):
-    """Runs a collector on loopback, whose command lacks the port, and has softflowd send it a capture."""
+    """Runs a collector on loopback, whose command lacks the port, and has softflowd send it a capture.
+
+    Returns the number of records.
+    """
 
     def sockets():
         return [row.split() for row in Path("/proc/net/udp").read_text().splitlines() if f"0100007F:{port:04X} " in row]
@@ -110,8 +116,9 @@ def export_to(folder, collector, capture, *options):
     with subprocess.Popen([*collector, str(port)], **quiet) as process:
         try:
             until(sockets)
-            subprocess.run([*exporter, *options], check=True, timeout=60, **quiet)
+            said = subprocess.check_output([*exporter, *options], cwd=folder, stderr=subprocess.STDOUT, timeout=60)
             until(lambda: sockets()[0][4].endswith(":00000000"))
             time.sleep(0.3)  # For the last packet, which the collector has only just taken.
+            return int(re.findall(rb"Flows exported: \d+ \((\d+) records", said)[0])
         finally:
             process.send_signal(signal.SIGINT)

@@ -19,6 +19,7 @@ FEEDS = {
     ),
     "no header": "1,win.spy,setup.exe,203.0.113.9,http://f.example/1\n2,elf.spy,a.bin,c2.example,http://f.example/2",
     "a quoted note that looks like a comment": '"bot #1, new",203.0.113.9\n"bot ; old",c2.example\n',
+    "odd cells": 'id,n,ioc,note,link\n1,1,203.0.113.9,"one\ntwo",http://a.example\n2,2,c2.example,a\tb,\n',
     "a column for each kind": "source;Dst IP;Domain\nfeed.example;203.0.113.9;\nfeed.example;;c2.example\n",
     "a header with other names": "when,what,why\n2026-01-01,203.0.113.9,bot\n2026-01-02,c2.example,bot\n",
     "bars": "64500 | Some Host | 203.0.113.9\n64501 | Other | c2.example\n",

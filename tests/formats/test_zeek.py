@@ -76,7 +76,7 @@ def test_other_logs_are_counted_and_passed_over():
         b"hello\tworld",
         b"# hello",
         tsv(CONN, list(CONN)[:13]),
-        tsv(CONN, [name for name in CONN if name != "local_resp"]),
+        tsv(CONN, [name for name in CONN if name != "service"]),
     ],
 )
 def test_a_broken_conn_record_is_not_mistaken_for_another_log_and_spoils_no_later_one(broken):
@@ -185,3 +185,21 @@ def test_absent_columns_are_marked_and_named_once(syntax):
     assert {"orig_syn", "sent_packet_size", "upload_share", "source_unanswered_rate"} < absent
     assert absent.isdisjoint({"duration", "conn_state", "repeats"})
     assert all(np.isnan(features(ZEEK, first.batch)[name]) for name in absent)
+
+
+@pytest.mark.parametrize("after", [(), ("tunnel_parents",), ("tunnel_parents", "orig_cc", "resp_cc", "sensor")])
+@pytest.mark.parametrize("history", ["ShADadFf", None])
+def test_bros_older_columns_need_no_header(tmp_path, after, history):
+    names = [*(name for name in CONN if name not in ("local_resp", "tunnel_parents")), *after]
+    row = tsv(CONN | {"history": history}, names)
+    (path := tmp_path / "conn.log").write_bytes(row + b"\n")
+    expected = decode(ZEEK, [*zeek_header(names), row]).batch
+    assert expected.flows.destination_bytes.tolist() == [3000]
+    assert_same(decode(ZEEK, [row]).batch, expected)
+    assert_same(read(ZEEK, path)[0].with_flows(site=["site"]), expected)
+
+
+def test_a_row_with_only_the_fields_that_all_logs_share_is_passed_over_unless_it_says_that_it_is_a_connection():
+    sparse = {name: value for name, value in CONN.items() if name in ("ts", "uid", "proto") or "." in name}
+    decoded = decode(ZEEK, list(map(line, [sparse, CONN, {"rdp": sparse}, {"conn": sparse}])))
+    assert (len(decoded.batch), decoded.passed_over, [reject.place for reject in decoded.rejects]) == (1, 2, [3])

@@ -19,19 +19,26 @@ class NatIndex:
         self._halves: tuple[dict[Hashable, dict[Connection, OneWay]], ...] = {}, {}
         """The public halves and the private ones, with their first records, by what the other half shares."""
         self._firsts: dict[Connection, list[OneWay]] = {}
+        self._kinds_seen: set[bool] = set()
+        """Most networks show only one kind of half. Nothing is indexed until both have been seen."""
 
     def add(self, connection: Connection, first: OneWay) -> None:
         """Take the first record of a direction."""
-        if not first.scopes[1]:
-            self._firsts.setdefault(connection, []).append(first)
-            for key in (_port_key(first), _time_key(first)):
-                self._halves[first.scopes[0]].setdefault(key, {})[connection] = first
+        if first.scopes[1]:
+            return
+        self._firsts.setdefault(connection, []).append(first)
+        if len(self._kinds_seen) == 2:
+            self._index(connection, first)
+        elif first.scopes[0] not in self._kinds_seen:
+            self._kinds_seen.add(first.scopes[0])
+            for held, firsts in self._firsts.items() if len(self._kinds_seen) == 2 else ():
+                for each in firsts:
+                    self._index(held, each)
 
     def remove(self, connection: Connection) -> None:
         for first in self._firsts.pop(connection, ()):
-            halves = self._halves[first.scopes[0]]
-            for key in (_port_key(first), _time_key(first)):
-                halves[key].pop(connection, None)
+            for key in (_port_key(first), _time_key(first)) if (halves := self._halves[first.scopes[0]]) else ():
+                del halves[key][connection]
                 if not halves[key]:
                     del halves[key]
 
@@ -43,6 +50,10 @@ class NatIndex:
                 (private, _), (public, reply) = (own, found) if first.scopes[0] else (found, own)
                 private.translated.append(public.directions[reply.sender])
                 public.is_translation = True
+
+    def _index(self, connection: Connection, first: OneWay) -> None:
+        for key in (_port_key(first), _time_key(first)):
+            self._halves[first.scopes[0]].setdefault(key, {})[connection] = first
 
     def _by_port(self, connection: Connection, first: OneWay) -> tuple[Connection, OneWay] | None:
         gaps = {

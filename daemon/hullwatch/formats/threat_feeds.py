@@ -21,6 +21,7 @@ URL_HOST = re.compile(r"(?:[a-z][a-z0-9+.-]{0,20}://(?:[^/?#@]*@)?)?(\[[^\]]*\]|
 NOT_ON_THE_WIRE = re.compile(r"[0-9a-fA-F]{32,128}|[^@/\s]+@[^@/\s]+")
 """Feeds mix in the hashes of files, and mail addresses."""
 COMMENT = re.compile(r'("[^"]*")|\s[#;].*')
+ONE_WORD = re.compile(r"[\w./:-]+")
 QUOTED = re.compile(r'"[^"]*"')
 HOSTS_LINE = re.compile(r"(?:0\.0\.0\.0|127\.0\.0\.1|255\.255\.255\.255|::1?|f[ef]\w\w::\S+)\s+(?=\w)")
 BLOCK_LINE = re.compile(r"([\d.]{7,15})\s+[\d.]{7,15}\s+(\d\d?)\s")
@@ -58,6 +59,8 @@ def read_feed(text: str) -> tuple[list[Indicator], list[str]]:
 
 def indicators_in(cell: str) -> list[Indicator]:
     """Of its first word. Only a range of addresses gives several."""
+    if NAME.fullmatch(cell):
+        return [Indicator(cell)]
     word = (cell.replace(" - ", "-").split(maxsplit=1) or [""])[0].strip("\"'").lower()
     word = DEFANGED.sub(lambda found: found[1].replace("dot", "."), word)
     with suppress(ValueError):
@@ -83,11 +86,11 @@ def _rows(text: str) -> Iterator[Row]:
             yield from list(_json_rows(msgspec.json.decode(text), 1))
             return
     header: list[str] = []
-    has_rows = False
+    has_rows = is_table = False
     for number, line in enumerate(map(str.strip, text.splitlines()), start=1):
         if line.startswith("{"):
             try:
-                yield from list(_json_rows(msgspec.json.decode(line), number))
+                yield from list(_json_rows(msgspec.json.decode(line.rstrip(",")), number))
             except (msgspec.DecodeError, RecursionError):
                 yield Row(number, {"": [line]})
         elif (is_comment := line.startswith(("#", ";", "!", "//"))) and has_rows:
@@ -96,19 +99,22 @@ def _rows(text: str) -> Iterator[Row]:
             yield Row(number, {0: [name for name in COMMENT.sub("", line[hosts.end() :]).split() if "." in name]})
         elif any(cells := _cells(line.removeprefix("#fields\t").lstrip("#;! ") if is_comment else line)):
             if not has_rows and _is_header(cells, is_comment):
-                header = list(map(plain, cells))
+                header, is_table = list(map(plain, cells)), not is_comment
             elif not is_comment:
-                names: Sequence[str | int] = header if len(header) == len(cells) else range(len(cells))
-                yield Row(number, {name: [cell] for name, cell in zip(names, cells, strict=True)})
+                is_table |= len(header) == len(cells)  # Or else the comment was no header.
+                names: Sequence[str | int] = header if is_table else range(len(cells))
+                yield Row(number, {name: [cell] for name, cell in zip(names, cells, strict=False)})
                 has_rows = has_rows or any(map(indicators_in, cells))
 
 
 def _cells(line: str) -> list[str]:
+    if ONE_WORD.fullmatch(line):
+        return [line]
     if block := BLOCK_LINE.match(line):
         return [f"{block[1]}/{block[2]}"]
     line = COMMENT.sub(r"\1", line)
     bare = QUOTED.sub("", line).removeprefix("||")
-    delimiter = next((each for each in "\t,;|" if each in bare), " ")
+    delimiter = max("\t,;|", key=bare.count) if re.search("[\t,;|]", bare) else " "
     with suppress(csv.Error):
         return [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))]
     return [line]
@@ -140,7 +146,6 @@ def _indicator_columns(rows: Sequence[Row]) -> list[str | int]:
     """Other columns hold links to reports, the names of files and families such as `win.emotet`, which must not match.
 
     So they are those named for an indicator, or else the first that has nearly as many different ones as any.
-    Rows that do not fit the header have their columns chosen by themselves.
     """
     distinct: dict[str | int, set[Indicator]] = defaultdict(set)
     for _, cells in rows[:: len(rows) // SAMPLE_ROWS + 1]:

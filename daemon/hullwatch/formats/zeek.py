@@ -1,7 +1,7 @@
 """Zeek's conn log, and Suricata's flows at a site that runs both. The other spellings are Elastic's."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -30,6 +30,7 @@ HISTORY = {
 COUNTERS = ("orig_ip_bytes", "orig_pkts", "resp_ip_bytes", "resp_pkts")
 ONLY_IN_CONN = ("conn_state", "history", "orig_bytes", "resp_bytes", *COUNTERS)
 IN_MANY_LOGS = {"ts", "uid", "id", "idorigh", "idorigp", "idresph", "idrespp", "proto", "service", "duration"}
+ENDPOINTS = {"uid", "idorigh", "idorigp", "idresph", "idrespp"}
 ONGOING = re.compile(r"(?:open_conn|conn_long)(?![a-z])")
 """In the name of a log that repeats a connection while it stays open."""
 
@@ -101,6 +102,13 @@ class Zeek(FlowFormat):
         }
         return Log("conn records", fields, ONLY_IN_CONN, cells=cells, source_field="_path")
 
+    def columns_of(self, cells: Sequence[str]) -> tuple[str, ...]:
+        """Bro before 2.4 had no `local_resp`. Its place then holds `missed_bytes`, and the next one the history."""
+        columns = super().columns_of(cells)
+        at = columns.index("local_resp") if "local_resp" in columns else len(cells)
+        is_older = [cell.strip().isdigit() for cell in cells[at : at + 3]] == [True, False, True]
+        return tuple(name for name in columns if name not in ("local_resp", "ip_proto")) if is_older else columns
+
     def other_kind(self, record: Mapping[str, Any]) -> str:
         """A record with a time and no field of the conn log's own, at the top or under some path."""
         if event := self._suricata.other_kind(record):
@@ -114,6 +122,9 @@ class Zeek(FlowFormat):
             says_more = not names <= IN_MANY_LOGS or any(log.name == f"{kind} records" for log in self.event_logs)
             if names.isdisjoint(map(plain, ONLY_IN_CONN)) and says_more and "state" not in names:
                 return f"{kind!s:.40} records" if kind else "records of other logs"
+            # JSON leaves out unset fields, so a row of any log may be left with those that they all share.
+            if names >= ENDPOINTS and not says_more and kind != "conn" and record[f"{path}ts"] is not None:
+                return "records with no conn_state or other field of their own"
         return ""
 
     def labels(self, columns: Columns) -> Strings:

@@ -14,6 +14,7 @@ import zstandard
 
 from hullwatch.errors import HullwatchError
 from hullwatch.formats.files import sources
+from hullwatch.formats.files.file_reader import read_files
 from tests.formats.json.test_envelopes import conns
 from tests.formats.samples import ZEEK, assert_same, decode, line, read, tsv, zeek_header
 
@@ -126,3 +127,27 @@ def test_records_without_ids_on_one_line_get_distinct_ones(saved):
 def test_a_spreadsheets_spelling_that_would_be_misread_is_refused(saved, change, separator, words):
     with pytest.raises(HullwatchError, match=words):
         read(ZEEK, saved(pd.DataFrame(RECORDS).assign(**change).to_csv(sep=separator).encode()))
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+@pytest.mark.parametrize(
+    ("start", "advice"),
+    [
+        (b"\xd4\xc3\xb2\xa1\x02\0\x04\0", "zeek -C -r FILE"),
+        (b"\xa1\xb2\x3c\x4d\0\x02\0\x04", "suricata -k none -r FILE"),
+        (b"\n\r\r\n\x1c\0\0\0\x4d\x3c\x2b\x1a", "a packet capture"),
+        (b"\x0c\xa5\x02\0", "nfdump -r FILE"),
+    ],
+)
+def test_a_capture_is_refused_with_the_command_that_makes_logs_of_it(tmp_path, pack, start, advice):
+    (path := tmp_path / "traffic").write_bytes(pack(start + bytes(100)))
+    with pytest.raises(HullwatchError, match=advice):
+        read(ZEEK, path)
+
+
+@pytest.mark.parametrize("blank", [b"\n", b" \r\n"])
+def test_millions_of_blank_lines_are_not_held_and_the_next_line_keeps_its_number(tmp_path, blank):
+    (path := tmp_path / "conn.log.gz").write_bytes(gzip.compress(blank * 3_000_000 + line(RECORDS[0]) + b"\n"))
+    chunks = [chunk for _, chunk in read_files(ZEEK, [str(path)])]
+    assert [place for chunk in chunks for place in chunk.places] == [3_000_001]
+    assert sum(len(chunk.lines) for chunk in sources.chunks(*sources.files_in(str(path)))) <= sources.MANY_LINES

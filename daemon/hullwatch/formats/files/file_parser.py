@@ -24,6 +24,8 @@ from hullwatch.formats.tables.table import Table
 from hullwatch.text import counted
 
 BLOCK_CHUNKS = 8
+BLOCK_LINES = 200_000
+"""Memory goes by lines as well as by bytes."""
 PARQUET_ROWS = 1 << 15
 SAMPLE = 1 << 18
 """Characters from a file's start that show what it holds."""
@@ -65,7 +67,7 @@ class FileParser:
                 block.append(chunk)
                 self._is_at_end = chunk.is_last
                 last = int(chunk.lines.places[-1]) if chunk.lines else last
-                if len(block) == count or self._file.is_pipe:
+                if len(block) == count or self._file.is_pipe or sum(len(each.lines) for each in block) > BLOCK_LINES:
                     yield self._parse(block)
                     block = []
         except Damaged as error:

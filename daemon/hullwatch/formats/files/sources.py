@@ -32,6 +32,11 @@ KEPT_MEMBERS = 1 << 27
 """Bytes of a tar file's members that are kept from the pass that lists them. The others take a pass each."""
 PARQUET = b"PAR1"
 UTF_16 = (b"\xff\xfe", b"\xfe\xff")
+PACKET_CAPTURES = (b"\xd4\xc3\xb2\xa1", b"\xa1\xb2\xc3\xd4", b"\x4d\x3c\xb2\xa1", b"\xa1\xb2\x3c\x4d", b"\n\r\r\n")
+"""How pcap files begin, in either byte order and with micro- or nanoseconds, and pcapng files."""
+NFCAPD = b"\x0c\xa5"
+MANY_LINES = 50_000
+"""In a chunk. So many are too short for records."""
 
 Opener = Callable[[], AbstractContextManager[Any]]
 
@@ -126,6 +131,7 @@ def chunks(file: LogFile, size: int = 0) -> Iterator[Chunk]:
         # After `copytruncate`, a writer that does not append leaves a hole at the file's start.
         while hole := len(start := buffered.peek(1)) - len(start.lstrip(b"\0")):
             buffered.read(hole)
+        refuse_captures(file.name, start)
         if b"\0" in start[:100]:
             found = (
                 "UTF-16, not UTF-8 text"
@@ -144,11 +150,27 @@ def chunks(file: LogFile, size: int = 0) -> Iterator[Chunk]:
                 ending = b"" if stream.fault or data.endswith(b"\n") else b"\n"
                 lines = Lines.split(data[: data.rfind(b"\n") + 1] if stream.fault else data + ending, first)
                 first += len(lines)
+                if len(lines) > MANY_LINES:
+                    lines = lines.take(lines.lengths > 0)
+                    lines = lines.take(~lines.match(r"^[\s,;|]*$"))
             yield Chunk(lines, digest.hexdigest()[:16], len(piece) < size and not (splitter or stream.fault))
         if splitter and (rest := splitter.feed("", last=True)):
             yield Chunk(_objects(rest, first), digest.hexdigest()[:16])
     if stream.fault:
         raise Damaged(stream.fault)
+
+
+def refuse_captures(name: str, start: bytes) -> None:
+    """`start` is the file's first bytes."""
+    if start.startswith(PACKET_CAPTURES) and b"\0" in start[:100]:
+        raise HullwatchError(
+            f"{name}: a packet capture, so run `zeek -C -r FILE` or `suricata -k none -r FILE -l .` on it in an empty"
+            " folder, and give that folder to the zeek or the suricata pipeline."
+        )
+    if start.startswith(NFCAPD):
+        raise HullwatchError(
+            f"{name}: nfcapd's own format, so run `TZ=UTC nfdump -r FILE -o json | hullwatch hunt netflow -`."
+        )
 
 
 def lines_in(path: str, most_bytes: float = float("inf")) -> Iterator[tuple[int, bytes]]:

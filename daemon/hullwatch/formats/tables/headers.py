@@ -29,7 +29,6 @@ MAX_DECLARED = 3900
 class Headers:
     def __init__(self, format: Table, *, in_file: bool) -> None:
         self._format, self._log, self._in_file = format, format.log, in_file
-        self._columns = format.pipeline.records.columns
         self.logs_of = lru_cache(maxsize=4 * MAX_LOGS)(self._logs_of)
         self._declarations = Declarations()
         self._by_width: dict[int, list[Layout]] = {}
@@ -124,7 +123,7 @@ class Headers:
         cells = split(line.decode(errors="replace"), rivals[0].delimiter, "")
         if fitting := next((each for each in rivals if self._fits(each.names, cells)), None):
             return fitting
-        if not any(map(self._is_own, rivals)) and self._fits(self._columns[: len(cells)], cells):
+        if not any(map(self._is_own, rivals)) and self._fits(self._format.columns_of(cells)[: len(cells)], cells):
             return None
         return next((each for each in rivals if not self._patterns(each.names)), rivals[0])
 
@@ -191,15 +190,16 @@ class Headers:
 
         It may have more only if its cells are recognisably the log's.
         """
-        names = (*self._columns[: len(cells)], *[""] * (len(cells) - len(self._columns)))
+        columns = self._format.columns_of(cells)
+        names = (*columns[: len(cells)], *[""] * (len(cells) - len(columns)))
         fields = [field for field in self._log.fields if field.kind != "label"]
         texts = [cells[at[0]] for field, at in locate(self._log.required, names).items() if field.kind == "text"]
-        has_more = any(cell.strip() for cell in cells[len(self._columns) :]) and not self._fits(names, cells)
-        has_fewer = len(locate(fields, names)) < len(locate(fields, self._columns))
+        has_more = any(cell.strip() for cell in cells[len(columns) :]) and not self._fits(names, cells)
+        has_fewer = len(locate(fields, names)) < len(locate(fields, columns))
         layout = Layout(NO_HEADER, names, delimiter)
         if has_more or has_fewer or not self._is_own(layout) or (texts and all(map(is_number, texts))):
-            whose = f"The line is no row of the pipeline's {len(self._columns)} columns, and as a header it"
-            raise lacking(self._log.missing(cells), whose if self._columns else "The header")
+            whose = f"The line is no row of the pipeline's {len(columns)} columns, and as a header it"
+            raise lacking(self._log.missing(cells), whose if columns else "The header")
         return layout
 
 

@@ -66,6 +66,10 @@ class Table:
     def main_log(self, fields: tuple[Field, ...]) -> Log:
         return Log("records", fields)
 
+    def columns_of(self, cells: Sequence[str]) -> tuple[str, ...]:
+        """The names for a row that has no header."""
+        return self.pipeline.records.columns
+
     def other_kind(self, record: Mapping[str, Any]) -> str:
         """What a record with these dotted names is, if it is of another kind that may share the stream."""
         return ""
