@@ -41,6 +41,11 @@ def channels(day=0):
     ]
 
 
+def oddities(start, name):
+    times = start + np.sort(np.random.default_rng(0).uniform(0, 200, 300))
+    return planting.connections(name, times, "10.1.0.16", "10.9.0.200", 5432, 90_000, 40, 9.0)
+
+
 def first_day():
     return planting.merged(
         planting.browsing(20, 2000, length=3 * HOUR, name="early"),
@@ -74,7 +79,7 @@ class Campus:
         batch = decoder_for(ZEEK, "records").decode(lines, [None] * len(lines)).batch
         engine = self.daemon.engine
         engine.follow(self.state.incidents.rules())
-        scored = self.daemon.score(batch.with_flows(domain=planted.flows.domain))
+        scored = self.daemon.score(batch.with_flows(domain=planted.flows.domain, site=planted.flows.site))
         EngineStore(self.state).save(engine, engine.updates())
         for first in range(0, len(scored), checkpoint_rows):
             self.state.recent.add(scored.take(slice(first, first + checkpoint_rows)), ZEEK.store.megabytes)
@@ -90,8 +95,7 @@ class Campus:
 
     def anomaly(self):
         """An incident that the SVMs raise, and no behaviour."""
-        times = DAY + np.random.default_rng(0).uniform(0, 200, 300)
-        self.feed(planting.connections("odd", np.sort(times), "10.1.0.16", "10.9.0.200", 5432, 90_000, 40, 9.0))
+        self.feed(oddities(DAY, "odd"))
         return self.state.incidents.find(IncidentFilter(address="10.9.0.200", kinds=["anomaly"]))[0]
 
     def undecided(self):

@@ -12,10 +12,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from hullwatch.config.pipeline import UNKNOWN, Pipeline
-from hullwatch.data.arrays import Bools, Floats, Ints, Strings
+from hullwatch.data.arrays import Bools, Floats, Ints
 from hullwatch.data.batch import Batch
 from hullwatch.data.categorical import Categorical
 from hullwatch.data.events import Events, EventTable
+from hullwatch.data.flows import Flows
 from hullwatch.data.scored_batch import ALERT_RISK, ScoredBatch
 from hullwatch.data.threat_lists import ThreatLists
 from hullwatch.data.verdicts import Verdicts
@@ -112,14 +113,14 @@ class Engine:
         flagged[flagged] &= (verdicts.classes[flagged] != UNKNOWN) | ~flows.finding.known[flagged]
         by_model, model_risks = self._observe_verdicts(batch, verdicts, flagged, now)
 
-        incidents = flows.finding.apply(self._incident_of)
-        incidents[flagged] = by_model[flagged].apply(self._incident_of)
+        incidents = flows.finding.map(self._incident_of)
+        incidents[flagged] = by_model[flagged].map(self._incident_of)
         risks = np.maximum(flows.risk, model_risks)
         if lowered := {id_: risk for site in self.sites.values() for id_, risk in site.tracker.lowered.items()}:
-            risks = np.minimum(risks, Categorical.of(incidents).apply(lambda id_: lowered.get(id_, 100), float))
+            risks = np.minimum(risks, incidents.apply(lambda id_: lowered.get(id_, 100), float))
         if self.rulebook.rules:
-            self._apply_rules(batch, incidents, risks)
-        return ScoredBatch(batch, _with_behaviours(verdicts, risks), flows.times(now), incidents, risks)
+            self._apply_rules(flows, incidents, risks)
+        return ScoredBatch(batch, _with_behaviours(verdicts, risks), flows.times(now), incidents.text(), risks)
 
     def updates(self) -> list[IncidentUpdate]:
         """The incidents that have changed since the last call."""
@@ -164,12 +165,14 @@ class Engine:
     def _incident_of(self, id_: str) -> str:
         return finding.incident if (finding := self.finding(id_)) else ""
 
-    def _apply_rules(self, batch: Batch, incidents: Strings, risks: Floats) -> None:
-        for site, rows in self._by_site(batch.flows.site):
-            for id_ in set(incidents[rows].tolist()) - {""}:
-                if (ruling := self.rulebook.ruling(site.tracker.findings_of(id_))).covered:
-                    own = incidents == id_
-                    risks[own] = np.minimum(risks[own], ruling.ceilings(batch.flows, own))
+    def _apply_rules(self, flows: Flows, incidents: Categorical, risks: Floats) -> None:
+        order = np.flatnonzero(incidents.known)
+        order = order[np.argsort(incidents.codes[order], kind="stable")]
+        for rows in filter(len, np.split(order, np.flatnonzero(np.diff(incidents.codes[order])) + 1)):
+            site = self.sites[flows.site.values[flows.site.codes[rows[0]]]]
+            ruling = self.rulebook.ruling(site.tracker.findings_of(incidents.values[incidents.codes[rows[0]]]))
+            if ruling.covered:
+                risks[rows] = np.minimum(risks[rows], ruling.ceilings(flows, rows))
 
 
 def _is_at(site: str, table: EventTable) -> Bools:

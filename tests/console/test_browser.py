@@ -428,3 +428,32 @@ def test_the_way_back_from_an_incidents_connections_keeps_the_filters(page):
     page.get_by_text("The incident").click()
     expect(page.locator(ROWS)).to_have_count(2)
     expect(page.get_by_label("Kind")).to_have_value("beacon")
+
+
+def test_a_rule_says_what_it_would_match_before_it_is_added_and_is_exported(page, campus):
+    visit(page, "/rules")
+    page.get_by_role("link", name="Add a rule").click()
+    page.get_by_label("Destination").fill("198.51.100.0/33")
+    page.get_by_role("button", name="See what it matches").click()
+    shows(page, "[role=alert].warning", "198.51.100.0/33")
+    page.get_by_label("Destination").fill("198.51.100.0/24")
+    page.locator("#draft select").select_option("beacon")
+    page.get_by_role("button", name="See what it matches").click()
+    shows(page, "#preview", "matches 2 stored incidents, and takes 2 off the list")
+    assert campus.state.incidents.rules() == []
+    page.get_by_role("button", name="Add this rule").click()
+    shows(page, "table.records", "Beacon traffic from any host to 198.51.100.0/24")
+    assert not {each.source for each in campus.undecided()} & set(AGENTS)
+    with page.expect_download() as download:
+        page.get_by_role("link", name="Export").click()
+    assert download.value.path().read_text() == '[[suppress]]\ndestination = "198.51.100.0/24"\nkind = "beacon"\n'
+
+
+def test_a_dismissed_channel_that_uploads_is_listed_as_an_upload_and_says_what_was_decided(page, campus):
+    visit(page, f"/incidents/{(incident := campus.incident(LONG_HOST)).id}")
+    expect(ask(page, "d").locator(".choice", has_text="This domain")).to_contain_text("*.a-provider-with-a-long")
+    agree(page)
+    campus.feed(planting.upload(LONG_HOST, LONG_SERVER, 2000, 9, start=DAY).with_flows(domain=[LONG_NAME] * 9))
+    visit(page, f"/incidents/{incident.id}")
+    shows(page, OPEN_ROW, re.compile("exfiltration.*reopened", re.S))
+    shows(page, "#standing", "It has gone beyond what was dismissed")

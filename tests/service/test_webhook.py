@@ -19,7 +19,7 @@ from hullwatch.service.webhook import Notifier, webhook_url
 from hullwatch.triage.overview import Overview
 from tests.campus import INFECTED, RARE_REFRESHES, SCANNER
 from tests.intrusion import C2, DESK, SERVER, calls, case_of, hop, upload
-from tests.planting import DAY, browsing, zeek_lines
+from tests.planting import DAY, beacon, browsing, zeek_lines
 from tests.rig import Daemon, hullwatch
 
 SECRET = "T0000/s3cret"
@@ -198,3 +198,14 @@ def test_the_daemon_scores_on_while_the_receiver_hangs(campus, receiver, tmp_pat
         receiver.free.set()
         daemon.until(lambda: len(receiver.received) >= 2)
     assert SECRET not in daemon.log()
+
+
+def test_a_confirmed_intruder_who_returns_is_announced_again(campus, receiver):
+    drain(sender := notifier(campus, receiver, "format=ecs"), 0)
+    campus.decide([incident := campus.incident(INFECTED)], "comfoo")
+    receiver.received.clear()
+    campus.feed(beacon(INFECTED, incident.destination, 150, 0.2, start=20 * DAY, length=3000, name="back", port=80))
+    drain(sender, 60)
+    assert [(each["event"]["id"], each["hullwatch"]["decided_before"]) for each in receiver.received] == [
+        (incident.id, "comfoo")
+    ]

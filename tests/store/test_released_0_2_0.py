@@ -100,3 +100,20 @@ def test_each_beacon_goes_on_as_the_same_incident_with_its_next_connection(folde
         assert (new.id, new.start, new.connections) == (old.id, old.start, old.connections + 1)
         assert new.risk >= old.risk
         assert new.period == pytest.approx(old.period, rel=0.05)
+
+
+@pytest.mark.parametrize("folder", ["zeek"], indirect=True)
+def test_a_rule_that_was_wider_than_its_incident_is_narrowed_to_it(folder):
+    (rule,) = (each for each in documents(folder, "rules", "list", "zeek") if each.get("note") == "telemetry")
+    narrow = {"kinds": ["beacon", "persistent"], "source": "10.1.0.18", "name": "telemetry.vendor.example"}
+    assert (rule["patterns"], rule["incidents"]) == ([narrow], 1)
+
+
+@pytest.mark.parametrize("folder", ["zeek"], indirect=True)
+def test_a_wide_rule_whose_incident_is_gone_is_shown_for_review(folder):
+    shutil.rmtree(folder / "recent")
+    reviews = {
+        rule.get("note"): rule["review"] for rule in documents(folder, "rules", "list", "zeek") if "review" in rule
+    }
+    assert list(reviews) == ["telemetry"]
+    assert "covers every destination" in reviews["telemetry"]

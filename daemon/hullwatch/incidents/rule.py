@@ -8,13 +8,16 @@ from msgspec import Struct
 
 from hullwatch.config.pipeline import Pipeline, normalize_label
 from hullwatch.config.sections import Suppression
+from hullwatch.detectors.beacon import BEACON
 from hullwatch.detectors.finding import Finding
+from hullwatch.detectors.persistent import PERSISTENT
 from hullwatch.detectors.registry import DETECTORS
 from hullwatch.errors import HullwatchError
 
 Scope: TypeAlias = Literal["channel", "domain", "destination", "host"]
 IN_PIPELINE = "pipeline-"
 """How the ids of the rules from `[[suppress]]` begin."""
+IN_TOUCH = (BEACON.kind, PERSISTENT.kind)
 
 
 class Pattern(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -105,6 +108,11 @@ def written_rule(id_: str, written: Suppression) -> Rule:
 
 def pipeline_rules(pipeline: Pipeline) -> list[Rule]:
     return [written_rule(f"{IN_PIPELINE}{number}", each) for number, each in enumerate(pipeline.suppress, 1)]
+
+
+def alike(kind: str) -> tuple[str, ...]:
+    """A channel that stays in touch can show as either of two kinds."""
+    return IN_TOUCH if kind in IN_TOUCH else (kind,)
 
 
 def name_of(finding: Finding) -> str:

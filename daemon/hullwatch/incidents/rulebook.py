@@ -8,7 +8,7 @@ from ipaddress import IPv4Network, IPv6Network
 import numpy as np
 from msgspec.structs import replace
 
-from hullwatch.data.arrays import Bools, Floats
+from hullwatch.data.arrays import Floats, Ints
 from hullwatch.data.flows import Flows
 from hullwatch.data.scored_batch import ALERT_RISK
 from hullwatch.detectors.finding import Finding
@@ -16,7 +16,7 @@ from hullwatch.detectors.registry import DETECTORS
 from hullwatch.detectors.verdicts import LEARNED, VERDICTS
 from hullwatch.incidents.cases import CORROBORATION, Standing
 from hullwatch.incidents.incident import LOW, Incident
-from hullwatch.incidents.rule import Pattern, Rule, name_of, network_of, port_of
+from hullwatch.incidents.rule import Pattern, Rule, alike, name_of, network_of, port_of
 from hullwatch.incidents.scorer import PRIOR, risk_of
 from hullwatch.incidents.summary import ORDER, evidence_with_peers, in_case, summarise
 
@@ -39,7 +39,7 @@ class Ruling:
     left: list[Finding]
     strongest_is_left: bool
 
-    def ceilings(self, flows: Flows, rows: Bools) -> Floats | float:
+    def ceilings(self, flows: Flows, rows: Ints) -> Floats | float:
         """The most risk that each of these connections of the incident can have."""
         strongest = [max(self.left, key=_strength)] if self.strongest_is_left else []
         if not (raised := [*strongest, *filter(is_raised, self.left)]):
@@ -87,7 +87,8 @@ class Rulebook:
         return next((rule for rule in rules if rule.until is None or f.end <= rule.until), None) if rules else None
 
     def ruling(self, findings: Sequence[Finding]) -> Ruling:
-        classes = frozenset(each.note for each in findings if each.kind == LEARNED.kind)
+        # A class may be named after a kind. A rule for that kind must not take in the incident's other kinds.
+        classes = frozenset(each.note for each in findings if each.kind == LEARNED.kind and each.note not in DETECTORS)
         covered = {each.id: rule for each in findings if (rule := self.covering(each, classes))}
         if named := [each for each in findings if each.id in covered]:
             for finding in findings:
@@ -162,6 +163,8 @@ def _repeated(
         around = set(_widenings(*_ends(finding)))
         behaviours = (each for each in named if each.subject != VERDICTS.name and _ends(each) in around)
         return next((each for each in behaviours if covered[each.id].scope or is_raised(each)), None)
+    if len(kinds := alike(finding.kind)) > 1:
+        return next((each for each in named if each.kind in kinds and each.profile == finding.profile), None)
     if DETECTORS[finding.kind].subjects_overlap and not finding.destination and finding.port is None:
         parts = [
             each

@@ -5,20 +5,16 @@ from collections.abc import Iterator, Sequence
 from msgspec.structs import replace
 
 from hullwatch.data.domains import registered_domain
-from hullwatch.detectors.beacon import BEACON
 from hullwatch.detectors.channels import CHANNELS
 from hullwatch.detectors.finding import Finding
-from hullwatch.detectors.persistent import PERSISTENT
 from hullwatch.detectors.verdicts import VERDICTS
 from hullwatch.errors import HullwatchError
 from hullwatch.incidents.incident import Incident
-from hullwatch.incidents.rule import Pattern, Rule, Scope, name_of, network_of, port_of
-from hullwatch.incidents.rulebook import is_raised
+from hullwatch.incidents.rule import Pattern, Rule, Scope, alike, name_of, network_of, port_of
+from hullwatch.incidents.rulebook import Rulebook, is_raised
 
 MAX_PATTERNS = 200
 """An incident with more channels, such as a day of the Internet's noise, is dismissed as that incident alone."""
-IN_TOUCH = (BEACON.kind, PERSISTENT.kind)
-"""A channel that stays in touch can show as either."""
 LACKS = {"host": "single source", "destination": "single destination", "domain": "name below a domain of one owner"}
 
 
@@ -27,8 +23,12 @@ def dismissal(id_: str, scope: Scope, incident: Incident, findings: Sequence[Fin
         raise HullwatchError(f"Incident {incident.id} has no {LACKS[scope]}. Dismiss its channel instead.")
     shown = seen(incident, findings)
     patterns = dict.fromkeys(pattern for finding in shown for pattern in _patterns(scope, finding))
+    # What the model says of a behaviour's connections goes with it. It may also have flagged others.
+    left = Rulebook([Rule(id=id_, scope=scope, patterns=tuple(patterns))]).ruling(findings).left
+    flagged = [each for each in left if each.subject == VERDICTS.name]
+    patterns |= dict.fromkeys(pattern for finding in flagged for pattern in _patterns("channel", finding))
     if len(patterns) > MAX_PATTERNS:
-        patterns = dict.fromkeys(Pattern(kinds=alike(each.kind), incident=incident.id) for each in shown)
+        patterns = dict.fromkeys(Pattern(kinds=alike(each.kind), incident=incident.id) for each in shown + flagged)
     return Rule(id=id_, scope=scope, patterns=tuple(patterns), site=incident.site)
 
 
@@ -50,10 +50,6 @@ def seen(incident: Incident, findings: Sequence[Finding]) -> list[Finding]:
     main = [each for each in findings if each.subject != VERDICTS.name or each.kind == incident.kind]
     behaviours = [each for each in main if each.subject != VERDICTS.name]
     return [each for each in (main if behaviours else findings) if each.kind == incident.kind or is_raised(each)]
-
-
-def alike(kind: str) -> tuple[str, ...]:
-    return IN_TOUCH if kind in IN_TOUCH else (kind,)
 
 
 def _patterns(scope: Scope, finding: Finding) -> Iterator[Pattern]:

@@ -18,12 +18,12 @@ from hullwatch.detectors.registry import DETECTORS
 from hullwatch.detectors.verdicts import VERDICTS
 from hullwatch.errors import HullwatchError
 from hullwatch.incidents.case_story import CaseStory
-from hullwatch.incidents.incident import LOW, Incident
+from hullwatch.incidents.incident import Incident
 from hullwatch.incidents.learned import snapshot_of
 from hullwatch.incidents.membership import members
-from hullwatch.incidents.rule import Rule, Scope
+from hullwatch.incidents.rule import Rule, Scope, alike
 from hullwatch.incidents.rulebook import Rulebook
-from hullwatch.incidents.scopes import alike, dismissal, scopes_of, seen
+from hullwatch.incidents.scopes import dismissal, scopes_of, seen
 from hullwatch.output.verdict_documents import Document
 from hullwatch.profiles.columns import Columns
 from hullwatch.service.labels.label_intake import match, send_to_state
@@ -161,14 +161,7 @@ class ReviewService:
     def also_covered(self, rules: Sequence[Rule], cases: Sequence[Case]) -> list[Incident]:
         """The incidents on the list that these rules would dismiss besides the cases."""
         ids = {case.id for case in cases}
-        return [each for each in self.silenced_by(rules) if each.id not in ids]
-
-    def silenced_by(self, rules: Sequence[Rule]) -> list[Incident]:
-        """The incidents that would leave the list if these rules were added."""
-        store = self.state.incidents
-        rulebook = Rulebook([*store.rules(), *rules])
-        listed = (i for i in store.covered(rules) if i.severity > LOW and not (i.decision or i.dismissed_by))
-        return [each for each in listed if rulebook.apply(each, store.findings(each.id)).dismissed_by]
+        return [each for each in self.state.incidents.silenced_by(rules) if each.id not in ids]
 
     def classes(self) -> list[str]:
         """The attack classes in use."""

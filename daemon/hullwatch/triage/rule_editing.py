@@ -85,7 +85,7 @@ def preview(review: ReviewService, rules: Sequence[Rule]) -> Preview:
         warnings.append(
             f"It silences the alerts of {counted(len(confirmed), 'confirmed attack')}, such as {confirmed[0]}."
         )
-    return Preview(new, matched, review.silenced_by(new), list(dict.fromkeys(warnings)))
+    return Preview(new, matched, store.silenced_by(new), list(dict.fromkeys(warnings)))
 
 
 def add_rules(review: ReviewService, rules: Sequence[Rule]) -> None:

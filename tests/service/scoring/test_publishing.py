@@ -14,6 +14,7 @@ from hullwatch.store.incidents.incident_store import IncidentFilter
 from hullwatch.store.state import State
 from hullwatch.transport.kafka.cluster import Cluster, Topic
 from tests import planting
+from tests.campus import AGENTS, BACKUP, oddities
 from tests.hunts import hunted
 from tests.planting import DAY, HOUR, ZEEK, beacon, browsing, merged, zeek_lines
 from tests.rig import Daemon
@@ -109,3 +110,37 @@ def test_a_scorer_publishes_incidents_hands_them_to_its_trainer_and_follows_a_di
         broker.send(records, [(None, line) for line in zeek_lines(more)])
         trainer.until(lambda: stored(trainer.state)[incident.id][1] == 1500)
         assert len(broker.read(f"hullwatch.{name}.verdicts")) == before
+
+
+def test_the_list_the_topics_and_the_metrics_agree_on_a_dismissal_in_quarantine_and_on_what_it_leaves(campus, broker):
+    name, agent, odd = f"zeek-{token_hex(3)}", campus.incident(AGENTS[0]), campus.anomaly()
+    Cluster(broker.address, Kafka()).ensure({(records := f"hullwatch.{name}.records"): Topic()})
+    campus.decide([agent, odd], "normal")
+    campus.state.labels.refuse([row.sequence for row in campus.state.labels.rows()], "refused")
+    assert campus.state.labels.quarantined() == odd.connections
+    campus.daemon.stored.save()
+    sent = []
+
+    def after(batch, incident):
+        """Its newest document, and whether any of these connections alerted."""
+        before = campus.review.incident(incident.id).end
+        broker.send(records, [(None, line) for line in zeek_lines(batch)])
+        sent.append(len(batch))
+        daemon.reaches("verdicts_total", sum(sent))
+        daemon.until(lambda: campus.review.incident(incident.id).end > before, 20)
+        documents = daemon.until(
+            lambda: [d for d in broker.read(f"hullwatch.{name}.incidents") if d["event"]["id"] == incident.id]
+        )
+        alerted = {each["event"]["id"] for each in broker.read(f"hullwatch.{name}.verdicts")}
+        return documents[-1]["event"]["kind"], documents[-1]["rule"]["name"], not alerted.isdisjoint(batch.ids.tolist())
+
+    with Daemon("zeek", campus.folder, "--brokers", broker.address, f"--set=name={name}", RARE_REFRESHES) as daemon:
+        assert after(oddities(DAY + 200, "again"), odd) == ("event", "anomaly", False)
+        more = beacon(AGENTS[0], BACKUP, 240, 0.2, start=DAY + HOUR, length=4 * HOUR, name="more", received=2600)
+        assert after(more, agent) == ("event", "beacon", False)
+        assert not {agent.id, odd.id} & {each.id for each in campus.undecided()}
+        assert daemon.metric("incidents_total") == 0
+        stolen = planting.upload(AGENTS[0], BACKUP, 5000, 40, start=DAY + 6 * HOUR)
+        assert after(stolen, agent) == ("alert", "exfiltration", True)
+        assert campus.incident(AGENTS[0], "exfiltration") in campus.undecided()
+        assert daemon.metric("incidents_total") == 1

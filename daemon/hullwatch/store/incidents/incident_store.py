@@ -270,6 +270,12 @@ class IncidentStore:
         ids = {id_ for id_, data in rows if rulebook.covering(_FINDING.decode(data))}
         return self._select(f"id {AMONG} ORDER BY risk DESC, id", among(list(ids)))
 
+    def silenced_by(self, rules: Sequence[Rule]) -> list[Incident]:
+        """The incidents that would leave the list if these rules were added."""
+        rulebook, listed = Rulebook([*self.rules(), *rules]), list(filter(_is_waiting, self.covered(rules)))
+        decisions = self._decisions.standing([each.id for each in listed])
+        return [i for i in listed if not _is_waiting(_decided(rulebook, i, self.findings(i.id), decisions.get(i.id)))]
+
     def matches(self) -> dict[str, tuple[int, int]]:
         """For each rule that covers any: how many incidents, and how many connections."""
         rows = self._db.execute(
@@ -365,6 +371,10 @@ def _decided(
     rulebook: Rulebook, incident: Incident, findings: Sequence[Finding], decision: Decision | None
 ) -> Incident:
     return with_decision(rulebook.apply(incident, findings), rulebook.ruling(findings).left, decision)
+
+
+def _is_waiting(incident: Incident) -> bool:
+    return incident.severity > LOW and not (incident.decision or incident.dismissed_by)
 
 
 def _rule_id(rulebook: Rulebook, finding: Finding) -> str:

@@ -8,8 +8,8 @@ from hullwatch.detectors.finding import Finding
 from hullwatch.detectors.verdicts import VERDICTS
 from hullwatch.incidents.extent import QUIET_SECONDS
 from hullwatch.incidents.incident import Incident
+from hullwatch.incidents.rule import alike
 from hullwatch.incidents.rulebook import is_raised
-from hullwatch.incidents.scopes import alike
 from hullwatch.store.incidents.decisions import Decision
 
 
