@@ -83,6 +83,7 @@ class Campus:
         EngineStore(self.state).save(engine, engine.updates())
         for first in range(0, len(scored), checkpoint_rows):
             self.state.recent.add(scored.take(slice(first, first + checkpoint_rows)), ZEEK.store.megabytes)
+        self.state.history.spool.add(scored)
         return scored
 
     def retrain(self):

@@ -8,3 +8,4 @@ data:
   HULLWATCH_BROKERS: kafka:9092
   HULLWATCH_TOPIC: zeek-north zeek-south # One for each site.
   HULLWATCH__STORE__MEGABYTES: "1024"
+  HULLWATCH__HISTORY__MEGABYTES: "2048" # Within a scorer's volume. Raise it with HULLWATCH__HISTORY__LOCATION.

@@ -242,3 +242,16 @@ tests:
         exp_alerts:
           - exp_labels: {job: hullwatch, severity: warning}
             exp_annotations: {summary: A scorer does not serve the trainer's model.}
+
+  - name: the history's place is away, as against being written
+    interval: 1m
+    input_series:
+      - {series: 'hullwatch_history_written_timestamp_seconds{job="hullwatch"}', values: 0x30}
+      - {series: 'hullwatch_history_written_timestamp_seconds{job="hullwatch-well"}', values: 0+60x30}
+    alert_rule_test:
+      - {eval_time: 15m, alertname: HullwatchHistoryDelayed}
+      - eval_time: 25m
+        alertname: HullwatchHistoryDelayed
+        exp_alerts:
+          - exp_labels: {job: hullwatch, severity: warning}
+            exp_annotations: {summary: The history's files cannot be written.}

@@ -132,3 +132,10 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: A scorer does not serve the trainer's model.
+
+      - alert: HullwatchHistoryDelayed
+        expr: time() - hullwatch_history_written_timestamp_seconds > 900
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The history's files cannot be written.

@@ -17,6 +17,7 @@ from kafka import KafkaAdminClient, TopicPartition
 from hullwatch.service.daemon import STATUS_SECONDS
 from hullwatch.store.daemon_status import read_status
 from hullwatch.store.state import State
+from tests.histories import ids_in_files
 from tests.rig import Broker, Daemon, until
 from tests.toy import SENSORS, Toy, classes, connections, sensors
 
@@ -48,6 +49,7 @@ def test_kill_9_at_any_moment_loses_no_verdict_and_no_label(kafka_toy):
     assert all(sensors(verdict) == set(SENSORS) for verdict in verdicts)
     with State(toy.state) as state:
         assert Counter(state.db.values("SELECT id FROM labels WHERE live")) == Counter(row["id"] for row in labelled)
+    assert ids_in_files(toy.state / "history") == sorted(row["id"] for row in rows)
 
 
 def test_a_killed_trainer_is_counted_and_replaced_while_the_old_model_serves(kafka_toy):

@@ -14,6 +14,7 @@ from hullwatch.store.connections.recent import Selection
 from hullwatch.store.engine_store import EngineStore
 from hullwatch.store.incidents.incident_store import IncidentFilter
 from hullwatch.store.state import FORMAT, State
+from tests.histories import found_ids
 from tests.planting import MIDNIGHT, ZEEK, connections
 
 RELEASED = Path(__file__).parent / "released"
@@ -74,6 +75,14 @@ def test_the_model_serves_and_a_confirmed_incident_has_its_connections(folder):
         assert sum(map(len, parts)) == count
         model = state.models.load(ZEEK)
         assert sum((model.classify(part.batch).classes == "implant").sum() for part in parts) > 0.8 * count
+
+
+def test_its_stored_connections_are_in_the_history_once(folder):
+    with State(folder, ZEEK):
+        (folder / "format").write_text("2\n")
+    with State(folder, ZEEK) as state:
+        stored = [part.batch.ids[part.batch.flows.repeated != 1] for part in state.recent.select(Selection())]
+        assert found_ids(state) == sorted(id_ for ids in stored for id_ in ids.tolist()) != []
 
 
 def test_an_upgrade_that_was_interrupted_runs_again(folder):

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument
+from typer import Argument, Option
 
 from hullwatch.cli.options import PipelineName, Settings, StateFolder, pipeline_of
 from hullwatch.cli.terminal import clock, tell
@@ -12,8 +12,14 @@ from hullwatch.errors import explained
 BackupFile = Annotated[Path, Argument(metavar="FILE")]
 
 
-def backup(name: PipelineName, file: BackupFile, folder: StateFolder = None, settings: Settings = None) -> None:
-    """Copy the whole state into one file, while the daemon runs.
+def backup(
+    name: PipelineName,
+    file: BackupFile,
+    history: Annotated[bool, Option("--history", help="With the history's files, which may take gigabytes.")] = False,
+    folder: StateFolder = None,
+    settings: Settings = None,
+) -> None:
+    """Copy the state into one file, while the daemon runs.
 
     \b
     Example:
@@ -25,8 +31,12 @@ def backup(name: PipelineName, file: BackupFile, folder: StateFolder = None, set
     pipeline = pipeline_of(name, settings)
     folder = folder or default_home() / pipeline.name
     with explained(file):
-        write_backup(folder, file)
+        write_backup(folder, file, with_history=history)
     tell(f"Backed up {folder} to {file}, {file.stat().st_size / 1e6:,.1f} MB.")
+    if pipeline.history.location:
+        tell("It does not hold the history's files, which are at history.location.")
+    elif not history:
+        tell("It does not hold the history's files. --history adds them.")
 
 
 def restore(name: PipelineName, file: BackupFile, folder: StateFolder = None, settings: Settings = None) -> None:

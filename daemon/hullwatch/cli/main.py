@@ -25,6 +25,7 @@ from hullwatch.cli import (
     replay,
     rules,
     run,
+    search,
     status,
     train,
 )
@@ -40,6 +41,7 @@ for command in (
     run.run,
     status.status,
     incidents.incidents,
+    search.search,
     deciding.confirm,
     deciding.dismiss,
     deciding.undo,

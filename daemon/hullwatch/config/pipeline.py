@@ -13,6 +13,7 @@ from hullwatch.config.network import NetworkSettings
 from hullwatch.config.sections import (
     Baseline,
     Fusion,
+    HistorySettings,
     Join,
     Kafka,
     Novelty,
@@ -75,6 +76,7 @@ class Pipeline(Struct, frozen=True, forbid_unknown_fields=True, dict=True):
     webhook: Webhook = Webhook()
     suppress: tuple[Suppression, ...] = ()
     store: Store = Store()
+    history: HistorySettings = HistorySettings()
     topics: Topics = Topics()
     kafka: Kafka = Kafka()
 

@@ -152,6 +152,17 @@ class Store(Struct, frozen=True, forbid_unknown_fields=True):
     labels: Annotated[int, Meta(ge=100)] = 200_000
 
 
+class HistorySettings(Struct, frozen=True, forbid_unknown_fields=True):
+    days: Count = 30
+    megabytes: Count = 10_240
+    location: str = ""
+    """A folder or a bucket that all scorers reach. Empty means the state folder."""
+
+    def __post_init__(self) -> None:
+        if "://" in self.location and not re.fullmatch(r"s3://[^@]+", self.location):
+            raise ValueError("location is a folder or s3://BUCKET/PREFIX. Give a bucket's keys in the environment")
+
+
 class Output(Struct, frozen=True, forbid_unknown_fields=True):
     publish: Literal["alerts", "all", "incidents"] = "alerts"
 

@@ -23,6 +23,7 @@ from hullwatch.profiles.clock import PLAUSIBLE_SECONDS
 from hullwatch.profiles.columns import Columns
 from hullwatch.profiles.time_faults import TimeFaults
 from hullwatch.store.engine_store import EngineStore
+from hullwatch.store.history.archiver import Archiver
 from hullwatch.store.incidents.incident_store import IncidentFilter
 from hullwatch.store.labels.label_dismissals import store_label_dismissals
 from hullwatch.store.state import State
@@ -113,12 +114,14 @@ class Hunt:
         self._unsaved, updates = 0, self._collect()
         if self._state:
             self._stored.save(self.engine, updates)
+            Archiver(self._state.history).step()
 
     def _store(self, state: State, scored: ScoredBatch) -> None:
         with state.recent_db.transaction():
             self._stored.save(self.engine, self._collect())
             new = scored.take(scored.batch.flows.repeated != 1)
             state.recent.add(new, self.engine.pipeline.store.megabytes)
+            state.history.spool.add(scored)
 
     def _collect(self) -> list[IncidentUpdate]:
         for update in (updates := self.engine.updates()):

@@ -7,6 +7,12 @@ import struct
 from base64 import b64encode
 from hashlib import sha1
 
+import numpy as np
+
+from hullwatch.data.addresses import Addresses
+from hullwatch.data.arrays import Floats
+from hullwatch.data.categorical import Categorical
+
 ICMP, ICMP6 = 1, 58
 PROTOCOLS = {"icmp": ICMP, "tcp": 6, "udp": 17, "icmp6": ICMP6, "ipv6-icmp": ICMP6, "sctp": 132}
 _EXCHANGES = {
@@ -15,6 +21,13 @@ _EXCHANGES = {
 }
 COUNTERPARTS = {(icmp, a): b for icmp, pairs in _EXCHANGES.items() for pair in pairs for a, b in (pair, pair[::-1])}
 """The ICMP type that answers a type, or that it answers."""
+
+
+def community_ids(
+    transport: Categorical, source: Addresses, destination: Addresses, *ports: Floats
+) -> list[str | None]:
+    numbers = (np.nan_to_num(port, nan=-1).astype(int).tolist() for port in ports)
+    return list(map(community_id, transport.tolist(), source.packed(), destination.packed(), *numbers))
 
 
 def community_id(

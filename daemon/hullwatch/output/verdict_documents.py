@@ -17,7 +17,7 @@ from hullwatch.data.verdicts import Verdicts
 from hullwatch.incidents.incident import LEAST_RISK
 from hullwatch.model.explanations import reasons
 from hullwatch.model.model import Model
-from hullwatch.output.community_id import community_id
+from hullwatch.output.community_id import community_ids
 from hullwatch.output.ecs import (
     CATEGORY,
     ECS,
@@ -44,7 +44,7 @@ def documents(pipeline: Pipeline, model: Model, scored: ScoredBatch) -> list[byt
     sites = batch.flows.site.tolist()
     observers = {site: {"name": site or pipeline.name, "product": "Hullwatch", "type": "ids"} for site in set(sites)}
     parts = (_events(batch), map(observers.get, sites), _own(pipeline, scored.verdicts), *_flow(batch.flows))
-    found = list(map(VerdictDocument, _timestamps(scored.times), _messages(scored), repeat(ECS), *parts))
+    found = list(map(VerdictDocument, timestamps(scored.times), _messages(scored), repeat(ECS), *parts))
     if len(rows := np.flatnonzero(scored.verdicts.alerts)):
         _add_alerts([found[row] for row in rows], model, scored.take(rows))
     return list(map(json.Encoder().encode, found))
@@ -70,7 +70,7 @@ def _events(batch: Batch) -> Iterable[Event]:
     start, end = batch.flows.start, np.where(batch.flows.end < batch.flows.start, np.nan, batch.flows.end)
     times = np.full((2, len(batch)), None)
     for spelt, seconds in zip(times, (start, end), strict=True):
-        spelt[~np.isnan(seconds)] = _timestamps(seconds[~np.isnan(seconds)])
+        spelt[~np.isnan(seconds)] = timestamps(seconds[~np.isnan(seconds)])
     nanoseconds = _integers(np.round((end - start) * 1e6) * 1e3)
     return map(Event, batch.ids.tolist(), repeat("event"), repeat(CATEGORY), *times.tolist(), nanoseconds)
 
@@ -99,10 +99,8 @@ def _flow(flows: Flows) -> tuple[Iterable[Any], ...]:
     """The source, the destination and the network, if the format has them."""
     if not (flows.source_ip.known.any() or flows.destination_ip.known.any()):
         return ()
-    ports = (np.nan_to_num(port, nan=-1).astype(int).tolist() for port in (flows.source_port, flows.destination_port))
-    hashes = map(
-        community_id, flows.transport.tolist(), flows.source_ip.packed(), flows.destination_ip.packed(), *ports
-    )
+    ports = flows.source_port, flows.destination_port
+    hashes = community_ids(flows.transport, flows.source_ip, flows.destination_ip, *ports)
     return (
         _endpoints(flows.source_ip, flows.source_port, flows.source_bytes, flows.source_packets),
         _endpoints(flows.destination_ip, flows.destination_port, flows.destination_bytes, flows.destination_packets),
@@ -144,7 +142,7 @@ def _add_alerts(found: list[VerdictDocument], model: Model, flagged: ScoredBatch
         own.incident, own.suppressed = incident or None, is_silenced
 
 
-def _timestamps(seconds: Floats) -> list[str]:
+def timestamps(seconds: Floats) -> list[str]:
     micros = np.round(seconds.clip(0, LAST_TIME) * 1e6).astype("datetime64[us]")
     return list(np.datetime_as_string(micros, timezone="UTC").tolist())
 

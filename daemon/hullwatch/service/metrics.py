@@ -93,6 +93,10 @@ class Metrics:
             "lookup_oldest_timestamp_seconds", "How far back a label can find its connection.", "kind", kinds
         )
         self.stored = gauge("lookup_bytes", "Disk taken by recent connections.", "kind", kinds)
+        self.history_size = gauge("history_bytes", "Disk taken by the history.", "kind", ("files", "waiting"))
+        self.history_written = gauge(
+            "history_written_timestamp_seconds", "When the history's files were last up to date."
+        )
 
         self.accuracy = gauge(
             "rolling_accuracy_ratio", "Of recent labels, the share that the earlier verdict got right."
@@ -122,7 +126,7 @@ class Metrics:
         self.swaps = counter("model_swaps", "Times that one model replaced another.")
         self.damaged = counter("damaged_models", "Models that could not be read.")
 
-        for timestamp in (self.last_progress, *map(self.last_record.labels, streams)):
+        for timestamp in (self.last_progress, self.history_written, *map(self.last_record.labels, streams)):
             timestamp.set_to_current_time()
         for unmeasured in (self.accuracy, self.false_alarms):
             unmeasured.set(np.nan)

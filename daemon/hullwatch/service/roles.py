@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from hullwatch.config.pipeline import Pipeline
 from hullwatch.formats.decoders import decoder_for
+from hullwatch.service.archiving import archiving
 from hullwatch.service.control_consumer import ControlConsumer
 from hullwatch.service.daemon import Daemon, KafkaParts
 from hullwatch.service.forwarding import Forwarder
@@ -68,7 +69,8 @@ def on_files(
         intake = Intake(whole, source, lambda path: decoder_for(whole, path, site=sites[path], lines=True))
         stage = Publisher(pipeline, serving.engine, sink, state, metrics)
         worker = _worker(pipeline, stack)
-        scorer = Scorer(pipeline, intake, stage, serving, sink, matcher, trainer, metrics, state.recent_db, worker)
+        scorer = Scorer(pipeline, intake, stage, serving, sink, matcher, trainer, metrics, state, worker)
+        stack.enter_context(archiving(pipeline, state, metrics))
         yield Daemon(Role.ALL, state, serving, matcher, sink, Health(metrics), scorer, trainer)
 
 
@@ -151,11 +153,12 @@ class KafkaBuilder:
         return Publisher(self._pipeline, self._serving.engine, self._sink, self._state, self._metrics, forward)
 
     def scorer(self, intake: Intake, stage: ScoringStage, worker: ScoringWorker | None = None) -> Scorer:
-        serving, sink, matcher, db = self._serving, self._sink, self._matcher, self._state.recent_db
-        return Scorer(self._pipeline, intake, stage, serving, sink, matcher, self._client, self._metrics, db, worker)
+        serving, sink, matcher, state = self._serving, self._sink, self._matcher, self._state
+        return Scorer(self._pipeline, intake, stage, serving, sink, matcher, self._client, self._metrics, state, worker)
 
     def daemon(self, scorer: Scorer | None) -> Daemon:
         serving, matcher, health = self._serving, self._matcher, Health(self._metrics)
+        self._stack.enter_context(archiving(self._pipeline, self._state, self._metrics))
         return Daemon(self._role, self._state, serving, matcher, self._sink, health, scorer, self._trainer, self._parts)
 
 

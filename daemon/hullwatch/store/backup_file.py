@@ -19,12 +19,14 @@ import msgspec
 from hullwatch.config.pipeline import Pipeline
 from hullwatch.errors import HullwatchError
 from hullwatch.store.damage import check_recent, explaining_damage
+from hullwatch.store.database import locked
+from hullwatch.store.history import HISTORY_LOCK
 from hullwatch.store.state import FORMAT, State
 
 MANIFEST = "hullwatch-backup.json"
 DATABASES = ("recent/recent.db", "state.db")
 """In the order of their snapshots. Labels and models may be newer than the input positions, and never older."""
-MEMBER = re.compile(r"state\.db|recent/recent\.db|models/\d+\.model")
+MEMBER = re.compile(r"state\.db|recent/recent\.db|models/\d+\.model|history/site=[\w%.~-]+/day=[\d-]+/[\w-]+\.parquet")
 
 
 class Manifest(msgspec.Struct):
@@ -34,7 +36,7 @@ class Manifest(msgspec.Struct):
     """The SHA-256 of each."""
 
 
-def write_backup(folder: Path, target: Path) -> None:
+def write_backup(folder: Path, target: Path, *, with_history: bool = False) -> None:
     """It blocks no writer, and does not upgrade the folder. `target` is replaced only by a whole backup."""
     if not (folder / "format").is_file() or not (folder / "state.db").is_file():
         raise HullwatchError(f"{folder}: no state here to back up.")
@@ -53,7 +55,7 @@ def write_backup(folder: Path, target: Path) -> None:
         (partial := Path(scratch, "backup")).touch(mode=0o600)
         with partial.open("wb") as file:
             with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
-                for name, source in _snapshot(folder, Path(scratch), upgraded=upgraded):
+                for name, source in _snapshot(folder, Path(scratch), upgraded=upgraded, with_history=with_history):
                     with archive.open(name, "w", force_zip64=True) as member:
                         manifest.files[name] = _copy(source, member)
                 archive.writestr(MANIFEST, msgspec.json.encode(manifest))
@@ -84,10 +86,12 @@ def restore_backup(source: Path, folder: Path, pipeline: Pipeline) -> Manifest:
     return manifest
 
 
-def _snapshot(folder: Path, scratch: Path, *, upgraded: bool) -> Iterator[tuple[str, IO[bytes]]]:
+def _snapshot(folder: Path, scratch: Path, *, upgraded: bool, with_history: bool) -> Iterator[tuple[str, IO[bytes]]]:
     """Each file as it is now. Read transactions and open files keep it so while the daemon writes and prunes."""
     with ExitStack() as stack:
         databases, models = {}, {}
+        if with_history:  # New rows wait in the spool meanwhile.
+            stack.enter_context(locked(folder / HISTORY_LOCK))
         for name in filter(lambda name: (folder / name).exists(), DATABASES):
             db = databases[name] = stack.enter_context(closing(sqlite3.connect(folder / name, timeout=30)))
             db.execute("BEGIN")
@@ -106,6 +110,10 @@ def _snapshot(folder: Path, scratch: Path, *, upgraded: bool) -> Iterator[tuple[
                 yield name, file
             path.unlink()
         yield from ((name, file) for name, file in models.items() if MEMBER.fullmatch(name))
+        for path in (folder / "history").glob("site=*/day=*/*.parquet") if with_history else ():
+            if MEMBER.fullmatch(name := str(path.relative_to(folder))):
+                with path.open("rb") as file:
+                    yield name, file
 
 
 @contextmanager
@@ -134,6 +142,8 @@ def _extract(archive: zipfile.ZipFile, manifest: Manifest, folder: Path) -> None
     for name in ("models", "recent"):
         (folder / name).mkdir(mode=0o700)
     for name in manifest.files:
+        for parent in reversed(Path(name).parents):
+            (folder / parent).mkdir(mode=0o700, exist_ok=True)
         (folder / name).touch(mode=0o600)
         with archive.open(name) as member, (folder / name).open("wb") as file:
             shutil.copyfileobj(member, file)

@@ -93,6 +93,7 @@ def from_format_2(db: Database, recent_db: Database, models: Path) -> None:
     format_2.convert_findings(recent_db)
     convert_rules(db, recent_db)
     SiteNames(db).offer_default_site()
+    _begin_history(recent_db)
 
 
 STEPS = {1: from_format_1, 2: from_format_2}
@@ -137,6 +138,17 @@ def add_numbers(db: Database, recent_db: Database, old: Pipeline, new: Pipeline)
                 scored = unpack(recent_db.value(f"SELECT data FROM {table} WHERE block = ?", block))
                 data = pack(replace(scored, batch=widened(scored.batch)))
                 recent_db.execute(f"UPDATE {table} SET data = ? WHERE block = ?", (data, block))
+
+
+def _begin_history(recent_db: Database) -> None:
+    """With the stored connections. They can be searched at once, and the next daemon writes their files."""
+    from hullwatch.store.history.spool import Spool
+
+    spool, tables = Spool(recent_db), recent_db.values("SELECT name FROM sqlite_master")
+    with recent_db.transaction():
+        for table in {"alerts", "others"}.intersection(tables) if not spool.parts() else ():
+            for (data,) in recent_db.execute(f"SELECT data FROM {table}"):
+                spool.add(unpack(data))
 
 
 def _widened(numbers: np.ndarray, columns: Sequence[int], width: int) -> np.ndarray:

@@ -4,6 +4,7 @@ format        the layout's version
 state.db      labels, their records, decisions, rules, the baseline, and the history of models
 models/       a file for each model
 recent/       recent connections, and incidents; traffic refills it
+history/      every connection, as Parquet by site and day
 """
 
 import fcntl
@@ -12,11 +13,12 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import msgspec
 
 from hullwatch.config.pipeline import Pipeline
+from hullwatch.config.sections import HistorySettings
 from hullwatch.errors import HullwatchError
 from hullwatch.store import migrations
 from hullwatch.store.connections.recent import RecentConnections
@@ -33,6 +35,9 @@ from hullwatch.store.models.model_store import ModelStore
 from hullwatch.store.models.sample_store import SampleStore
 from hullwatch.store.site_names import SiteNames
 
+if TYPE_CHECKING:
+    from hullwatch.store.history.history import History
+
 FORMAT = 3
 
 
@@ -44,7 +49,7 @@ def default_home() -> Path:
 class State:
     def __init__(self, path: Path, pipeline: Pipeline | None = None, *, create: bool = False) -> None:
         """Open a state folder and, given a pipeline, check that the two belong together."""
-        self.path = path
+        self.path, self._history = path, pipeline.history if pipeline else HistorySettings()
         found = self._format(create)
         with explaining_damage(path, upgraded=found == FORMAT), ExitStack() as self._open:
             self.db = self._database(path / "state.db", durable=True)
@@ -94,6 +99,12 @@ class State:
     @cached_property
     def recent(self) -> RecentConnections:
         return RecentConnections(self.recent_db, self.path / "recent", self.incidents)
+
+    @cached_property
+    def history(self) -> "History":
+        from hullwatch.store.history.history import History  # Most commands need no PyArrow.
+
+        return History(self.recent_db, self.path / "history", self._history)
 
     @cached_property
     def incidents(self) -> IncidentStore:

@@ -67,7 +67,7 @@ def as_csv(runs: Iterable[ScoredBatch]) -> Iterator[str]:
     yield ",".join(ConnectionRow._fields) + "\n"
     for run in runs:
         rows = ((row.id, moment(row.start, "%Y-%m-%dT%H:%M:%S.%fZ"), *row[2:]) for row in _rows(run))
-        csv.writer(text := io.StringIO(), lineterminator="\n").writerows(map(_inert, row) for row in rows)
+        csv.writer(text := io.StringIO(), lineterminator="\n").writerows(map(inert, row) for row in rows)
         yield text.getvalue()
 
 
@@ -134,10 +134,10 @@ def _rows(scored: ScoredBatch) -> list[ConnectionRow]:
     return list(map(ConnectionRow._make, zip(*columns, strict=True)))
 
 
-def _inert(cell: object) -> object:
+def inert(cell: object) -> object:
     r"""A spreadsheet would run a cell that begins like a formula.
 
-    >>> _inert("=1+1"), _inert("\t=1"), _inert("a.example"), _inert(-1)
+    >>> inert("=1+1"), inert("\t=1"), inert("a.example"), inert(-1)
     ("'=1+1", '\\t=1', 'a.example', -1)
     """
     if not isinstance(cell, str):

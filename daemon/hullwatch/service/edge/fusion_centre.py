@@ -90,6 +90,8 @@ class EvidenceDecoder:
 
 
 class FusionCentre:
+    gives_verdicts = True
+
     def __init__(self, pipeline: Pipeline, store: EvidenceStore, intake: Intake, publisher: Publisher) -> None:
         self._pipeline, self._store, self._intake, self._publisher = pipeline, store, intake, publisher
 

@@ -19,6 +19,8 @@ MESSAGE_ROWS = 1000
 
 
 class EdgeSensor:
+    gives_verdicts = False
+
     def __init__(self, pipeline: Pipeline, sensor: str, source: Source, producer: Producer) -> None:
         self._pipeline, self._sensor, self._source, self._producer = pipeline, sensor, source, producer
 

@@ -38,6 +38,8 @@ REMEMBERED = 100_000
 class Publisher:
     """The scoring stage of every role that gives verdicts."""
 
+    gives_verdicts = True
+
     def __init__(
         self,
         pipeline: Pipeline,

@@ -22,7 +22,7 @@ from hullwatch.service.scoring.input_monitor import InputMonitor
 from hullwatch.service.scoring.refresh_barrier import RefreshBarrier
 from hullwatch.service.scoring.scoring_worker import PendingBatch, ScoringWorker
 from hullwatch.service.scoring.serving import Serving
-from hullwatch.store.database import Database
+from hullwatch.store.state import State
 from hullwatch.transport.intake import Arrivals, Intake
 from hullwatch.transport.interfaces import Sink
 
@@ -42,6 +42,8 @@ log = logging.getLogger(__name__)
 
 class ScoringStage(Protocol):
     """What a role does with each batch. Its state is part of the checkpoint, so it sees each connection once."""
+
+    gives_verdicts: bool
 
     def observe_events(self, events: Events) -> None:
         """Take the records of the other logs, just before the connections that were read with them."""
@@ -73,13 +75,14 @@ class Scorer:
         matcher: LabelMatcher,
         trainer: TrainerClient,
         metrics: Metrics,
-        db: Database,
+        state: State,
         worker: ScoringWorker | None = None,
     ) -> None:
         self._pipeline, self.intake, self._stage, self._serving = pipeline, intake, stage, serving
         self._sink, self._matcher, self._trainer, self._metrics, self._worker = sink, matcher, trainer, metrics, worker
         self.inputs, self.clocks = InputMonitor(intake, metrics), ClockMonitor(serving.engine)
-        self._db, self._barrier = db, RefreshBarrier(trainer, db)
+        self._db, self._spool = state.recent_db, state.history.spool
+        self._barrier = RefreshBarrier(trainer, self._db)
         self._pending: deque[PendingBatch] = deque()
         self._scored: list[ScoredBatch] = []
         """Since the last checkpoint."""
@@ -121,6 +124,8 @@ class Scorer:
             count = int(np.searchsorted(np.cumsum(list(map(len, self._scored))), STORED_AT_ONCE)) + 1
             scored, self._scored = ScoredBatch.concatenate(self._scored[:count]), self._scored[count:]
             self._matcher.remember(scored)
+            if self._stage.gives_verdicts:
+                self._spool.add(scored)
             shown = self._rng.permutation(len(scored))[: SAMPLE * len(scored) // total]
             self._trainer.sample(scored.take(np.sort(shown)))
             self._metrics.last_progress.set_to_current_time()

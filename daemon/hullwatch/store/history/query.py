@@ -1,0 +1,150 @@
+"""Which connections are wanted. It is data, and no text of a user's becomes code."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from ipaddress import ip_network
+from math import inf
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from hullwatch.data.addresses import Addresses
+from hullwatch.data.arrays import Bools
+from hullwatch.output.community_id import community_ids
+from hullwatch.store.history.ecs_columns import (
+    DESTINATION,
+    DOMAIN,
+    ID,
+    PORT,
+    QUERY,
+    SCHEMA,
+    SITE,
+    SOURCE,
+    TIME,
+    by_value,
+    categorical,
+    microseconds,
+)
+from hullwatch.store.history.parts import FILE_SCHEMA, Part
+
+NAMES = (DOMAIN, QUERY)
+DEVICE = ("source.domain", "source.mac")
+
+
+@dataclass(frozen=True)
+class Match:
+    """A test of some columns. A row group is not read if none of them can begin with `prefix`."""
+
+    columns: tuple[str, ...]
+    test: Callable[[pa.Table], Bools]
+    prefix: str = ""
+
+    def may_hold(self, group: pq.RowGroupMetaData) -> bool:
+        for name in self.columns:
+            found = group.column(SCHEMA.get_field_index(name)).statistics
+            if found is None or (found.num_values and not (self.prefix and found.has_min_max)):
+                return True
+            if found.num_values and found.min[: len(self.prefix)] <= self.prefix <= found.max:
+                return True
+        return False
+
+
+Condition = Sequence[Match]
+"""A connection meets it if any of them matches."""
+
+
+def text_in(columns: Sequence[str], test: Callable[[pa.Array], Any], prefix: str = "") -> list[Match]:
+    """`test` takes the distinct values of a text column."""
+    return [Match((name,), lambda table: by_value(table[0], test), prefix) for name in columns]
+
+
+def address_is(network: str, columns: Sequence[str] = (SOURCE, DESTINATION)) -> list[Match]:
+    block = ip_network(network, strict=False)
+    first, last = Addresses.of([str(block[0]), str(block[-1])]).tolist()
+    if first == last:
+        return text_in(columns, lambda values: pc.equal(values, first), first)
+    octets = "".join(f"{octet}." for octet in first.split(".")[: block.prefixlen // 8]) if block.version == 4 else ""
+    return text_in(columns, lambda values: Addresses.of(values.to_pylist()).within(network), octets)
+
+
+def name_is(name: str, *, itself: bool = True, below: bool = False, columns: Sequence[str] = NAMES) -> list[Match]:
+    def test(values: pa.Array) -> Bools:
+        values = pc.utf8_rtrim(pc.utf8_lower(values), ".")
+        is_same, is_below = np.asarray(pc.equal(values, name)), np.asarray(pc.ends_with(values, f".{name}"))
+        return np.asarray((is_same & itself) | (is_below & below))
+
+    return text_in(columns, test)
+
+
+def name_holds(word: str) -> list[Match]:
+    return text_in((*NAMES, *DEVICE), lambda values: pc.match_substring(values, word, ignore_case=True))
+
+
+def port_is(port: int) -> list[Match]:
+    return [Match((PORT,), lambda table: np.asarray(table[0].to_numpy() == port))]
+
+
+def id_is(id_: str) -> list[Match]:
+    return [Match((ID,), lambda table: np.asarray(pc.equal(table[0], id_).to_numpy()))]
+
+
+def site_is(site: str) -> list[Match]:
+    return text_in([SITE], lambda values: pc.equal(values, site))
+
+
+def community_id_is(id_: str) -> list[Match]:
+    """It is worked out for each connection of the period, since storing it would take half as much disk again."""
+
+    def test(table: pa.Table) -> Bools:
+        transport, source, destination = map(categorical, table.columns[:3])
+        ports = (column.to_numpy() for column in table.columns[3:])
+        hashes = community_ids(transport, Addresses.of(source), Addresses.of(destination), *ports)
+        return np.array([each == id_ for each in hashes], bool)
+
+    return [Match(("network.transport", SOURCE, DESTINATION, "source.port", PORT), test)]
+
+
+@dataclass(frozen=True)
+class Query:
+    """The connections that began from `since` and before `until`, and meet every condition."""
+
+    conditions: Sequence[Condition] = ()
+    since: float = -inf
+    until: float = inf
+
+    def reaches(self, part: Part) -> bool:
+        return part.start < self.until and self.since < part.end + 1
+
+    def of_table(self, table: pa.Table, columns: Sequence[str]) -> Iterator[pa.Table]:
+        return self._filtered(self.conditions, table.select, len(table), columns)
+
+    def of_file(self, file: pq.ParquetFile, columns: Sequence[str]) -> Iterator[pa.Table]:
+        """The columns that are tested are read first, and the others only where a row is left."""
+        for number in range(file.num_row_groups):
+            group = file.metadata.row_group(number)
+            conditions = [[match for match in each if match.may_hold(group)] for each in self.conditions]
+
+            def read(names: Sequence[str], number: int = number) -> pa.Table:
+                places = list(map(SCHEMA.get_field_index, names))
+                return file.reader.read_row_group(number, places, use_threads=len(names) > 1)
+
+            if all(conditions):
+                yield from self._filtered(conditions, read, group.num_rows, columns)
+
+    def _filtered(
+        self, conditions: Sequence[Condition], read: Callable[..., pa.Table], count: int, columns: Sequence[str]
+    ) -> Iterator[pa.Table]:
+        rows = np.ones(count, bool)
+        if (self.since, self.until) != (-inf, inf):
+            times = read([TIME])[0].cast(pa.int64()).to_numpy()
+            rows = (microseconds(self.since) <= times) & (times < microseconds(self.until) + (self.until == inf))
+        for condition in conditions:
+            if rows.any():
+                rows &= np.logical_or.reduce([match.test(read(match.columns)) for match in condition])
+        if rows.any():
+            # As plain text, so that a few rows do not keep a whole dictionary in memory.
+            table = read(columns).filter(rows)
+            yield table.cast(pa.schema(map(FILE_SCHEMA.field, columns)))

@@ -1,0 +1,124 @@
+import csv
+import json
+from ipaddress import ip_address, ip_network
+
+import communityid
+import numpy as np
+import pytest
+
+from hullwatch.errors import HullwatchError
+from hullwatch.store.history import parts
+from hullwatch.store.history.archiver import Archiver
+from hullwatch.store.state import State
+from hullwatch.triage.history_export import csv_lines
+from tests import planting
+from tests.histories import duck, found_ids, searched, store
+from tests.planting import DAY, HOUR, ZEEK
+from tests.rig import ROOT, hullwatch
+
+FLOW = communityid.FlowTuple.make_tcp("192.168.99.7", "203.0.113.9", 40_000, 443)
+EVIL = ["evil-0", "evil-1"]
+
+
+@pytest.fixture(scope="module")
+def state(tmp_path_factory):
+    """Some of it is in files of several row groups, and some waits."""
+    with State(tmp_path_factory.mktemp("history"), ZEEK, create=True) as state, pytest.MonkeyPatch.context() as patch:
+        patch.setattr(parts, "GROUP_ROWS", 100)
+        store(state, planting.browsing(20, 3000, length=2 * DAY))
+        evil = {"domain": "cdn.example.org", "source_domain": "reception-pc", "source_mac": "02:00:5e:10:00:01"}
+        store(state, planting.connections("evil", [HOUR, DAY + HOUR], "192.168.99.7", "203.0.113.9", **evil))
+        store(state, planting.connections("six", [5], "fd00::7", "2001:db8::9", 8443, domain="=notexample.org"))
+        Archiver(state.history).step()
+        store(state, planting.connections("dns", [9], "192.168.9.9", "10.0.0.53", 53, query="Example.org"))
+        yield state
+
+
+@pytest.mark.parametrize(
+    ("pasted", "expected"),
+    [
+        *(
+            (text, EVIL)
+            for text in ("203.0.113.9", "203.0.113.9,", "203[.]0[.]113[.]9", "203.0.113.9:443", "203.0.113")
+        ),
+        *((text, EVIL) for text in ("192.168.99.*", "192.168.96.0/20", "http://203.0.113.9/a.php", "*.example.org")),
+        *((text, EVIL) for text in ("hxxps://user@CDN.example[.]org:8443/x?y=1", '"cdn.example.org."', "cdn")),
+        *((text, ["six-0"]) for text in ("2001:DB8:0::9", "[2001:db8::9]:8443", "2001:db8::/32", "8443", "six-0")),
+        *((text, EVIL) for text in ("Reception-PC", "02-00-5E-10-00-01")),
+        ("example[.]org", ["dns-0", *EVIL]),
+        ("example.org 53", ["dns-0"]),
+        (communityid.CommunityID().calc(FLOW), ["evil-0"]),
+        *((text, []) for text in ("203.0.113.90", "203.0.11.*", "' OR 1=1 --", "%", ".*", "a\0b", "\udcff")),
+    ],
+)
+def test_it_takes_what_people_paste(state, pasted, expected):
+    assert found_ids(state, pasted) == expected
+
+
+def test_a_name_is_exact_unless_it_is_a_pattern(state):
+    assert (found_ids(state, name="example.org"), found_ids(state, name="*.example.org")) == (["dns-0"], EVIL)
+
+
+@pytest.mark.parametrize("fields", [{"address": "a.example"}, {"name": "a*b"}, {"since": "1h", "until": "2h"}])
+def test_a_question_that_makes_no_sense_is_refused(state, fields):
+    with pytest.raises(HullwatchError):
+        searched(state, **fields)
+
+
+def test_skipping_row_groups_loses_no_match(state):
+    batch, random = planting.browsing(20, 3000, length=2 * DAY), np.random.default_rng(0)
+    rows = list(
+        zip(batch.ids.tolist(), batch.flows.source_ip.tolist(), batch.flows.destination_ip.tolist(), strict=True)
+    )
+    for row, bits in zip(random.choice(rows, 30), random.integers(15, 33, 30), strict=True):
+        network = ip_network(f"{row[random.integers(1, 3)]}/{bits}", strict=False)
+        expected = sorted(id_ for id_, *ends in rows if any(ip_address(end) in network for end in ends))
+        assert [id_ for id_ in found_ids(state, address=str(network)) if id_.startswith("web")] == expected
+
+
+def test_the_sums_are_those_of_the_manuals_query(state):
+    query = (ROOT / "docs" / "history.md").read_text().split("```sql\n")[1].split("```")[0]
+    query = query.replace("/var/lib/hullwatch", str(state.path))
+    (pair,) = searched(state, "203.0.113.9").talkers(10).pairs
+    columns = '"source.ip", epoch(first), epoch(last), connections, sent'
+    expected = duck().execute(f"SELECT {columns} FROM ({query.strip().rstrip(';')})").fetchall()
+    assert [(pair.source, pair.first, pair.last, pair.connections, pair.sent)] == expected
+    assert (pair.name, pair.port, pair.connections, pair.received) == ("cdn.example.org", 443, 2, 3000)
+
+
+def test_pages_hold_every_match_once_with_the_newest_first(state):
+    search = searched(state, "10.1.0.3")
+    pages = [search.latest(50, offset) for offset in range(0, 250, 50)]
+    times = [time for page in pages for time in page["@timestamp"].to_pylist()]
+    assert times == sorted(times, reverse=True)
+    assert sorted(id_ for page in pages for id_ in page["event.id"].to_pylist()) == found_ids(state, "10.1.0.3")
+
+
+def test_nothing_found_is_said_only_of_what_the_history_covers(state):
+    assert found_ids(state, "203.0.113.9", until="2026-01-05") == ["evil-0"]
+    assert found_ids(state, "203.0.113.9", since="2026-01-05T01:00:01") == ["evil-1"]
+    covered = searched(state, "192.0.2.1", since="2020-01-01", until="2026-01-05")
+    assert covered.nothing() == "Nothing found from 2026-01-05 00:00:05 to 2026-01-06 00:00:00 UTC."
+    assert searched(state, "192.0.2.1", until="2025-12-31").nothing() == "The history does not cover this period."
+
+
+def test_csv_has_the_sensors_ids_and_no_formula(state):
+    (row,) = csv.DictReader(csv_lines(ZEEK, searched(state, "8443").tables()))
+    assert (row["event.id"], row["destination.domain"]) == ("six-0", "'=notexample.org")
+
+
+def test_the_command_prints_pairs_or_documents_and_the_reach(state):
+    done = hullwatch("search", "zeek", "--state", state.path, "--address", "203.0.113.0/24", "--port", 443, "--json")
+    first, second = map(json.loads, done.stdout.splitlines())
+    assert (first["event"]["id"], second["event"]["id"], first["@timestamp"]) == (*EVIL, "2026-01-05T01:00:00.000000Z")
+    assert (first["source"]["ip"], first["destination"]["ip"]) == ("192.168.99.7", "203.0.113.9")
+    assert first["network"]["community_id"] == communityid.CommunityID().calc(FLOW)
+    done = hullwatch("search", "zeek", "--state", state.path, "--name", "*.example.org", "--since", "2026-01-06")
+    assert done.stdout.splitlines()[1].split()[:5] == [
+        "192.168.99.7",
+        "203.0.113.9",
+        "443",
+        "cdn.example.org",
+        "2026-01-06",
+    ]
+    assert done.stderr.startswith("1 connection. The history reaches from 2026-01-05 00:00:05 to 2026-01-06 23:")
