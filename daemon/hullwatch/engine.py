@@ -4,7 +4,7 @@ A batch passes two steps, each in the order of arrival. `observe` updates the pr
 follow from them. `process` adds the model's verdicts. Between the two, the model may run in another process.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -18,9 +18,12 @@ from hullwatch.data.categorical import Categorical
 from hullwatch.data.events import Events, EventTable
 from hullwatch.data.flows import Flows
 from hullwatch.data.scored_batch import ALERT_RISK, ScoredBatch
+from hullwatch.data.snapshot import Controller
 from hullwatch.data.threat_lists import ThreatLists
 from hullwatch.data.verdicts import Verdicts
+from hullwatch.detectors.controllers import CONTROLLER
 from hullwatch.detectors.finding import Finding
+from hullwatch.detectors.listed import LISTED, entries_of
 from hullwatch.incidents.incident import Incident, IncidentUpdate
 from hullwatch.incidents.rule import Rule, pipeline_rules
 from hullwatch.incidents.rulebook import Rulebook
@@ -121,6 +124,15 @@ class Engine:
         if self.rulebook.rules:
             self._apply_rules(flows, incidents, risks)
         return ScoredBatch(batch, _with_behaviours(verdicts, risks), flows.times(now), incidents.text(), risks)
+
+    def look_back(
+        self, flows: Flows, new: ThreatLists, old: ThreatLists, controllers: Mapping[str, Controller]
+    ) -> None:
+        """Take earlier connections again for new indicators. What the `old` lists match was raised when it came."""
+        unlisted = flows.take(np.flatnonzero(entries_of(flows, old) == ""))
+        for detector, taken in ((LISTED, unlisted), (CONTROLLER, flows)):
+            for site, rows in self._by_site(taken.site):
+                site.look_back(taken.take(rows), detector, new, controllers)
 
     def updates(self) -> list[IncidentUpdate]:
         """The incidents that have changed since the last call."""

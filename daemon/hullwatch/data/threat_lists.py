@@ -35,10 +35,11 @@ class ThreatLists:
     """
 
     def __init__(self, files: Iterable[tuple[str, Iterable[Indicator]]] = ()) -> None:
+        self.files = [(file, list(indicators)) for file, indicators in files]
         self._names: dict[str, str] = {}
         self._hosts: dict[str, str] = {}
         networks: dict[int, dict[int, str]] = {}
-        for file, indicators in files:
+        for file, indicators in self.files:
             for each in indicators:
                 entry = f"{each.text} in {file}"
                 if each.network:

@@ -2,6 +2,9 @@
 
 from msgspec import Struct
 
+AFTERWARDS = "afterwards"
+"""The measure of a finding that holds connections from before its indicator was known."""
+
 
 class WeighedSign(Struct, frozen=True, array_like=True, gc=False):
     name: str

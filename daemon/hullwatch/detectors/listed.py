@@ -4,9 +4,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from hullwatch.data.arrays import Strings
 from hullwatch.data.categorical import Categorical
 from hullwatch.data.events import EventTable
+from hullwatch.data.flows import Flows
 from hullwatch.data.keys import mix, text_keys
+from hullwatch.data.threat_lists import ThreatLists
 from hullwatch.detectors.detector import Detector, Placement, Reading, episode, home_source
 from hullwatch.detectors.finding import Finding
 from hullwatch.detectors.scan import NOISE
@@ -22,13 +25,18 @@ ATTEMPT = Sign("listed_attempt", -2.5, doubt="No data was exchanged with it.")
 KNOCK = Sign("listed_knock", OPENS, doubt="It only knocked.", is_ceiling=True)
 
 
+def entries_of(flows: Flows, lists: ThreatLists) -> Strings:
+    entries = flows.query.apply(lists.name)
+    for found in (*map(lists.addresses, (flows.source_ip, flows.destination_ip)), flows.domain.apply(lists.name)):
+        entries = np.where(found != "", found, entries)
+    return entries
+
+
 def observe(traffic: Traffic, _: EventTable | None = None) -> Iterator[Reading]:
     if not (lists := traffic.lists):
         return
     flows = traffic.flows
-    entries = flows.query.apply(lists.name)
-    for found in (*map(lists.addresses, (flows.source_ip, flows.destination_ip)), flows.domain.apply(lists.name)):
-        entries = np.where(found != "", found, entries)
+    entries = entries_of(flows, lists)
     notes, failed, outside = Categorical.of(entries), traffic.empty | flows.query.known, ~traffic.from_home
     profiles = traffic.keyed(ENTRY.name, ENTRY.capacity, notes.known, mix(traffic.source, text_keys(notes)))
     signs = MATCH(notes.known), ATTEMPT(failed), NOISE(outside), KNOCK(outside & failed)

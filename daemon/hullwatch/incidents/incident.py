@@ -43,6 +43,8 @@ class Incident(Struct, kw_only=True, omit_defaults=True, gc=False):
     """What the ranking makes of it, and by which decisions. The sign is among `signs` unless its case outweighs it."""
     lowered: bool = False
     """Whether it would be medium or worse but for that."""
+    afterwards: bool = False
+    """Whether a look back through the history found it, or part of it."""
     site: str = ""
     """Empty for the default site."""
     direction: str = ""

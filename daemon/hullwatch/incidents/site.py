@@ -1,6 +1,6 @@
 """One site's clock, profiles and open incidents: a value that can be saved, moved and dropped."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,9 +10,11 @@ from hullwatch.data.categorical import Categorical
 from hullwatch.data.events import Events, Handshakes, Leases, Logins, Requests
 from hullwatch.data.flows import Flows
 from hullwatch.data.keys import text_key
+from hullwatch.data.snapshot import Controller
 from hullwatch.data.threat_lists import ThreatLists
 from hullwatch.detectors import verdicts
 from hullwatch.detectors.detector import Detector, Reading
+from hullwatch.detectors.finding import AFTERWARDS, Finding
 from hullwatch.detectors.registry import DETECTORS
 from hullwatch.incidents.findings import score
 from hullwatch.incidents.incident import IncidentUpdate
@@ -102,6 +104,22 @@ class Site:
         traffic = Traffic(flows, times, self.memory, ThreatLists())
         return self._assign(traffic, list(verdicts.observe(traffic, classes, confidence, rhythmic)))
 
+    def look_back(
+        self, flows: Flows, detector: Detector, lists: ThreatLists, controllers: Mapping[str, Controller]
+    ) -> None:
+        """Show one detector connections that `observe` saw before these indicators were known."""
+        times = peek(self.memory.value("clock", CLOCK), flows.start, np.fmax(flows.end, flows.start))
+        # Each is judged as of its own time, or the old ones would count as wrong timestamps.
+        traffic = Traffic(flows, replace(times, now=times.ends), self.memory, lists)
+        traffic.controllers, readings = controllers, []
+        known = [finding for finding in self.tracker.findings.values() if finding.kind == detector.kind]
+        for reading in detector.observe(traffic) if detector.observe else ():
+            traffic.repeated = _are_counted(traffic, reading, known)
+            readings.append(
+                (detector, replace(reading, measures={**reading.measures, AFTERWARDS: np.ones(len(flows))}))
+            )
+        self._assign(traffic, readings)
+
     def updates(self) -> list[IncidentUpdate]:
         """The incidents that have changed since the last call."""
         findings = [
@@ -116,3 +134,17 @@ class Site:
         found = self.tracker.add(traffic, score(self.tracker.weights, readings))
         traffic.close()
         return found
+
+
+def _are_counted(traffic: Traffic, reading: Reading, findings: Sequence[Finding]) -> Bools:
+    """The records that lie within a finding of their source and indicator, as those since it was known do."""
+    spans: dict[tuple[str, str], list[Finding]] = {}
+    for finding in findings:
+        spans.setdefault((finding.host, finding.note), []).append(finding)
+    flows, notes = traffic.flows, reading.notes or Categorical.full(len(traffic.starts))
+    hosts = np.where(flows.device.known, flows.device.text(), flows.source_ip.text()).tolist()
+    rows = zip(hosts, notes.tolist(), traffic.starts.tolist(), strict=True)
+    # The history keeps times to the microsecond.
+    return np.array(
+        [any(f.start - 1e-6 <= at <= f.end for f in spans.get((host, note), ())) for host, note, at in rows]
+    )

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from hullwatch.config.pipeline import UNKNOWN
 from hullwatch.data.scored_batch import ALERT_RISK
 from hullwatch.detectors.channels import BY_ADDRESS, BY_NAME
-from hullwatch.detectors.finding import Finding, WeighedSign
+from hullwatch.detectors.finding import AFTERWARDS, Finding, WeighedSign
 from hullwatch.detectors.registry import DETECTORS
 from hullwatch.detectors.story import Story
 from hullwatch.detectors.verdicts import LEARNED, VERDICTS
@@ -87,12 +87,14 @@ def summarise(
         finding for finding in ranked if (finding.kind != best.kind and evidence[finding.id] >= 0) or finding is top
     ]
     outranked = [sign for each in ranked if each.evidence > evidence[best.id] for sign in added[each.id]]
+    afterwards = any(AFTERWARDS in finding.measures for finding in main)
     return Incident(
         id=id_,
         kind=top.kind,
         class_=class_,
         risk=risk,
-        message=printable(f"{DETECTORS[top.kind].message(story)}{known}."),
+        message=printable(f"{DETECTORS[top.kind].message(story)}{known}.") + " Found afterwards." * afterwards,
+        afterwards=afterwards,
         sources={
             DETECTORS[each.kind].source: round(evidence[each.id], DIGITS) for each in reversed(ranked) if each.signs
         },

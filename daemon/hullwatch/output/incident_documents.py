@@ -55,6 +55,7 @@ def incident_document(pipeline: Pipeline, incident: Incident, published: float |
             "signs": [{"name": sign.name, "value": sign.value, "weight": sign.weight} for sign in incident.signs]
             or None,
             "doubts": incident.doubts or None,
+            "found_afterwards": incident.afterwards or None,
             "suppressed": incident.suppressed or None,
             "dismissed": bool(incident.dismissed_by) or None,
             "decision": incident.decision,

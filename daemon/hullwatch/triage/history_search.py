@@ -28,9 +28,9 @@ from hullwatch.store.history.ecs_columns import (
 )
 from hullwatch.store.history.parts import FILE_SCHEMA, site_folder
 from hullwatch.store.state import State
-from hullwatch.text import listed
+from hullwatch.text import listed, moment
 from hullwatch.triage.search_terms import Term, terms
-from hullwatch.triage.wording import moment, parse_time
+from hullwatch.triage.wording import parse_time
 
 MAX_TERMS = 20
 MAX_PAIRS = 200_000

@@ -22,7 +22,6 @@ from hullwatch.output.incident_documents import incident_document
 from hullwatch.output.verdict_documents import documents
 from hullwatch.profiles import one_sided
 from hullwatch.service.metrics import Metrics
-from hullwatch.service.pace import Every
 from hullwatch.store.engine_store import EngineStore
 from hullwatch.store.incidents.incident_store import IncidentFilter
 from hullwatch.store.state import State
@@ -52,7 +51,7 @@ class Publisher:
         """`forward` takes incidents to a trainer in another process, where analysts see them."""
         self._pipeline, self._engine, self._sink, self._metrics = pipeline, engine, sink, metrics
         self._incidents, self._stored, self._forward = state.incidents, EngineStore(state), forward
-        self._lists, self._lists_due = ThreatListFiles(pipeline.network), Every(1)
+        self._lists = ThreatListFiles(pipeline.network)
         self._unsaved: list[IncidentUpdate] = []
         self._one_sided: set[str] = set()
         self._revision = 0
@@ -63,8 +62,6 @@ class Publisher:
         self._engine.observe_events(events, time.time())
 
     def observe(self, batch: Batch) -> Batch:
-        if self._lists_due.due():
-            self._lists.refresh(self._engine)
         return self._engine.observe(batch, time.time())
 
     def score(self, model: Model, batch: Batch, verdicts: Verdicts | None) -> ScoredBatch:
@@ -87,6 +84,7 @@ class Publisher:
         return scored
 
     def flush(self) -> None:
+        self._lists.refresh(self._engine)
         self._follow_analysts()
         updates = self._engine.updates()
         self._unsaved += updates

@@ -15,6 +15,7 @@ from hullwatch.data.scored_batch import ScoredBatch
 from hullwatch.data.verdicts import Verdicts
 from hullwatch.model.model import Model
 from hullwatch.service.labels.label_matcher import LabelMatcher, TrainerClient
+from hullwatch.service.lookback import Lookback
 from hullwatch.service.metrics import Metrics
 from hullwatch.service.pace import Every
 from hullwatch.service.scoring.clock_monitor import ClockMonitor
@@ -83,6 +84,7 @@ class Scorer:
         self.inputs, self.clocks = InputMonitor(intake, metrics), ClockMonitor(serving.engine)
         self._db, self._spool = state.recent_db, state.history.spool
         self._barrier = RefreshBarrier(trainer, self._db)
+        self._lookback = Lookback(pipeline, state, serving.engine) if stage.gives_verdicts else None
         self._pending: deque[PendingBatch] = deque()
         self._scored: list[ScoredBatch] = []
         """Since the last checkpoint."""
@@ -113,6 +115,8 @@ class Scorer:
         """Publish the verdicts of every batch so far."""
         while self._pending:
             self._score_next()
+        if self._lookback:
+            self._lookback.apply()
         self._stage.flush()
         if self._worker:
             self._worker.close_if_idle()
@@ -130,6 +134,8 @@ class Scorer:
             self._trainer.sample(scored.take(np.sort(shown)))
             self._metrics.last_progress.set_to_current_time()
         self._stage.save()
+        if self._lookback:
+            self._lookback.save()
         self._barrier.save()
         self.intake.save()
 
@@ -137,6 +143,8 @@ class Scorer:
         """Call after the checkpoint. Connections that are held on this disk alone are not declared done."""
         if not self._barrier:
             self.intake.source.commit()
+            if self._lookback:
+                self._lookback.start()
 
     def _read(self, timeout: float, *, paused: bool) -> list[Batch]:
         arrivals = self.intake.poll(timeout, paused=paused)

@@ -12,7 +12,7 @@ from hullwatch.data.arrays import Bools, Floats
 from hullwatch.data.categorical import Categorical
 from hullwatch.data.flows import Flows
 from hullwatch.data.scored_batch import ScoredBatch
-from hullwatch.output.verdict_documents import LAST_TIME
+from hullwatch.text import LAST_TIME
 
 TIME, ID, DURATION, SITE, ONGOING = "@timestamp", "event.id", "event.duration", "observer.name", "hullwatch.ongoing"
 SOURCE, DESTINATION, PORT = "source.ip", "destination.ip", "destination.port"

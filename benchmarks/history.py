@@ -1,0 +1,196 @@
+"""The history beside DuckDB on its files, and beside `zgrep` on the logs.
+
+A million connections of merged captures, with generated names, are stored again and again with new ids and times, over
+30 days. Each search runs in a new process, and its time leaves out the imports.
+"""
+
+import argparse
+import gzip
+import json
+import shutil
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from ipaddress import ip_network
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+
+from hullwatch.data.addresses import Addresses
+from hullwatch.data.batch import Batch
+from hullwatch.data.categorical import Categorical
+from hullwatch.data.threat_lists import Indicator, ThreatLists
+from hullwatch.store.history.archiver import Archiver
+from hullwatch.store.state import State
+from tests.planting import DAY, HOUR, ZEEK
+
+BASE_ROWS, CHECKPOINT_ROWS, INDICATORS = 1_000_000, 8192, 100_000
+CONTROLLER, CONTROLLER_NAME = "203.0.113.9", "controller.example.org"
+SUMS = """
+SELECT "source.ip", "destination.ip", coalesce("destination.domain", "dns.question.name"), "destination.port",
+    epoch(min("@timestamp")), epoch(max("@timestamp")), count(*), sum("source.bytes"), sum("destination.bytes")
+FROM read_parquet($files) WHERE {} GROUP BY ALL
+"""
+EITHER_END = '$address IN ("source.ip", "destination.ip")'
+CONDITIONS = {
+    ("address",): EITHER_END,
+    ("name",): '$name IN ("destination.domain", "dns.question.name")',
+    ("address", "since", "until"): f"""{EITHER_END} AND day = $since::TIMESTAMPTZ::DATE
+        AND "@timestamp" >= $since::TIMESTAMPTZ AND "@timestamp" < $until::TIMESTAMPTZ""",
+    ("text",): '"event.id" = $text',
+}
+
+
+def base_day(count: int, log: Path) -> Batch:
+    """One connection in 10,000 goes to the controller. It also writes the log."""
+    from benchmarks.site_log import json_lines, site_log, write_tsv
+    from hullwatch.formats.decoders import decoder_for
+
+    table = site_log(count)
+    table.iloc[::10_000, table.columns.get_loc("id.resp_h")] = CONTROLLER
+    write_tsv(table, plain := log.with_suffix(""))
+    with plain.open("rb") as source, gzip.open(log, "wb", 6) as target:
+        shutil.copyfileobj(source, target)
+    lines, decoder = list(json_lines(table)), decoder_for(ZEEK, "records")
+    parts = (lines[first : first + 50_000] for first in range(0, count, 50_000))
+    batch = Batch.concatenate([decoder.decode(part, [None] * len(part)).batch for part in parts])
+    flows, random = batch.flows, np.random.default_rng(0)
+    names = Categorical.of(flows.destination_ip.text()).map(
+        lambda address: CONTROLLER_NAME if address == CONTROLLER else f"host-{address.replace('.', '-')}.example.com"
+    )
+    asked = Categorical.of([f"www.site-{number}.example.net" for number in random.zipf(1.3, count) % 100_000])
+    is_web = np.isin(flows.destination_port, (80, 443)) | names.equals(CONTROLLER_NAME)
+    return batch.with_flows(domain=names.where(is_web), query=asked.where(flows.destination_port == 53))
+
+
+def fill(folder: Path, base: Batch, copies: int) -> float:
+    """As a daemon that drains a backlog would. Returns the processor's seconds."""
+    from tests.histories import store
+
+    letters = np.frombuffer(b"0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz", np.uint8)
+    random, flows, span, busy = np.random.default_rng(0), base.flows, min(30 * DAY / copies, DAY), 0.0
+    with State(folder, ZEEK, create=True) as state:
+        archiver = Archiver(state.history)
+        for copy in range(copies):
+            ids = random.choice(letters, (len(base), 18))
+            ids[:, 0] = ord("C")
+            midnight = flows.start.min() // DAY * DAY
+            start = (midnight + span * (copy + (flows.start - midnight) / DAY)).round(6)
+            batch = replace(base, ids=ids.view("S18").ravel().astype(np.dtypes.StringDType()))
+            batch, began = batch.with_flows(start=start, end=start + flows.end - flows.start), time.process_time()
+            for first in range(0, len(batch), 12 * CHECKPOINT_ROWS):
+                store(state, batch.take(slice(first, first + 12 * CHECKPOINT_ROWS)), CHECKPOINT_ROWS)
+                archiver.step()
+            busy += time.process_time() - began
+    return busy
+
+
+def by_hullwatch(folder: Path, fields: dict[str, str]) -> Callable[[], int]:
+    from hullwatch.triage.history_search import Search, query_of
+
+    def ask() -> int:
+        with State(folder, ZEEK) as state:
+            return Search(ZEEK, state, query_of(**fields)).talkers(50).records
+
+    return ask
+
+
+def by_duckdb(folder: Path, fields: dict[str, str]) -> Callable[[], int]:
+    from tests.histories import duck
+
+    (db := duck()).execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+    query, values = SUMS.format(CONDITIONS[tuple(fields)]), fields | {"files": f"{folder}/history/*/*/*.parquet"}
+    return lambda: sum(row[6] for row in db.execute(query, values).fetchall())
+
+
+def by_lookback(folder: Path, fields: dict[str, str]) -> Callable[[], int]:
+    from hullwatch.service.lookback import contacts
+
+    addresses = [f"198.{18 + n // 65_536}.{n // 256 % 256}.{n % 256}" for n in range(INDICATORS // 2 - 1)]
+    entries = [Indicator(each, ip_network(each)) for each in (CONTROLLER, *addresses)]
+    entries += [Indicator(f"listed-{n}.example") for n in range(INDICATORS // 2)]
+
+    def ask() -> int:
+        with State(folder, ZEEK) as state:
+            return len(contacts(state.history, ThreatLists([("new.txt", entries)])))
+
+    return ask
+
+
+ASKERS = {each.__name__: each for each in (by_hullwatch, by_duckdb, by_lookback)}
+
+
+def measured(asker: Callable[..., object], folder: Path, fields: dict[str, str], rounds: int = 3) -> tuple[int, str]:
+    """The number of connections found, and the median time with the highest memory."""
+    command = [sys.executable, "-m", "benchmarks.history", "--ask", json.dumps([asker.__name__, str(folder), fields])]
+    counts, seconds, megabytes = np.array([json.loads(subprocess.check_output(command)) for _ in range(rounds)]).T
+    return int(counts[0]), f"{np.median(seconds):.2f} s, {megabytes.max():.0f} MB"
+
+
+def answer(name: str, folder: str, fields: dict[str, str]) -> None:
+    import pandas  # noqa: F401 (PyArrow and DuckDB import it at their first use.)
+
+    ask, began = ASKERS[name](Path(folder), fields), time.perf_counter()
+    count, seconds = ask(), time.perf_counter() - began
+    # `ru_maxrss` would count the parent's memory at the fork.
+    peak = Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]
+    print(json.dumps([count, seconds, int(peak) / 1024]))
+
+
+def commonest(addresses: Addresses, share: float) -> str:
+    """The address whose share of the connections is nearest to this one."""
+    _, first, counts = np.unique(addresses.keys, return_index=True, return_counts=True)
+    return addresses[first[[np.abs(counts / len(addresses) - share).argmin()]]].tolist()[0]
+
+
+def report(scratch: Path, connections: int) -> None:
+    from hullwatch.text import moment
+    from hullwatch.triage.history_search import Search, query_of
+
+    base, folder = base_day(min(connections, BASE_ROWS), log := scratch / "conn.log.gz"), scratch / "state"
+    copies = round(connections / len(base))
+    busy, count = fill(folder, base, copies), copies * len(base)
+    sizes = [path.stat().st_size for path in folder.glob("history/*/*/*.parquet")]
+    print(f"{count:,} connections in {len(sizes)} files, {sum(sizes) / count:.1f} bytes each.", end=" ")
+    print(f"Storing and merging took {1e6 * busy / count:.1f} µs of processor time each.\n")
+    with State(folder, ZEEK) as state:
+        (last,) = Search(ZEEK, state, query_of(CONTROLLER)).latest(1).to_pylist()
+    host, hour = commonest(base.flows.source_ip, 0.01), last["@timestamp"].timestamp() // HOUR * HOUR - HOUR
+    since, until = (moment(each, "%Y-%m-%dT%H:%M:%SZ") for each in (hour, hour + HOUR))
+    print("| Question | Connections found | Hullwatch | DuckDB |\n|---|---|---|---|")
+    for what, fields in {
+        "Who talked to a rare address": {"address": CONTROLLER},
+        "… to a popular one": {"address": commonest(base.flows.destination_ip, 0.01)},
+        "… to a name": {"name": CONTROLLER_NAME},
+        "A busy host's hour": {"address": host, "since": since, "until": until},
+        "… and its whole history": {"address": host},
+        "A uid": {"text": last["event.id"]},
+    }.items():
+        (found, own), (expected, peer) = (measured(asker, folder, fields) for asker in (by_hullwatch, by_duckdb))
+        if found != expected:
+            sys.exit(f"{what}: Hullwatch found {found:,} connections, and DuckDB {expected:,}.")
+        print(f"| {what} | {found:,} | {own} | {peer} |", flush=True)
+    found, own = measured(by_lookback, folder, {}, 1)
+    print(f"| Looking back for {INDICATORS:,} indicators | {found:,} | {own} | |")
+    began = time.perf_counter()
+    lines = subprocess.check_output(["zgrep", "-hcF", f"\t{CONTROLLER}\t", *[log] * copies]).split()
+    print(f"\n`zgrep` finds the rare address's {sum(map(int, lines)):,} lines in {time.perf_counter() - began:.1f} s.")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("connections", nargs="?", type=int, default=100_000_000, help="each takes 40 bytes of disk")
+    parser.add_argument("--keep", type=Path, help="a new folder in which to leave the history")
+    parser.add_argument("--ask", type=json.loads, help=argparse.SUPPRESS)
+    if (arguments := parser.parse_args()).ask:
+        return answer(*arguments.ask)
+    with TemporaryDirectory() as scratch:
+        (folder := arguments.keep or Path(scratch)).mkdir(exist_ok=True)
+        return report(folder, arguments.connections)
+
+
+if __name__ == "__main__":
+    main()
