@@ -23,8 +23,8 @@ def upload():
 
 
 def case_of(campus, host=DESK):
-    (case,) = campus.state.cases.find(IncidentFilter(address=host, severity=47))
-    return case
+    (id_,) = campus.state.cases.ranked(IncidentFilter(address=host, severity=47))
+    return campus.state.cases.get(id_)
 
 
 def intrude(campus, **more):

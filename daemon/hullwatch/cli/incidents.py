@@ -93,9 +93,9 @@ def incidents(
                 "\n".join(map(printable, _in_full(review, incident, case) if incident else case_lines(case, *limits)))
             )
         else:
-            _print_list(listed := cases.find(wanted, limit or TABLE_ROWS))
-            total = cases.count(wanted) if len(listed) == (limit or TABLE_ROWS) else len(listed)
-            hidden = 0 if everything or severity or decision else cases.count(wanted.widened()) - total
+            total = len(ranked := cases.ranked(wanted))
+            _print_list(listed := cases.whole(ranked[: limit or TABLE_ROWS]))
+            hidden = 0 if everything or severity or decision else len(cases.ranked(wanted.widened())) - total
             _tell_rest(review, len(listed), total, hidden)
 
 

@@ -37,11 +37,11 @@ def listing(id_: str = "") -> str:
         kinds=[chosen["kind"]] if chosen["kind"] else [],
         **{name: chosen[name] for name in ("severity", "decision", "site", "since", "until")},
     )
-    total = store.count(wanted)
+    total = len(ranked := store.ranked(wanted))
     page = min(visit.page, max(total - 1, 0) // PAGE_ROWS)
     # The rows just before and after the page let j and k go on across its ends.
     first = max(page * PAGE_ROWS - 1, 0)
-    window = dict(enumerate(store.find(wanted, min(PAGE_ROWS + 2, total - first), first), first))
+    window = dict(enumerate(store.whole(ranked[first : first + PAGE_ROWS + 2]), first))
     rows = [case for place, case in window.items() if place // PAGE_ROWS == page]
     asked = (id_ or given.get("at") or (rows[0].id if rows else "")).strip().lower()
     case, incident = review.find(asked) if asked else (None, None)
@@ -68,7 +68,7 @@ def listing(id_: str = "") -> str:
         },
         rows=rows,
         total=total,
-        hidden=0 if total or wanted == wanted.widened() else store.count(wanted.widened()),
+        hidden=0 if total or wanted == wanted.widened() else len(store.ranked(wanted.widened())),
         page=page,
         pages=-(-total // PAGE_ROWS),
         following=following,

@@ -30,10 +30,10 @@ class NotificationStore:
         One that the receiver refused waits behind the others, so that it cannot block them.
         """
         query = f"""SELECT case_id FROM incident LEFT JOIN notified ON incident = id
-            WHERE case_id IN (SELECT case_id FROM incident WHERE risk >= ? AND decision != ? AND dismissed_by = '')
-            AND risk >= ? AND decision = '' AND dismissed_by = '' AND {SEVERITY} > coalesce(severity, 0)
-            GROUP BY case_id ORDER BY max(coalesce(failures, 0)), max(risk) DESC LIMIT 1"""
-        case: str | None = self._db.value(query, LEAST_RISK[severity], NORMAL, LEAST_RISK[MEDIUM])
+            WHERE risk >= ? AND decision != ? AND dismissed_by = '' GROUP BY case_id
+            HAVING max(risk) >= ? AND max(decision = '' AND {SEVERITY} > coalesce(severity, 0))
+            ORDER BY max(coalesce(failures, 0) * (decision = '')), max(risk) DESC LIMIT 1"""
+        case: str | None = self._db.value(query, LEAST_RISK[MEDIUM], NORMAL, LEAST_RISK[severity])
         return case
 
     def told(self, incidents: Sequence[str]) -> dict[str, int]:
