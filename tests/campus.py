@@ -103,8 +103,8 @@ class Campus:
         return self.state.incidents.find(IncidentFilter(severity=47, decision="undecided"))
 
     def decide(self, incidents, label="", **choices):
-        cases = [self.review.case(self.review.incident(incident.id)) for incident in incidents]
-        return self.review.decide(self.review.propose(cases, Choice(label, **choices)))
+        seen = [self.review.snapshot(self.review.incident(incident.id)) for incident in incidents]
+        return self.review.decide(self.review.propose(seen, Choice(label, **choices)))
 
     def label(self, ids, name, batch):
         send_to_state(ZEEK, self.state, [Label(id_, name, batch=batch) for id_ in ids])

@@ -22,6 +22,7 @@ def test_a_case_is_one_row_whose_page_tells_the_story_and_leads_to_each_incident
     expect(steps).to_contain_text(["Command and Control", "Lateral Movement", "Exfiltration"])
     expect(steps.locator(".next")).to_contain_text([f"block {C2}", f"logged in on {SERVER}", f"block {DROP}"])
     steps.nth(1).locator("h3 a").click()
+    shows(page, "#its-case", case.title)
     shows(page, ".signs", "remote session")
     shows(page, OPEN_ROW, case.title)
     page.locator("#its-case a").click()

@@ -76,7 +76,7 @@ def test_a_decision_that_comes_back_before_its_incident_marks_it_when_it_comes(c
 
 @pytest.mark.parametrize("fault", [{"time": "noon"}, {"label": " "}, {"label": "unknown"}, {"id": "another"}])
 def test_a_bad_decision_on_the_topic_is_rejected_with_its_reason(campus, fault):
-    (proposal,) = campus.review.propose([campus.review.case(campus.incident(AGENTS[0]))], Choice("normal"))
+    (proposal,) = campus.review.propose([campus.review.snapshot(campus.incident(AGENTS[0]))], Choice("normal"))
     message = decision_message(proposal.decision)
     refused = store_from_topic(campus.state, ZEEK, [replace(message, decision=message.decision | fault)])
     assert (refused[0].partition(":")[0], campus.state.decisions.history(1)) == ("Not a decision", [])

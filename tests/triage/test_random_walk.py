@@ -114,7 +114,7 @@ class Walk:
             raise NotPossibleError
         key = self.random.choice(sorted(listed))
         shown = [each for each in self.uncovered(without=key) if each.incident == key]
-        scope = scope if scope in self.campus.review.scopes(self.campus.review.case(listed[key])) else "channel"
+        scope = scope if scope in self.campus.review.scopes(self.campus.review.snapshot(listed[key])) else "channel"
         (decision,) = self.campus.decide([listed[key]], label, scope=scope)
         patterns = [self.pattern(scope, each) for each in shown if label == "normal"]
         self.made.append(Made(decision.id, key, set() if patterns else {each.kind for each in shown}, patterns))

@@ -73,7 +73,7 @@ def test_undoing_a_change_of_mind_brings_back_the_earlier_labels_and_rule(campus
 
 
 def test_a_decision_labels_no_connection_that_came_after_the_analyst_looked(campus):
-    seen = campus.review.case(campus.incident(INFECTED))
+    seen = campus.review.snapshot(campus.incident(INFECTED))
     campus.feed(channels(1)[0])
     assert campus.incident(INFECTED).connections == 2 * 552
     campus.review.decide(campus.review.propose([seen], Choice("comfoo")))
@@ -81,7 +81,7 @@ def test_a_decision_labels_no_connection_that_came_after_the_analyst_looked(camp
 
 
 def test_of_several_incidents_none_is_decided_if_one_has_changed(campus):
-    cases = list(map(campus.review.case, campus.undecided()))
+    cases = list(map(campus.review.snapshot, campus.undecided()))
     Campus(campus.state, "bob").decide([campus.incident(AGENTS[0])], "normal", scope="destination")
     with pytest.raises(HullwatchError, match="was dismissed by bob"):
         campus.review.decide(campus.review.propose(cases, Choice()))

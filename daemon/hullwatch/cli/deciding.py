@@ -39,8 +39,8 @@ def confirm(
     with reviewing(name, settings, folder, brokers, by) as review:
         if class_ is not None and review.class_named(class_) == NORMAL:
             raise HullwatchError(f"--as {class_} means harmless. Use `hullwatch dismiss` for that.")
-        cases = list(map(review.case, review.to_decide(ids)))
-        carry_out(review, review.propose(cases, Choice(class_ or "", note=note)), dry_run=dry_run)
+        seen = list(map(review.snapshot, review.to_decide(ids)))
+        carry_out(review, review.propose(seen, Choice(class_ or "", note=note)), dry_run=dry_run)
 
 
 def dismiss(
@@ -72,7 +72,7 @@ def dismiss(
 
     choice = Choice(NORMAL, scope, parse_time(until, ahead=True, end_of_day=True) if until else None, note)
     with reviewing(name, settings, folder, brokers, by) as review:
-        carry_out(review, review.propose(list(map(review.case, review.to_decide(ids))), choice), dry_run=dry_run)
+        carry_out(review, review.propose(list(map(review.snapshot, review.to_decide(ids))), choice), dry_run=dry_run)
 
 
 def undo(

@@ -125,7 +125,7 @@ def _decide(
 
     review.class_named(class_ or label)
     choice = Choice(review.pipeline.class_of(label, class_), scope=None if only else "channel")
-    carry_out(review, review.propose([review.case(review.incident(id_))], choice, only), dry_run=dry_run)
+    carry_out(review, review.propose([review.snapshot(review.incident(id_))], choice, only), dry_run=dry_run)
 
 
 def _withdraw(review: "ReviewService", incident: str, dry_run: bool) -> None:

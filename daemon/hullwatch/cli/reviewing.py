@@ -68,9 +68,9 @@ def carry_out(review: "ReviewService", proposals: Sequence["Proposal"], *, dry_r
     """Decide, and say what that did and how far it has come."""
     from hullwatch.triage.wording import action_words, decision_words, rule_words
 
-    known, replaced = review.classes(), review.state.decisions.standing([each.case.id for each in proposals])
+    known, replaced = review.classes(), review.state.decisions.standing([each.snapshot.id for each in proposals])
     rules = [each.decision.rule for each in proposals if each.decision.rule]
-    others = review.also_covered(rules, [each.case for each in proposals])
+    others = review.also_covered(rules, [each.snapshot for each in proposals])
     if not dry_run:
         review.decide(proposals)
     for name in dict.fromkeys(proposal.decision.label for proposal in proposals):

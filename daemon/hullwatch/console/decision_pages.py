@@ -12,7 +12,7 @@ from hullwatch.console import queue_pages
 from hullwatch.console.visit import PAGE_ROWS, current, see
 from hullwatch.errors import HullwatchError
 from hullwatch.incidents.rule import Scope
-from hullwatch.triage.review_service import Case, Choice, NotFoundError
+from hullwatch.triage.review_service import Choice, NotFoundError, Snapshot
 from hullwatch.triage.wording import parse_time
 
 SCOPES: dict[Scope, str] = {
@@ -32,21 +32,23 @@ def ask() -> str:
     review, label = current().review, request.args.get("label", "")
     asked = review.to_decide(ids := request.args.getlist("incident")[:PAGE_ROWS])
     incidents = asked[:MAX_DECIDED]
-    cases = [review.case(incident) for incident in incidents]
-    cases += [review.queued_case(queue_pages.shown(id_)) for id_ in request.args.getlist("connection")[:1]]
-    if not cases:
+    snapshots = [review.snapshot(incident) for incident in incidents]
+    snapshots += [review.queued_snapshot(queue_pages.shown(id_)) for id_ in request.args.getlist("connection")[:1]]
+    if not snapshots:
         raise HullwatchError("Tick the cases to decide first.")
-    offered = [scope for scope in SCOPES if label == NORMAL and all(scope in review.scopes(case) for case in cases)]
-    rules = {scope: [review.rule(case, scope) for case in cases] for scope in offered}
+    offered = [
+        scope for scope in SCOPES if label == NORMAL and all(scope in review.scopes(snapshot) for snapshot in snapshots)
+    ]
+    rules = {scope: [review.rule(snapshot, scope) for snapshot in snapshots] for scope in offered}
     return render_template(
         "decide.html",
-        cases=[msgspec.json.encode(case).decode() for case in cases],
-        proposals=review.propose(cases, Choice(label)),
+        snapshots=[msgspec.json.encode(snapshot).decode() for snapshot in snapshots],
+        proposals=review.propose(snapshots, Choice(label)),
         label=label,
         one_case=len(ids) == 1,
         beyond=len(asked) - len(incidents),
-        scopes=[(scope, SCOPES[scope], each, review.also_covered(each, cases)) for scope, each in rules.items()],
-        replaced=review.state.decisions.standing([case.id for case in cases]).values(),
+        scopes=[(scope, SCOPES[scope], each, review.also_covered(each, snapshots)) for scope, each in rules.items()],
+        replaced=review.state.decisions.standing([snapshot.id for snapshot in snapshots]).values(),
         covering=[rule for incident in incidents if not incident.decision and (rule := review.covering_rule(incident))],
     )
 
@@ -56,7 +58,7 @@ def decide() -> Response:
     """Then on to the row that followed."""
     visit, form = current(), request.form
     try:
-        cases = [msgspec.json.decode(case, type=Case) for case in form.getlist("case")]
+        snapshots = [msgspec.json.decode(snapshot, type=Snapshot) for snapshot in form.getlist("snapshot")]
         scope = msgspec.convert(form.get("scope", "channel"), Scope)
     except msgspec.DecodeError:
         abort(HTTPStatus.BAD_REQUEST, "That is not the console's own form. Reload the page.")
@@ -65,7 +67,7 @@ def decide() -> Response:
     if "dismiss" not in form and label and visit.review.class_named(label) == NORMAL:
         raise HullwatchError(f"{label} means harmless. To say that, cancel and dismiss it.")
     choice = Choice(NORMAL if "dismiss" in form else label, scope, until, form.get("note", "").strip())
-    for name in {decision.label for decision in visit.review.decide(visit.review.propose(cases, choice))}:
+    for name in {decision.label for decision in visit.review.decide(visit.review.propose(snapshots, choice))}:
         if notice := visit.review.pipeline.new_class_notice(name, known):
             flash(notice)
     return see(form.get("next") or visit.back)

@@ -48,7 +48,7 @@ class NotFoundError(HullwatchError):
     """There is no incident, decision, rule, class or batch of that name."""
 
 
-class Case(Struct, frozen=True, kw_only=True):
+class Snapshot(Struct, frozen=True, kw_only=True):
     """An incident or a queued connection as the analyst saw it. A decision applies to no more than that."""
 
     id: str
@@ -64,7 +64,7 @@ class Case(Struct, frozen=True, kw_only=True):
 @dataclass(frozen=True)
 class Choice:
     label: str = ""
-    """Empty confirms each case under its own name."""
+    """Empty confirms each snapshot under its own name."""
     scope: Scope | None = "channel"
     """Of a dismissal's rule. None makes no rule."""
     until: float | None = None
@@ -75,12 +75,12 @@ class Choice:
 class Proposal:
     """A decision that is not yet made."""
 
-    case: Case
+    snapshot: Snapshot
     decision: Decision
     ids: list[str]
     connections: ScoredBatch | None = field(repr=False)
     stored: int
-    """How many of the case's connections are stored. The labels may be an even sample of them."""
+    """How many of the snapshot's connections are stored. The labels may be an even sample of them."""
     why_no_labels: str
 
     @property
@@ -158,9 +158,9 @@ class ReviewService:
     def covering_rule(self, incident: Incident) -> Rule | None:
         return next((rule for rule in self.state.incidents.rules() if rule.id == incident.dismissed_by), None)
 
-    def also_covered(self, rules: Sequence[Rule], cases: Sequence[Case]) -> list[Incident]:
-        """The incidents on the list that these rules would dismiss besides the cases."""
-        ids = {case.id for case in cases}
+    def also_covered(self, rules: Sequence[Rule], snapshots: Sequence[Snapshot]) -> list[Incident]:
+        """The incidents on the list that these rules would dismiss besides the snapshots."""
+        ids = {snapshot.id for snapshot in snapshots}
         return [each for each in self.state.incidents.silenced_by(rules) if each.id not in ids]
 
     def classes(self) -> list[str]:
@@ -175,28 +175,30 @@ class ReviewService:
         done = {label.id for label in self.state.labels.listed(ids=ids)}.union(self.state.decisions.standing(ids))
         return [verdict for id_, verdict in zip(ids, queued, strict=True) if id_ not in done]
 
-    def case(self, incident: Incident) -> Case:
+    def snapshot(self, incident: Incident) -> Snapshot:
         # An incident keeps the model's last word, though that class may since have been renamed or removed.
         known = self.classes()
         names = [name for name in (incident.decision, incident.class_) if name in known]
         name = names[0] if names else ATTACK if _by_model(incident) else incident.kind
         standing = self._standing(incident.id, incident)
-        return Case(
+        return Snapshot(
             id=incident.id, is_incident=True, summary=incident.message, name=name, end=incident.end, standing=standing
         )
 
-    def queued_case(self, verdict: Document) -> Case:
+    def queued_snapshot(self, verdict: Document) -> Snapshot:
         id_, class_ = verdict["event"]["id"], verdict["hullwatch"]["class"]
         name = ATTACK if class_ in (NORMAL, UNKNOWN) else class_
-        return Case(
+        return Snapshot(
             id=id_, is_incident=False, summary=verdict_summary(verdict), name=name, standing=self._standing(id_, None)
         )
 
-    def scopes(self, case: Case) -> list[Scope]:
-        return scopes_of(self.incident(case.id), self._findings(case)) if case.is_incident else []
+    def scopes(self, snapshot: Snapshot) -> list[Scope]:
+        return scopes_of(self.incident(snapshot.id), self._findings(snapshot)) if snapshot.is_incident else []
 
-    def rule(self, case: Case, scope: Scope, id_: str = "proposed", until: float | None = None, note: str = "") -> Rule:
-        incident, findings = self.incident(case.id), self._findings(case)
+    def rule(
+        self, snapshot: Snapshot, scope: Scope, id_: str = "proposed", until: float | None = None, note: str = ""
+    ) -> Rule:
+        incident, findings = self.incident(snapshot.id), self._findings(snapshot)
         return replace(
             dismissal(id_, scope, incident, findings), until=until, note=note, author=self.author, time=time.time()
         )
@@ -210,18 +212,18 @@ class ReviewService:
         checked({"id": "any", "label": name})
         return self.pipeline.class_of(name)
 
-    def propose(self, cases: Sequence[Case], choice: Choice, only: ScoredBatch | None = None) -> list[Proposal]:
+    def propose(self, snapshots: Sequence[Snapshot], choice: Choice, only: ScoredBatch | None = None) -> list[Proposal]:
         """What deciding would do. `only` narrows the labels to some of an incident's connections."""
         if len(choice.note) > LONGEST_NOTE:
             raise HullwatchError(f"The note has {len(choice.note):,} characters. Shorten it to {LONGEST_NOTE}.")
-        classes = {name: self.class_named(name) for name in {choice.label or case.name for case in cases}}
+        classes = {name: self.class_named(name) for name in {choice.label or snapshot.name for snapshot in snapshots}}
         if len({NORMAL, *self.classes(), *classes.values()}) > MAX_CLASSES:
             raise HullwatchError(f"That would make more than {MAX_CLASSES} classes. Choose or merge existing ones.")
-        step, distinct = new_batch(), {case.id: case for case in cases}.values()
+        step, distinct = new_batch(), {snapshot.id: snapshot for snapshot in snapshots}.values()
         ids = (f"{step}-{number}" if len(distinct) > 1 else step for number in count(1))
         return [
-            self._proposal(case, choice, classes[choice.label or case.name], id_, step, only)
-            for case, id_ in zip(distinct, ids, strict=False)
+            self._proposal(snapshot, choice, classes[choice.label or snapshot.name], id_, step, only)
+            for snapshot, id_ in zip(distinct, ids, strict=False)
         ]
 
     def decide(self, proposals: Sequence[Proposal]) -> list[Decision]:
@@ -230,7 +232,7 @@ class ReviewService:
         subjects, store = [decision.subject for decision in decisions], self.state.decisions
         with self.changing(subjects):
             for proposal in proposals:
-                self._require_unchanged(proposal.case)
+                self._require_unchanged(proposal.snapshot)
             labels = self._withdrawals([*store.standing(subjects).values()])
             labels += [label for each in proposals for label in self._labels(each.decision, each.ids)]
             send_to_state(self.pipeline, self.state, labels)
@@ -303,23 +305,23 @@ class ReviewService:
             self.state.outbox.add(messages)
 
     def _proposal(
-        self, case: Case, choice: Choice, label: str, id_: str, step: str, found: ScoredBatch | None
+        self, snapshot: Snapshot, choice: Choice, label: str, id_: str, step: str, found: ScoredBatch | None
     ) -> Proposal:
-        rule, ids, stored, why = None, [case.id], len(found) if found else 1, "its connections are no longer stored"
-        findings = self._findings(case) if case.is_incident else []
-        if case.is_incident:
-            incident = self.incident(case.id)
+        rule, ids, stored, why = None, [snapshot.id], len(found) if found else 1, "its connections are no longer stored"
+        findings = self._findings(snapshot) if snapshot.is_incident else []
+        if snapshot.is_incident:
+            incident = self.incident(snapshot.id)
             if found is None:
-                found, stored = sample_of(self.state, case.id, case.end)
+                found, stored = sample_of(self.state, snapshot.id, snapshot.end)
                 if found and not _by_model(incident):
                     showing = _showing(found, seen(incident, findings))
                     found, stored = showing, round(stored * len(showing) / len(found))
             ids = list(dict.fromkeys(found.batch.ids.tolist())) if found else []
             why = why if incident.connections else "it rests on other logs alone"
             if label == NORMAL and choice.scope:
-                rule = self.rule(case, choice.scope, id_, choice.until, choice.note)
-                if choice.until is not None and choice.until < case.end:
-                    raise HullwatchError(f"Incident {case.id} went on after that end date. Give a later one.")
+                rule = self.rule(snapshot, choice.scope, id_, choice.until, choice.note)
+                if choice.until is not None and choice.until < snapshot.end:
+                    raise HullwatchError(f"Incident {snapshot.id} went on after that end date. Give a later one.")
                 if not _by_model(incident):
                     ids, why = [], "an attack elsewhere may look the same"
                 elif choice.until is not None:
@@ -327,27 +329,27 @@ class ReviewService:
         decision = Decision(
             id=id_,
             step=step,
-            subject=case.id,
-            is_incident=case.is_incident,
-            summary=case.summary,
+            subject=snapshot.id,
+            is_incident=snapshot.is_incident,
+            summary=snapshot.summary,
             label=label,
             labelled=len(ids),
             rule=rule,
-            seen_until=case.end if case.is_incident else None,
-            seen_kinds=kinds_in(findings).union(alike(case.standing[2]) if case.is_incident else ()),
+            seen_until=snapshot.end if snapshot.is_incident else None,
+            seen_kinds=kinds_in(findings).union(alike(snapshot.standing[2]) if snapshot.is_incident else ()),
             # What the ranking learns would outlast an end date.
-            snapshot=snapshot_of(self.incident(case.id)) if case.is_incident and choice.until is None else None,
+            snapshot=snapshot_of(self.incident(snapshot.id)) if snapshot.is_incident and choice.until is None else None,
             note=choice.note,
             author=self.author,
             time=time.time(),
         )
-        return Proposal(case, decision, ids, found, stored, why)
+        return Proposal(snapshot, decision, ids, found, stored, why)
 
-    def _findings(self, case: Case) -> list[Finding]:
+    def _findings(self, snapshot: Snapshot) -> list[Finding]:
         """Without those that came later, and those that another rule hides. Its own decision's rule is replaced."""
-        store, own = self.state.incidents, case.standing[0]
-        findings = [finding for finding in store.findings(case.id) if finding.opened <= case.end]
-        if not self.incident(case.id).whole:
+        store, own = self.state.incidents, snapshot.standing[0]
+        findings = [finding for finding in store.findings(snapshot.id) if finding.opened <= snapshot.end]
+        if not self.incident(snapshot.id).whole:
             return findings
         return Rulebook(rule for rule in store.rules() if rule.id != own).ruling(findings).left or findings
 
@@ -355,12 +357,12 @@ class ReviewService:
         decision = self.state.decisions.standing([subject]).get(subject)
         return decision.id if decision else "", *((incident.dismissed_by, incident.kind) if incident else ("", ""))
 
-    def _require_unchanged(self, case: Case) -> None:
-        now = self._standing(case.id, self.incident(case.id) if case.is_incident else None)
-        if now != case.standing:
-            decision = self.state.decisions.get(now[0] or now[1]) if now[:2] != case.standing[:2] else None
+    def _require_unchanged(self, snapshot: Snapshot) -> None:
+        now = self._standing(snapshot.id, self.incident(snapshot.id) if snapshot.is_incident else None)
+        if now != snapshot.standing:
+            decision = self.state.decisions.get(now[0] or now[1]) if now[:2] != snapshot.standing[:2] else None
             change = f"was {decision_words(decision)}" if decision else "has changed"
-            raise HullwatchError(f"{case.id} {change} in the meantime. Nothing was decided; look at it again.")
+            raise HullwatchError(f"{snapshot.id} {change} in the meantime. Nothing was decided; look at it again.")
 
     def _undoable(self, id_: str) -> Decision:
         if (decision := self.state.decisions.get(id_)) is None:

@@ -32,7 +32,7 @@ class NotificationStore:
         query = f"""SELECT case_id FROM incident LEFT JOIN notified ON incident = id
             WHERE risk >= ? AND decision != ? AND dismissed_by = '' GROUP BY case_id
             HAVING max(risk) >= ? AND max(decision = '' AND {SEVERITY} > coalesce(severity, 0))
-            ORDER BY max(coalesce(failures, 0) * (decision = '')), max(risk) DESC LIMIT 1"""
+            ORDER BY max(coalesce(failures, 0) * (decision = '')), max(risk) DESC, min(id) LIMIT 1"""
         case: str | None = self._db.value(query, LEAST_RISK[MEDIUM], NORMAL, LEAST_RISK[severity])
         return case
 
