@@ -15,7 +15,7 @@ from hullwatch.offline.hunting import Hunt
 from tests import habits, planting
 from tests.planting import DAY, MIDNIGHT, ZEEK
 
-HOSTS, SITES, BATCHES, BATCH = 300, 100_000, 30, 10_000
+HOSTS, SITES, BATCHES, BATCH = 300, 100_000, 20, 10_000
 NAMES = Categorical.of([f"www.site{number}.example" for number in range(SITES)])
 CONTROLLER = "203.0.113.9"
 

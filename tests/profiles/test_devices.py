@@ -9,7 +9,7 @@ from hullwatch.data.events import Events, Leases, Logins
 from hullwatch.engine import Engine
 from hullwatch.incidents.incident import MEDIUM
 from tests.hunts import raised, ranked
-from tests.planting import DAY, MIDNIGHT, ZEEK, beacon, browsing, connections, merged, zeek_lines
+from tests.planting import DAY, HOUR, MIDNIGHT, ZEEK, beacon, browsing, connections, merged, zeek_lines
 
 FIRST, SECOND, CONTROLLER = "10.2.0.7", "10.2.0.8", "203.0.113.9"
 LAPTOP, OTHER, ROUTER = "02:00:00:00:00:0a", "02:00:00:00:00:0b", "02:00:00:00:00:01"
@@ -111,6 +111,19 @@ def test_the_hosts_behind_a_router_are_not_one_device():
     (incident,) = (each for each in ranked(engine) if each.severity >= MEDIUM)
     assert (incident.source, incident.mac) == ("10.1.0.7", "")
     assert not scored.batch.flows.device.known.any()
+
+
+def test_a_quiet_router_is_known_once_its_first_host_is_back():
+    engine, devices = Engine(ZEEK), []
+    for hour, source in enumerate((FIRST, FIRST, SECOND, FIRST, SECOND)):
+        scored = engine.process(connections(f"c{hour}", [hour * HOUR], source, CONTROLLER, source_mac=ROUTER), 0)
+        devices += scored.batch.flows.device.tolist()
+    assert devices == [FIRST, FIRST, FIRST, "", ""]
+
+
+def test_a_lease_names_a_host_behind_a_router():
+    (incident,) = raised(half_day(FIRST, 0, source_mac=ROUTER), engine=told(leases((1, FIRST, LAPTOP, "laptop-7"))))
+    assert (incident.mac, incident.host_name) == (LAPTOP, "laptop-7")
 
 
 def temporary(number):

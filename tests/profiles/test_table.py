@@ -24,3 +24,11 @@ def test_a_flood_of_single_uses_keeps_the_table_bounded_and_spares_a_profile_in_
     locate(table, range(1, 100_000), 0.25)
     again = locate(table, [0, 5], 0.5)
     assert (len(table), again.slots[0], again.fresh.tolist()) == (1000, slot, [False, True])
+
+
+def test_a_table_evicts_at_its_limit_and_grows_when_that_is_raised():
+    table = ProfileTable(1000)
+    for limit, first, size in ((100, 1, 100), (50, 1001, 100), (300, 2001, 300)):
+        table.limit, keys = limit, np.arange(first, first + 500, dtype=np.uint64)
+        table.locate(keys, keys.astype(float), np.ones(500, bool))
+        assert len(table) == np.count_nonzero(table.find(np.arange(3000, dtype=np.uint64))) == size

@@ -29,6 +29,8 @@ BY_NAME = Subject("name", 400_000, lambda c: (c.unicast & c.named, [c.source, c.
 BY_ADDRESS = Subject("pair", 700_000, lambda c: (c.unicast, [c.source, c.destination, c.port * c.internal]), inf)
 CHANNELS = (BY_NAME, BY_ADDRESS)
 NTP_PORT = 123
+SIZED_HOSTS = (300, 1000)
+"""Between so many hosts, the share of the channels' tables that a site may fill grows to all."""
 USUAL_PORTS = (0, 53, 80, 443)
 SETTLED_HOURS = 24.0
 """Until a site has been watched for so long, every destination is new."""
@@ -141,6 +143,9 @@ def channels_of(traffic: Traffic) -> tuple[Channel, Channel]:
     """Call it through `Traffic.shared`. It also gives the SVMs their features of a channel."""
     pairs, names = traffic.profiles(BY_ADDRESS), traffic.profiles(BY_NAME)
     hosts, context = _context(traffic)
+    share = np.clip(hosts.max(initial=0), *SIZED_HOSTS) / SIZED_HOSTS[1]
+    for table in (pairs.table, names.table):
+        table.limit = int(share * table.capacity)
     by_address, by_name = timing_of(pairs), timing_of(names)
     users, seen = _users(pairs, mix(traffic.destination, traffic.port * traffic.internal))
     name_users, name_seen = _users(names, traffic.names)

@@ -54,9 +54,9 @@ def observe(traffic: Traffic) -> Iterator[Reading]:
         total = channel.profiles.fading("upload", surplus * traffic.counted, HOST_MEMORY_SECONDS, least=-np.inf)
         # An upload that is still going on is judged by its totals so far, which its last record will bring again.
         total += surplus * ongoing
-        called = media * ongoing
-        if media.any() or "media" in channel.profiles.table.parts:
-            called += channel.profiles.fading("media", media * traffic.counted, HOST_MEMORY_SECONDS)
+        large = channel.profiles.taken & ((media > 0) | (total >= MIN_BYTES))
+        calls = traffic.keyed(f"{channel.subject.name} calls", 1 << 16, large, channel.profiles.keys)
+        called = media * ongoing + calls.fading("media", media * traffic.counted, HOST_MEMORY_SECONDS)
         rest = np.maximum(total - called, MIN_BYTES)
         times = rest / np.maximum(by_host - rest, MIN_BYTES)
         unusual = channel.is_new * (channel.users == 1) * uploaders.taken * np.interp(times, HABIT_FACTORS, (0, 1))

@@ -31,7 +31,8 @@ MAC, NAME = re.compile(r"[0-9a-f]{2}(:[0-9a-f]{2}){5}"), re.compile(r"[a-z0-9][a
 QUIET_SECONDS = 3600
 """An address passes to another name only after so long without the first, since a gateway logs in for many."""
 MOVE_SECONDS, MAX_DAILY_ADDRESSES = 120, 6
-"""A MAC is a router's if it sends from two IPv4 addresses within so long, or from more new addresses in a day."""
+"""A MAC is a router's if it sends from another's lease, from two IPv4 addresses by turns or within so long, or from
+more new addresses than this in a day."""
 
 
 class Devices:
@@ -94,18 +95,33 @@ class Devices:
         macs, sources = flows.source_mac, flows.source_ip
         own = at_home & macs.apply(lambda mac: bool(MAC.fullmatch(mac)), bool) & ~self._are_routers(macs)
         own &= sources.is_ip & ~sources.within("0.0.0.0/8") & ~sources.within("169.254.0.0/16")
-        for row in _firsts(own & ~sources.within("fe80::/10"), sources.keys, macs.codes, starts // MOVE_SECONDS):
+        own &= ~sources.within("fe80::/10")
+        addresses, devices = self._memory.table(ADDRESSES, CAPACITY), self._memory.table(DEVICES, CAPACITY)
+        held_by = addresses.part("holders", HOLDERS)["holders"]["mac"][addresses.find(mix(sources.keys)), 0]
+        # Most devices are where they were, and need no more than their time.
+        known, slots = devices.part("device", DEVICE), devices.find(text_keys(macs))
+        changed = held_by != macs.apply(lambda mac: mac.encode()[:17], "S17")
+        changed |= sources.is_ipv4 & (known["ipv4"][slots] != sources.keys)
+        moved = np.isin(macs.codes, macs.codes[own & changed])
+        stayed = own & ~moved & sources.is_ipv4
+        np.maximum.at(known["seen"], slots[stayed], starts[stayed])
+        for row in _firsts(own & moved, sources.keys, macs.codes, starts // MOVE_SECONDS):
             mac, address, time = macs.values[macs.codes[row]], sources[row : row + 1], starts[row]
             if (device := self._device(mac, time))["router"]:
                 continue
             holders = self._holders(address.keys, time)
-            if time < holders[0]["since"] or (holders[0]["leased"] and holders[0]["mac"] != mac.encode()):
+            if time < holders[0]["since"]:
+                continue
+            if holders[0]["leased"] and holders[0]["mac"] != mac.encode():
+                device["router"] = True
                 continue
             if holders[0]["mac"] != mac.encode():
                 gained = 1 + device["gained"] * (device["day"] == time // 86_400)
                 device["day"], device["gained"] = time // 86_400, gained
                 at_once = address.is_ipv4[0] and device["ipv4"] and abs(time - device["seen"]) < MOVE_SECONDS
                 device["router"] = at_once or gained > MAX_DAILY_ADDRESSES
+            elif address.is_ipv4[0] and device["ipv4"] != address.keys[0] and not holders[0]["leased"]:
+                device["router"] = time > device["seen"]
             self._hold(address, time, device, mac, leased=holders[0]["leased"])
 
     def _hold(self, address: Addresses, time: float, device: Any, mac: str, *, leased: bool) -> None:

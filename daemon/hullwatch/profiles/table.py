@@ -38,6 +38,8 @@ class ProfileTable:
 
     def __init__(self, capacity: int) -> None:
         self.capacity, self.cursor = capacity, np.zeros(2, np.int64)
+        self.limit = capacity
+        """How many slots it fills before it evicts, unless it has filled more already."""
         self.parts: dict[str, Records] = {}
         self._heads, self._next = np.zeros(1, np.int32), _zeros(capacity + 1, np.int32)
         self._changed = _zeros(capacity + 1, bool)
@@ -58,6 +60,7 @@ class ProfileTable:
         """The profiles of the records that are `taken`. `hours` is the clock at each record."""
         rows, entries = np.flatnonzero(taken), self.part("entry", ENTRY)
         self._index(len(rows))
+        entries = entries[: max(self.limit, len(self)) + 1]
         slots, fresh = _locate(entries, self._heads, self._next, self._changed, self.cursor, keys, hours, rows)
         return Slots(rows, slots, fresh)
 
@@ -68,7 +71,7 @@ class ProfileTable:
 
     def blank(self, slots: Ints, spared: set[str]) -> None:
         """Clear what the last holders of these slots left in the parts that no loop has reached."""
-        for name in self.parts.keys() - spared - {"entry"} if len(self) == self.capacity else ():
+        for name in self.parts.keys() - spared - {"entry"} if self.cursor[HAND] or len(self) >= self.limit else ():
             self.parts[name][slots] = self.parts[name][0]
 
     def append(self, count: int) -> int:
@@ -89,7 +92,7 @@ class ProfileTable:
 
     def _index(self, room: int) -> None:
         if len(self._heads) <= (needed := min(len(self) + room, self.capacity)):
-            self._heads = np.zeros(2 << needed.bit_length(), np.int32)
+            self._heads = np.zeros(2 << max(needed - 1, 0).bit_length(), np.int32)
             _link(self.part("entry", ENTRY), self._heads, self._next, len(self))
 
 
