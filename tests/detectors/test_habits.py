@@ -99,6 +99,17 @@ def test_retrying_a_dead_resolver_is_low_and_another_protocol_on_its_port_is_not
     assert [incident.kind for incident in raised(beacon(HOST, CONTROLLER, 10, **unanswered))] == ["beacon"]
 
 
+def test_a_resolver_s_own_leg_of_a_regular_tunnel_is_in_its_client_s_case(random):
+    times = HOUR + np.cumsum(random.uniform(2, 6, 1800))
+    names = [f"{random.bytes(28).hex()}.{random.bytes(28).hex()}.t.rare.example" for _ in times]
+    legs = (
+        datagrams(source, times + delay, source, server, 53, 0.02, (1, 180), (1, 250), query=names)
+        for source, server, delay in ((HOST, "10.0.0.2", 0), ("10.0.0.2", "192.0.2.53", 0.001))
+    )
+    found = raised(*legs, hosts=30)
+    assert {(incident.kind, incident.case) for incident in found} == {("tunnel", found[0].case)}
+
+
 def without_replies(batch):
     return batch.with_flows(destination_bytes=np.zeros(len(batch)), destination_packets=np.zeros(len(batch)))
 

@@ -75,6 +75,7 @@ def on_requests(traffic: Traffic, _: Requests) -> Iterator[Reading]:
 
 
 def _on_channels(traffic: Traffic) -> Iterator[Reading]:
+    relayed = _is_relayed(traffic)
     for channel in traffic.shared(channels_of):
         timing = channel.timing
         if not (beating := _is_beating(timing)).any():
@@ -87,10 +88,17 @@ def _on_channels(traffic: Traffic) -> Iterator[Reading]:
             *_rhythm_signs(timing, MIN_SECONDS + sudden * (MIN_SUDDEN_SECONDS - MIN_SECONDS)),
             SUDDEN(sudden, sudden * np.interp(timing.check_ins, SUDDEN_CHECK_INS, (0, 1))),
             SPREADING(channel.users, sudden * np.log(channel.users.clip(max=MAX_SPREAD_HOSTS))),
-            RESOLVER(traffic.dns, traffic.dns * np.interp(share, RESOLVER_SHARES, (1, 0))),
+            RESOLVER(traffic.dns, np.maximum(relayed, traffic.dns * np.interp(share, RESOLVER_SHARES, (1, 0)))),
             channel.habit(),
         )
         yield channel.reading(signs, beating, timing.checked_in, 1.0, _measures(timing), jittered)
+
+
+def _is_relayed(traffic: Traffic) -> Bools:
+    """The lookups of a host that answers others' lookups keep its clients' rhythms."""
+    hosts = np.where(traffic.internal, traffic.destination, traffic.flows.source_ip.keys)
+    resolvers = traffic.keyed("resolvers", 1 << 16, traffic.dns & traffic.from_home & traffic.answered, hosts)
+    return np.asarray(traffic.outbound & (resolvers.marks("answers", traffic.internal)[0] > 0))
 
 
 def _across_channels(traffic: Traffic) -> Iterator[Reading]:
