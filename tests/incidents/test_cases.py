@@ -100,3 +100,10 @@ def test_a_nightly_job_is_routine_until_it_changes_and_is_never_acquitted(last_h
 def test_the_internets_noise_joins_no_case():
     noise = scan("198.51.100.1", [FIRST], range(1, 200), 1, start=BEGAN)
     assert len({each.case for each in raised(IMPLANT, noise, days=2)}) == 2
+
+
+def test_a_faint_habit_does_not_raise_another_that_began_with_it():
+    push = connections("push", [0], FIRST, CONTROLLER, seconds=20 * HOUR)
+    found = hunted(push, session(FIRST, SERVER, 60, "daily"), hosts=2)
+    assert sorted((each.kind, each.risk < 50) for each in found) == [("lateral", True), ("persistent", True)]
+    assert not any("corroboration" in signs(each) for each in found if each.kind == "persistent")

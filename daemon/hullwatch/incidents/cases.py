@@ -26,7 +26,8 @@ CORROBORATION, EXPLAINED = "corroboration", "explained"
 NEAR_SECONDS = 4 * 3600
 """Steps begin within so long of each other. So a host's old habit lends nothing to a new incident."""
 HOP_SLACK_SECONDS = 600
-MIN_CAUSE_EVIDENCE, MAX_HOPS = -0.5, 4
+MIN_CAUSE_EVIDENCE, MIN_HOP_EVIDENCE, MAX_HOPS = -1.0, -0.5, 4
+"""A step lends from the first evidence up, and a hop from the second, or if such a step led up to it."""
 SAME_KIND_SECONDS = 86_400
 """Raised incidents of one source on one host, or on one destination, are one case across so long a pause."""
 RELIABILITIES = (0.6, 0.4, 0.25)
@@ -227,6 +228,9 @@ class Cases:
         # Any host gets visitors. A hop that is no more than a visit counts only if something led up to it.
         if step.target and not self._has_cause(step, MAX_HOPS):
             around = []
+        # When watching begins, all of a host's habits begin at once. The faintest of them lend nothing.
+        weak = id_ if self._evidence(id_) < 0 and not step.target else ""  # It must not vouch for its own witness.
+        around = [other for other in around if self._has_cause(other, MAX_HOPS, weak)]
         offers = sorted(
             (
                 (evidence, source, other)
@@ -255,11 +259,13 @@ class Cases:
         )
         return (sign,), max(self._age(id_)[1], self._age(lenders[0].id)[1])
 
-    def _has_cause(self, step: Step, hops: int) -> bool:
-        if self._evidence(step.id) >= MIN_CAUSE_EVIDENCE:
+    def _has_cause(self, step: Step, hops: int, but: str = "") -> bool:
+        if self._evidence(step.id) >= (MIN_HOP_EVIDENCE if step.target else MIN_CAUSE_EVIDENCE):
             return True
         before = (other for other in self._around(step) if step.adjoins(other) and step.follows(other))
-        return bool(step.target and hops) and any(self._has_cause(other, hops - 1) for other in before)
+        return bool(step.target and hops) and any(
+            self._has_cause(other, hops - 1, but) for other in before if other.id != but
+        )
 
     def _age(self, id_: str) -> tuple[bool, float, str]:
         """Those that reached medium alone come first, by when they did, which no batch's size changes."""
