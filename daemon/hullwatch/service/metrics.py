@@ -77,8 +77,9 @@ class Metrics:
         self.incidents = counter("incidents", "Incidents that reached medium severity.")
         self.raised = counter("incidents_raised", "Times that an incident reached a severity.", "kind severity")
         self.undecided = gauge("incidents_undecided", "Incidents that wait for a decision.", "kind severity")
-        self.cases = gauge("cases_undecided", "Cases that wait for a decision.", "severity")
-        for kind, severity in product(DETECTORS, SEVERITIES.keys() - {"low"}):
+        listed = [severity for severity in SEVERITIES if severity != "low"]
+        self.cases = gauge("cases_undecided", "Cases that wait for a decision.", "severity", listed)
+        for kind, severity in product(DETECTORS, listed):
             self.raised.labels(kind, severity)
 
         self.labels = counter("labels", "Labels and retractions stored.")

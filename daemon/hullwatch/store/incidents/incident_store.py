@@ -33,7 +33,7 @@ MAX_TERMS = 20_000
 """For one incident. A flood's further addresses do not find it."""
 MAX_WORDS = 10
 MAX_SEARCHES = 5
-"""For more names and networks than this, reading every finding is quicker than searching for the incidents of each."""
+"""For more zones and networks than this, reading every finding is quicker than searching for the incidents of each."""
 LOW_KEPT_SECONDS = 7 * 86_400
 UNDECIDED = "decision = '' AND dismissed_by = ''"
 WAITING = f"risk >= {LEAST_RISK[MEDIUM]} AND {UNDECIDED}"
@@ -385,9 +385,11 @@ def _named_by(rules: Sequence[Rule]) -> tuple[str, list[Any]]:
     """A clause for the findings that these rules might cover, and its values."""
     texts = {p.incident or p.source or p.destination or p.name or p.zone for rule in rules for p in rule.patterns}
     addresses = {text: packed.hex().upper() for text in texts if (packed := _address_bytes(text))}
-    if "" in texts or len(others := texts - addresses.keys()) > MAX_SEARCHES:
+    names = {pattern.name for rule in rules for pattern in rule.patterns} & texts
+    if "" in texts or len(others := texts - addresses.keys() - names) > MAX_SEARCHES:
         return "1", []
-    at_once = f"id IN (SELECT incident FROM term WHERE hex(address) {AMONG})", among(list(addresses.values()))
+    exactly = f"id IN (SELECT incident FROM term WHERE hex(address) {AMONG} OR text {AMONG})"
+    at_once = exactly, among(list(addresses.values())), among([name.lower() for name in names])
     clauses = [at_once, *map(_touching, others)]
     found = " OR ".join(clause[0] for clause in clauses)
     return f"incident IN (SELECT id FROM incident WHERE {found})", [value for each in clauses for value in each[1:]]
