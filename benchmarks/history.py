@@ -24,6 +24,7 @@ from hullwatch.data.batch import Batch
 from hullwatch.data.categorical import Categorical
 from hullwatch.data.threat_lists import Indicator, ThreatLists
 from hullwatch.store.history.archiver import Archiver
+from hullwatch.store.history.ecs_columns import seconds_of
 from hullwatch.store.state import State
 from tests.planting import DAY, HOUR, ZEEK
 
@@ -98,6 +99,18 @@ def by_hullwatch(folder: Path, fields: dict[str, str]) -> Callable[[], int]:
     return ask
 
 
+def by_host_page(folder: Path, fields: dict[str, str]) -> Callable[[], int]:
+    from hullwatch.triage.host_period import host_search, new_pairs
+
+    def ask() -> int:
+        with State(folder, ZEEK) as state:
+            talkers = (search := host_search(ZEEK, state, *fields.values())).talkers(50)
+            new_pairs(state, search, fields["address"], talkers.pairs)
+            return talkers.records
+
+    return ask
+
+
 def by_duckdb(folder: Path, fields: dict[str, str]) -> Callable[[], int]:
     from tests.histories import duck
 
@@ -120,10 +133,10 @@ def by_lookback(folder: Path, fields: dict[str, str]) -> Callable[[], int]:
     return ask
 
 
-ASKERS = {each.__name__: each for each in (by_hullwatch, by_duckdb, by_lookback)}
+ASKERS = {each.__name__: each for each in (by_hullwatch, by_host_page, by_duckdb, by_lookback)}
 
 
-def measured(asker: Callable[..., object], folder: Path, fields: dict[str, str], rounds: int = 3) -> tuple[int, str]:
+def measured(asker: Callable[..., object], folder: Path, fields: dict[str, str], rounds: int) -> tuple[int, str]:
     """The number of connections found, and the median time with the highest memory."""
     command = [sys.executable, "-m", "benchmarks.history", "--ask", json.dumps([asker.__name__, str(folder), fields])]
     counts, seconds, megabytes = np.array([json.loads(subprocess.check_output(command)) for _ in range(rounds)]).T
@@ -146,7 +159,7 @@ def commonest(addresses: Addresses, share: float) -> str:
     return addresses[first[[np.abs(counts / len(addresses) - share).argmin()]]].tolist()[0]
 
 
-def report(scratch: Path, connections: int) -> None:
+def report(scratch: Path, connections: int, rounds: int) -> None:
     from hullwatch.text import moment
     from hullwatch.triage.history_search import Search, query_of
 
@@ -158,7 +171,8 @@ def report(scratch: Path, connections: int) -> None:
     print(f"Storing and merging took {1e6 * busy / count:.1f} µs of processor time each.\n")
     with State(folder, ZEEK) as state:
         (last,) = Search(ZEEK, state, query_of(CONTROLLER)).latest(1).to_pylist()
-    host, hour = commonest(base.flows.source_ip, 0.01), last["@timestamp"].timestamp() // HOUR * HOUR - HOUR
+        host = commonest(base.flows.source_ip, 0.01)
+        hour = seconds_of(Search(ZEEK, state, query_of(host)).latest(1, 1000))[0] // HOUR * HOUR
     since, until = (moment(each, "%Y-%m-%dT%H:%M:%SZ") for each in (hour, hour + HOUR))
     print("| Question | Connections found | Hullwatch | DuckDB |\n|---|---|---|---|")
     for what, fields in {
@@ -169,10 +183,14 @@ def report(scratch: Path, connections: int) -> None:
         "… and its whole history": {"address": host},
         "A uid": {"text": last["event.id"]},
     }.items():
-        (found, own), (expected, peer) = (measured(asker, folder, fields) for asker in (by_hullwatch, by_duckdb))
+        (found, own), (expected, peer) = (
+            measured(asker, folder, fields, rounds) for asker in (by_hullwatch, by_duckdb)
+        )
         if found != expected:
             sys.exit(f"{what}: Hullwatch found {found:,} connections, and DuckDB {expected:,}.")
         print(f"| {what} | {found:,} | {own} | {peer} |", flush=True)
+    found, own = measured(by_host_page, folder, {"address": host, "since": since, "until": until}, rounds)
+    print(f"| The host's hour with its new destinations marked | {found:,} | {own} | |")
     found, own = measured(by_lookback, folder, {}, 1)
     print(f"| Looking back for {INDICATORS:,} indicators | {found:,} | {own} | |")
     began = time.perf_counter()
@@ -182,14 +200,17 @@ def report(scratch: Path, connections: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("connections", nargs="?", type=int, default=100_000_000, help="each takes 40 bytes of disk")
+    parser.add_argument(
+        "connections", nargs="?", type=int, default=100_000_000, help="each takes about 25 bytes of disk"
+    )
+    parser.add_argument("--rounds", type=int, default=3, help="for each search")
     parser.add_argument("--keep", type=Path, help="a new folder in which to leave the history")
     parser.add_argument("--ask", type=json.loads, help=argparse.SUPPRESS)
     if (arguments := parser.parse_args()).ask:
         return answer(*arguments.ask)
     with TemporaryDirectory() as scratch:
         (folder := arguments.keep or Path(scratch)).mkdir(exist_ok=True)
-        return report(folder, arguments.connections)
+        return report(folder, arguments.connections, arguments.rounds)
 
 
 if __name__ == "__main__":

@@ -17,6 +17,7 @@ from hullwatch.data.label import Label
 from hullwatch.incidents.incident import Incident
 from hullwatch.store.incidents.incident_store import IncidentFilter
 from hullwatch.store.state import State
+from tests.histories import ids_in_files
 from tests.rig import Broker
 
 LABELS_PER_SLICE = 2
@@ -37,6 +38,8 @@ class Outcome:
     """How often each is stored with its connection."""
     sent_labels: list[str]
     incidents: dict[str, Incident]
+    history: Counter[str]
+    """How often DuckDB finds each connection in the history's files."""
 
 
 def live(site: Site, capture: Capture, count: int, disturbed: bool) -> Outcome:
@@ -97,7 +100,8 @@ def outcome(site: Site, capture: Capture, faults: Counter[str], labelled: list[s
         raise RuntimeError(daemon.log())
     with State(daemon.state) as state:
         incidents = {each.id: each for each in state.incidents.find(IncidentFilter())}
-    return Outcome(faults, Counter(site.verdict_ids()), stored_labels(), labelled, incidents)
+    history = Counter(ids_in_files(daemon.state / "history"))
+    return Outcome(faults, Counter(site.verdict_ids()), stored_labels(), labelled, incidents, history)
 
 
 def compare(name: str, capture: Capture, calm: Outcome, rough: Outcome, *, all_kinds: bool) -> bool:
@@ -109,15 +113,16 @@ def compare(name: str, capture: Capture, calm: Outcome, rough: Outcome, *, all_k
     lost, repeated = len(ids - rough.verdicts.keys()), rough.verdicts.total() - len(rough.verdicts)
     labels = sum(rough.labels[id_] != count for id_, count in Counter(rough.sent_labels).items())
     differing = [id_ for id_ in expected.keys() | found.keys() if expected.get(id_) != found.get(id_)]
+    stored = sum(rough.history[id_] != 1 for id_ in ids | rough.history.keys())
     faults = ", ".join(f"{count} {fault}" for fault, count in rough.faults.most_common())
     print(
         f"| {name} | {rough.faults.total()}: {faults} | {lost} of {len(ids):,} | {repeated:,}"
-        f" | {labels} of {len(rough.sent_labels)} | {len(differing)} of {len(expected)} |",
+        f" | {labels} of {len(rough.sent_labels)} | {len(differing)} of {len(expected)} | {stored} |",
         flush=True,
     )
     for id_ in differing[:5]:
         print(f"{id_}: {expected.get(id_)}, but under faults {found.get(id_)}", file=sys.stderr)
-    return not (lost or labels or differing)
+    return not (lost or labels or differing or stored)
 
 
 def main() -> None:
@@ -142,9 +147,8 @@ def main() -> None:
         passed &= compare(f"{name}, `{capture_name}`", capture, *outcomes, all_kinds=play is backlog)
 
     print(
-        "| Run | Faults | Verdicts lost | Repeated | Labels lost or doubled | Incidents that differ |\n"
-        + "|---" * 6
-        + "|"
+        "| Run | Faults | Verdicts lost | Repeated | Labels lost or doubled | Incidents that differ |"
+        " Not once in the history |\n" + "|---" * 7 + "|"
     )
     with TemporaryDirectory() as scratch:
         (folder := arguments.keep or Path(scratch)).mkdir(exist_ok=True)

@@ -51,10 +51,10 @@ def test_an_incident_says_who_to_whom_how_much_and_why_and_leads_to_its_connecti
     page.keyboard.press("]")
     shows(page, "tbody tr >> nth=0", "beacon0-50")
     page.get_by_text("The incident").click()
-    page.locator(".facts a").click()
+    page.locator(".facts a").first.click()
     shows(page, "h2 >> nth=0", f"Host {INFECTED}")
     shows(page, ".brief", f"contacted {CONTROLLER}:80")
-    shows(page, ".peers >> nth=0", CONTROLLER)
+    shows(page, "#pairs", CONTROLLER)
 
 
 def test_stray_typing_decides_nothing_and_becomes_a_search(page, campus):
@@ -66,7 +66,7 @@ def test_stray_typing_decides_nothing_and_becomes_a_search(page, campus):
         if word == "jd":  # A step and a question, but the Enter comes before the question can have been read.
             expect(page.locator("#agree")).to_be_focused()
         else:
-            shows(page, "#total", f"for “{word}”")
+            shows(page, "main", re.compile(f"(for “|Who talked to ){re.escape(word)}"))
     visit(page, "/incidents")
     page.get_by_role("button", name="Dismiss…").click()
     expect(page.locator("#agree")).to_be_focused()
@@ -258,6 +258,7 @@ def test_long_names_and_ipv6_addresses_are_never_cut_off(page, campus, width):
     whole("/incidents", LONG_HOST, LONG_NAME)
     whole(f"/incidents/{long.id}/connections", LONG_HOST, LONG_SERVER)
     whole(f"/hosts/{LONG_HOST}", LONG_NAME)
+    whole(f"/history?find={LONG_NAME}&view=connections", LONG_HOST, LONG_SERVER)
     whole(f"/incidents/{long.id}", LONG_HOST, LONG_NAME, LONG_SERVER)
     page.get_by_role("button", name="Dismiss…").click()
     shows(page, "dialog", LONG_NAME)

@@ -76,6 +76,15 @@ def test_skipping_row_groups_loses_no_match(state):
         assert [id_ for id_ in found_ids(state, address=str(network)) if id_.startswith("web")] == expected
 
 
+def test_a_name_is_found_among_more_than_fit_a_usual_dictionary_and_behind_unset_ones(tmp_path):
+    names = ["", *(f"{number:060}.example" for number in range(40_000))]
+    with State(tmp_path, ZEEK, create=True) as state, pytest.MonkeyPatch.context() as patch:
+        patch.setattr(parts, "GROUP_ROWS", 1 << 16)
+        store(state, planting.connections("dns", range(len(names)), "10.0.0.1", "10.0.0.53", 53, query=names))
+        Archiver(state.history).step()
+        assert found_ids(state, name=names[-1]) == ["dns-40000"]
+
+
 def test_the_sums_are_those_of_the_manuals_query(state):
     query = (ROOT / "docs" / "history.md").read_text().split("```sql\n")[1].split("```")[0]
     query = query.replace("/var/lib/hullwatch", str(state.path))

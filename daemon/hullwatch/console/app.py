@@ -12,7 +12,16 @@ from werkzeug.exceptions import HTTPException
 
 from hullwatch import text
 from hullwatch.config.pipeline import Pipeline
-from hullwatch.console import class_pages, decision_pages, incident_pages, model_pages, queue_pages, rule_pages, visit
+from hullwatch.console import (
+    class_pages,
+    decision_pages,
+    history_pages,
+    incident_pages,
+    model_pages,
+    queue_pages,
+    rule_pages,
+    visit,
+)
 from hullwatch.console.guard import Guard
 from hullwatch.errors import HullwatchError, explained
 from hullwatch.output import case_text
@@ -25,7 +34,7 @@ SOURCE = "console"
 FILTERS = (
     *(case_text.case_standing, case_text.standing_words, case_text.technique_words, case_text.ticket),
     *(case_text.weighty, case_text.first_of),
-    *(text.byte_size, text.counted, text.duration, text.feature),
+    *(history_pages.linked, text.byte_size, text.counted, text.duration, text.feature),
     *(wording.action_words, wording.ago, wording.decision_words, wording.ends, wording.facts, text.moment),
     *(wording.endpoint, wording.home_host, wording.rule_words, wording.step_words, wording.verdict_ends),
     *(wording.label_words, model_reports.change_words, model_reports.checks_of, model_reports.edit_words),
@@ -43,7 +52,7 @@ def create_app(pipeline: Pipeline, folder: Path, brokers: str | None, author: st
     app.jinja_env.globals.update(pipeline=pipeline, visit=visit.current)
     app.extensions[queue_pages.SHOWN] = queue_pages.ShownVerdicts()
     Guard(token).protect(app)
-    for module in (incident_pages, decision_pages, rule_pages, queue_pages, class_pages, model_pages):
+    for module in (incident_pages, history_pages, decision_pages, rule_pages, queue_pages, class_pages, model_pages):
         app.register_blueprint(module.pages)
 
     @app.get("/")

@@ -1,17 +1,20 @@
 """The list of cases, a case, an incident, its connections, and a host."""
 
 from collections.abc import Iterator
+from typing import Any
 
-from flask import Blueprint, render_template, request
+from flask import Blueprint, redirect, render_template, request, url_for
 from werkzeug import Response
 
+from hullwatch.console.history_pages import answer
 from hullwatch.console.visit import PAGE_ROWS, current
 from hullwatch.detectors.registry import DETECTORS
 from hullwatch.incidents.case_story import StoryStep
 from hullwatch.incidents.incident import SEVERITIES
 from hullwatch.store.incidents.incident_store import DECISIONS, IncidentFilter
 from hullwatch.store.state import State
-from hullwatch.triage.connection_lists import as_csv, host_activity, incident_activity, page_of, runs_of
+from hullwatch.triage.connection_lists import as_csv, incident_activity, page_of, runs_of
+from hullwatch.triage.host_period import host_search, new_pairs
 from hullwatch.triage.search import incident_filter
 
 MOST_NEIGHBOURS = 8
@@ -23,7 +26,7 @@ pages = Blueprint("incidents", __name__)
 
 @pages.get("/incidents")
 @pages.get("/incidents/<id_>")
-def listing(id_: str = "") -> str:
+def listing(id_: str = "") -> str | Response:
     """The list with a case or an incident beside it. A narrow screen shows the list alone, or with an id that alone."""
     visit, given = current(), request.args
     review, store = visit.review, visit.review.state.cases
@@ -38,6 +41,8 @@ def listing(id_: str = "") -> str:
         **{name: chosen[name] for name in ("severity", "decision", "site", "since", "until")},
     )
     total = len(ranked := store.ranked(wanted))
+    if not (total or id_) and chosen["find"] and list(given) == ["find"] and not visit.is_poll:
+        return redirect(url_for("history.search", find=chosen["find"]))
     page = min(visit.page, max(total - 1, 0) // PAGE_ROWS)
     # The rows just before and after the page let j and k go on across its ends.
     first = max(page * PAGE_ROWS - 1, 0)
@@ -112,13 +117,16 @@ def host(address: str) -> str:
     visit = current()
     store = visit.review.state.incidents
     wanted = IncidentFilter(address=address)
-    began, reached = (None, None) if visit.is_poll else host_activity(visit.review.state, address)
+    found: dict[str, Any] = {"search": None}
+    if not visit.is_poll:
+        state, period = visit.review.state, (request.args.get(name, "") for name in ("since", "until"))
+        found = answer(search := host_search(visit.review.pipeline, state, address, *period))
+        found["new"] = new_pairs(state, search, address, found["talkers"].pairs)
     return render_template(
         "host.html",
         address=address,
         incidents=store.find(wanted, PAGE_ROWS),
         total=store.count(wanted),
         rules=[rule for rule in store.rules() if any(each.names_host(address) for each in rule.patterns)],
-        began=began,
-        reached=reached,
+        **found,
     )

@@ -4,12 +4,11 @@ import csv
 import io
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from math import inf, isnan
+from math import isnan
 from typing import NamedTuple
 
 import numpy as np
 
-from hullwatch.data.addresses import Addresses
 from hullwatch.data.scored_batch import ScoredBatch
 from hullwatch.incidents.activity import Activity, Histogram
 from hullwatch.incidents.incident import Incident
@@ -92,25 +91,6 @@ def incident_activity(state: State, incident: Incident) -> Activity | None:
         counts, _ = np.histogram(times.clip(edges[0], edges[-1]), edges, weights=rows)
         return replace(activity, timeline=Histogram(edges, counts.astype(int).tolist()))
     return activity
-
-
-def host_activity(state: State, address: str) -> tuple[Activity | None, Activity | None]:
-    """What a host began, and what reached it, among the newest stored connections."""
-    sides: tuple[list[ScoredBatch], list[ScoredBatch]] = [], []
-    (key,) = Addresses.of([address]).keys
-    for store in (state.recent.alerts, state.recent.others):
-        for block in filter(None, map(store.read, sorted(store.overlapping(-inf, inf))[-RUN_BLOCKS:])):
-            for side, column in zip(
-                sides, (block.batch.flows.source_ip, block.batch.flows.destination_ip), strict=True
-            ):
-                if (rows := column.keys == key).any():
-                    side.append(block.take(rows))
-    began, reached = (_activity(_by_time(side)) if side else None for side in sides)
-    return began, reached
-
-
-def _activity(scored: ScoredBatch) -> Activity:
-    return Activity.of(scored.batch.flows, scored.times, scored.times[0], scored.times[-1])
 
 
 def _by_time(blocks: list[ScoredBatch]) -> ScoredBatch:

@@ -4,15 +4,17 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
-from math import inf
+from math import ceil, inf
 from operator import attrgetter
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from hullwatch.config.pipeline import Pipeline
 from hullwatch.errors import HullwatchError
+from hullwatch.incidents.activity import Histogram
 from hullwatch.store.daemon_status import read_status
 from hullwatch.store.history import query as q
 from hullwatch.store.history.ecs_columns import (
@@ -25,6 +27,7 @@ from hullwatch.store.history.ecs_columns import (
     SENT,
     SOURCE,
     TIME,
+    seconds_of,
 )
 from hullwatch.store.history.parts import FILE_SCHEMA, site_folder
 from hullwatch.store.state import State
@@ -33,6 +36,8 @@ from hullwatch.triage.search_terms import Term, terms
 from hullwatch.triage.wording import parse_time
 
 MAX_TERMS = 20
+THREADS = 2
+TIMELINE_BARS = 60
 MAX_PAIRS = 200_000
 """Beyond so many, the pairs with the fewest connections are left out, so that memory stays bounded."""
 PAIR = [SOURCE, DESTINATION, DOMAIN, PORT]
@@ -63,6 +68,7 @@ class Talkers:
     count: int
     records: int
     is_cut: bool
+    timeline: Histogram
 
 
 def query_of(
@@ -165,16 +171,26 @@ class Search:
         totals, records, is_cut = list[pa.Table](), 0, False
         order = [("connections", "descending"), *((name, "ascending") for name in PAIR)]
         columns = [*PAIR, QUERY, TIME, SENT, RECEIVED, ONGOING]
-        for table in self._state.history.scan(self.query, self.listing.parts, columns):
-            totals.append(_summed([_as_pairs(table)]))
+        edges = _bars(*self.period or (0, 1))
+        counts = np.zeros(len(edges) - 1, int)
+        for table in self._state.history.scan(self.query, self.listing.parts, columns, THREADS):
+            counts += np.histogram(seconds_of(table).clip(edges[0], edges[-1]), len(counts), (edges[0], edges[-1]))[0]
+            totals.append(_as_pairs(table))
             records += len(table)
             if sum(map(len, totals)) > 2 * MAX_PAIRS:
                 whole = _summed(totals).sort_by(order)
                 totals, is_cut = [whole.slice(0, MAX_PAIRS)], is_cut or len(whole) > MAX_PAIRS
+        timeline = Histogram(edges, counts.tolist())
         if not totals:
-            return Talkers([], 0, 0, False)
+            return Talkers([], 0, 0, False, timeline)
         whole = _summed(totals).sort_by(order)
-        return Talkers(list(map(_pair, whole.slice(offset, limit).to_pylist())), len(whole), records, is_cut)
+        return Talkers(list(map(_pair, whole.slice(offset, limit).to_pylist())), len(whole), records, is_cut, timeline)
+
+
+def _bars(start: float, end: float) -> list[float]:
+    """Their edges, on whole seconds, so that each can be named as a period."""
+    step = ceil((ceil(end) - int(start)) / TIMELINE_BARS)
+    return list(range(int(start), ceil(end) + step, step))
 
 
 def _as_pairs(table: pa.Table) -> pa.Table:

@@ -1,5 +1,6 @@
 """From what an analyst types to a filter of incidents."""
 
+import re
 from collections.abc import Collection
 from ipaddress import ip_network
 
@@ -7,6 +8,7 @@ from hullwatch.detectors.registry import DETECTORS
 from hullwatch.errors import HullwatchError
 from hullwatch.incidents.incident import SEVERITIES
 from hullwatch.store.incidents.incident_store import DECISIONS, IncidentFilter
+from hullwatch.triage.search_terms import terms
 from hullwatch.triage.wording import parse_time
 
 
@@ -29,7 +31,7 @@ def incident_filter(
     except ValueError:
         raise HullwatchError(f"{address!r} is not an address or a network. Write 10.0.0.7 or 10.0.0.0/24.") from None
     return IncidentFilter(
-        text=_refanged(text),
+        text=_as_words(text) or text,
         address=address,
         kinds=kinds,
         severity=SEVERITIES[severity],
@@ -40,10 +42,13 @@ def incident_filter(
     )
 
 
-def _refanged(text: str) -> str:
-    """Threat reports write indicators so that they cannot be clicked.
-
-    >>> _refanged("evil[.]example")
-    'evil.example'
+def _as_words(pasted: str) -> str:
     """
-    return text.replace("[.]", ".").replace("[:]", ":")
+    >>> _as_words("hxxp://evil[.]example/a, *.b.example 10.1.* 3.17 10.0.0.7:22 445/tcp")
+    'evil.example .b.example 10.1.0.0/16 3.17 10.0.0.7:22 445/tcp'
+    """
+    return " ".join(
+        word if re.fullmatch(r"[\w.:-]*\w|\[[\w:]+\]:\d+", word) else "." * (term.kind == "below") + term.text
+        for word in pasted.split()
+        for term in terms(word)
+    )

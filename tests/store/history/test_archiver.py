@@ -107,6 +107,7 @@ def test_each_connection_is_there_once_whichever_step_is_killed_or_finds_the_dis
                 running = Archiver(state.history)
             assert sorted(id_ for table in search.tables() for id_ in table["event.id"].to_pylist()) == stored
             assert found_ids(state) == stored
+            assert search.talkers(1).records == len(stored)
     Archiver(state.history).step()
     assert len(set(faults)) == 3
     assert ids_in_files(state.path / "history") == stored

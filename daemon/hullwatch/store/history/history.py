@@ -1,10 +1,11 @@
 """The history as one process sees it: its own spool and folder, and the place that it shares with others."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate, groupby, takewhile
+from itertools import accumulate, groupby, islice, takewhile
 from operator import attrgetter
 from pathlib import Path
 
@@ -74,15 +75,32 @@ class History:
             return True
         return False
 
-    def scan(self, query: Query, parts: Sequence[Part], columns: Sequence[str] = SCHEMA.names) -> Iterator[pa.Table]:
+    def scan(
+        self, query: Query, parts: Sequence[Part], columns: Sequence[str] = SCHEMA.names, threads: int = 1
+    ) -> Iterator[pa.Table]:
         """The matches in some parts of a listing, each once, though the daemon merges and deletes meanwhile."""
+        upcoming = (part for part in parts if part.place and query.reaches(part) and threads > 1)
+        begun: dict[tuple[Part, Place | None], Future[list[pa.Table]]] = {}
+
+        def matches(part: Part) -> list[pa.Table]:
+            for each in islice(upcoming, threads + 1 - len(begun)):
+                begun[each, each.place] = pool.submit(self._matches, query, each, columns)
+            future = begun.pop((part, part.place), None)
+            return future.result() if future else self._matches(query, part, columns)
+
+        with ThreadPoolExecutor(threads) as pool:
+            yield from self._scan(query, parts, matches)
+
+    def _scan(
+        self, query: Query, parts: Sequence[Part], matches: Callable[[Part], list[pa.Table]]
+    ) -> Iterator[pa.Table]:
         for series, listed in groupby(parts, attrgetter("series")):
             left, done = list(listed), -1
             while left := [part for part in left if part.first > done]:
                 run, found = _next_run(left), list[pa.Table]()
                 try:
                     for part in filter(query.reaches, run):
-                        found += self._matches(query, part, columns)
+                        found += matches(part)
                 except (pa.ArrowInvalid, OSError) as error:
                     if (listing := self.listing()).fault:
                         raise HullwatchError(listing.fault) from None
@@ -97,10 +115,10 @@ class History:
                     if found:
                         yield pa.concat_tables(found)
 
-    def _matches(self, query: Query, part: Part, columns: Sequence[str]) -> Iterator[pa.Table]:
+    def _matches(self, query: Query, part: Part, columns: Sequence[str]) -> list[pa.Table]:
         if part.place:
-            return query.of_file(part.place.open(part), columns)
-        return query.of_table(self.spool.read(part), columns)
+            return list(query.of_file(part.place.open(part), columns))
+        return list(query.of_table(self.spool.read(part), columns))
 
 
 def _next_run(parts: list[Part]) -> list[Part]:

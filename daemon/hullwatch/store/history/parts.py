@@ -23,7 +23,7 @@ from hullwatch.store.history.ecs_columns import DESTINATION, DURATION, ID, SCHEM
 
 FULL_ROWS = 1 << 18
 """A file of so many rows is merged no further. A merge holds at most twice as many in memory."""
-GROUP_ROWS = 1 << 16
+GROUP_ROWS = 1 << 15
 PART_NAME = re.compile(r"(site=[\w%.~-]+/day=[\d-]+)/([0-9a-f]+)-(\d+)-(\d+)-(\d+)-(\d+)-(\d+)\.parquet")
 FILE_SCHEMA = pa.schema({each.name: pa.string() if each.name in TEXTS else each.type for each in SCHEMA})
 ENCODINGS = {TIME: "DELTA_BINARY_PACKED", ID: "DELTA_LENGTH_BYTE_ARRAY"} | dict.fromkeys(
@@ -162,6 +162,7 @@ def as_parquet(tables: Sequence[pa.Table]) -> bytes:
         FILE_SCHEMA,
         compression="zstd",
         use_dictionary=[name for name in SCHEMA.names if name not in ENCODINGS],
+        dictionary_pagesize_limit=1 << 30,  # A search trusts a dictionary to hold every value.
         column_encoding=ENCODINGS,
         write_page_checksum=True,
         store_schema=False,

@@ -36,20 +36,26 @@ DEVICE = ("source.domain", "source.mac")
 
 @dataclass(frozen=True)
 class Match:
-    """A test of some columns. A row group is not read if none of them can begin with `prefix`."""
+    """A test of some columns. Only text that begins with `prefix` can pass it."""
 
     columns: tuple[str, ...]
     test: Callable[[pa.Table], Bools]
     prefix: str = ""
+    test_values: Callable[[pa.Array], Any] | None = None
+    """For one text column: the same test on its distinct values."""
 
-    def may_hold(self, group: pq.RowGroupMetaData) -> bool:
-        for name in self.columns:
-            found = group.column(SCHEMA.get_field_index(name)).statistics
-            if found is None or (found.num_values and not (self.prefix and found.has_min_max)):
-                return True
-            if found.num_values and found.min[: len(self.prefix)] <= self.prefix <= found.max:
-                return True
-        return False
+    def may_hold(self, file: pq.ParquetFile, number: int) -> bool:
+        """By a row group's statistics, and then by its dictionary, which comes whole with its first row."""
+        if not self.test_values:
+            return True
+        place = SCHEMA.get_field_index(self.columns[0])
+        if found := file.metadata.row_group(number).column(place).statistics:
+            if not found.num_values:
+                return False
+            if self.prefix and found.has_min_max and not found.min[: len(self.prefix)] <= self.prefix <= found.max:
+                return False
+        values = next(file.reader.iter_batches(1, [number], [place], use_threads=False))[0].dictionary
+        return not len(values) or bool(np.asarray(self.test_values(values)).any())
 
 
 Condition = Sequence[Match]
@@ -58,7 +64,7 @@ Condition = Sequence[Match]
 
 def text_in(columns: Sequence[str], test: Callable[[pa.Array], Any], prefix: str = "") -> list[Match]:
     """`test` takes the distinct values of a text column."""
-    return [Match((name,), lambda table: by_value(table[0], test), prefix) for name in columns]
+    return [Match((name,), lambda table: by_value(table[0], test), prefix, test) for name in columns]
 
 
 def address_is(network: str, columns: Sequence[str] = (SOURCE, DESTINATION)) -> list[Match]:
@@ -124,15 +130,14 @@ class Query:
     def of_file(self, file: pq.ParquetFile, columns: Sequence[str]) -> Iterator[pa.Table]:
         """The columns that are tested are read first, and the others only where a row is left."""
         for number in range(file.num_row_groups):
-            group = file.metadata.row_group(number)
-            conditions = [[match for match in each if match.may_hold(group)] for each in self.conditions]
+            conditions = [[match for match in each if match.may_hold(file, number)] for each in self.conditions]
 
             def read(names: Sequence[str], number: int = number) -> pa.Table:
                 places = list(map(SCHEMA.get_field_index, names))
-                return file.reader.read_row_group(number, places, use_threads=len(names) > 1)
+                return file.reader.read_row_group(number, places, use_threads=False)
 
             if all(conditions):
-                yield from self._filtered(conditions, read, group.num_rows, columns)
+                yield from self._filtered(conditions, read, file.metadata.row_group(number).num_rows, columns)
 
     def _filtered(
         self, conditions: Sequence[Condition], read: Callable[..., pa.Table], count: int, columns: Sequence[str]

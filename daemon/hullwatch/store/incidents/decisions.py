@@ -125,6 +125,11 @@ class DecisionStore:
         """Newest first, with the replaced and the undone ones."""
         return self._select("1 ORDER BY seq DESC LIMIT ? OFFSET ?", limit, offset)
 
+    def with_note(self, words: Sequence[str], limit: int) -> list[Decision]:
+        """The latest whose note holds all of these words, in any letter case."""
+        noted = self._select("json_extract(CAST(data AS TEXT), '$.note') != '' ORDER BY seq DESC")
+        return [each for each in noted if all(word.casefold() in each.note.casefold() for word in words)][:limit]
+
     def last_step(self, author: str) -> list[Decision]:
         """What still stands of the last thing that someone decided."""
         query = f"SELECT step FROM decisions WHERE author = ? AND {STANDS} ORDER BY seq DESC LIMIT 1"
