@@ -388,7 +388,7 @@ def _named_by(rules: Sequence[Rule]) -> tuple[str, list[Any]]:
     names = {pattern.name for rule in rules for pattern in rule.patterns} & texts
     if "" in texts or len(others := texts - addresses.keys() - names) > MAX_SEARCHES:
         return "1", []
-    exactly = f"id IN (SELECT incident FROM term WHERE hex(address) {AMONG} OR text {AMONG})"
+    exactly = f"id IN (SELECT incident FROM term WHERE hex(address) {AMONG} OR rtrim(text, '.') {AMONG})"
     at_once = exactly, among(list(addresses.values())), among([name.lower() for name in names])
     clauses = [at_once, *map(_touching, others)]
     found = " OR ".join(clause[0] for clause in clauses)
