@@ -3,16 +3,20 @@
 import cvxpy
 import numpy as np
 import pytest
+from msgspec.structs import replace
 
 from hullwatch.config.pipeline import NORMAL
+from hullwatch.data.events import Alerts, Events
 from hullwatch.data.snapshot import Example, Snapshot
 from hullwatch.learning.fit_ranking import fit_ranking
 from hullwatch.model.ranking import Ranking, kernel
 from hullwatch.store.incidents.incident_store import IncidentFilter
 from hullwatch.store.models.rollback import roll_back
 from hullwatch.svm.offset_svm import fit_offset
+from hullwatch.triage.review_service import Choice
 from tests import planting
 from tests.campus import CONTROLLER, INFECTED
+from tests.logs import records
 from tests.planting import DAY, HOUR
 
 
@@ -78,6 +82,130 @@ def test_a_rollback_takes_the_lesson_back_and_it_stays_so(campus, taught):
     assert risks(campus) == taught[1]
 
 
+def is_lowered(campus, incident):
+    return campus.review.incident(incident.id).lowered
+
+
+def test_a_confirmation_in_quarantine_still_guards_its_incident_and_makes_no_indicator(campus, taught):
+    (decision,) = campus.decide([taught[0]], "implant")
+    learn(campus)
+    with campus.state.db.transaction():
+        campus.state.labels.set_aside_after(1, "refused")
+    learn(campus)
+    assert campus.state.labels.quarantined() == decision.labelled > 0
+    assert (risks(campus)[taught[0].id], campus.daemon.engine.ranking.controllers) == (taught[1][taught[0].id], {})
+
+
+def test_a_confirmation_with_no_snapshot_guards_its_incident(campus, taught):
+    (proposal,) = campus.review.propose([campus.review.case(campus.review.incident(taught[0].id))], Choice("implant"))
+    campus.state.decisions.add(replace(proposal.decision, snapshot=None, labelled=0), [])
+    learn(campus)
+    assert risks(campus)[taught[0].id] == taught[1][taught[0].id]
+
+
+def test_a_confirmation_ends_the_lowering_before_its_labels_are_learned(campus, taught):
+    campus.decide([taught[0]], "implant")
+    stored, now = campus.daemon.stored, campus.daemon.now
+    stored.sync(now)
+    job = stored.next_job(now)
+    assert (job.ranks_only, job.labels, job.ranking.confirmed) == (True, (), {taught[0].id})
+
+
+def test_a_rollback_to_before_a_confirmation_does_not_lower_it(campus, taught):
+    lowering = campus.state.models.current_number()
+    campus.decide([taught[0]], "implant")
+    learn(campus)
+    roll_back(campus.state, lowering)
+    learn(campus)
+    assert risks(campus)[taught[0].id] == taught[1][taught[0].id]
+
+
+def test_a_model_that_is_trained_again_for_a_rollback_keeps_its_dismissals(campus, taught):
+    lowering = campus.state.models.current_number()
+    campus.decide([campus.incident(INFECTED)], "implant")
+    learn(campus)
+    campus.state.models.path(lowering).unlink()
+    roll_back(campus.state, lowering)
+    learn(campus)
+    assert is_lowered(campus, taught[0])
+
+
+TROJAN = {"origin": "signature", "id": "1", "signature": "Check-in", "severity": 1, "category": "Trojan"}
+
+
+@pytest.mark.parametrize("alert", [TROJAN, TROJAN | {"origin": "intel", "severity": 4, "category": "Intel::ADDR"}])
+def test_an_alert_that_the_dismissed_incidents_did_not_have_ends_the_lowering(campus, taught, alert):
+    table = records(Alerts, [DAY + 9 * HOUR], "10.1.0.4", "192.0.2.4", 443, site=taught[0].site, **alert)
+    campus.daemon.engine.observe_events(Events.of([table]), 0)
+    learn(campus)
+    assert campus.review.incident(taught[0].id).risk >= 50
+
+
+def test_a_step_beside_another_strong_one_is_not_lowered(campus, taught):
+    campus.feed(planting.beacon("10.1.0.4", "203.0.113.50", 30, 0.2, start=DAY + HOUR, length=6 * HOUR, port=80))
+    assert campus.review.incident(taught[0].id).risk >= 50
+
+
+def test_a_habit_is_lowered_and_keeps_no_name_though_an_attack_of_its_shape_is_confirmed(campus, taught):
+    campus.decide([habit(campus, 6, "intruder.example")[0]], "implant")
+    learn(campus)
+    harmless, copy = habit(campus, 8)[0], habit(campus, 10, "another.example")[0]
+    assert (harmless.sources["model"] > 0, harmless.class_, "implant" in harmless.message) == (True, "unknown", False)
+    assert harmless.learned.weight <= 0 < copy.risk - 50
+    assert copy.class_ == "implant"
+
+
+def test_a_lookalike_loses_an_attacks_name_after_one_dismissal_and_stays_on_the_list(campus):
+    campus.decide([habit(campus, 6, "intruder.example")[0]], "implant")
+    learn(campus)
+    first, _ = habit(campus, 1)
+    campus.decide([first], NORMAL)
+    learn(campus)
+    second, _ = habit(campus, 2)
+    assert (first.class_, second.class_, second.risk >= 50) == ("implant", "unknown", True)
+
+
+def test_a_beacon_takes_a_name_only_with_about_the_shape_that_was_confirmed():
+    beacon = Snapshot(incident="first", source="timing", evidence=2, period=75, sent=620, received=410)
+    ranking, later = fit_ranking([Example("1", beacon, True, class_="implant")]), replace(beacon, incident="later")
+    assert ranking.allows_name(replace(later, period=90, received=700), "implant")
+    assert not ranking.allows_name(replace(later, received=1500), "implant")
+    assert ranking.allows_name(replace(later, received=1500), "taught-by-labels")
+
+
+SEEN = Snapshot(incident="new", source="traits", evidence=2, shares=("certificate:a", "port:4443/tcp"))
+
+
+def dismissed(*shares):
+    return [Example(str(n), replace(SEEN, incident=str(n), shares=each), False) for n, each in enumerate(shares)]
+
+
+def test_a_port_lowers_only_once_two_dismissals_show_that_the_certificate_varies():
+    intruder, others = replace(SEEN, shares=("certificate:z", "port:4443/tcp")), [SEEN.shares] * 3
+    lessons = []
+    for name in "bc":
+        others.append((f"certificate:{name}", "port:4443/tcp"))
+        lessons.append(fit_ranking(dismissed(*others)).judge(intruder))
+    assert lessons[0] is None
+    assert lessons[1].shift < 0
+
+
+def test_an_attack_with_a_habits_port_blocks_its_lowering_only_if_it_has_its_certificate_too():
+    def judged(certificate):
+        attack = replace(SEEN, incident="attack", shares=(certificate, "port:4443/tcp"))
+        return fit_ranking([*dismissed(*[SEEN.shares] * 5), Example("attack", attack, True)]).judge(SEEN)
+
+    assert judged("certificate:z").shift < 0
+    assert judged("certificate:a") is None
+
+
+def test_a_confirmed_incident_is_not_lowered_when_it_comes_to_resemble_a_habit():
+    confirmed = Example("confirmed", replace(SEEN, shares=(), source="timing"), True)
+    ranking = fit_ranking([confirmed, *dismissed(SEEN.shares, SEEN.shares)])
+    assert ranking.judge(SEEN) is None
+    assert ranking.judge(replace(SEEN, incident="other")).shift < 0
+
+
 def test_a_confirmed_controller_counts_for_every_host_until_that_is_undone(campus):
     (decision,) = campus.decide([campus.incident(INFECTED)], "implant")
     learn(campus)
@@ -127,9 +255,7 @@ def test_no_decisions_lower_a_confirmed_incident_or_its_twin_and_none_give_the_p
     ranking = fit_ranking(examples)
     lessons = {each.is_attack: [] for each in examples}
     for each in examples:
-        twin = Snapshot(
-            **{name: getattr(each.snapshot, name) for name in Snapshot.__struct_fields__} | {"incident": "twin"}
-        )
+        twin = replace(each.snapshot, incident="twin")
         lessons[each.is_attack] += [lesson.shift for one in (each.snapshot, twin) if (lesson := ranking.judge(one))]
     assert min(lessons.get(True, [0]), default=0) >= 0 > min(lessons[False])
     assert fit_ranking([]) == Ranking()

@@ -6,7 +6,7 @@ from msgspec import Struct
 class Snapshot(Struct, frozen=True, kw_only=True, omit_defaults=True):
     incident: str
     source: str
-    """Of its strongest evidence, such as timing."""
+    """Of its strongest behaviour, such as timing."""
     evidence: float
     """The prior's, before its case or any decision adds to it."""
     signs: dict[str, float] = {}
@@ -14,8 +14,11 @@ class Snapshot(Struct, frozen=True, kw_only=True, omit_defaults=True):
     sent: float = 0.0
     received: float = 0.0
     """Each for one connection."""
+    connections: int = 0
+    grounds: tuple[str, ...] = ()
+    """Each behaviour and signature that would raise it alone."""
     shares: tuple[str, ...] = ()
-    """What it can have in common with others and an intruder cannot simply copy, such as `domain:example.com`."""
+    """What it can have in common with others beyond timing and size, such as `domain:example.com`."""
     indicators: tuple[str, ...] = ()
     """The rare names, addresses and certificates of its other end, such as `name:c2.example.com`."""
     host: str = ""
@@ -26,6 +29,9 @@ class Example(Struct, frozen=True):
     decision: str
     snapshot: Snapshot
     is_attack: bool
+    is_set_aside: bool = False
+    """A confirmation that was quarantined or rolled back raises nothing, but still guards against lowering."""
+    class_: str = ""
 
 
 class Controller(Struct, frozen=True):

@@ -60,6 +60,7 @@ class Finding(Struct, kw_only=True, omit_defaults=True, gc=False):
     """The threat list's entry, or the class that the model gave."""
     certificate: str = ""
     client: str = ""
+    server: str = ""
     """Of its latest connection, as `profiles/identities.py` has them."""
     groups: tuple[str, ...] = ()
     """What later findings must share with it to join its incident."""

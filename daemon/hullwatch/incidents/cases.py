@@ -17,6 +17,7 @@ from hullwatch.data.domains import registered_domain
 from hullwatch.detectors.finding import WeighedSign
 from hullwatch.detectors.registry import DETECTORS
 from hullwatch.detectors.signs import OPENS
+from hullwatch.detectors.verdicts import LEARNED
 from hullwatch.incidents.grouping import id_of
 from hullwatch.incidents.incident import Incident
 from hullwatch.incidents.scorer import DIGITS
@@ -51,6 +52,8 @@ class Step:
     source: str
     lent: tuple[tuple[str, float], ...]
     """The evidence of each of its sources."""
+    unlowered: tuple[tuple[str, float], ...]
+    """The same as if nothing had been dismissed, which is what it lends to a confirmed incident."""
     host: str
     device: str
     """The id of the host's device, unless the step comes from outside."""
@@ -59,6 +62,7 @@ class Step:
     server: str
     """The home host that it went to, such as a resolver."""
     destination: str
+    address: str
     habit: str
     """What other hosts with the same cause would do alike, apart from the destination."""
     start: float
@@ -68,10 +72,6 @@ class Step:
         """None for what has no one host, or comes from outside without getting in."""
         detector, inbound = DETECTORS[incident.kind], incident.direction == "inbound"
         learned = incident.learned.weight if incident.learned else 0
-        lent = {
-            source: min(floor((each + learned) / LENT_STEP) * LENT_STEP, MAX_LENT)
-            for source, each in incident.sources.items()
-        }
         host = incident.destination if inbound else incident.source
         if not host or incident.direction == "external" or (inbound and not detector.reaches_target):
             return None
@@ -85,12 +85,14 @@ class Step:
             id=incident.id,
             kind=incident.kind,
             source=max(incident.sources, key=incident.sources.__getitem__),
-            lent=tuple(sorted(lent.items())),
+            lent=_lent(incident, learned),
+            unlowered=_lent(incident, max(learned, 0)),
             host=host,
             device="" if inbound else incident.device or host,
             target=incident.destination if internal and detector.reaches_target else "",
             server=incident.destination if internal else "",
             destination=name or (incident.destination if outbound else ""),
+            address=incident.destination,
             habit=_habit(incident),
             start=incident.start,
         )
@@ -112,6 +114,10 @@ class Step:
             hop.target == then.host and -HOP_SLACK_SECONDS <= then.start - hop.start <= NEAR_SECONDS
             for hop, then in ((self, other), (other, self))
         )
+
+    def echoes(self, other: "Step") -> bool:
+        """Whether it is only the model's verdict on the other's connections."""
+        return self.kind == LEARNED.kind and bool(self.address) and self.address == other.address
 
     def follows(self, other: "Step") -> bool:
         """Whether the other, which adjoins it, came first on its host and is more than a visit from there."""
@@ -151,6 +157,7 @@ class Cases:
         self._case: dict[str, str] = {}
         """Of each step that has reached medium."""
         self._members: dict[str, set[str]] = {}
+        self._confirmed = frozenset[str]()
 
     def restore(self, incident: Incident) -> None:
         self._note(incident)
@@ -158,9 +165,9 @@ class Cases:
             self._case[incident.id] = incident.case
             self._members.setdefault(incident.case, set()).add(incident.id)
 
-    def update(self, incidents: Iterable[Incident]) -> dict[str, Standing]:
+    def update(self, incidents: Iterable[Incident], confirmed: frozenset[str] = frozenset()) -> dict[str, Standing]:
         """Take incidents as they stand alone. Returns their standing, and every other that may have changed."""
-        affected, moved = dict[str, None](), list[Step]()
+        affected, moved, self._confirmed = dict[str, None](), list[Step](), confirmed
         for incident in incidents:
             before, affected[incident.id] = self._steps.get(incident.id), None
             if (step := self._note(incident)) != before:
@@ -210,13 +217,13 @@ class Cases:
         return max(self._incidents[id_].sources.values(), default=OPENS) + sum(sign.weight for sign in signs)
 
     def _added(self, id_: str) -> tuple[tuple[WeighedSign, ...], float | None]:
-        """Decisions lower no step of a case that has strong evidence from another source."""
+        """Decisions lower no step of a case that has other strong evidence."""
         (signs, raised), incident, step = self._lift(id_), self._incidents[id_], self._steps.get(id_)
         if (learned := incident.learned) is None:
             return signs, raised
         if learned.weight < 0 and step:
-            around = filter(step.adjoins, self._around(step))
-            if any(evidence >= 0 and source != step.source for other in around for source, evidence in other.lent):
+            around = (other for other in self._around(step) if step.adjoins(other) and not other.echoes(step))
+            if any(evidence >= 0 for other in around for _, evidence in other.lent):
                 return signs, raised
             signs = ()
         return (*signs, learned), raised or incident.opened
@@ -235,7 +242,7 @@ class Cases:
             (
                 (evidence, source, other)
                 for other in (step, *around)
-                for source, evidence in other.lent
+                for source, evidence in (other.unlowered if id_ in self._confirmed else other.lent)
                 if evidence > OPENS and (other is not step or source != step.source)
             ),
             key=lambda offer: (-offer[0], offer[2] is not step, offer[2].start),
@@ -298,6 +305,11 @@ class Cases:
         one, two = self._incidents[step.id], self._incidents[other.id]
         pause = max(one.start - two.end, two.start - one.end)
         return step.adjoins(other) or (step.is_like(other) and pause <= SAME_KIND_SECONDS)
+
+
+def _lent(incident: Incident, shift: float) -> tuple[tuple[str, float], ...]:
+    steps = ((source, floor((each + shift) / LENT_STEP)) for source, each in sorted(incident.sources.items()))
+    return tuple((source, min(count * LENT_STEP, MAX_LENT)) for source, count in steps)
 
 
 def _habit(incident: Incident) -> str:

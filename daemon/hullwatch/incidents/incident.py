@@ -35,6 +35,9 @@ class Incident(Struct, kw_only=True, omit_defaults=True, gc=False):
     """Sentences that say why it is suspicious."""
     doubts: tuple[str, ...] = ()
     """Sentences that speak against that."""
+    behind_model: dict[str, float] = {}
+    """Where `signs` are the model's: the weights of the strongest behaviour's."""
+    grounds: tuple[str, ...] = ()
     shares: tuple[str, ...] = ()
     indicators: tuple[str, ...] = ()
     """As in its `Snapshot`."""

@@ -1,11 +1,13 @@
 """What the ranking sees of an incident, and its lesson as a sign."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from zlib import crc32
 
+from hullwatch.config.pipeline import UNKNOWN
 from hullwatch.data.domains import registered_domain
 from hullwatch.data.snapshot import Snapshot
-from hullwatch.detectors.alerts import ALERT
+from hullwatch.detectors.alerts import ALERT, INTEL
 from hullwatch.detectors.channels import USUAL_PORTS
 from hullwatch.detectors.finding import Finding, WeighedSign
 from hullwatch.detectors.listed import LISTED
@@ -13,8 +15,10 @@ from hullwatch.detectors.registry import DETECTORS
 from hullwatch.detectors.signs import OPENS
 from hullwatch.detectors.traits import TLS_PORTS
 from hullwatch.detectors.tunnel import TUNNEL
+from hullwatch.detectors.verdicts import LEARNED
 from hullwatch.incidents.incident import LEARNED_SIGN, Incident
 from hullwatch.incidents.scorer import DIGITS
+from hullwatch.incidents.summary import KNOWN_AS
 from hullwatch.model.ranking import Lesson, Ranking
 from hullwatch.text import counted
 
@@ -25,29 +29,49 @@ MAX_INDICATOR_USERS = 3
 CONTROL_TACTICS = ("Command and Control", "Exfiltration", "Initial Access")
 SPOT_CHECK_ONE_IN = 20
 PERIOD_TOLERANCE = 0.15
-NEVER_LOWERED = LISTED.source
+SOURCES = sorted({each.source for each in DETECTORS.values()})
 WORDS = {"client": "client software", "address": "destination"}
 
 
-def shares_of(incident: Incident, findings: Sequence[Finding]) -> tuple[str, ...]:
+def describe(incident: Incident, findings: Sequence[Finding]) -> None:
+    """Give an incident what `snapshot_of` needs of its findings."""
+    behaviours = [each for each in findings if DETECTORS[each.kind].source != LEARNED.source] or findings
+    top = max(behaviours, key=lambda each: each.evidence)
+    raised = [each for each in behaviours if each.evidence >= 0 or each is top]
+    incident.grounds = tuple(sorted({_signature(each) or DETECTORS[each.kind].source for each in raised}))
+    incident.shares, incident.indicators = _shares(incident, findings, raised), _indicators(incident, findings)
+    if incident.sources.get(LEARNED.source, OPENS) >= top.evidence:
+        incident.behind_model = {sign.name: sign.weight for sign in top.signs}
+
+
+def _signature(finding: Finding) -> str:
+    return f"signature:{finding.note}" if finding.kind == ALERT.kind else ""
+
+
+def _shares(incident: Incident, findings: Sequence[Finding], raised: Sequence[Finding]) -> tuple[str, ...]:
     """A web port or a host's role is anyone's, so neither is among them."""
-    shares = {f"signature:{finding.note}" for finding in findings if finding.kind == ALERT.kind}
-    if incident.direction == "outbound" or incident.kind == TUNNEL.kind:
-        shares |= {f"domain:{registered_domain(name)}" for name in incident.names}
-    if incident.direction == "outbound":
-        shares |= {f"certificate:{finding.certificate}" for finding in findings if finding.certificate}
-        shares |= {f"client:{finding.client}" for finding in findings if finding.client}
-        if incident.destination and not incident.names and incident.kind != TUNNEL.kind:
-            shares.add(f"address:{incident.destination}")
-        if not incident.names and (port := incident.port or findings[0].main_port) and port not in COMMON_PORTS:
-            shares.add(f"port:{port}/{incident.transport}")
-    elif incident.kind not in (ALERT.kind, TUNNEL.kind):
+    shares = set(filter(None, map(_signature, raised)))
+    if incident.kind == TUNNEL.kind:
+        shares |= {f"domain:{registered_domain(name)}" for name in incident.names if len(incident.names) == 1}
+    elif incident.direction == "outbound":
+        by_end = defaultdict[tuple[str, ...], set[str]](set)
+        for finding in findings:
+            domain = registered_domain(finding.domain) or finding.server
+            known = {"domain": domain, "certificate": finding.certificate, "client": finding.client}
+            by_end[finding.addresses] |= {f"{what}:{value}" for what, value in known.items() if value}
+        # An intruder's channel may join a habit's incident, so only what all its raised channels have counts.
+        shares |= set.intersection(*(by_end[finding.addresses] for finding in raised))
+        if not any(finding.domain or finding.server for finding in findings):
+            shares |= {f"address:{incident.destination}"} if incident.destination else set()
+            if (port := incident.port or findings[0].main_port) and port not in COMMON_PORTS:
+                shares.add(f"port:{port}/{incident.transport}")
+    elif incident.kind != ALERT.kind:
         host = incident.source if incident.direction == "internal" else incident.destination
         shares |= {f"host:{incident.site}/{host}"} if host else set()
     return tuple(sorted(shares)[:MAX_SHARES])
 
 
-def indicators_of(incident: Incident, findings: Sequence[Finding]) -> tuple[str, ...]:
+def _indicators(incident: Incident, findings: Sequence[Finding]) -> tuple[str, ...]:
     technique, found = DETECTORS[incident.kind].technique, set[str]()
     if incident.kind == TUNNEL.kind:
         return (
@@ -71,16 +95,20 @@ def snapshot_of(incident: Incident) -> Snapshot | None:
     """None for an incident of an earlier release, which has no signs."""
     if not incident.sources:
         return None
-    count, source = max(incident.connections, 1), max(incident.sources, key=incident.sources.__getitem__)
+    # The connection SVMs see only a shape, which a habit may share with an attack. So a behaviour comes first.
+    source = max(incident.sources, key=lambda each: (each != LEARNED.source, incident.sources[each]))
+    count, signs = max(incident.connections, 1), incident.behind_model or {s.name: s.weight for s in incident.signs}
     declared = {sign.name for each in DETECTORS.values() if each.source == source for sign in each.signs}
     return Snapshot(
         incident=incident.id,
         source=source,
         evidence=incident.sources[source],
-        signs={sign.name: sign.weight for sign in incident.signs if sign.name in declared},
+        signs={name: weight for name, weight in signs.items() if name in declared},
         period=incident.period or 0.0,
         sent=round(incident.sent / count),
         received=round(incident.received / count),
+        connections=incident.connections,
+        grounds=incident.grounds,
         shares=incident.shares,
         indicators=incident.indicators,
         host=incident.source,
@@ -88,19 +116,35 @@ def snapshot_of(incident: Incident) -> Snapshot | None:
     )
 
 
-def teach(ranking: Ranking, incident: Incident) -> None:
+def teach(ranking: Ranking, incident: Incident, findings: Sequence[Finding]) -> None:
     """Give an incident the ranking's sign, and the decisions behind it."""
-    snapshot = snapshot_of(incident) if ranking.machines and incident.shares else None
-    if snapshot is None or (lesson := ranking.judge(snapshot)) is None:
+    snapshot = snapshot_of(incident) if ranking.machines or ranking.shapes else None
+    if snapshot is None:
         return
-    shift = max(lesson.shift, min(OPENS - snapshot.evidence, 0))
-    if shift < 0 and NEVER_LOWERED in incident.sources:
+    if not ranking.allows_name(snapshot, incident.class_):
+        _unname(incident)
+    lesson = ranking.judge_verdicts(snapshot, SOURCES) if incident.kind == LEARNED.kind else None
+    if (lesson := lesson or ranking.judge(snapshot)) is None:
         return
-    text = _reason(lesson, snapshot)
-    if shift < 0 and crc32(incident.id.encode()) % SPOT_CHECK_ONE_IN == 0:
-        shift, text = 0.0, f"{text} It is shown all the same, as one of a few that check the learning."
+    shift, text = lesson.shift, _reason(lesson, snapshot)
+    if shift < 0:
+        if any(map(is_listed, findings)):
+            return
+        shift = min(max(snapshot.evidence + shift, OPENS) - max(incident.sources.values()), 0)
+        _unname(incident)
+        if crc32(incident.id.encode()) % SPOT_CHECK_ONE_IN == 0:
+            shift, text = 0.0, f"{text} It is shown all the same, as one of a few that check the learning."
     incident.learned = WeighedSign(LEARNED_SIGN, len(lesson.like), round(shift, DIGITS), text)
     incident.learned_from = tuple(example.decision for example in lesson.like[:10])
+
+
+def _unname(incident: Incident) -> None:
+    incident.class_, incident.message = UNKNOWN, incident.message.replace(KNOWN_AS.format(incident.class_), "")
+
+
+def is_listed(finding: Finding) -> bool:
+    """By a threat list, by the sensor's own, or as a confirmed controller."""
+    return any(DETECTORS[finding.kind].source == LISTED.source or sign.name == INTEL.name for sign in finding.signs)
 
 
 def _reason(lesson: Lesson, snapshot: Snapshot) -> str:

@@ -16,6 +16,7 @@ from hullwatch.detectors.registry import DETECTORS
 from hullwatch.detectors.verdicts import LEARNED, VERDICTS
 from hullwatch.incidents.cases import CORROBORATION, Standing
 from hullwatch.incidents.incident import LOW, Incident
+from hullwatch.incidents.learned import describe
 from hullwatch.incidents.rule import Pattern, Rule, alike, name_of, network_of, port_of
 from hullwatch.incidents.scorer import PRIOR, risk_of
 from hullwatch.incidents.summary import ORDER, evidence_with_peers, in_case, summarise
@@ -104,6 +105,7 @@ class Rulebook:
             return whole
         if ruling.left:
             left = summarise(whole.id, ruling.left, whole.raised)
+            describe(left, ruling.left)
             # Its case vouches for its strongest finding, and not for what is left without that.
             lift = tuple(sign for sign in whole.signs if sign.name == CORROBORATION and ruling.strongest_is_left)
             left = in_case(left, Standing(whole.case, lift, whole.raised))

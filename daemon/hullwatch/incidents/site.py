@@ -128,6 +128,7 @@ class Site:
         ends = ([finding.addresses[side] for finding in findings] for side in (0, 1))
         for finding, identity in zip(findings, identities_of(self.memory, *ends), strict=True):
             finding.certificate, finding.client = identity.certificate or finding.certificate, identity.client
+            finding.server = identity.server or finding.server
         return self.tracker.updates()
 
     def _assign(self, traffic: Traffic, readings: Sequence[tuple[Detector, Reading]]) -> tuple[Categorical, Floats]:

@@ -19,6 +19,7 @@ from hullwatch.incidents.routine import routine_signs
 from hullwatch.incidents.scorer import DIGITS, PRIOR, Weights, peer_signs, risk_of, weighed
 from hullwatch.text import printable
 
+KNOWN_AS = "; the model knows it as {}"
 MAX_RELATED = 100
 MAX_REMARKS, MIN_REMARK_WEIGHT = 6, 0.1
 NAMING_SHARE, MIN_NAMING_VERDICTS = 0.3, 3
@@ -81,7 +82,7 @@ def summarise(
         received=sum(finding.received for finding in counted),
     )
     class_ = _class_of(story, end, [finding for finding in ranked if finding.kind == LEARNED.kind and finding.note])
-    known = f"; the model knows it as {class_}" * (class_ != UNKNOWN and top.kind != LEARNED.kind)
+    known = KNOWN_AS.format(class_) * (class_ != UNKNOWN and top.kind != LEARNED.kind)
     signs = tuple(sorted(best.signs + added[best.id], key=lambda sign: -abs(sign.weight)))
     others = [
         finding for finding in ranked if (finding.kind != best.kind and evidence[finding.id] >= 0) or finding is top

@@ -18,7 +18,7 @@ from hullwatch.incidents.extent import note_extent
 from hullwatch.incidents.findings import Scored
 from hullwatch.incidents.grouping import Groups
 from hullwatch.incidents.incident import LEARNED_SIGN, Incident, IncidentUpdate
-from hullwatch.incidents.learned import indicators_of, shares_of, teach
+from hullwatch.incidents.learned import describe, is_listed, teach
 from hullwatch.incidents.scorer import PRIOR, Weights, risk_of, signs_at
 from hullwatch.incidents.summary import evidence_with_peers, in_case, summarise
 from hullwatch.model.ranking import Ranking
@@ -85,16 +85,18 @@ class Tracker:
 
     def rank_by(self, ranking: Ranking) -> None:
         """Judge anew each incident that the change may touch. What a withdrawn indicator found no longer counts."""
-        old, self.ranking = self.ranking.machines, ranking
-        keys = (key for key in old.keys() | ranking.machines.keys() if old.get(key) != ranking.machines.get(key))
-        touched = {key.partition("|")[2] for key in keys}
-        for id_ in (id_ for id_, shares in self._shares.items() if not touched.isdisjoint(shares)):
+        old, self.ranking = self.ranking, ranking
+        keys = (key for key in old.machines | ranking.machines if old.machines.get(key) != ranking.machines.get(key))
+        touched = {key.partition("|")[2] for key in keys} | (old.lookalikes ^ ranking.lookalikes)
+        guarded = old.confirmed ^ ranking.confirmed
+        for id_ in (id_ for id_, shares in self._shares.items() if id_ in guarded or not touched.isdisjoint(shares)):
             self._changed[next(iter(self._members[id_]))] = None
         notes = {
             note_of(indicator, each.incident).partition(" (")[0] for indicator, each in ranking.controllers.items()
         }
         for finding in self.findings.values():
-            if finding.kind == CONTROLLER.kind and finding.note and finding.note.rpartition(" (")[0] not in notes:
+            is_contact = finding.kind == CONTROLLER.kind and finding.note and finding.incident not in ranking.confirmed
+            if is_contact and finding.note.rpartition(" (")[0] not in notes:
                 self._forget(finding)
 
     def changed(self) -> list[Finding]:
@@ -111,7 +113,7 @@ class Tracker:
         for id_ in alone:
             self._members[id_] = self._members.pop(id_)
         updates = []
-        for id_, standing in self._cases.update(alone.values()).items():
+        for id_, standing in self._cases.update(alone.values(), self.ranking.confirmed).items():
             incident = in_case(alone.get(id_) or self._alone(id_), standing)
             self._note_standing(incident)
             updates.append(IncidentUpdate(incident, changed.get(id_, [])))
@@ -137,8 +139,8 @@ class Tracker:
     def _alone(self, id_: str) -> Incident:
         findings = self.findings_of(id_)
         incident = summarise(id_, findings, self._raised.get(id_), self.weights, self._strongest)
-        incident.shares, incident.indicators = shares_of(incident, findings), indicators_of(incident, findings)
-        teach(self.ranking, incident)
+        describe(incident, findings)
+        teach(self.ranking, incident, findings)
         return incident
 
     def _note_standing(self, incident: Incident) -> None:
@@ -214,6 +216,8 @@ class Tracker:
         for code, signs, at_peak in zip(risen.tolist(), found, measures, strict=True):
             findings[code].measures |= at_peak
             findings[code].evidence, findings[code].signs = float(evidence[peaks[code]]), signs
+            if findings[code].incident in self.lowered and is_listed(findings[code]):
+                del self.lowered[findings[code].incident]
         self._changed |= dict.fromkeys(finding.id for finding in findings)
 
         peers = np.array([self._evidence(finding) - finding.evidence for finding in findings])

@@ -2,11 +2,12 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from itertools import compress
 
 import numpy as np
 
-from hullwatch.data.snapshot import Controller, Example
-from hullwatch.model.ranking import MIN_DISMISSALS, Machine, Ranking, kernel, key_of
+from hullwatch.data.snapshot import Controller, Example, Snapshot
+from hullwatch.model.ranking import MIN_DISMISSALS, OWNED, Machine, Ranking, have_shape, kernel, key_of
 from hullwatch.svm.offset_svm import fit_offset
 
 MARGIN, C = 3.0, 8.0
@@ -22,8 +23,23 @@ def fit_ranking(examples: Sequence[Example]) -> Ranking:
         for shared in example.snapshot.shares:
             groups[key_of(example.snapshot, shared)].append(example)
     machines = {key: machine for key, group in sorted(groups.items()) if (machine := _machine(group))}
-    attacks = [example.snapshot for example in examples if example.is_attack]
-    return Ranking(machines, _controllers(examples), frozenset(each.incident for each in attacks if each.shares))
+    confirmed = frozenset(example.snapshot.incident for example in examples if example.is_attack)
+    taught = [each for each in examples if not each.is_set_aside]
+    return Ranking(machines, _controllers(taught), confirmed, *_naming(taught))
+
+
+def _naming(examples: Sequence[Example]) -> tuple[dict[str, tuple[tuple[float, float, float], ...]], frozenset[str]]:
+    shapes = defaultdict[str, list[tuple[float, float, float]]](list)
+    attacked, dismissed = set[str](), list[Snapshot]()
+    for example in examples:
+        if (beacon := example.snapshot).period and example.is_attack:
+            shapes[example.class_].append((beacon.period, beacon.sent, beacon.received))
+            attacked.update(beacon.shares)
+        elif beacon.period:
+            dismissed.append(beacon)
+    alike = compress(dismissed, have_shape(dismissed, [shape for own in shapes.values() for shape in own]))
+    lookalikes = frozenset(shared for each in alike for shared in each.shares if shared.startswith(OWNED))
+    return {class_: tuple(own) for class_, own in shapes.items()}, lookalikes - attacked
 
 
 def _machine(group: list[Example]) -> Machine | None:
@@ -31,10 +47,11 @@ def _machine(group: list[Example]) -> Machine | None:
     if not attacks and len(dismissals) < MIN_DISMISSALS:
         return None
     kept = [*attacks, *dismissals[-MAX_DISMISSALS:]]
-    snapshots, y = [each.snapshot for each in kept], np.array([1.0 if each.is_attack else -1.0 for each in kept])
-    coefficients = fit_offset(
-        kernel(snapshots, snapshots), y, np.array([each.evidence for each in snapshots]), MARGIN, C
-    )
+    coefficients = np.zeros(len(kept))
+    if taught := [at for at, each in enumerate(kept) if not each.is_set_aside]:
+        snapshots, y = [kept[at].snapshot for at in taught], np.where([kept[at].is_attack for at in taught], 1, -1)
+        prior = np.array([each.evidence for each in snapshots])
+        coefficients[taught] = fit_offset(kernel(snapshots, snapshots), y, prior, MARGIN, C)
     return Machine(tuple(kept), tuple(coefficients.round(4).tolist()))
 
 

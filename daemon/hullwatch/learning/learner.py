@@ -110,23 +110,21 @@ class Learner:
 
     def next_job(self, number: int, now: float) -> Job | None:
         """The retrain that is due. What needs no gate goes first, so that the gate judges the new labels alone."""
-        due = self.schedule.due(now)
+        due, nothing = self.schedule.due(now), self.waiting.take(np.zeros(0, int))
+        if self._ranking_is_due():
+            job = replace(self._job(number, nothing, DECIDED), parts=(), periods=())
+            return replace(job, revision=self._trained_at, ranks_only=True)
         if self.schedule.failures and not due:
             return None
         if due and self.sample.first and (self.model is None or self._previewed):
             self._preview(now)
-        waiting, nothing = self.waiting, self.waiting.take(np.zeros(0, int))
+        waiting = self.waiting
         if self.sample.closed:
             return self._job(number, nothing, "The baseline was refreshed." if self.model else "The first model.")
         if self.model is None:
             has_normal = not all(each.examples.is_attack.all() for each in (waiting, self._live, self._files))
             ready = due and (has_normal or len(self.sample.baseline.anchor))
             return self._job(number, waiting if has_normal else nothing, "The first model.") if ready else None
-        if self.ranking == self.model.ranking:
-            self.ranking = self.model.ranking  # The same object compares at once.
-        # A confirmation's labels are about to be learned, and take the ranking through the gate with them.
-        if self.ranking != self.model.ranking and len(waiting) < self.pipeline.retrain.min_labels and not self.outdated:
-            return replace(self._job(number, nothing, DECIDED), parts=(), revision=self._trained_at, ranks_only=True)
         if not (due or self._retrials):
             return None
         if waiting.released.any():
@@ -146,7 +144,8 @@ class Learner:
 
     def finish(self, job: Job, outcome: Outcome, now: float) -> bool:
         """Take a job's result. Returns whether its labels belong in quarantine."""
-        self.schedule.finished(now, on_labels=not (job.periods or job.ranks_only))
+        if not job.ranks_only:
+            self.schedule.finished(now, on_labels=not job.periods)
         if outcome.judgement.accepted:
             # The anchor comes back from another process as a copy, which would be packed for the disk anew.
             anchor = outcome.baseline.anchor if any(each.first for each in job.periods) else job.baseline.anchor
@@ -159,6 +158,17 @@ class Learner:
         self._splits, half = self._splits + 1, len(job.batches) // 2
         self._retrials += [list(job.batches[half:]), list(job.batches[:half])]
         return False
+
+    def _ranking_is_due(self) -> bool:
+        """It goes with a retrain that is about to come, unless that would leave something lowered for the time."""
+        if self.model is None:
+            return False
+        if self.ranking == self.model.ranking:
+            self.ranking = self.model.ranking  # The same object compares at once.
+            return False
+        has_labels = len(self.waiting) >= self.pipeline.retrain.min_labels
+        retrains = has_labels or self.outdated or self.sample.closed
+        return not retrains or self.ranking.can_lower or self.model.ranking.can_lower
 
     def _changes_files(self, labels: StandingLabels, ids: Ids) -> bool:
         """Rows from files are many and rarely change, so they are held apart and copied only then."""

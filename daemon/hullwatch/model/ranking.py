@@ -1,24 +1,31 @@
 """What decisions have taught about incidents: an SVM that moves the prior's evidence, and the confirmed controllers.
 
 Its kernel is zero between incidents that share nothing, so it falls apart into one small SVM for each thing that is
-shared, such as a domain. Within one, the kernel is Gaussian in the period, the sizes and the signs.
+shared, such as a domain. Within one, the kernel is Gaussian in the period, sizes, count and signs.
 """
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from math import inf
 from typing import NamedTuple
 
 import numpy as np
 from msgspec import Struct
 
-from hullwatch.data.arrays import Floats
+from hullwatch.data.arrays import Bools, Floats
 from hullwatch.data.snapshot import Controller, Example, Snapshot
 
-PERIOD_WIDTH, SIZE_WIDTH, SIGN_WIDTH = 0.3, 1.5, 4.0
-"""The kernel's: in factors of e for the first two, and in nats."""
+PERIOD_WIDTH, SIZE_WIDTH, COUNT_WIDTH, SIGN_WIDTH = 0.3, 1.5, 4.0, 4.0
+"""The kernel's: in factors of e for the first three, and in nats."""
 MIN_SIMILARITY = 0.5
 """A decision is about an incident only if the kernel between them reaches this."""
-MIN_DISMISSALS = 2
+MIN_DISMISSALS, DISMISSALS_PER_ATTACK = 2, 1
+"""Lowering takes so many, and so many more for each confirmation that is about the incident too."""
 MAX_RAISE = 4.0
+MAX_SHAPE_FACTOR = 2.5
+"""By which a beacon's period or sizes may differ from a confirmed one's, and it still take that one's name."""
+OWNED = ("domain:", "certificate:")
+"""What belongs to the other end. Anyone can have its port, its client software or its signature."""
 
 
 class Machine(Struct, frozen=True):
@@ -34,6 +41,8 @@ class Lesson(NamedTuple):
     like: tuple[Example, ...]
     """The decisions that are about it, the nearest first."""
     shares: tuple[str, ...]
+    similarity: float
+    """To the nearest."""
 
 
 class Ranking(Struct, frozen=True):
@@ -44,14 +53,30 @@ class Ranking(Struct, frozen=True):
     controllers: dict[str, Controller] = {}
     """By indicator."""
     confirmed: frozenset[str] = frozenset()
+    """The incidents that nothing may lower, however they change."""
+    shapes: dict[str, tuple[tuple[float, float, float], ...]] = {}
+    """The period and sizes of each class's confirmed beacons."""
+    lookalikes: frozenset[str] = frozenset()
+    """The domains and certificates of dismissed beacons that had such a shape."""
+
+    @property
+    def can_lower(self) -> bool:
+        return any(min(machine.coefficients) < 0 for machine in self.machines.values())
 
     def decisions(self) -> set[str]:
         return {example.decision for machine in self.machines.values() for example in machine.examples}
 
     def judge(self, snapshot: Snapshot) -> Lesson | None:
-        """It lowers only what several dismissals are about, and what lies nearer to one of them than to any attack."""
-        lessons, to_attack, to_harmless = list[Lesson](), 0.0, 0.0
-        for shared in snapshot.shares:
+        """It lowers only what several dismissals are about, and what lies nearer to one of them than to any attack.
+
+        An attack that has only its port, software or signature is further off than what has its domain or certificate.
+        """
+        owned = self._judge(snapshot, [shared for shared in snapshot.shares if shared.startswith(OWNED)])
+        return owned or self._judge(snapshot, snapshot.shares)
+
+    def _judge(self, snapshot: Snapshot, shares: Sequence[str]) -> Lesson | None:
+        lessons, attacks, to_attack, to_harmless = list[Lesson](), set[str](), 0.0, 0.0
+        for shared in shares:
             if (machine := self.machines.get(key_of(snapshot, shared))) is None:
                 continue
             row = kernel([snapshot], [example.snapshot for example in machine.examples])[0]
@@ -59,14 +84,62 @@ class Ranking(Struct, frozen=True):
             to_attack = max(to_attack, row[is_attack].max(initial=0))
             to_harmless = max(to_harmless, row[~is_attack].max(initial=0))
             shift, nearest = float(row @ machine.coefficients), np.argsort(-row, kind="stable")
-            like = nearest[(row[nearest] >= MIN_SIMILARITY) & (is_attack[nearest] == (shift > 0))]
-            if shift and len(like) >= (1 if shift > 0 else MIN_DISMISSALS):
-                lessons.append(Lesson(min(shift, MAX_RAISE), tuple(machine.examples[at] for at in like), (shared,)))
-        is_attack_like = to_attack >= to_harmless or snapshot.incident in self.confirmed
-        if not (lessons := [lesson for lesson in lessons if (lesson.shift > 0) == is_attack_like]):
+            near = nearest[row[nearest] >= MIN_SIMILARITY].tolist()
+            attacks |= {machine.examples[at].decision for at in near if is_attack[at]}
+            like = [at for at in near if _supports(machine.examples[at], snapshot, shift)]
+            if shift and like:
+                examples = tuple(machine.examples[at] for at in like)
+                lessons.append(
+                    Lesson(min(shift, MAX_RAISE), examples, _in_common(snapshot, examples[0]), float(row[like[0]]))
+                )
+        if to_attack >= to_harmless or snapshot.incident in self.confirmed:
+            lessons = [each for each in lessons if each.shift > 0]
+        else:
+            least = MIN_DISMISSALS + DISMISSALS_PER_ATTACK * len(attacks)
+            lessons = [each for each in lessons if each.shift < 0 and each.similarity > to_attack]
+            lessons = [each for each in lessons if len(each.like) >= least and not _stands_out(snapshot, each.like)]
+        return max(lessons, key=lambda lesson: abs(lesson.shift), default=None)
+
+    def allows_name(self, snapshot: Snapshot, class_: str) -> bool:
+        """The connection SVMs name single connections generously. A whole beacon can be held to a closer likeness."""
+        if not snapshot.period or class_ not in self.shapes or snapshot.incident in self.confirmed:
+            return True
+        return self.lookalikes.isdisjoint(snapshot.shares) and bool(have_shape([snapshot], self.shapes[class_])[0])
+
+    def judge_verdicts(self, snapshot: Snapshot, sources: Iterable[str]) -> Lesson | None:
+        """Of connections that only have an attack's shape: whether their other end's behaviours were all dismissed."""
+        shares = tuple(shared for shared in snapshot.shares if shared.startswith(OWNED))
+        machines = filter(None, (self.machines.get(f"{source}|{shared}") for source in sources for shared in shares))
+        like = tuple({each.decision: each for machine in machines for each in machine.examples}.values())
+        if len(like) < MIN_DISMISSALS or any(each.is_attack for each in like) or snapshot.incident in self.confirmed:
             return None
-        strongest = max(lessons, key=lambda lesson: abs(lesson.shift))
-        return strongest._replace(shares=tuple(shared for lesson in lessons for shared in lesson.shares))
+        return None if _stands_out(snapshot, like, OWNED) else Lesson(-inf, like, _in_common(snapshot, like[0]), 1.0)
+
+
+def _in_common(snapshot: Snapshot, example: Example) -> tuple[str, ...]:
+    return tuple(shared for shared in snapshot.shares if shared in example.snapshot.shares)
+
+
+def _supports(example: Example, snapshot: Snapshot, shift: float) -> bool:
+    """A dismissal says nothing of a behaviour or a signature that its own incident did not have."""
+    if shift > 0:
+        return example.is_attack and not example.is_set_aside
+    return not example.is_attack and set(snapshot.grounds) <= set(example.snapshot.grounds)
+
+
+def _stands_out(snapshot: Snapshot, dismissals: Sequence[Example], kinds: tuple[str, ...] = ("",)) -> bool:
+    """Whether it lacks something that the habit always has, as one that copies its port but not its certificate."""
+    theirs = (shared for each in dismissals for shared in each.snapshot.shares if shared.startswith(kinds))
+    counts = Counter(shared for shared in theirs if shared not in snapshot.shares)
+    return any(count >= MIN_DISMISSALS > len(dismissals) - count for count in counts.values())
+
+
+def have_shape(snapshots: Sequence[Snapshot], shapes: Sequence[tuple[float, float, float]]) -> Bools:
+    own = np.log1p([(each.period, each.sent, each.received) for each in snapshots]).reshape(-1, 3)
+    found = np.zeros(len(own), bool)
+    for shape in np.log1p(shapes):
+        found[~found] = (np.abs(own[~found] - shape) <= np.log(MAX_SHAPE_FACTOR)).all(axis=1)
+    return found
 
 
 def key_of(snapshot: Snapshot, shared: str) -> str:
@@ -82,6 +155,6 @@ def kernel(some: Sequence[Snapshot], others: Sequence[Snapshot]) -> Floats:
 
 
 def _points(snapshots: Sequence[Snapshot], names: Sequence[str]) -> Floats:
-    shapes = np.log1p([(each.period, each.sent, each.received) for each in snapshots])
+    shapes = np.log1p([(each.period, each.sent, each.received, each.connections) for each in snapshots])
     signs = np.array([[each.signs.get(name, 0.0) for name in names] for each in snapshots])
-    return np.hstack([shapes / (PERIOD_WIDTH, SIZE_WIDTH, SIZE_WIDTH), signs / SIGN_WIDTH])
+    return np.hstack([shapes / (PERIOD_WIDTH, SIZE_WIDTH, SIZE_WIDTH, COUNT_WIDTH), signs / SIGN_WIDTH])

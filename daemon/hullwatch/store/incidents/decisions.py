@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from math import inf
 
 from msgspec import Struct, json
 from msgspec.structs import replace
@@ -103,11 +104,17 @@ class DecisionStore:
         clause = f"subject {AMONG} AND undone IS NULL AND id NOT {AMONG} ORDER BY seq"
         return {decision.subject: decision for decision in self._select(clause, among(subjects), among(without))}
 
-    def examples(self) -> list[Example]:
-        """Of the decisions that stand, oldest first. One whose labels are in quarantine teaches nothing."""
-        aside = "SELECT id FROM rolled_back_decisions UNION SELECT batch FROM labels WHERE quarantine IS NOT NULL"
-        found = self._select(f"{STANDS} AND id NOT IN ({aside}) ORDER BY seq")
-        return [Example(each.id, each.snapshot, each.label != NORMAL) for each in found if each.snapshot]
+    def examples(self, until: float = inf) -> list[Example]:
+        """Of the decisions that stand, oldest first. A dismissal that is set aside is left out."""
+        query = "SELECT id FROM rolled_back_decisions UNION SELECT batch FROM labels WHERE quarantine IS NOT NULL"
+        aside, examples = set(self._db.values(query)), []
+        for each in self._select(f"{STANDS} ORDER BY seq"):
+            is_attack = each.label != NORMAL
+            if each.is_incident and each.time <= until and (is_attack or (each.snapshot and each.id not in aside)):
+                # Of a confirmation with no snapshot, as those of 0.2.0, the ranking knows only the incident.
+                snapshot = each.snapshot or Snapshot(incident=each.subject, source="", evidence=0)
+                examples.append(Example(each.id, snapshot, is_attack, each.id in aside, each.label))
+        return examples
 
     def revision(self) -> tuple[object, ...]:
         """Changes whenever a decision is made, undone, restored, set aside or released."""

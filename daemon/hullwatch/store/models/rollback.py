@@ -1,6 +1,7 @@
 """Go back to an earlier model, as if the labels since had never come."""
 
 from collections import Counter
+from dataclasses import replace
 
 from hullwatch.errors import HullwatchError
 from hullwatch.learning.fit_ranking import fit_ranking
@@ -48,9 +49,11 @@ def target_of(state: State, number: int | None) -> int:
 
 
 def _train_again(state: State, number: int) -> None:
-    """From the labels that it had learned, and the present baseline."""
+    """From the labels and decisions that it had learned, and the present baseline."""
     from hullwatch.learning.fitting.fit import train  # Most rollbacks need no training libraries.
 
     pipeline = state.settings()
     examples = state.labels.changes(pipeline, 0, as_of_model=number).learned.examples
-    state.models.write(train(pipeline, examples, state.sample.load(pipeline).baseline, None, number))
+    model = train(pipeline, examples, state.sample.load(pipeline).baseline, None, number)
+    ranking = fit_ranking(state.decisions.examples(until=state.models.version(number).created))
+    state.models.write(replace(model, ranking=ranking))

@@ -37,7 +37,8 @@ class StoredLearner:
         self._follow_current()
         if self.state.labels.revision() != self.learner.revision:
             self.learner.update(self.state.labels.changes(self._pipeline, self.learner.revision), now)
-        if (decided := self.state.decisions.revision()) != self._decided:
+        # A class that is renamed outdates the model, and changes no decision's revision.
+        if (decided := (self.state.decisions.revision(), self.learner.outdated)) != self._decided:
             self._decided, self.learner.ranking = decided, fit_ranking(self.state.decisions.examples())
         if self.state.sample.relearn_if_requested(self.learner.sample):
             log.info("Forgetting the baseline. The current model serves until a new one is learned.")
