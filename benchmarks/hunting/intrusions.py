@@ -50,14 +50,14 @@ def infections():
 
 
 @cache
-def _read(path, format, home):
+def read(path, format, home):
     pipeline = load_pipeline(format, [f"network.home={home.split()}"])
     return pipeline, [chunk for _, chunk in read_files(pipeline, [str(DATA / path)], windows=False)]
 
 
 def cases_in(path, format="zeek", home=""):
     """As `hunt` lists them, each as its incidents."""
-    pipeline, chunks = _read(path, format, home)
+    pipeline, chunks = read(path, format, home)
     hunt = Hunt(pipeline)
 
     def batches():

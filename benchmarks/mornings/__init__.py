@@ -1,0 +1,1 @@
+"""What decisions on incidents teach, morning after morning."""
