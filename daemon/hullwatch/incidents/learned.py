@@ -122,7 +122,7 @@ def teach(ranking: Ranking, incident: Incident, findings: Sequence[Finding]) -> 
     if snapshot is None:
         return
     if not ranking.allows_name(snapshot, incident.class_):
-        _unname(incident)
+        unname(incident)
     lesson = ranking.judge_verdicts(snapshot, SOURCES) if incident.kind == LEARNED.kind else None
     if (lesson := lesson or ranking.judge(snapshot)) is None:
         return
@@ -131,14 +131,14 @@ def teach(ranking: Ranking, incident: Incident, findings: Sequence[Finding]) -> 
         if any(map(is_listed, findings)):
             return
         shift = min(max(snapshot.evidence + shift, OPENS) - max(incident.sources.values()), 0)
-        _unname(incident)
+        unname(incident)
         if crc32(incident.id.encode()) % SPOT_CHECK_ONE_IN == 0:
             shift, text = 0.0, f"{text} It is shown all the same, as one of a few that check the learning."
     incident.learned = WeighedSign(LEARNED_SIGN, len(lesson.like), round(shift, DIGITS), text)
     incident.learned_from = tuple(example.decision for example in lesson.like[:10])
 
 
-def _unname(incident: Incident) -> None:
+def unname(incident: Incident) -> None:
     incident.class_, incident.message = UNKNOWN, incident.message.replace(KNOWN_AS.format(incident.class_), "")
 
 

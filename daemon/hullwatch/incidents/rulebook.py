@@ -8,6 +8,7 @@ from ipaddress import IPv4Network, IPv6Network
 import numpy as np
 from msgspec.structs import replace
 
+from hullwatch.config.pipeline import UNKNOWN
 from hullwatch.data.arrays import Floats, Ints
 from hullwatch.data.flows import Flows
 from hullwatch.data.scored_batch import ALERT_RISK
@@ -16,7 +17,7 @@ from hullwatch.detectors.registry import DETECTORS
 from hullwatch.detectors.verdicts import LEARNED, VERDICTS
 from hullwatch.incidents.cases import CORROBORATION, Standing
 from hullwatch.incidents.incident import LOW, Incident
-from hullwatch.incidents.learned import describe
+from hullwatch.incidents.learned import describe, unname
 from hullwatch.incidents.rule import Pattern, Rule, alike, name_of, network_of, port_of
 from hullwatch.incidents.scorer import PRIOR, risk_of
 from hullwatch.incidents.summary import ORDER, evidence_with_peers, in_case, summarise
@@ -106,6 +107,8 @@ class Rulebook:
         if ruling.left:
             left = summarise(whole.id, ruling.left, whole.raised)
             describe(left, ruling.left)
+            if whole.class_ == UNKNOWN:
+                unname(left)
             # Its case vouches for its strongest finding, and not for what is left without that.
             lift = tuple(sign for sign in whole.signs if sign.name == CORROBORATION and ruling.strongest_is_left)
             left = in_case(left, Standing(whole.case, lift, whole.raised))
