@@ -1,5 +1,6 @@
 """How soon a real daemon serves a decision, with 10,000 stored."""
 
+import os
 import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -61,10 +62,15 @@ def service() -> None:
             version = served()
             return version > before and f"address:{CONTROLLER}" in state.models.load(ZEEK, version).ranking.controllers
 
+        def busy() -> float:
+            """The CPU seconds of the daemon and its workers."""
+            stats = (Path(f"/proc/{pid}/stat").read_text().split() for pid in (daemon.process.pid, *daemon.children()))
+            return sum(int(each[13]) + int(each[14]) for each in stats) / os.sysconf("SC_CLK_TCK")
+
         def measure(what: str, act, shows):
-            start, done = time.monotonic(), act()
+            start, used, done = time.monotonic(), busy(), act()
             daemon.until(shows)
-            rows.append([what, f"{time.monotonic() - start:.1f}"])
+            rows.append([what, f"{time.monotonic() - start:.1f}", f"{busy() - used:.1f}"])
             return done
 
         with Daemon("zeek", state.path, "--follow", log, f"--set={RARE_REFRESHES}") as daemon:
@@ -83,5 +89,5 @@ def service() -> None:
                 serves_indicator,
             )
         _, seconds = timed(lambda: fit_ranking(state.decisions.examples()))
-        rows.append(["Reading all decisions and fitting them anew, in CPU time", f"{seconds:.1f}"])
-    table(f"With {STORED:,} decisions stored", ["", "Seconds"], rows)
+        rows.append(["Reading all decisions and fitting them anew", "", f"{seconds:.1f}"])
+    table(f"With {STORED:,} decisions stored", ["", "Seconds", "CPU seconds"], rows)
