@@ -107,3 +107,14 @@ def test_a_faint_habit_does_not_raise_another_that_began_with_it():
     found = hunted(push, session(FIRST, SERVER, 60, "daily"), hosts=2)
     assert sorted((each.kind, each.risk < 50) for each in found) == [("lateral", True), ("persistent", True)]
     assert not any("corroboration" in signs(each) for each in found if each.kind == "persistent")
+
+
+def test_what_follows_a_hop_raises_what_led_up_to_it():
+    risks = [raised(*steps, days=2)[0].risk for steps in (CHAIN[:2], CHAIN)]
+    assert risks[0] < risks[1]
+
+
+def test_a_host_that_calls_one_of_a_bots_peers_joins_its_case():
+    peers = [beacon(FIRST, f"192.0.2.{n}", 300, 0.03, seed=n, name=f"peer{n}", port=2000 + n) for n in range(6)]
+    found = raised(*peers, beacon(SECOND, "192.0.2.3", 60, 0.3, start=8 * HOUR, length=9 * HOUR, port=2003))
+    assert ({each.source for each in found}, len({each.case for each in found})) == ({FIRST, SECOND}, 1)

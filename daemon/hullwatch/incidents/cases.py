@@ -61,7 +61,8 @@ class Step:
     """The home host that it leads on to."""
     server: str
     """The home host that it went to, such as a resolver."""
-    destination: str
+    destinations: frozenset[str]
+    """Their registered domains, or else their addresses."""
     address: str
     habit: str
     """What other hosts with the same cause would do alike, apart from the destination."""
@@ -80,7 +81,9 @@ class Step:
         if any(sign.name == EXPLAINED for sign in incident.signs):  # The same connections are no second step.
             return None
         internal, outbound = incident.direction == "internal", incident.direction == "outbound"
-        name = registered_domain(incident.domain) if outbound or detector.source == "names" else ""
+        names = incident.names if outbound or detector.source == "names" else ()
+        # A scan's targets are not its controllers.
+        peers = incident.related if outbound and detector.source != "probing" else ()
         return cls(
             id=incident.id,
             kind=incident.kind,
@@ -91,7 +94,7 @@ class Step:
             device="" if inbound else incident.device or host,
             target=incident.destination if internal and detector.reaches_target else "",
             server=incident.destination if internal else "",
-            destination=name or (incident.destination if outbound else ""),
+            destinations=frozenset(map(registered_domain, names)) or frozenset(peers) - {host},
             address=incident.destination,
             habit=_habit(incident),
             start=incident.start,
@@ -102,7 +105,7 @@ class Step:
         return {self.source, *(source for source, evidence in self.lent if evidence >= 0)}
 
     def places(self) -> set[str]:
-        return {self.host, self.device, self.target, self.server, self.destination, self.habit} - {""}
+        return {self.host, self.device, self.target, self.server, *self.destinations, self.habit} - {""}
 
     def is_on_host_of(self, other: "Step") -> bool:
         return self.device == other.device if self.device and other.device else self.host == other.host
@@ -131,7 +134,7 @@ class Step:
             and self.source == "names"
             and (self.server == other.host or other.server == self.host)
         )
-        shares = bool(self.destination) and self.destination == other.destination
+        shares = not self.destinations.isdisjoint(other.destinations)
         alike = bool(self.habit) and self.habit == other.habit
         if alike and self.source == "names":  # One machine asks over IPv4 and IPv6 at once.
             alike = (":" in self.host) != (":" in other.host) and abs(self.start - other.start) <= HOP_SLACK_SECONDS
@@ -173,7 +176,7 @@ class Cases:
             if (step := self._note(incident)) != before:
                 moved += filter(None, (before, step))
         for step in moved:
-            affected |= dict.fromkeys(other.id for other in self._around(step) if step.adjoins(other))
+            affected |= dict.fromkeys(other.id for other in self._near(step))
         lifts = {id_: self._added(id_) for id_ in affected}
         rising = [id_ for id_, (signs, _) in lifts.items() if id_ in self._steps and self._evidence(id_, signs) >= 0]
         changed = {step.id for step in moved}
@@ -213,6 +216,16 @@ class Cases:
         }
         return (self._steps[id_] for id_ in sorted(ids - {step.id}))
 
+    def _near(self, step: Step) -> list[Step]:
+        """The steps that adjoin it, and those at the other end of a hop that lies between them in time."""
+        near = {other.id: other for other in self._around(step) if step.adjoins(other)}
+        for hop in [other for other in near.values() if other.target and not step.target][:MAX_HOPS]:
+            for far in (each for each in self._around(hop) if not each.target and hop.adjoins(each)):
+                first, then = (step, far) if hop.follows(step) else (far, step)
+                if hop.follows(first) and then.host == hop.target and far.id != step.id:
+                    near[far.id] = far
+        return list(near.values())
+
     def _evidence(self, id_: str, signs: Iterable[WeighedSign] = ()) -> float:
         return max(self._incidents[id_].sources.values(), default=OPENS) + sum(sign.weight for sign in signs)
 
@@ -231,7 +244,7 @@ class Cases:
     def _lift(self, id_: str) -> tuple[tuple[WeighedSign, ...], float | None]:
         if (step := self._steps.get(id_)) is None:
             return (), None
-        around = list(filter(step.adjoins, self._around(step)))
+        around = self._near(step)
         # Any host gets visitors. A hop that is no more than a visit counts only if something led up to it.
         if step.target and not self._has_cause(step, MAX_HOPS):
             around = []
