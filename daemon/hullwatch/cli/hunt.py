@@ -29,6 +29,7 @@ def hunt(
     paths: Annotated[list[str], Argument(metavar="PATH...", help="Logs, or folders of them; - is standard input.")],
     as_json: Json = False,
     everything: Annotated[bool, Option("--all", help="Add the low and the dismissed ones.")] = False,
+    lowered: Annotated[bool, Option("--lowered", help="Only those that decisions in --state have lowered.")] = False,
     report: Annotated[Path | None, Option(metavar="FILE", help="Write an HTML page that tells each case.")] = None,
     folder: Annotated[
         Path | None, Option("--state", metavar="DIR", help="Use this folder's model, and keep the incidents there.")
@@ -51,6 +52,8 @@ def hunt(
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")  # Or its idle threads spin for 0.1 s after each import.
     pipeline, tally = pipeline_of(name, settings), Tally(needs_connections=False)
     require(paths)
+    if lowered and not folder:
+        raise HullwatchError("--lowered: only decisions lower an incident. Give the --state folder that holds them.")
     if report and not report.parent.is_dir():
         raise HullwatchError(f"--report {report}: there is no folder {report.parent}.")
     from hullwatch.incidents.case_story import stories
@@ -70,8 +73,12 @@ def hunt(
             search.read(_shown(tally.read(pipeline, paths, site=site, windows=state is not None), search, tally, show))
         found = search.incidents()
         shown = found if everything else [each for each in found if each.severity > LOW and not each.dismissed_by]
-        cases = stories(shown)
-        summary = " ".join(_summary(search, tally, len(cases), len(shown), len(found) - len(shown)))
+        spared = [each for each in found if each.learning == "lowered" and not (each.decision or each.dismissed_by)]
+        cases = stories(shown := spared if lowered else shown)
+        others = "more" if lowered else "of low severity or dismissed"
+        summary = " ".join(_summary(search, tally, len(cases), len(shown), len(found) - len(shown), others))
+        if spared and not lowered:
+            summary += f" Learning lowered {counted(len(spared), 'incident')}; --lowered lists them."
         if report:
             _write_report(report, search, cases, summary)
     if as_json:
@@ -94,7 +101,7 @@ def _shown(
         yield chunk.batch
 
 
-def _summary(search: "Hunt", tally: Tally, cases: int, shown: int, hidden: int) -> Iterator[str]:
+def _summary(search: "Hunt", tally: Tally, cases: int, shown: int, hidden: int, others: str) -> Iterator[str]:
     from hullwatch.profiles import one_sided
 
     yield str(tally)
@@ -103,7 +110,7 @@ def _summary(search: "Hunt", tally: Tally, cases: int, shown: int, hidden: int) 
     yield (
         f"Found {counted(shown, 'incident')}"
         + f" in {counted(cases, 'case')}" * (cases > 0)
-        + f"; --all adds {hidden:,} of low severity or dismissed" * (hidden > 0)
+        + f"; --all adds {hidden:,} {others}" * (hidden > 0)
         + "."
     )
     if any(one_sided.is_one_sided(site.memory) for site in search.engine.sites.values()):

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Option
@@ -37,6 +38,8 @@ def incidents(
     kinds: Annotated[list[str] | None, Option("--kind", metavar="KIND", help="Such as beacon or scan.")] = None,
     severity: Annotated[Literal["low", "medium", "high", "critical"] | None, Option(help="This or worse.")] = None,
     decision: Annotated[Literal["undecided", "confirmed", "dismissed"] | None, Option(help="Only those.")] = None,
+    lowered: Annotated[bool, Option("--lowered", help="Only those that learning keeps off the list.")] = False,
+    promoted: Annotated[bool, Option("--found", help="Only those that learning has put on it.")] = False,
     site: Annotated[str, Option(metavar="NAME", help="Only at this site.", show_default=False)] = "",
     since: Annotated[str, Option(metavar="TIME", help="ISO 8601 in UTC, or 6h, 7d.", show_default=False)] = "",
     until: Annotated[str, Option(metavar="TIME", help="Likewise.", show_default=False)] = "",
@@ -65,12 +68,15 @@ def incidents(
         raise HullwatchError(
             f"{'--ticket' if as_ticket else '--connections'} is for one case or incident. Give its ID."
         )
+    if lowered + promoted + bool(decision) > 1:
+        raise HullwatchError("Give only one of --decision, --lowered and --found.")
+    only = "lowered" if lowered else "found" if promoted else decision
     wanted = incident_filter(
         text=find,
         address=address,
         kinds=kinds or (),
         severity=severity or ("low" if everything or decision in ("confirmed", "dismissed") else "medium"),
-        decision=decision or ("all" if everything else "undecided"),
+        decision=only or ("all" if everything else "undecided"),
         site=site,
         since=since,
         until=until,
@@ -89,14 +95,16 @@ def incidents(
             sys.stdout.buffer.writelines(incident_document(review.pipeline, each) + b"\n" for each in found)
         elif case:
             limits = (sys.maxsize, sys.maxsize) if everything else ()
-            print(
-                "\n".join(map(printable, _in_full(review, incident, case) if incident else case_lines(case, *limits)))
+            lines = (
+                _in_full(review, incident, case) if incident else [*case_lines(case, *limits), *_lowered(review, case)]
             )
+            print("\n".join(map(printable, lines)))
         else:
             total = len(ranked := cases.ranked(wanted))
             _print_list(listed := cases.whole(ranked[: limit or TABLE_ROWS]))
-            hidden = 0 if everything or severity or decision else len(cases.ranked(wanted.widened())) - total
-            _tell_rest(review, len(listed), total, hidden)
+            hidden = 0 if everything or severity or only else len(cases.ranked(wanted.widened())) - total
+            spared = review.state.incidents.count(replace(wanted, decision="lowered")) if hidden else 0
+            _tell_rest(review, len(listed), total, hidden, spared)
 
 
 def _print_list(found: Sequence["CaseStory"]) -> None:
@@ -113,12 +121,13 @@ def _print_list(found: Sequence["CaseStory"]) -> None:
         sys.stdout.flush()
 
 
-def _tell_rest(review: "ReviewService", shown: int, total: int, hidden: int) -> None:
+def _tell_rest(review: "ReviewService", shown: int, total: int, hidden: int, lowered: int) -> None:
     """An empty list means little if nothing is watching."""
     from hullwatch.triage.overview import Overview
 
     more = f"; --limit shows more than these {shown:,}" * (total > shown)
     more += f"; --all adds {hidden:,} decided or low" * (hidden > 0)
+    more += f"; --lowered lists {counted(lowered, 'incident')} that learning lowered" * (lowered > 0)
     overview = Overview.of(review.state)
     trouble = overview.daemon and (overview.outage or overview.concern)
     tell(f"{counted(total, 'case')}{more}. {trouble or ''}".strip())
@@ -147,6 +156,7 @@ def _in_full(review: "ReviewService", incident: "Incident", case: "CaseStory") -
         yield f"  {'Rule':<12}{rule.id} silences: {rule_words(rule)}"
     for title, sentences in (("Why it is suspicious", incident.reasons), ("What speaks against that", incident.doubts)):
         yield from ("", title, *(f"  - {sentence}" for sentence in sentences)) if sentences else ()
+    yield from _decisions(review, "Lowered by" if incident.lowered else "Learned from", incident.learned_from)
     yield from ("", f"Signs: {sign_words(incident)}") if sign_words(incident) else ()
     yield from ("", f"Next: {step.advice}")
     if activity := incident_activity(review.state, incident):
@@ -166,6 +176,21 @@ def _in_full(review: "ReviewService", incident: "Incident", case: "CaseStory") -
     if others := review.neighbours(incident, MOST_SHOWN):
         yield from ("", "The host's other incidents")
         yield from (f"  {each.id}  {each.severity_name:<8}  {each.message}" for each in others)
+
+
+def _lowered(review: "ReviewService", case: "CaseStory") -> Iterator[str]:
+    if case.lowered:
+        yield from ("", f"Learning has lowered {counted(len(case.lowered), 'incident')} of it")
+        yield from (f"  {each.id}  {each.message}" for each in case.lowered[:TABLE_ROWS])
+        yield from _decisions(review, "Lowered by", case.lowered_by[-TABLE_ROWS:])
+
+
+def _decisions(review: "ReviewService", heading: str, ids: Sequence[str]) -> Iterator[str]:
+    from hullwatch.triage.wording import decision_words
+
+    if found := review.state.decisions.some(ids):
+        yield from ("", f"{heading} these decisions")
+        yield from (f"  {each.id}, {decision_words(each)}: {each.summary}" for each in found)
 
 
 def _chart(histogram: "Histogram", left: str, right: str) -> Iterator[str]:

@@ -47,6 +47,9 @@ def list_(
         if batch and not state.labels.ids_in(batch):
             raise HullwatchError(f"{state.path}: there is no batch {batch}. `hullwatch labels list` shows them.")
         refusals = list(_refusals(state, name, {label.batch for label in labels if label.quarantine}))
+        for each in () if batch or unmatched else state.decisions.set_aside():
+            refusals.append(f"{each.id}: a rollback set this decision aside. {each.summary}")
+            refusals.append(f"  If it is right: hullwatch labels release {quote(name)} {each.id}")
     if batch or unmatched:
         rows = [
             (label.id, label.label, label.class_, label.source, clock(label.time), label.status) for label in labels
@@ -162,7 +165,7 @@ def release(
 ) -> None:
     """Take labels out of quarantine, and vouch for them.
 
-    The next retrain learns them without asking the gate.
+    The next retrain learns them without asking the gate. BATCH may also be a decision that a rollback set aside.
 
     \b
     Example:
@@ -172,11 +175,13 @@ def release(
 
     with opened(folder, pipeline_of(name, settings)) as state:
         before = state.labels.quarantined()
-        if not (released := state.labels.release(batch)):
+        released, decided = state.labels.release(batch), state.decisions.release([batch] if batch else None)
+        if not released and not decided:
             raise HullwatchError(f"{state.path}: no label {f'of {batch} ' if batch else ''}is in quarantine.")
         overruled = state.labels.quarantined() - before + released
         outage = Overview.of(state).outage
-    tell(f"Released {counted(released, 'label')}. Pending: The next retrain learns them. {outage or ''}".strip())
+    what = " and ".join(counted(count, noun) for count, noun in ((released, "label"), (decided, "decision")) if count)
+    tell(f"Released {what}. Pending: The next retrain learns them. {outage or ''}".strip())
     if overruled:
         tell(f"They overrule {counted(overruled, 'earlier label')}, now in quarantine until these are retracted.")
 

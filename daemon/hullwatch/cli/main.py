@@ -22,6 +22,7 @@ from hullwatch.cli import (
     models,
     pipelines,
     queue,
+    ranking,
     replay,
     rules,
     run,
@@ -61,6 +62,7 @@ for command in (
 ):
     app.command()(command)
 app.add_typer(rules.app, name="rules")
+app.add_typer(ranking.app, name="ranking")
 app.add_typer(classes.app, name="classes")
 app.add_typer(models.app, name="models")
 app.add_typer(labels.app, name="labels")

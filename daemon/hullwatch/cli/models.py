@@ -49,7 +49,7 @@ def list_(name: Name = None, folder: StateFolder = None, as_json: Json = False) 
             v.number,
             "current" if v.number == current else v.status,
             clock(v.created),
-            f"{v.summary['rows']:,}",
+            "-" if v.ranking.alone else f"{v.summary['rows']:,}",
             f"{change_words(v)} {v.reason}".strip(),
         )
         for v in history
@@ -85,9 +85,10 @@ def rollback(words: Words = None, dry_run: DryRun = False, folder: StateFolder =
     Example:
       hullwatch models rollback zeek
     """
-    from hullwatch.store.models.rollback import learned_after, roll_back, target_of
+    from hullwatch.store.models.rollback import decided_after, learned_after, roll_back, target_of
     from hullwatch.triage.model_reports import rollback_warnings
     from hullwatch.triage.overview import Overview
+    from hullwatch.triage.wording import decision_words
 
     name, number = _split(words)
     with _opened(folder, name) as state:
@@ -95,6 +96,10 @@ def rollback(words: Words = None, dry_run: DryRun = False, folder: StateFolder =
         tell(f"A rollback to model {number} sets aside {counted(aside.total(), 'label')}{':' if aside else '.'}")
         for (batch, class_), count in aside.items():
             tell(f"  {count:,} of {class_} in the batch {batch}")
+        if decided := decided_after(state, number):
+            tell(f"It sets aside {counted(len(decided), 'decision')} that only the ranking learned. Rules stay.")
+        for each in decided:
+            tell(f"  {each.id}, {decision_words(each)}: {each.summary}")
         for warning in rollback_warnings(state, number):
             tell(warning)
         if dry_run:
@@ -106,6 +111,8 @@ def rollback(words: Words = None, dry_run: DryRun = False, folder: StateFolder =
         tell(f"Pending: {overview.outage or 'The daemon is swapping it in; `hullwatch status` says when it serves.'}")
     if aside:
         tell("Those labels are in quarantine. `hullwatch labels` lists, discards and releases them.")
+    if decided:
+        tell("`hullwatch labels release` lets those decisions teach again.")
 
 
 @app.command()
@@ -151,19 +158,23 @@ def _described(version: "Version", current: int | None) -> dict[str, Any]:
     head |= {"trained": clock(version.created), "parent": version.parent, "reason": version.reason}
     head |= {"batches": list(version.batches), "examples": list(version.examples)}
     head |= {"new_classes": version.new_classes, "new_labels": version.new_labels, "edits": version.edits}
+    head |= {"ranking": version.ranking}
     return dict(to_builtins(head | version.summary | {"gate": version.figures}))
 
 
 def _report(version: "Version", described: Mapping[str, Any]) -> Iterator[str]:
     """A refused model's scores are left out, since they rest on the very labels that are in doubt."""
-    from hullwatch.triage.model_reports import checks_of, edit_words, new_label_words
+    from hullwatch.triage.model_reports import checks_of, edit_words, new_label_words, ranking_words
 
     sections = {
         "new_labels": list(map(new_label_words, version.new_labels)),
         "edits": list(map(edit_words, version.edits)),
+        "ranking": list(ranking_words(version)),
         "gate": [f"{outcome}: {sentence}" for outcome, sentence in checks_of(version)],
     }
     for name, value in described.items():
+        if version.ranking.alone and name in version.summary:
+            continue
         if sections.get(name):
             yield f"{name}:"
             yield from (f"  {line}" for line in sections[name])

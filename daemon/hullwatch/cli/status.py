@@ -27,7 +27,8 @@ def status(name: PipelineName, as_json: Json = False, folder: StateFolder = None
     pipeline = pipeline_of(name, settings)
     with opened(folder, pipeline) as state:
         overview, by_severity = Overview.of(state), Counter[int]()
-        cases = state.cases.undecided()
+        cases, learning = state.cases.undecided(), state.incidents.learning()
+        set_aside = len(state.decisions.set_aside())
         for (_, severity), count in state.incidents.undecided().items():
             by_severity[severity] += count
     undecided = {word: by_severity[severity] for word, severity in reversed(SEVERITIES.items())}
@@ -42,6 +43,7 @@ def status(name: PipelineName, as_json: Json = False, folder: StateFolder = None
             "model": {"version": overview.model, "in_service": overview.in_service},
             "cases": open_cases,
             "incidents": undecided,
+            "learning": learning | {"set_aside": set_aside},
             "labels": {"waiting": overview.waiting, "quarantined": overview.quarantined},
             "unsent_changes": len(overview.unsent),
             "webhook_fault": overview.webhook_fault,
@@ -60,6 +62,11 @@ def status(name: PipelineName, as_json: Json = False, folder: StateFolder = None
         for noun, counts in (("cases", open_cases), ("incidents", undecided)):
             waiting = ", ".join(f"{count:,} {word}" for word, count in counts.items() if count)
             lines.append(f"Undecided {noun}: {waiting or 'none'}.")
+        if any(learning.values()):
+            effects = f"lowered {counted(learning['lowered'], 'incident')} and found {learning['found']:,}"
+            lines.append(f"Learning has {effects}. `hullwatch incidents --lowered` and `--found` list them.")
+        if set_aside:
+            lines.append(f"Rolled back: {counted(set_aside, 'decision')}. `hullwatch labels list` names them.")
         if overview.quarantined:
             lines.append(f"In quarantine: {counted(overview.quarantined, 'label')}. `hullwatch labels list` says why.")
         print("\n".join(map(printable, lines)))

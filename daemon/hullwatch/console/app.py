@@ -17,6 +17,7 @@ from hullwatch.console import (
     decision_pages,
     history_pages,
     incident_pages,
+    learning_pages,
     model_pages,
     queue_pages,
     rule_pages,
@@ -38,6 +39,7 @@ FILTERS = (
     *(wording.action_words, wording.ago, wording.decision_words, wording.ends, wording.facts, text.moment),
     *(wording.endpoint, wording.home_host, wording.rule_words, wording.step_words, wording.verdict_ends),
     *(wording.label_words, model_reports.change_words, model_reports.checks_of, model_reports.edit_words),
+    *(model_reports.ranking_words, model_reports.indicator_words),
 )
 
 
@@ -52,7 +54,8 @@ def create_app(pipeline: Pipeline, folder: Path, brokers: str | None, author: st
     app.jinja_env.globals.update(pipeline=pipeline, visit=visit.current)
     app.extensions[queue_pages.SHOWN] = queue_pages.ShownVerdicts()
     Guard(token).protect(app)
-    for module in (incident_pages, history_pages, decision_pages, rule_pages, queue_pages, class_pages, model_pages):
+    modules = incident_pages, history_pages, decision_pages, rule_pages, queue_pages, class_pages
+    for module in (*modules, learning_pages, model_pages):
         app.register_blueprint(module.pages)
 
     @app.get("/")

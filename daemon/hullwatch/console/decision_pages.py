@@ -98,5 +98,6 @@ def undo() -> Response:
 @pages.get("/decisions")
 def history() -> str:
     visit = current()
-    found = visit.review.state.decisions.history(PAGE_ROWS + 1, visit.page * PAGE_ROWS)
+    store, ids = visit.review.state.decisions, request.args.getlist("decision")[:PAGE_ROWS]
+    found = store.some(ids) if ids else store.history(PAGE_ROWS + 1, visit.page * PAGE_ROWS)
     return render_template("decisions.html", decisions=found[:PAGE_ROWS], more=len(found) > PAGE_ROWS)

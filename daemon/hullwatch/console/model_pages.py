@@ -54,7 +54,8 @@ def ask_rollback() -> str:
     aside: dict[str, Counter[str]] = {}
     for (batch, class_), count in rollback.learned_after(state, number).items():
         aside.setdefault(batch, Counter())[class_] = count
-    return render_template("rollback.html", number=number, aside=aside, warnings=rollback_warnings(state, number))
+    decided, warnings = rollback.decided_after(state, number), rollback_warnings(state, number)
+    return render_template("rollback.html", number=number, aside=aside, decided=decided, warnings=warnings)
 
 
 @pages.post("/models/rollback")

@@ -1,4 +1,4 @@
-"""The connections whose labels would teach the most."""
+"""The incidents and the connections whose decisions would teach the most."""
 
 from collections.abc import Iterable
 from threading import Lock
@@ -8,6 +8,7 @@ from flask import Blueprint, current_app, render_template, request
 from hullwatch.console.visit import current
 from hullwatch.output.verdict_documents import Document
 from hullwatch.store.labels.labelled_records import features_of
+from hullwatch.triage.incident_queue import questions
 from hullwatch.triage.review_service import NotFoundError
 
 SHOWN = "shown verdicts"
@@ -56,6 +57,7 @@ def listing() -> str:
         "queue.html",
         here=visit.url(at=id_),
         queued=queued,
+        questions=[] if visit.is_poll else questions(review.state.incidents),
         verdict=verdict,
         following=visit.url(at=ids[place + 1]) if place + 1 < len(ids) else None,
         preceding=visit.url(at=ids[place - 1]) if place > 0 else None,

@@ -2,6 +2,9 @@
 
 from msgspec import Struct
 
+IMPORTED = "imported-"
+"""Begins the id of another site's incident."""
+
 
 class Snapshot(Struct, frozen=True, kw_only=True, omit_defaults=True):
     incident: str

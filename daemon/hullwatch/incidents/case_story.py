@@ -85,6 +85,15 @@ class CaseStory:
         return [each for each in self.incidents if each.id not in told]
 
     @property
+    def lowered(self) -> list[Incident]:
+        return [each for each in self.incidents if each.learning == "lowered" and not is_dismissed(each)]
+
+    @property
+    def lowered_by(self) -> list[str]:
+        """The ids of the decisions."""
+        return sorted({id_ for each in self.lowered for id_ in each.learned_from})
+
+    @property
     def undecided(self) -> list[Incident]:
         return [each for each in self.told if not (each.decision or each.dismissed_by)]
 

@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from hullwatch.config.pipeline import UNKNOWN
 from hullwatch.data.scored_batch import ALERT_RISK
+from hullwatch.detectors.controllers import CONTROLLER
 from hullwatch.detectors.finding import Finding, WeighedSign
 
 LEARNED_SIGN = "decisions"
@@ -46,6 +47,8 @@ class Incident(Struct, kw_only=True, omit_defaults=True, gc=False):
     """What the ranking makes of it, and by which decisions. The sign is among `signs` unless its case outweighs it."""
     lowered: bool = False
     """Whether it would be medium or worse but for that."""
+    promoted: bool = False
+    """Whether it would be low but for that."""
     afterwards: bool = False
     """Whether a look back through the history found it, or part of it."""
     site: str = ""
@@ -90,6 +93,13 @@ class Incident(Struct, kw_only=True, omit_defaults=True, gc=False):
     def case_id(self) -> str:
         """One that an earlier release stored is a case of its own."""
         return self.case or self.id
+
+    @property
+    def learning(self) -> str:
+        """What decisions on other incidents did to it: "lowered", "found" or nothing."""
+        if self.severity == LOW:
+            return "lowered" * self.lowered
+        return "found" * (self.promoted or self.kind == CONTROLLER.kind)
 
     @property
     def severity(self) -> int:

@@ -6,7 +6,7 @@ from zlib import crc32
 
 from hullwatch.config.pipeline import UNKNOWN
 from hullwatch.data.domains import registered_domain
-from hullwatch.data.snapshot import Snapshot
+from hullwatch.data.snapshot import IMPORTED, Snapshot
 from hullwatch.detectors.alerts import ALERT, INTEL
 from hullwatch.detectors.channels import USUAL_PORTS
 from hullwatch.detectors.finding import Finding, WeighedSign
@@ -153,4 +153,6 @@ def _reason(lesson: Lesson, snapshot: Snapshot) -> str:
     if snapshot.period and abs(nearest.snapshot.period / snapshot.period - 1) < PERIOD_TOLERANCE:
         same.append("period")
     verb = "confirmed" if nearest.is_attack else "dismissed"
-    return f"It is like {counted(len(lesson.like), 'incident')} that you {verb}: same {', same '.join(same)}."
+    sides = {"another site" if each.snapshot.incident.startswith(IMPORTED) else "you" for each in lesson.like}
+    who = " and ".join(sorted(sides, reverse=True))
+    return f"It is like {counted(len(lesson.like), 'incident')} that {who} {verb}: same {', same '.join(same)}."

@@ -130,7 +130,8 @@ def in_case(incident: Incident, standing: Standing) -> Incident:
     """With its case, and what that adds."""
     if not standing.signs:
         return replace(incident, case=standing.case)
-    risk = float(risk_of(max(incident.sources.values()) + sum(sign.weight for sign in standing.signs)))
+    evidence = max(incident.sources.values()) + sum(sign.weight for sign in standing.signs)
+    risk, learned = float(risk_of(evidence)), incident.learned
     signs = tuple(sorted(incident.signs + standing.signs, key=lambda sign: -abs(sign.weight)))
     raised = (incident.raised or standing.raised) if risk >= ALERT_RISK else None
     reasons = incident.reasons + _remarks(standing.signs, suspicious=True)
@@ -144,6 +145,7 @@ def in_case(incident: Incident, standing: Standing) -> Incident:
         doubts=doubts,
         raised=raised,
         lowered=lowered,
+        promoted=bool(learned and risk_of(evidence - learned.weight) < ALERT_RISK <= risk),
     )
 
 

@@ -85,7 +85,7 @@ class Ranking(Struct, frozen=True):
             to_harmless = max(to_harmless, row[~is_attack].max(initial=0))
             shift, nearest = float(row @ machine.coefficients), np.argsort(-row, kind="stable")
             near = nearest[row[nearest] >= MIN_SIMILARITY].tolist()
-            attacks |= {machine.examples[at].decision for at in near if is_attack[at]}
+            attacks |= {machine.examples[at].snapshot.incident for at in near if is_attack[at]}
             like = [at for at in near if _supports(machine.examples[at], snapshot, shift)]
             if shift and like:
                 examples = tuple(machine.examples[at] for at in like)
@@ -110,7 +110,7 @@ class Ranking(Struct, frozen=True):
         """Of connections that only have an attack's shape: whether their other end's behaviours were all dismissed."""
         shares = tuple(shared for shared in snapshot.shares if shared.startswith(OWNED))
         machines = filter(None, (self.machines.get(f"{source}|{shared}") for source in sources for shared in shares))
-        like = tuple({each.decision: each for machine in machines for each in machine.examples}.values())
+        like = tuple({each.snapshot.incident: each for machine in machines for each in machine.examples}.values())
         if len(like) < MIN_DISMISSALS or any(each.is_attack for each in like) or snapshot.incident in self.confirmed:
             return None
         return None if _stands_out(snapshot, like, OWNED) else Lesson(-inf, like, _in_common(snapshot, like[0]), 1.0)

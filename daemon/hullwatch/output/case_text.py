@@ -55,7 +55,9 @@ def weighty(incident: Incident) -> list[WeighedSign]:
 def standing_words(incident: Incident) -> str:
     if is_dismissed(incident):
         return "dismissed"
-    return f"confirmed as {incident.decision}" if incident.decision else "reopened" * bool(incident.decided_before)
+    if incident.decision:
+        return f"confirmed as {incident.decision}"
+    return "reopened" if incident.decided_before else "lowered" * (incident.learning == "lowered")
 
 
 def case_standing(case: CaseStory) -> str:

@@ -56,6 +56,8 @@ def incident_document(pipeline: Pipeline, incident: Incident, published: float |
             or None,
             "doubts": incident.doubts or None,
             "found_afterwards": incident.afterwards or None,
+            "learning": incident.learning,
+            "learned_from": list(dict.fromkeys(incident.learned_from)) or None,
             "suppressed": incident.suppressed or None,
             "dismissed": bool(incident.dismissed_by) or None,
             "decision": incident.decision,

@@ -79,6 +79,8 @@ class Metrics:
         self.undecided = gauge("incidents_undecided", "Incidents that wait for a decision.", "kind severity")
         listed = [severity for severity in SEVERITIES if severity != "low"]
         self.cases = gauge("cases_undecided", "Cases that wait for a decision.", "severity", listed)
+        effects = ("lowered", "found")
+        self.learning = gauge("incidents_learning", "Incidents that learning has lowered or found.", "effect", effects)
         for kind, severity in product(DETECTORS, listed):
             self.raised.labels(kind, severity)
 

@@ -108,6 +108,7 @@ def add_cases(recent_db: Database) -> None:
     if columns and "case_id" not in columns:
         with recent_db.transaction():
             recent_db.execute("ALTER TABLE incident ADD case_id TEXT")
+            recent_db.execute("ALTER TABLE incident ADD learning TEXT")
             recent_db.execute("UPDATE incident SET case_id = id")
 
 

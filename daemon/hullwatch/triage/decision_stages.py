@@ -24,10 +24,12 @@ def stages(state: State, overview: Overview, decisions: Sequence[Decision]) -> d
     """By the decision's id."""
     counts = batch_counts(state.labels, [decision.id for decision in decisions]) if decisions else {}
     standing = {each.id for each in state.decisions.standing([each.subject for each in decisions]).values()}
-    found = {}
+    found, set_aside = {}, {each.id for each in state.decisions.set_aside()}
     for decision in decisions:
         if decision.undone is not None:
             found[decision.id] = _undoing(decision, decision.undone, counts[decision.id], overview)
+        elif decision.id in set_aside:
+            found[decision.id] = Stage("quarantined", "A rollback set it aside, so the ranking does not learn it.")
         elif decision.id in standing:
             found[decision.id] = _standing(decision, counts[decision.id], overview)
         else:
@@ -36,6 +38,8 @@ def stages(state: State, overview: Overview, decisions: Sequence[Decision]) -> d
 
 
 def _standing(decision: Decision, counts: BatchCounts, overview: Overview) -> Stage:
+    if decision.imported:
+        return _pending("The ranking has yet to learn it", overview) if overview.outage else Stage("in force", "")
     if not decision.labelled:
         if decision.rule and overview.outage:
             return _pending("The daemon has yet to apply its rule", overview)

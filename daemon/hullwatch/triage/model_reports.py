@@ -11,7 +11,7 @@ from hullwatch.triage.wording import MOST_NAMED, label_words, some
 
 
 def change_words(version: Version) -> str:
-    """How it differs from its parent, for a list. Empty if no label does."""
+    """How it differs from its parent, for a list. Empty if no label or decision does."""
     parts = list(map(edit_words, version.edits[:MOST_NAMED]))
     if len(version.edits) > MOST_NAMED:
         parts.append(f"And {counted(len(version.edits) - MOST_NAMED, 'more edit')}.")
@@ -19,7 +19,28 @@ def change_words(version: Version) -> str:
         verb = "Tried" if version.status == "refused" else "Learned"
         authors = some({each.author for each in version.new_labels})
         parts.insert(0, f"{verb} {label_words(version.new_classes)}, from {authors}.")
+    if version.status != "refused":
+        parts += _ranking_counts(version)
     return " ".join(parts)
+
+
+def ranking_words(version: Version) -> list[str]:
+    """What its ranking learned that its parent's had not."""
+    change = version.ranking
+    lines = [f"Its SVMs on connections are those of model {version.parent}, and were not retrained."] * change.alone
+    lines += _ranking_counts(version)
+    for each in change.shared:
+        lines.append(f"{indicator_words(each.value)}: {each.dismissed:,} dismissed, {each.confirmed:,} confirmed.")
+    return lines + [f"New indicator: {indicator_words(each)}." for each in change.indicators]
+
+
+def indicator_words(value: str) -> str:
+    return value.replace(":", " ", 1)
+
+
+def _ranking_counts(version: Version) -> list[str]:
+    counts = {"learned": version.ranking.learned, "forgot": version.ranking.forgotten}
+    return [f"Its ranking {verb} {counted(count, 'decision')}." for verb, count in counts.items() if count]
 
 
 def new_label_words(new: NewLabels) -> str:

@@ -113,6 +113,8 @@ def earlier_words(incident: Incident) -> str:
 
 
 def action_words(decision: Decision) -> str:
+    if decision.imported:
+        return "imported"
     return "dismissed" if decision.label == NORMAL else f"confirmed as {decision.label}"
 
 

@@ -16,7 +16,7 @@ from hullwatch.data.events import Events
 from hullwatch.data.scored_batch import ScoredBatch
 from hullwatch.data.verdicts import Verdicts
 from hullwatch.engine import Engine
-from hullwatch.incidents.incident import LOW, MEDIUM, Incident, IncidentUpdate
+from hullwatch.incidents.incident import CRITICAL, LOW, MEDIUM, Incident, IncidentUpdate
 from hullwatch.model.model import Model
 from hullwatch.output.incident_documents import incident_document
 from hullwatch.output.verdict_documents import documents
@@ -142,7 +142,8 @@ class Publisher:
         ]
         for incident in incidents:
             before = self._severities.pop(incident.id, LOW)
-            self._severities[incident.id] = _open_severity(incident)
+            # What the ranking lowers is not counted again when that is undone.
+            self._severities[incident.id] = CRITICAL if incident.lowered else _open_severity(incident)
             if by_traffic and _open_severity(incident) > before:
                 self._metrics.incidents.inc(before == LOW)
                 self._metrics.raised.labels(incident.kind, incident.severity_name).inc()

@@ -45,5 +45,7 @@ class IncidentMonitor:
             cases = self._state.cases.undecided()
             for name in SEVERITIES.keys() - {"low"}:
                 self._metrics.cases.labels(name).set(cases[SEVERITIES[name]])
+            for effect, count in self._store.learning().items():
+                self._metrics.learning.labels(effect).set(count)
         if self._trimming.due():
             self._store.trim()

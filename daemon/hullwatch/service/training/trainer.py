@@ -147,7 +147,7 @@ class Trainer:
             self._serve()
             if not job.ranks_only:
                 self._metrics.retrain_seconds.set(time.monotonic() - self._worker.began)
-            self._metrics.retrains.labels(version.status).inc()
+                self._metrics.retrains.labels(version.status).inc()
             self._report(version)
 
     def _report(self, version: Version) -> None:

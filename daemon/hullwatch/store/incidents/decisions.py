@@ -11,6 +11,7 @@ from hullwatch.config.pipeline import NORMAL
 from hullwatch.data.snapshot import Example, Snapshot
 from hullwatch.incidents.rule import Rule
 from hullwatch.store.database import AMONG, Database, among
+from hullwatch.store.incidents.imports import ImportStore, not_overruled
 
 UNDONE_KEPT_SECONDS = 30 * 86_400
 SCHEMA = """
@@ -51,6 +52,8 @@ class Decision(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """How far its incident had come, and with which behaviours."""
     snapshot: Snapshot | None = None
     """What the ranking learns from it."""
+    imported: int = 0
+    """Of another site's examples, if it imports a file. Its subject is then that site."""
     note: str = ""
     author: str = ""
     time: float
@@ -60,7 +63,7 @@ class Decision(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 class DecisionStore:
     def __init__(self, db: Database) -> None:
-        self._db = db
+        self._db, self.imports = db, ImportStore(db)
         for statement in SCHEMA.split(";"):  # A script would commit the caller's transaction.
             db.execute(statement)
 
@@ -95,6 +98,10 @@ class DecisionStore:
     def get(self, id_: str) -> Decision | None:
         return next(iter(self._select("id = ?", id_)), None)
 
+    def some(self, ids: Sequence[str]) -> list[Decision]:
+        """Newest first."""
+        return self._select(f"id {AMONG} ORDER BY seq DESC", among(ids))
+
     def connections(self, id_: str) -> list[str]:
         """Those that a decision labels."""
         return json.decode(self._db.value("SELECT connections FROM decisions WHERE id = ?", id_), type=list[str])
@@ -105,21 +112,22 @@ class DecisionStore:
         return {decision.subject: decision for decision in self._select(clause, among(subjects), among(without))}
 
     def examples(self, until: float = inf) -> list[Example]:
-        """Of the decisions that stand, oldest first. A dismissal that is set aside is left out."""
+        """Of the decisions that stand: the imported, then the oldest. A dismissal that is set aside is left out."""
         query = "SELECT id FROM rolled_back_decisions UNION SELECT batch FROM labels WHERE quarantine IS NOT NULL"
         aside, examples = set(self._db.values(query)), []
-        for each in self._select(f"{STANDS} ORDER BY seq"):
+        for each in (found := self._select(f"{STANDS} ORDER BY seq")):
             is_attack = each.label != NORMAL
             if each.is_incident and each.time <= until and (is_attack or (each.snapshot and each.id not in aside)):
                 # Of a confirmation with no snapshot, as those of 0.2.0, the ranking knows only the incident.
                 snapshot = each.snapshot or Snapshot(incident=each.subject, source="", evidence=0)
                 examples.append(Example(each.id, snapshot, is_attack, each.id in aside, each.label))
-        return examples
+        imports = [each.id for each in found if each.imported and each.time <= until and each.id not in aside]
+        return [*not_overruled(self.imports.examples(imports), examples), *examples] if imports else examples
 
     def revision(self) -> tuple[object, ...]:
         """Changes whenever a decision is made, undone, restored, set aside or released."""
         undone = self._db.execute("SELECT count(*), max(undone) FROM decisions WHERE undone IS NOT NULL").fetchone()
-        rolled_back = self._db.execute("SELECT count(*), max(rowid) FROM rolled_back_decisions").fetchone()
+        rolled_back = self._db.values("SELECT id FROM rolled_back_decisions")
         quarantined = self._db.values("SELECT DISTINCT batch FROM labels WHERE quarantine IS NOT NULL")
         return self._db.value("SELECT max(seq) FROM decisions"), *undone, *rolled_back, *quarantined
 
@@ -127,6 +135,15 @@ class DecisionStore:
         """They keep their rules, and teach no more. Those with labels are set aside through their labels."""
         unlabelled = [(each.id,) for each in self._select(f"id {AMONG}", among(ids)) if not each.labelled]
         self._db.executemany("REPLACE INTO rolled_back_decisions VALUES (?)", unlabelled)
+
+    def set_aside(self) -> list[Decision]:
+        """Those that stand, and that `roll_back` has taken. Newest first."""
+        return self._select(f"id IN (SELECT id FROM rolled_back_decisions) AND {STANDS} ORDER BY seq DESC")
+
+    def release(self, ids: Sequence[str] | None) -> int:
+        """Let these, or all, teach again. Returns how many were set aside."""
+        found = [each.id for each in self.set_aside() if ids is None or each.id in ids]
+        return self._db.execute(f"DELETE FROM rolled_back_decisions WHERE id {AMONG}", (among(found),)).rowcount
 
     def history(self, limit: int, offset: int = 0) -> list[Decision]:
         """Newest first, with the replaced and the undone ones."""

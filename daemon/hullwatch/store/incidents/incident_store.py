@@ -42,12 +42,14 @@ DECISIONS = {
     "confirmed": f"decision NOT IN ('', '{NORMAL}')",
     "dismissed": f"(decision = '{NORMAL}' OR (decision = '' AND dismissed_by != ''))",
     "all": "1",
+    "lowered": f"learning = 'lowered' AND {UNDECIDED}",
+    "found": f"learning = 'found' AND decision != '{NORMAL}' AND dismissed_by = ''",
 }
 SCHEMA = """
 CREATE TABLE IF NOT EXISTS incident (
     id TEXT PRIMARY KEY, kind TEXT, site TEXT, risk REAL, start REAL, end REAL, connections INTEGER, stored REAL,
     revision INTEGER, dismissed_by TEXT DEFAULT '', decision TEXT DEFAULT '', terms INTEGER DEFAULT 0, data BLOB,
-    case_id TEXT
+    case_id TEXT, learning TEXT
 );
 CREATE INDEX IF NOT EXISTS incident_by_risk ON incident (risk DESC, id, decision, dismissed_by, kind, site, start, end);
 CREATE INDEX IF NOT EXISTS incident_by_case
@@ -56,6 +58,7 @@ CREATE TABLE IF NOT EXISTS former_case (case_id TEXT, incident TEXT, PRIMARY KEY
 CREATE TRIGGER IF NOT EXISTS note_former_case AFTER UPDATE OF case_id ON incident WHEN old.case_id != new.case_id
 BEGIN INSERT OR IGNORE INTO former_case VALUES (old.case_id, old.id); END;
 CREATE INDEX IF NOT EXISTS incident_by_site ON incident (site) WHERE site != '';
+CREATE INDEX IF NOT EXISTS incident_by_learning ON incident (learning) WHERE learning IS NOT NULL;
 CREATE INDEX IF NOT EXISTS incident_by_revision ON incident (revision);
 CREATE TABLE IF NOT EXISTS finding (
     incident TEXT, id TEXT, dismissed_by TEXT, connections INTEGER, data BLOB, PRIMARY KEY (incident, id)
@@ -88,7 +91,8 @@ class IncidentFilter:
         return dataclasses.replace(self, severity=LOW, decision="all")
 
     def where(self) -> tuple[str, list[Any]]:
-        clauses: list[tuple[Any, ...]] = [("risk >= ?", LEAST_RISK[self.severity]), (DECISIONS[self.decision],)]
+        severity = LOW if self.decision == "lowered" else self.severity
+        clauses: list[tuple[Any, ...]] = [("risk >= ?", LEAST_RISK[severity]), (DECISIONS[self.decision],)]
         for clause, value in (
             (f"kind {AMONG}", among(list(self.kinds)) if self.kinds else None),
             (f"case_id {AMONG}", among(list(self.cases)) if self.cases else None),
@@ -204,6 +208,14 @@ class IncidentStore:
         ):
             counts[kind, severity_of(risk)] = counts.get((kind, severity_of(risk)), 0) + count
         return counts
+
+    def learning(self) -> dict[str, int]:
+        """How many the ranking keeps off the list, and how many it has put there that are not dismissed."""
+        return {effect: self.count(IncidentFilter(decision=effect)) for effect in ("lowered", "found")}
+
+    def last_end(self) -> float:
+        """How far the records' clock has come, as far as incidents tell."""
+        return min(float(self._db.value("SELECT max(end) FROM incident") or 0), time.time())
 
     def waiting(self) -> dict[str, float]:
         """The risk of each incident of medium severity or worse that has no decision yet."""
@@ -333,7 +345,7 @@ class IncidentStore:
     def _write(self, incidents: Iterable[Incident], revision: int) -> None:
         self._db.executemany(
             """UPDATE incident SET revision = ?, kind = ?, risk = ?, start = ?, end = ?, connections = ?,
-            dismissed_by = ?, decision = ?, case_id = ?, data = ? WHERE id = ?""",
+            dismissed_by = ?, decision = ?, case_id = ?, learning = ?, data = ? WHERE id = ?""",
             (
                 (
                     revision,
@@ -345,6 +357,7 @@ class IncidentStore:
                     i.dismissed_by,
                     i.decision,
                     i.case_id,
+                    i.learning or None,
                     json.encode(i),
                     i.id,
                 )

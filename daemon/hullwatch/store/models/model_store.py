@@ -8,6 +8,7 @@ import msgspec
 
 from hullwatch.config.pipeline import Pipeline
 from hullwatch.errors import HullwatchError
+from hullwatch.learning.ranking_change import RankingChange
 from hullwatch.model.model import Model
 from hullwatch.model.model_file import dump, load
 from hullwatch.store.database import AMONG, Database, among, write_whole
@@ -61,6 +62,7 @@ class Version:
     """The largest batches of those."""
     edits: tuple[LabelEdit, ...] = ()
     """What was done to the labels of its parent."""
+    ranking: RankingChange = field(default_factory=RankingChange)
 
 
 class ModelStore:

@@ -5,6 +5,8 @@ from dataclasses import replace
 
 from hullwatch.errors import HullwatchError
 from hullwatch.learning.fit_ranking import fit_ranking
+from hullwatch.model.ranking import Ranking
+from hullwatch.store.incidents.decisions import Decision
 from hullwatch.store.models.model_store import HISTORY, Version
 from hullwatch.store.state import State
 
@@ -16,14 +18,14 @@ def roll_back(state: State, number: int | None = None) -> Version:
     if not state.models.path(target).exists():
         _train_again(state, target)
     try:
-        known = state.models.load(state.settings(), target).ranking.decisions()
+        known = state.models.load(state.settings(), target).ranking
     except HullwatchError as error:
         cure = "Nothing was rolled back. Delete that file, and the rollback trains the model again from its labels."
         raise HullwatchError(f"{error} {cure}") from None
     with state.db.transaction():
         if state.models.current_number() != line[0]:
             raise HullwatchError(f"{state.path}: a new model came in the meantime. Nothing was rolled back; try again.")
-        state.decisions.roll_back(sorted(fit_ranking(state.decisions.examples()).decisions() - known))
+        state.decisions.roll_back(_unknown_to(state, known))
         state.models.withdraw_after(target, "rolled back")
         state.labels.set_aside_after(target, f"model {line[0]} was rolled back")
     return state.models.version(target)
@@ -33,6 +35,23 @@ def learned_after(state: State, number: int) -> Counter[tuple[str, str]]:
     """What a rollback to this model would set aside: the number of labels, by batch and class."""
     query = "SELECT batch, class, count(*) FROM labels WHERE model > ? AND quarantine IS NULL GROUP BY 1, 2"
     return Counter({(batch, class_): count for batch, class_, count in state.db.execute(query, (number,))})
+
+
+def decided_after(state: State, number: int) -> list[Decision]:
+    """The decisions without labels that a rollback to this model would set aside."""
+    if state.models.path(number).exists():
+        known = state.models.load(state.settings(), number).ranking
+    else:
+        known = fit_ranking(state.decisions.examples(until=state.models.version(number).created))
+    return [each for each in state.decisions.some(_unknown_to(state, known)) if not each.labelled]
+
+
+def _unknown_to(state: State, known: Ranking) -> list[str]:
+    examples = state.decisions.examples()
+    unknown = {each.decision for each in examples if each.is_attack and each.snapshot.incident not in known.confirmed}
+    indicating = {each.decision for each in examples if each.snapshot.indicators}
+    aside = {each.decision for each in examples if each.is_set_aside}
+    return sorted((fit_ranking(examples).decisions() | (unknown & indicating)) - known.decisions() - aside)
 
 
 def target_of(state: State, number: int | None) -> int:

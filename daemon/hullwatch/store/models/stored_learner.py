@@ -9,6 +9,7 @@ from hullwatch.errors import HullwatchError
 from hullwatch.learning.fit_ranking import fit_ranking
 from hullwatch.learning.jobs import Job, Outcome, run_job
 from hullwatch.learning.learner import WITHDRAWN, Learner
+from hullwatch.learning.ranking_change import ranking_change
 from hullwatch.model.model import require_device
 from hullwatch.store.database import AMONG, among
 from hullwatch.store.labels.label_retention import MOST_SET_ASIDE, evict
@@ -66,6 +67,7 @@ class StoredLearner:
             new_classes=dict(sum((Counter(each.classes) for each in new), Counter[str]())),
             new_labels=tuple(new[:BATCHES_NAMED]),
             edits=tuple(edits[-BATCHES_NAMED:]),
+            ranking=ranking_change(job),
         )
         if judgement.accepted:
             state.models.write(outcome.model)
