@@ -119,12 +119,15 @@ def by_duckdb(folder: Path, fields: dict[str, str]) -> Callable[[], int]:
     return lambda: sum(row[6] for row in db.execute(query, values).fetchall())
 
 
+def indicators() -> list[str]:
+    addresses = (f"198.19.{n // 256}.{n % 256}" for n in range(INDICATORS // 2 - 1))
+    return [CONTROLLER, *addresses, *(f"listed-{n}.example" for n in range(INDICATORS // 2))]
+
+
 def by_lookback(folder: Path, fields: dict[str, str]) -> Callable[[], int]:
     from hullwatch.service.lookback import contacts
 
-    addresses = [f"198.{18 + n // 65_536}.{n // 256 % 256}.{n % 256}" for n in range(INDICATORS // 2 - 1)]
-    entries = [Indicator(each, ip_network(each)) for each in (CONTROLLER, *addresses)]
-    entries += [Indicator(f"listed-{n}.example") for n in range(INDICATORS // 2)]
+    entries = [Indicator(each, ip_network(each) if each[0].isdigit() else None) for each in indicators()]
 
     def ask() -> int:
         with State(folder, ZEEK) as state:
@@ -157,6 +160,43 @@ def commonest(addresses: Addresses, share: float) -> str:
     """The address whose share of the connections is nearest to this one."""
     _, first, counts = np.unique(addresses.keys, return_index=True, return_counts=True)
     return addresses[first[[np.abs(counts / len(addresses) - share).argmin()]]].tolist()[0]
+
+
+def in_the_daemon(folder: Path) -> None:
+    """It follows a log that gets one record at a time, and then its threat list grows."""
+    from tests import planting
+    from tests.histories import found_ids
+    from tests.rig import Daemon
+
+    log, listed = folder.with_name("live.log"), folder.with_name("listed.txt")
+    lines = [line + b"\n" for line in planting.zeek_lines(planting.merged(planting.browsing(20, 20_000)))]
+    log.write_bytes(b"".join(lines[:500]))
+    listed.write_text("unseen.example\n")
+    settings = "baseline.connections=200", "baseline.every=1e9", "output.publish=all"
+    settings += (f"network.threat_lists=['{listed}']",)
+    daemon, unsent = Daemon("zeek", folder, "--follow", log, *(f"--set={each}" for each in settings)), iter(lines[500:])
+
+    def latency() -> float:
+        time.sleep(np.random.uniform(0, 0.1))
+        size, began = daemon.output_file.stat().st_size, time.perf_counter()
+        with log.open("ab") as file:
+            file.write(next(unsent))
+        while daemon.output_file.stat().st_size == size and daemon.process.poll() is None:
+            time.sleep(0.001)
+        return time.perf_counter() - began
+
+    with daemon, State(folder, ZEEK) as state:
+        daemon.until(lambda: len(daemon.verdicts()) == 500 and "Looked back" in daemon.log(), 600)
+        before, during, began = [latency() for _ in range(50)], [], time.perf_counter()
+        daemon.until(lambda: len(found_ids(state, since="2026-01-01")) == 550)
+        print(f"A connection could be found {time.perf_counter() - began:.1f} s after its verdict.")
+        listed.write_text("\n".join(indicators()))
+        began = time.perf_counter()
+        while daemon.log().count("Looked back") < 2:
+            during.append(latency())
+        print(f"The daemon looked back within {time.perf_counter() - began:.1f} s of its list's change.")
+    for when, each in (("Before", before), ("Meanwhile", during)):
+        print(f"{when} a verdict took {1e3 * np.median(each):.0f} ms, and at most {1e3 * max(each):.0f} ms.")
 
 
 def report(scratch: Path, connections: int, rounds: int) -> None:
@@ -196,6 +236,7 @@ def report(scratch: Path, connections: int, rounds: int) -> None:
     began = time.perf_counter()
     lines = subprocess.check_output(["zgrep", "-hcF", f"\t{CONTROLLER}\t", *[log] * copies]).split()
     print(f"\n`zgrep` finds the rare address's {sum(map(int, lines)):,} lines in {time.perf_counter() - began:.1f} s.")
+    in_the_daemon(folder)
 
 
 def main() -> None:

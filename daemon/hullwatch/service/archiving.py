@@ -15,6 +15,7 @@ from hullwatch.store.state import State
 
 STEP_SECONDS = 2
 STOP_SECONDS = 5
+"""For the last step, and then again for the file that is being written."""
 
 log = logging.getLogger(__name__)
 
@@ -22,19 +23,21 @@ log = logging.getLogger(__name__)
 @contextmanager
 def archiving(pipeline: Pipeline, state: State, metrics: Metrics) -> Iterator[None]:
     """What is not in a file when the daemon stops stays in the spool, where searches find it."""
-    stopping = Event()
-    thread = Thread(target=_archive, args=(pipeline, state, metrics, stopping), name="history", daemon=True)
+    stopping, overdue = Event(), Event()
+    thread = Thread(target=_archive, args=(pipeline, state, metrics, stopping, overdue), name="history", daemon=True)
     thread.start()
     try:
         yield
     finally:
         stopping.set()
         thread.join(STOP_SECONDS)
+        overdue.set()
+        thread.join(STOP_SECONDS)
 
 
-def _archive(pipeline: Pipeline, daemons: State, metrics: Metrics, stopping: Event) -> None:
+def _archive(pipeline: Pipeline, daemons: State, metrics: Metrics, stopping: Event, overdue: Event) -> None:
     with State(daemons.path, pipeline) as state:  # A connection to SQLite serves one thread.
-        archiver, warnings, is_last = Archiver(state.history), Every(60), False
+        archiver, warnings, is_last = Archiver(state.history, lambda: not overdue.is_set()), Every(60), False
         while not is_last:
             is_last = stopping.wait(STEP_SECONDS)
             try:

@@ -2,10 +2,12 @@
 
 import logging
 import sqlite3
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from concurrent.futures import Future
 from dataclasses import dataclass
-from threading import Thread
+from itertools import groupby
+from operator import attrgetter
+from threading import Thread, main_thread
 
 import numpy as np
 import pyarrow as pa
@@ -23,7 +25,7 @@ from hullwatch.service.pace import Every
 from hullwatch.store.database import StoredValue
 from hullwatch.store.history.ecs_columns import DESTINATION, DOMAIN, QUERY, SITE, SOURCE, TIME, to_flows
 from hullwatch.store.history.history import History
-from hullwatch.store.history.parts import FILE_SCHEMA
+from hullwatch.store.history.parts import FILE_SCHEMA, Part
 from hullwatch.store.history.query import NAMES, Match, Query, text_in
 from hullwatch.store.state import State
 from hullwatch.text import counted
@@ -64,7 +66,7 @@ class Lookback:
             return
         self._begun, self._job = (lists, {*controllers}), Future()
         arguments = self._job, lists, controllers, self._covered.get()
-        Thread(target=self._search, args=arguments, name="lookback", daemon=True).start()
+        Thread(target=self._search, args=arguments, name="lookback").start()
 
     def apply(self) -> None:
         """Call before a checkpoint, which then publishes and stores what was found."""
@@ -108,7 +110,7 @@ def contacts(history: History, new: ThreatLists, controllers: Collection[str] = 
     writer = history.spool.writer
     parts = [part for part in listing.parts if part.writer == writer or not history.shared]
     found, count, held = [FILE_SCHEMA.empty_table()], 0, 0
-    for table in history.scan(Query([_listed(new) + _confirmed(controllers)]), parts):
+    for table in _scan(history, Query([_listed(new) + _confirmed(controllers)]), parts):
         found.append(table)
         count, held = count + len(table), held + len(table)
         if held > MAX_CONTACTS:
@@ -117,6 +119,14 @@ def contacts(history: History, new: ThreatLists, controllers: Collection[str] = 
     if count > MAX_CONTACTS:
         log.warning("New indicators match %s. Their incidents count only some.", counted(count, "stored connection"))
     return to_flows(pa.concat_tables(found).sort_by(TIME))
+
+
+def _scan(history: History, query: Query, parts: list[Part]) -> Iterator[pa.Table]:
+    """It gives up when the daemon ends, which waits for that: a thread that is cut off in PyArrow can abort it."""
+    for _, series in groupby(parts, attrgetter("series")):
+        if not main_thread().is_alive():
+            raise HullwatchError("The daemon has stopped.")
+        yield from history.scan(query, list(series))
 
 
 def _key(indicator: Indicator) -> int:

@@ -13,6 +13,7 @@ import numpy as np
 from hullwatch.config.pipeline import NORMAL, UNKNOWN, Pipeline
 from hullwatch.config.sections import Sensor
 from hullwatch.data.batch import Batch
+from hullwatch.data.scored_batch import ScoredBatch
 from hullwatch.detectors.finding import Finding
 from hullwatch.errors import HullwatchError
 from hullwatch.incidents.incident import IncidentUpdate
@@ -147,8 +148,9 @@ def _begin_history(recent_db: Database) -> None:
     spool, tables = Spool(recent_db), recent_db.values("SELECT name FROM sqlite_master")
     with recent_db.transaction():
         for table in {"alerts", "others"}.intersection(tables) if not spool.parts() else ():
-            for (data,) in recent_db.execute(f"SELECT data FROM {table}"):
-                spool.add(unpack(data))
+            blocks = recent_db.execute(f"SELECT data FROM {table}")
+            while some := blocks.fetchmany(50):  # A quiet site's blocks hold a few connections each.
+                spool.add(ScoredBatch.concatenate([unpack(data) for (data,) in some]))
 
 
 def _widened(numbers: np.ndarray, columns: Sequence[int], width: int) -> np.ndarray:

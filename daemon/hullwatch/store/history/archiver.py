@@ -3,7 +3,7 @@
 import logging
 import os
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby
 from operator import attrgetter
@@ -29,7 +29,9 @@ log = logging.getLogger(__name__)
 class Archiver:
     """One for a state folder, in the process that holds its lock. It may be killed between any two lines."""
 
-    def __init__(self, history: History) -> None:
+    def __init__(self, history: History, may_go_on: Callable[[], bool] = lambda: True) -> None:
+        """`may_go_on` is asked before each file is written."""
+        self._may_go_on = may_go_on
         self._history, self._spool = history, history.spool
         self._files: list[Part] = []
         """This writer's."""
@@ -92,6 +94,8 @@ class Archiver:
                 self._rewrite(place, run)
 
     def _rewrite(self, place: Place, run: Sequence[Part]) -> None:
+        if not self._may_go_on():
+            return
         tables = []
         for part in run:
             try:
