@@ -3,6 +3,7 @@
 import logging
 from ipaddress import ip_network
 from pathlib import Path
+from threading import Thread
 
 from hullwatch.config.network import NetworkSettings
 from hullwatch.data.threat_lists import Indicator, ThreatLists
@@ -31,18 +32,24 @@ class ThreatListFiles:
             self._indicators = {path: self._read(path) for path in self._paths if self._has_changed(path)}
         except HullwatchError as error:
             raise HullwatchError(f"{error} Mend it, or network.threat_lists.") from None
-        self._lists = self._joined()
+        self._lists, self._reader = self._joined(), Thread()
 
-    def refresh(self, engine: Engine) -> None:
-        """Give the engine the lists as they are now. One that cannot be used stays as it was."""
-        if changed := list(filter(self._has_changed, self._paths)):
-            for path in changed:
-                try:
-                    self._indicators[path] = self._read(path)
-                except HullwatchError as error:
-                    log.warning("%s Its last entries stay in use.", error)
-            self._lists = self._joined()
+    def refresh(self, engine: Engine, wait: float | None = None) -> None:
+        """Give the engine the lists as they are now. If reading takes longer than `wait`, a later call does."""
+        if not self._reader.is_alive() and (changed := list(filter(self._has_changed, self._paths))):
+            self._reader = Thread(target=self._read_again, args=(changed,), name="threat lists", daemon=True)
+            self._reader.start()
+            self._reader.join(wait)
         engine.lists = self._lists
+
+    def _read_again(self, paths: list[Path]) -> None:
+        """One that cannot be used stays as it was."""
+        for path in paths:
+            try:
+                self._indicators[path] = self._read(path)
+            except HullwatchError as error:
+                log.warning("%s Its last entries stay in use.", error)
+        self._lists = self._joined()
 
     def _joined(self) -> ThreatLists:
         return ThreatLists((path.name, indicators) for path, indicators in self._indicators.items())

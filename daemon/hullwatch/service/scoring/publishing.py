@@ -30,6 +30,7 @@ from hullwatch.transport.interfaces import Sink
 
 log = logging.getLogger(__name__)
 
+LIST_WAIT_SECONDS = 0.05
 REMEMBERED = 100_000
 """Incidents whose last severity is kept in mind."""
 
@@ -62,6 +63,7 @@ class Publisher:
         self._engine.observe_events(events, time.time())
 
     def observe(self, batch: Batch) -> Batch:
+        self._lists.refresh(self._engine, LIST_WAIT_SECONDS)
         return self._engine.observe(batch, time.time())
 
     def score(self, model: Model, batch: Batch, verdicts: Verdicts | None) -> ScoredBatch:
@@ -84,7 +86,7 @@ class Publisher:
         return scored
 
     def flush(self) -> None:
-        self._lists.refresh(self._engine)
+        self._lists.refresh(self._engine, LIST_WAIT_SECONDS)
         self._follow_analysts()
         updates = self._engine.updates()
         self._unsaved += updates
