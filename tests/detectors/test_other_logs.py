@@ -54,6 +54,7 @@ INTRUSIONS = {
     "generated names": ("generated_names", [lookups([f"{w}.com" for w in words(30, 9)], rcode="NXDOMAIN", answers="")]),
     "long names": ("tunnel", [lookups([f"{w}.{w}.example.net" for w in words(200, 50)])]),
     "short names": ("tunnel", [lookups([f"{w}.example.net" for w in words(60, 5)])]),
+    "names that do not exist": ("tunnel", [lookups([f"{w}.t.example.net" for w in words(60, 5)], rcode="NXDOMAIN")]),
     "text records": ("tunnel", [lookups([f"{n}.example.net" for n in range(15)], type="TXT", answers="x")]),
     "pings": ("ping_tunnel", [pings(OUTSIDE, 9000, 5000, 80)]),
     "pings at home": ("ping_tunnel", [pings(PEER, 9000, 5000, 80)]),
@@ -112,6 +113,22 @@ HARMLESS = {
         records(Handshakes, HOUR + 2 * np.arange(60) + 1, HOST, OUTSIDE, 443, server_name=VISITED),
     ],
     "a block list": [lookups([f"{n}.2.0.192.list.example.net" for n in range(200)])],
+    "a block list of domains": [
+        lookups([f"{w}.{end}.list.example.net" for w in words(50, 7) for end in ("ru", "co.uk")], rcode="NXDOMAIN")
+    ],
+    "a gateway whose users mistype": [
+        records(
+            Logins,
+            np.arange(200) * 10,
+            HOST,
+            SERVER,
+            88,
+            protocol="kerberos",
+            client=words(200, 6),
+            success=([1] * 9 + [0]) * 20,
+            error=([""] * 9 + ["KDC_ERR_PREAUTH_FAILED"]) * 20,
+        )
+    ],
     "large pings": [pings(OUTSIDE, 1428 * 500, 1428 * 500, 500)],
     "a first remote session": [connections("rdp", [HOUR], HOST, PEER, 3389, 90_000, 900_000, 600)],
     "domain controllers replicate": [
@@ -227,3 +244,27 @@ def test_guessing_that_the_sensor_also_alerts_on_is_one_case():
     found = hunted(logins(HOST, [SERVER], 300, 3, start=HOUR), alert(HOST, SERVER, severity=2, category="Attempted"))
     assert [(each.kind, each.risk >= 50) for each in found[:2]] == [("brute_force", True), ("alert", True)]
     assert found[0].case == found[1].case
+
+
+@pytest.mark.parametrize("step", [HOUR, 2 * DAY], ids=["live", "at once"])
+def test_a_destination_is_new_though_its_log_was_silent_all_night(step):
+    start, name = 1.5 * DAY, "c2.example.net"
+    calls = beacon(HOST, OUTSIDE, 60, 0.2, start=start, length=HOUR * 0.6, domain=name)
+    asked = records(Lookups, np.arange(0, 2 * DAY, 300), PEER, RESOLVER, 53, query="example.org")
+    (incident,) = raised(
+        calls, asked, records(Handshakes, [start], HOST, OUTSIDE, 443, server_name=name), days=2, step=step
+    )
+    assert "sudden_rhythm" in signs(incident)
+
+
+def test_a_deployment_at_the_same_hour_each_day_is_routine_and_no_acquittal():
+    def deployed(days):
+        times = 2 * HOUR + DAY * np.arange(days)
+        calls = records(RemoteCalls, times, SERVER, PEER, 445, interface="svcctl", operation="CreateServiceW")
+        writes = records(ShareActions, times, SERVER, PEER, 445, share="ADMIN$", action="write", executable=1)
+        (incident,) = raised(calls, writes, days=days)
+        return incident
+
+    first, daily = deployed(1), deployed(4)
+    assert "routine" in signs(daily)
+    assert daily.risk < first.risk - 15

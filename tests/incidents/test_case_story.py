@@ -75,3 +75,17 @@ def test_every_kind_has_its_own_words_with_or_without_addresses(kind, ends):
     (case,) = stories([incident(kind, *ends, 0), incident(kind, *ends, 1)])
     for sentence in (case.title, case.steps[0].advice):
         assert not any(gap in sentence for gap in ("  ", " .", "{"))
+
+
+@pytest.mark.parametrize("kind", ["beacon", "persistent", "breach", "ping_tunnel", "brute_force", "flood"])
+def test_against_an_outsider_nobody_is_told_to_block_their_own_server(kind):
+    (case,) = stories([incident(kind, "203.0.113.1", SERVER, 0)])
+    assert "203.0.113.1" in case.steps[0].advice
+    assert f"block {SERVER}" not in case.steps[0].advice.lower()
+
+
+def test_an_outsider_gets_in_and_a_server_calls_back():
+    (case,) = stories([incident("scan", SERVER, DESK, 9), incident("breach", "203.0.113.1", SERVER, 0)])
+    assert case.title.startswith(f"203.0.113.1 got into {SERVER}, which scanned {DESK}")
+    (case,) = stories([incident("breach", SERVER, "203.0.113.1", minute) for minute in (0, 5)])
+    assert case.title.startswith(f"{SERVER} called back 203.0.113.1")

@@ -33,6 +33,8 @@ SERVICE = Subject(
 ACCOUNTS = Subject("accounts", 1 << 14)
 SOURCES_THRESHOLD = 60
 ACCOUNTS_THRESHOLD, ACCOUNT_SECONDS = 6, 3600
+WORKED_STEP = -0.25
+"""What an account that logs in takes off the count of those that fail, as on a gateway whose users mistype."""
 WRONG_CREDENTIALS = ("KDC_ERR_PREAUTH_FAILED", "KDC_ERR_C_PRINCIPAL_UNKNOWN", "KDC_ERR_CLIENT_REVOKED")
 GUESSES_THRESHOLD, GUESS_SECONDS = 25, 1800
 """A check every two minutes, as by a monitor, stays below this."""
@@ -81,12 +83,15 @@ def on_logins(traffic: Traffic, logins: Logins) -> Iterator[Reading]:
     wrong = logins.error.apply(WRONG_CREDENTIALS.__contains__, bool) | (
         logins.protocol.equals("ntlm") & (logins.success == 0)
     )
-    if (failed := wrong & logins.client.known).any():
-        new = traffic.first("accounts by host", 1 << 17, failed, traffic.source, text_keys(logins.client))
+    failed, tried = wrong & logins.client.known, (wrong | (logins.success == 1)) & logins.client.known
+    pairs = traffic.keyed("accounts by host", 1 << 17, tried, traffic.source, text_keys(logins.client), failed)
+    new = pairs.returned(6 * ACCOUNT_SECONDS)
+    walks = traffic.keyed("accounts walk", 1 << 16, tried, traffic.source)
+    accounts = walks.fading("walk", new * np.where(failed, 1.0, WORKED_STEP), ACCOUNT_SECONDS)
+    if failed.any():
         profiles = traffic.keyed(ACCOUNTS.name, ACCOUNTS.capacity, failed, traffic.source)
-        accounts = profiles.fading("accounts", new, ACCOUNT_SECONDS)
         signs = SPRAYED(accounts, count_strength(accounts, ACCOUNTS_THRESHOLD)), NOISE(~traffic.from_home)
-        yield Reading(ACCOUNTS, profiles, signs, measures={"accounts": profiles.fading("all", new, inf)})
+        yield Reading(ACCOUNTS, profiles, signs, measures={"accounts": profiles.fading("all", pairs.fresh, inf)})
 
 
 @compiled

@@ -96,8 +96,10 @@ class Detector:
     message: Callable[[Story], str]
     deed: str = "contacted {whom}"
     """Its part of a case's title."""
+    inbound_deed: str = ""
+    """The same, where the deed of an outside address is another."""
     advice: str = "Find the program on {host} that does this."
-    """What to check or block next. `{who}` did it to `{whom}`, and `{host}` is the one of them at home."""
+    """What to check or block next. `{who}` did it to `{whom}`. Of those, `{host}` is at home and `{other}` is not."""
     logs: Mapping[str, Callable[[Traffic, Any], Iterable[Reading]]] = field(default_factory=dict)
     """For the records of other logs, by their table in `Events`."""
     may_be_scheduled: bool = False

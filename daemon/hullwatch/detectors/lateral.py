@@ -119,7 +119,7 @@ def _read(traffic: Traffic, shown: Mapping[Sign, Bools]) -> Iterator[Reading]:
         FAN_OUT(lately, np.log(lately.clip(1, MAX_FAN_OUT))),
         HABIT(earlier, np.interp(earlier, HABIT_LINKS, (0, 1))),
     )
-    yield Reading(LINK, links, signs, before != marks)
+    yield Reading(LINK, links, signs, before != marks, support=taken * 1.0)
 
 
 def message(story: Story) -> str:
@@ -143,4 +143,5 @@ LATERAL = Detector(
     place=lambda finding: episode(finding, "lateral", finding.host, finding.addresses[1]),
     message=message,
     reaches_target=True,
+    may_be_scheduled=True,
 )

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from hullwatch.data.arrays import Bools, Floats
-from hullwatch.data.domains import is_registrable, registered_domain
+from hullwatch.data.domains import has_public_suffix, is_registrable, registered_domain
 from hullwatch.data.events import EventTable, Lookups
 from hullwatch.data.keys import Keys, mix, text_keys
 from hullwatch.detectors.channels import shared_strength
@@ -74,8 +74,16 @@ def on_lookups(traffic: Traffic, dns: Lookups) -> Iterator[Reading]:
     alias = dns.answers.apply(lambda answers: answers.partition(",")[0][-1:].isalpha() and "." in answers, bool)
     weight = np.where(dns.type.apply(DATA_TYPES.__contains__, bool), DATA_WEIGHT, np.where(alias, ALIAS_WEIGHT, 1))
     unused = weight * (before == 0) * ~dns.query.apply(lambda name: bool(SERVICE_NAME.search(name)), bool)
+    if (verdicts := dns.rcode.equals("NXDOMAIN") | dns.answers.apply(lambda text: text.startswith("127."), bool)).any():
+        unused[verdicts] *= ~dns.query[verdicts].apply(_holds_a_domain, bool)
     zones = traffic.keyed(ZONE.name, ZONE.capacity, taken, mix(traffic.source, _zones(traffic)))
     yield _reading(zones, (before & ASKED == 0) * 1.0, unused)
+
+
+def _holds_a_domain(name: str) -> bool:
+    """As a mail filter's question to a block list does, which is answered with a loopback address or not at all."""
+    labels = name.removesuffix(registered_domain(name)).split(".")[1:-1]
+    return any(map(has_public_suffix, labels))
 
 
 def on_visits(traffic: Traffic, _: EventTable) -> Iterator[Reading]:

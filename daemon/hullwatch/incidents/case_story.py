@@ -55,11 +55,12 @@ class StoryStep:
 
     @property
     def deed(self) -> str:
-        return self.detector.deed.format(whom=self.whom)
+        return ((self._is_inbound and self.detector.inbound_deed) or self.detector.deed).format(whom=self.whom)
 
     @property
     def advice(self) -> str:
-        names = {"who": self.who, "whom": self.whom, "host": self.whom if self._is_inbound else self.who}
+        host, other = (self.whom, self.who) if self._is_inbound else (self.who, self.whom)
+        names = {"who": self.who, "whom": self.whom, "host": host, "other": other}
         definite = {role: "the " * (" " in name) + name.removeprefix("several ") for role, name in names.items()}
         return printable(self.detector.advice.format(**definite))
 

@@ -20,7 +20,7 @@ from hullwatch.incidents.findings import score
 from hullwatch.incidents.incident import IncidentUpdate
 from hullwatch.incidents.logs import as_flows, in_order
 from hullwatch.incidents.tracker import Tracker
-from hullwatch.profiles.clock import CLOCK, advance, peek
+from hullwatch.profiles.clock import CLOCK, advance, hours_by, peek
 from hullwatch.profiles.devices import Devices
 from hullwatch.profiles.directions import direction_at
 from hullwatch.profiles.duplicates import find_duplicates, id_keys
@@ -69,6 +69,9 @@ class Site:
             devices.observe_leases(leases)
         if isinstance(logins := tables.get("logins"), Logins):
             devices.observe_logins(logins, direction_at(self.memory, as_flows(logins), self._home).equals("internal"))
+        # One log alone may be silent all night, which would make the next day seem to be the first.
+        clock = self.memory.value("clock", CLOCK)
+        watched = hours_by(clock, np.concatenate([np.zeros(0), *(table.time for table in tables.values())]))
         for name, table in tables.items():
             detectors, flows = [each for each in DETECTORS.values() if name in each.logs], as_flows(table)
             if not detectors:
@@ -79,7 +82,8 @@ class Site:
                 flows.times(now),
             )
             # Connections alone keep the site's time. These records, which come just before them, run on a copy.
-            times = advance(self.memory.value("clock", CLOCK).copy(), starts, starts)
+            times = advance(clock.copy(), starts, starts)
+            times = replace(times, hours=np.maximum(times.hours, watched(times.starts)))
             flows = devices.identify(flows, starts)
             traffic = Traffic(flows, times, self.memory, lists)
             traffic.controllers = self.tracker.ranking.controllers

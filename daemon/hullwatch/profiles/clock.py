@@ -1,5 +1,6 @@
 """A site's clock, from its records' times. Wrong timestamps do not move it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -46,6 +47,13 @@ class Times:
 
 def advance(clock: Records, starts: Floats, ends: Floats) -> Times:
     return Times(*_advance(clock, starts, ends))
+
+
+def hours_by(clock: Records, times: Floats) -> Callable[[Floats], Floats]:
+    """The hours that will have been watched by any time, once records with these times have come."""
+    minutes = np.unique(np.append(times[np.isfinite(times)] // 60 * 60, clock["latest"]))
+    hours = advance(clock.copy(), minutes, minutes).hours
+    return lambda at: np.interp(at, minutes, hours)
 
 
 def peek(clock: Records, starts: Floats, ends: Floats) -> Times:
