@@ -54,6 +54,18 @@ def test_what_was_lowered_is_one_flag_away_with_its_decisions(campus, tmp_path):
     assert [each["event"]["id"] for each in documents(campus, "hunt", log, "--lowered")] == [third.id]
 
 
+def test_a_contact_with_a_controller_and_a_weak_twin_count_as_found(campus):
+    habit(campus, 1)  # Brings the clock up to the next day.
+    twin, _ = habit(campus, 4, "intruder.example", length=1800)
+    weak, _ = habit(campus, 2, "intruder.example", length=1400)
+    assert weak.risk < 50
+    campus.decide([campus.incident(INFECTED), twin], "implant")
+    learn(campus)
+    campus.feed(planting.connections("later", [2 * DAY], "10.1.0.9", CONTROLLER, 8443))
+    found = {each["event"]["id"] for each in documents(campus, "incidents", "--found")}
+    assert found == {weak.id, campus.incident("10.1.0.9", "controller").id}
+
+
 def test_a_rollback_names_the_decisions_that_it_sets_aside_and_a_release_brings_them_back(campus):
     third, decisions = teach(campus)
     shown = run(campus.folder, "models show").stdout
