@@ -35,7 +35,8 @@ def one_site(cast: Cast, seed: int, *, teach: bool) -> list[list]:
         counts = (found, set(attacks)), (named, set(others) - alike), (named, alike)
         rows.append([stage, *(f"{len(some & whole)} of {len(whole)}" for some, whole in counts), strays])
         for each in raised if teach else ():
-            if (implants and site.is_attack(each)) or site.episodes_of(each) & alike:
+            is_attack = site.is_attack(each)
+            if (is_attack and implants) or (not is_attack and site.episodes_of(each) & alike):
                 watch.decide([each], NAME if implants else NORMAL)
         watch.learn()
 

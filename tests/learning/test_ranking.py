@@ -8,6 +8,9 @@ from msgspec.structs import replace
 from hullwatch.config.pipeline import NORMAL
 from hullwatch.data.events import Alerts, Events
 from hullwatch.data.snapshot import Example, Snapshot
+from hullwatch.detectors.finding import Finding
+from hullwatch.incidents.incident import Incident
+from hullwatch.incidents.learned import describe
 from hullwatch.learning.fit_ranking import fit_ranking
 from hullwatch.model.ranking import Ranking, kernel
 from hullwatch.store.incidents.incident_store import IncidentFilter
@@ -97,7 +100,9 @@ def test_a_confirmation_in_quarantine_still_guards_its_incident_and_makes_no_ind
 
 
 def test_a_confirmation_with_no_snapshot_guards_its_incident(campus, taught):
-    (proposal,) = campus.review.propose([campus.review.case(campus.review.incident(taught[0].id))], Choice("implant"))
+    (proposal,) = campus.review.propose(
+        [campus.review.snapshot(campus.review.incident(taught[0].id))], Choice("implant")
+    )
     campus.state.decisions.add(replace(proposal.decision, snapshot=None, labelled=0), [])
     learn(campus)
     assert risks(campus)[taught[0].id] == taught[1][taught[0].id]
@@ -171,6 +176,16 @@ def test_a_beacon_takes_a_name_only_with_about_the_shape_that_was_confirmed():
     assert ranking.allows_name(replace(later, period=90, received=700), "implant")
     assert not ranking.allows_name(replace(later, received=1500), "implant")
     assert ranking.allows_name(replace(later, received=1500), "taught-by-labels")
+
+
+def test_a_finding_that_has_spread_to_several_destinations_keeps_nothing_of_the_first():
+    known = {"kind": "learned", "subject": "verdicts", "start": 0, "end": 0, "opened": 0, "evidence": 3}
+    finding = Finding(id="f", addresses=("10.1.0.1", "192.0.2.1"), certificate="a", server="agent.example", **known)
+    incident, shares = Incident(id="i", kind="learned", direction="outbound"), []
+    for destination in ("192.0.2.1", ""):
+        describe(incident, [replace(finding, destination=destination)])
+        shares.append(incident.shares)
+    assert shares == [("certificate:a", "domain:agent.example"), ()]
 
 
 SEEN = Snapshot(incident="new", source="traits", evidence=2, shares=("certificate:a", "port:4443/tcp"))

@@ -55,7 +55,7 @@ def _shares(incident: Incident, findings: Sequence[Finding], raised: Sequence[Fi
         shares |= {f"domain:{registered_domain(name)}" for name in incident.names if len(incident.names) == 1}
     elif incident.direction == "outbound":
         by_end = defaultdict[tuple[str, ...], set[str]](set)
-        for finding in findings:
+        for finding in (each for each in findings if each.destination or each.domain):
             domain = registered_domain(finding.domain) or finding.server
             known = {"domain": domain, "certificate": finding.certificate, "client": finding.client}
             by_end[finding.addresses] |= {f"{what}:{value}" for what, value in known.items() if value}
