@@ -6,6 +6,8 @@ After a restart those lines rebuild the traffic windows, even if the file has si
 from collections.abc import Sequence
 from math import inf
 from pathlib import Path
+from typing import NamedTuple
+from zlib import crc32
 
 import msgspec
 import zstandard
@@ -20,17 +22,35 @@ SCHEMA = (
 )
 
 
+class Checksum(NamedTuple):
+    """Stands for some bytes of a log, which may hold a password or a query string."""
+
+    size: int = 0
+    crc: int = 0
+
+    @classmethod
+    def of(cls, data: bytes) -> "Checksum":
+        return cls().extended(data)
+
+    def extended(self, data: bytes) -> "Checksum":
+        return Checksum(self.size + len(data), crc32(data, self.crc))
+
+    def ends(self, data: bytes) -> bool:
+        return self == Checksum.of(data[len(data) - self.size :])
+
+
 class FilePosition(msgspec.Struct, frozen=True):
-    """A place in one of a log's files, with enough of its content to find it again under another name."""
+    """A place in one of a log's files, with enough checksums to find it again under another name."""
 
     inode: int = 0
     offset: int = 0
     """In bytes, after any decompression."""
     line: int = 0
-    head: bytes = b""
-    """The file's first bytes."""
-    tail: bytes = b""
-    """The last bytes of the line before the offset."""
+    head: Checksum = Checksum()
+    """Of the file's first bytes."""
+    first_line: Checksum | None = None
+    tail: Checksum = Checksum()
+    """Of the last bytes of the line before the offset."""
     modified: float = inf
     """When the file was last written. If it is gone, the rotated files that were written later are unread."""
     finished: bool = False

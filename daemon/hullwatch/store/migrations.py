@@ -27,7 +27,7 @@ from hullwatch.store.database import AMONG, Database, among
 from hullwatch.store.format_2_rules import convert_rules
 from hullwatch.store.incidents.decisions import Decision, DecisionStore
 from hullwatch.store.incidents.incident_store import IncidentStore
-from hullwatch.store.journal import FilePosition, Journal
+from hullwatch.store.journal import Checksum, FilePosition, Journal
 from hullwatch.store.labels.label_log import LabelLog
 from hullwatch.store.models.sample_store import PARTS, SampleStore
 from hullwatch.store.positions import Offsets, TopicPositions
@@ -93,6 +93,7 @@ def from_format_2(db: Database, recent_db: Database, models: Path) -> None:
     format_2.convert_sites(db, recent_db)
     format_2.convert_findings(recent_db)
     convert_rules(db, recent_db)
+    _convert_file_positions(recent_db)
     SiteNames(db).offer_default_site()
     _begin_history(recent_db)
 
@@ -252,4 +253,20 @@ def _move_file_positions(recent_db: Database) -> None:
     with recent_db.transaction():
         for name, stored in recent_db.execute("DELETE FROM marks WHERE name GLOB 'position *' RETURNING *").fetchall():
             path = name.removeprefix("position ")
-            Journal(recent_db, path).move(Path(path), msgspec.msgpack.decode(stored, type=FilePosition))
+            Journal(recent_db, path).move(Path(path), _file_position(stored))
+
+
+def _convert_file_positions(recent_db: Database) -> None:
+    journal = Journal(recent_db, "")
+    for path, stored in recent_db.execute("SELECT path, position FROM file_positions").fetchall():
+        journal.move(Path(path), _file_position(stored))
+
+
+def _file_position(stored: bytes) -> FilePosition:
+    """Formats 1 and 2 kept the bytes themselves."""
+    fields = msgspec.msgpack.decode(stored)
+    if isinstance(head := fields.get("head"), bytes):
+        line, ended, _ = head.partition(b"\n")
+        fields["first_line"] = Checksum.of(line) if ended else None
+        fields |= {name: Checksum.of(fields.get(name, b"")) for name in ("head", "tail")}
+    return msgspec.convert(fields, FilePosition)

@@ -342,3 +342,14 @@ def test_a_restarted_source_shows_lag_until_it_has_looked(log, source):
     assert restarted.lag[str(log)]
     read(restarted)
     assert not restarted.lag[str(log)]
+
+
+def test_a_position_keeps_no_text_of_its_log(tmp_path, log, source):
+    append(log, b"GET /?key=hunter2\n")
+    read(following := source())
+    following.save(None)
+    with closing(Database(tmp_path / "db", durable=False)) as db:
+        (stored,) = db.values("SELECT position FROM file_positions")
+    assert b"hunter2" not in stored
+    append(log, b"next\n")
+    assert read(source()) == [b"next"]

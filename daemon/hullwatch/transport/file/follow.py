@@ -18,7 +18,7 @@ from msgspec.structs import replace
 from hullwatch.errors import HullwatchError
 from hullwatch.formats.files.sources import open_log
 from hullwatch.formats.limits import MAX_LINE
-from hullwatch.store.journal import FilePosition
+from hullwatch.store.journal import Checksum, FilePosition
 from hullwatch.transport.file.rotation import RotatedFile, is_compressed, modified, rotated_files
 
 READ_BYTES = 1 << 20
@@ -74,7 +74,7 @@ class LineRun:
     def position_after(self, count: int) -> FilePosition:
         start, last = self.start, self.lines[count - 1]
         offset, tail = start.offset + sum(self.sizes[:count]), last[-TAIL_BYTES:] if len(last) <= MAX_LINE else b""
-        return replace(start, offset=offset, line=start.line + count, tail=tail, finished=False)
+        return replace(start, offset=offset, line=start.line + count, tail=Checksum.of(tail), finished=False)
 
 
 class FollowedLog:
@@ -179,8 +179,8 @@ class FollowedLog:
     def _split(self, data: bytes) -> LineRun | None:
         """A line past the limit is cut just past it, so that the decoder rejects it."""
         read = self._position.offset + self._partial_size
-        if len(self._position.head) == read < HEAD_BYTES:
-            head = self._position.head + data[: HEAD_BYTES - read]
+        if self._position.head.size == read < HEAD_BYTES:
+            head = self._position.head.extended(data[: HEAD_BYTES - read])
             if self._begins:
                 self._begins = replace(self._begins, head=head)
             else:
@@ -201,7 +201,9 @@ class FollowedLog:
         assert self._file is not None
         written = modified(self._path) if is_compressed(self._path) else os.fstat(self._file.fileno()).st_mtime
         headers = sum(1 for _ in takewhile(self._is_header, lines)) if self._begins else 0
-        run = LineRun(self._path, self._at, replace(self._position, modified=written), lines, sizes, headers)
+        first_line = self._position.first_line if self._position.line else Checksum.of(lines[0])
+        start = replace(self._position, modified=written, first_line=first_line)
+        run = LineRun(self._path, self._at, start, lines, sizes, headers)
         self._runs.append(run)
         if headers == len(lines):
             self._begins = run.position_after(len(lines))
@@ -212,13 +214,13 @@ class FollowedLog:
 
     def _is_header(self, line: bytes) -> bool:
         """A comment, or the first line of the file before."""
-        return line.startswith(b"#") or self._at.head.startswith((line + b"\n")[:HEAD_BYTES])
+        return line.startswith(b"#") or Checksum.of(line) == self._at.first_line
 
     def _was_truncated(self, file: IO[bytes]) -> bool:
         if is_compressed(self._path):
             return False
         at, size = self._position, os.fstat(file.fileno()).st_size
-        return size < at.offset + self._partial_size or os.pread(file.fileno(), len(at.head), 0) != at.head
+        return size < at.offset + self._partial_size or not at.head.ends(os.pread(file.fileno(), at.head.size, 0))
 
     def _is_complete(self, file: IO[bytes]) -> bool:
         """Whether the file has lost the live name, and its writer has had time to move on."""
@@ -286,7 +288,7 @@ class FollowedLog:
         while self._later:
             following = self._later.popleft()
             is_copy = following.stamp == self._stamp and _starts_with(following.path, self._at.head)
-            is_read = (is_copy and self._at.head) or _version(following.path) in self._rowless
+            is_read = (is_copy and self._at.head.size) or _version(following.path) in self._rowless
             if not is_read and (file := _open_at(following.path, FilePosition())):
                 if live:
                     live.close()
@@ -322,16 +324,17 @@ def _open_at(path: Path, position: FilePosition) -> IO[bytes] | None:
                 file.read(min(READ_BYTES, start - skipped))
         else:
             file.seek(start)
-        if len(before := file.read(position.offset - start)) == position.offset - start and position.tail in before:
+        before = file.read(position.offset - start)
+        if len(before) == position.offset - start and position.tail.ends(before.removesuffix(b"\n")):
             return file
     file.close()
     return None
 
 
-def _starts_with(path: Path, head: bytes) -> bool:
+def _starts_with(path: Path, head: Checksum) -> bool:
     try:
         with _open(path) as file:
-            return file.read(len(head)) == head
+            return head.ends(file.read(head.size))
     except PermissionError:
         raise
     except Exception:  # noqa: BLE001 (It is gone, or damaged. Each decompressor has an error class of its own.)
