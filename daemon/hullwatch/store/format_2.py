@@ -184,7 +184,8 @@ def _move_to_site(site: str, db: Database, recent_db: Database, tables: list[str
         named = "data = CAST(json_set(CAST(data AS TEXT), '$.site', ?1) AS BLOB)"
         with db.transaction():
             SiteNames(db).renamed_default.set(site)
-            db.execute(f"UPDATE dismissals SET {named}", (site,))
+            if db.value("SELECT 1 FROM sqlite_master WHERE name = 'dismissals'"):  # Format 1 had none.
+                db.execute(f"UPDATE dismissals SET {named}", (site,))
         recent_db.execute(f"UPDATE incident SET site = ?1, {named}", (site,))
         recent_db.execute(f"UPDATE finding SET {named}", (site,))
         recent_db.execute("INSERT OR IGNORE INTO term (incident, text) SELECT id, lower(?) FROM incident", (site,))
