@@ -10,7 +10,7 @@ from hullwatch.console.server import serving
 from hullwatch.store.models.rollback import roll_back
 from hullwatch.store.state import State
 from hullwatch.transport.kafka.cluster import Cluster, Topic
-from tests.campus import AGENTS, BACKUP, CONTROLLER, INFECTED, RARE_REFRESHES, SCANNER, ZEEK, Campus
+from tests.campus import AGENTS, BACKUP, CONTROLLER, INFECTED, LONG_HOST, RARE_REFRESHES, SCANNER, ZEEK, Campus
 from tests.console.gestures import agree, ask, shows, visit
 from tests.needs import program
 from tests.planting import DAY, HOUR, beacon, zeek_lines
@@ -85,6 +85,7 @@ def test_work_is_kept_while_the_broker_is_away_and_comes_back_to_a_restored_fold
     program("java")
     broker, state, restored = Broker(tmp_path / "kafka"), campus.state, tmp_path / "restored"
     scan, agent = campus.incident(SCANNER, "scan"), campus.incident(AGENTS[0])
+    hullwatch("rules", "add", "zeek", "--source", LONG_HOST, "--state", campus.folder)
     hullwatch("backup", "zeek", tmp_path / "backup.zip", "--state", campus.folder)
 
     def command(*words, folder=campus.folder, **options):
@@ -123,6 +124,10 @@ def test_work_is_kept_while_the_broker_is_away_and_comes_back_to_a_restored_fold
     assert campus.labels() == {"scan": 150}
 
     with broker:
+        (tmp_path / "rules.toml").write_text('[[suppress]]\nsource = "10.1.0.5"\n')
+        changes = ("remove", state.incidents.rules()[0].id), ("add", "--port", "9"), ("import", tmp_path / "rules.toml")
+        for verb, *words in changes:
+            hullwatch("rules", verb, "zeek", *words, "--state", campus.folder, "--brokers", broker.address)
         stored = state.labels.ever_stored()
         with trainer(campus.folder) as daemon:
             daemon.until(lambda: not state.outbox.unsent())

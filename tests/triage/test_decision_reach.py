@@ -7,7 +7,7 @@ import pytest
 
 from hullwatch.output.incident_documents import incident_document
 from hullwatch.store.incidents.incident_store import IncidentFilter
-from hullwatch.triage.rule_editing import add_rules, preview, typed_rule
+from hullwatch.triage.rule_editing import preview, typed_rule
 from hullwatch.triage.wording import facts
 from tests import planting
 from tests.campus import CONTROLLER, INFECTED, SCANNER, ZEEK
@@ -65,7 +65,7 @@ def test_dismissing_a_heartbeat_does_not_unteach_an_implant_of_the_same_shape(ca
 
 
 def test_confirming_what_a_rule_leaves_of_a_sweep_labels_only_that(campus):
-    add_rules(campus.review, preview(campus.review, [typed_rule(campus.review, port="445")]).new)
+    campus.review.change_rules(preview(campus.review, [typed_rule(campus.review, port="445")]).new)
     times, packets = DAY + np.arange(73) * 3.1, {"source_packets": 1, "destination_packets": 0}
     lookups = planting.connections("dns", times, SCANNER, "10.9.0.53", 53, 70, 0, 0, transport="udp", **packets)
     sweep = planting.scan(SCANNER, [f"10.9.0.{n}" for n in range(1, 101)], [22], 2, start=DAY, name="ssh")

@@ -11,7 +11,7 @@ import pytest
 from hullwatch.store.models.rollback import roll_back
 from hullwatch.store.state import State
 from hullwatch.triage.quarantine import discard
-from hullwatch.triage.rule_editing import add_rules, preview, typed_rule
+from hullwatch.triage.rule_editing import preview, typed_rule
 from tests import planting
 from tests.campus import ZEEK, Campus
 from tests.planting import HOUR
@@ -148,7 +148,7 @@ class Walk:
             choices["port"] = str(like.port)
         fields, before = dict(self.random.sample(sorted(choices.items()), 2)), self.listed()
         found = preview(self.campus.review, [typed_rule(self.campus.review, **fields)])
-        add_rules(self.campus.review, found.new)
+        self.campus.review.change_rules(found.new)
         self.written |= {rule.id: fields for rule in found.new}
         assert {(each.source, each.destination) for each in found.silenced} == before.keys() - self.listed().keys()
 

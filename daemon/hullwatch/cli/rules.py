@@ -73,6 +73,7 @@ def add(
     note: Note = "",
     dry_run: DryRun = False,
     by: Author = None,
+    brokers: Brokers = None,
     folder: StateFolder = None,
     settings: Settings = None,
 ) -> None:
@@ -86,7 +87,7 @@ def add(
     from hullwatch.triage.rule_editing import FIELDS, preview_one, typed_rule
 
     typed = dict(zip(FIELDS, (source, destination, pattern, port, kind, site, until, note), strict=True))
-    with reviewing(name, settings, folder, by=by, create=not dry_run) as review:
+    with reviewing(name, settings, folder, brokers, by, create=not dry_run) as review:
         _add(review, preview_one(review, typed_rule(review, **typed)), dry_run=dry_run)
 
 
@@ -114,6 +115,7 @@ def import_(
     file: Annotated[Path, Argument(metavar="FILE", exists=True, dir_okay=False, help="As `rules export` prints it.")],
     dry_run: DryRun = False,
     by: Author = None,
+    brokers: Brokers = None,
     folder: StateFolder = None,
     settings: Settings = None,
 ) -> None:
@@ -127,7 +129,7 @@ def import_(
     from hullwatch.triage.rule_files import read_rules
 
     rules = read_rules(file)
-    with reviewing(name, settings, folder, by=by, create=not dry_run) as review:
+    with reviewing(name, settings, folder, brokers, by, create=not dry_run) as review:
         found = preview(review, rules)
         tell(f"The file has {counted(len(rules), 'rule')}, of which {len(found.new):,} new.")
         if found.new:
@@ -159,7 +161,6 @@ def remove(
 
 
 def _add(review: "ReviewService", found: "Preview", *, dry_run: bool) -> None:
-    from hullwatch.triage.rule_editing import add_rules
     from hullwatch.triage.wording import rule_words
 
     for rule in found.new[:MOST_SHOWN]:
@@ -170,4 +171,4 @@ def _add(review: "ReviewService", found: "Preview", *, dry_run: bool) -> None:
     for warning in found.warnings:
         tell(warning)
     if not dry_run:
-        add_rules(review, found.new)
+        review.change_rules(found.new)

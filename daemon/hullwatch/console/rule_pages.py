@@ -7,7 +7,7 @@ from hullwatch.console.visit import PAGE_ROWS, current, see
 from hullwatch.detectors.registry import DETECTORS
 from hullwatch.errors import HullwatchError
 from hullwatch.triage.review_service import NotFoundError
-from hullwatch.triage.rule_editing import FIELDS, add_rules, preview_one, typed_rule
+from hullwatch.triage.rule_editing import FIELDS, preview_one, typed_rule
 from hullwatch.triage.rule_files import as_toml
 from hullwatch.triage.wording import rule_words
 
@@ -45,7 +45,7 @@ def draft() -> str:
 def add() -> Response:
     review = current().review
     found = preview_one(review, typed_rule(review, **{name: request.form.get(name, "") for name in FIELDS}))
-    add_rules(review, found.new)
+    review.change_rules(found.new)
     flash(f"Silenced: {rule_words(found.new[0])}.")
     return see("/rules")
 

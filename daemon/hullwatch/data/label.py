@@ -31,6 +31,8 @@ class Label(Struct, frozen=True, omit_defaults=True):
     """Names the change that a command or the console has made in the trainer's state folder already."""
     decision: dict[str, Any] | None = None
     """The decision that gave `batch`, after its labels. It rides on a retraction of no connection."""
+    rule: dict[str, Any] | None = None
+    """A rule that an analyst wrote, which rides in the same way. One with no patterns was removed."""
 
     def __post_init__(self) -> None:
         if self.label is not None and not normalize_label(self.label):

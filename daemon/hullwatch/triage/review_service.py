@@ -27,7 +27,7 @@ from hullwatch.incidents.scopes import dismissal, scopes_of, seen
 from hullwatch.output.verdict_documents import Document
 from hullwatch.profiles.columns import Columns
 from hullwatch.service.labels.label_intake import match, send_to_state
-from hullwatch.service.labels.outbox_relay import decision_message
+from hullwatch.service.labels.outbox_relay import decision_message, rule_message
 from hullwatch.store.daemon_status import trains_elsewhere
 from hullwatch.store.incidents.decision_effects import apply_decisions, deciding
 from hullwatch.store.incidents.decisions import Decision
@@ -284,8 +284,17 @@ class ReviewService:
         if self.state.decisions.get(id_):
             self.undo([id_])
         else:
-            self.state.incidents.change_rules(removed=[id_])
+            self.change_rules(removed=[id_])
         return rule
+
+    def change_rules(self, added: Sequence[Rule] = (), removed: Sequence[str] = ()) -> None:
+        """Those that an analyst writes."""
+        store = self.state.incidents
+        with deciding(self.state):
+            with self.state.db.transaction():
+                store.store_rules(added, removed)
+                self.copy_to_kafka([rule_message(rule) for rule in (*added, *(Rule(id=id_) for id_ in removed))])
+            store.follow_rules(added, removed)
 
     @contextmanager
     def changing(self, subjects: Sequence[str] = ()) -> Iterator[None]:

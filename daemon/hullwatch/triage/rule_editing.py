@@ -14,7 +14,6 @@ from hullwatch.incidents.incident import Incident
 from hullwatch.incidents.rule import Rule
 from hullwatch.profiles.devices import ADDRESSES, DEVICES, Devices
 from hullwatch.profiles.memory import Memory
-from hullwatch.store.incidents.decision_effects import deciding
 from hullwatch.store.profile_store import ProfileStore
 from hullwatch.text import counted, moment
 from hullwatch.triage.review_service import ReviewService
@@ -86,12 +85,6 @@ def preview(review: ReviewService, rules: Sequence[Rule]) -> Preview:
             f"It silences the alerts of {counted(len(confirmed), 'confirmed attack')}, such as {confirmed[0]}."
         )
     return Preview(new, matched, store.silenced_by(new), list(dict.fromkeys(warnings)))
-
-
-def add_rules(review: ReviewService, rules: Sequence[Rule]) -> None:
-    store = review.state.incidents
-    with deciding(review.state):
-        store.change_rules(rules)
 
 
 def preview_one(review: ReviewService, rule: Rule) -> Preview:

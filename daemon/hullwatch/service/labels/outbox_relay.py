@@ -13,6 +13,7 @@ import msgspec
 from hullwatch.config.pipeline import Pipeline, normalize_label
 from hullwatch.data.label import Label
 from hullwatch.errors import HullwatchError
+from hullwatch.incidents.rule import Rule
 from hullwatch.service.labels.label_intake import labels_topic
 from hullwatch.service.labels.label_matcher import store_labels
 from hullwatch.store.database import locked
@@ -28,6 +29,10 @@ log = logging.getLogger(__name__)
 
 def decision_message(decision: Decision) -> Label:
     return Label(decision.id, None, batch=decision.id, decision=msgspec.to_builtins(decision))
+
+
+def rule_message(rule: Rule) -> Label:
+    return Label(rule.id, None, batch=rule.id, rule=msgspec.to_builtins(rule))
 
 
 def check_brokers(pipeline: Pipeline, brokers: str | None) -> None:
@@ -77,6 +82,8 @@ def store_from_topic(state: State, pipeline: Pipeline, labels: Sequence[Label]) 
             run = []
         if fields and (fault := _adopt(state, pipeline, fields)):
             refused[place] = f"Not a decision: {fault}."
+        if (written := labels[place].rule) and (fault := _adopt_rule(state, written)):
+            refused[place] = f"Not a rule: {fault}."
     return refused
 
 
@@ -91,6 +98,19 @@ def _adopt(state: State, pipeline: Pipeline, fields: object) -> str | None:
     if decision.rule and decision.rule.id != decision.id:
         return "its rule has another id"
     state.decisions.adopt(decision, state.labels.ids_in(decision.id))
+    return None
+
+
+def _adopt_rule(state: State, fields: object) -> str | None:
+    """Returns the fault, if there is one."""
+    try:
+        rule = msgspec.convert(fields, Rule)
+    except msgspec.ValidationError as error:
+        return str(error)
+    if rule.in_pipeline or rule.labelled_finding or state.decisions.get(rule.id):
+        return "it belongs to a pipeline, to labels or to a decision"
+    state.incidents.store_rules([rule] if rule.patterns else [], [rule.id])
+    state.decisions.mark_unapplied(rule.id)
     return None
 
 

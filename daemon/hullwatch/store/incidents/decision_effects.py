@@ -27,4 +27,5 @@ def apply_adopted_decisions(state: State) -> None:
     if subjects := state.decisions.unapplied():
         with deciding(state):
             apply_decisions(state, subjects)
+            state.incidents.follow_rules([rule for rule in state.incidents.rules() if rule.id in subjects], subjects)
             state.decisions.mark_applied(subjects)

@@ -86,10 +86,13 @@ class DecisionStore:
         """Store one that was made or undone in another state folder."""
         self.add(decision, connections)
         self.mark_undone([decision.id], decision.undone_by, decision.undone)
-        self._db.execute("REPLACE INTO unapplied_subjects VALUES (?)", (decision.subject,))
+        self.mark_unapplied(decision.subject)
+
+    def mark_unapplied(self, subject: str) -> None:
+        self._db.execute("REPLACE INTO unapplied_subjects VALUES (?)", (subject,))
 
     def unapplied(self) -> list[str]:
-        """The subjects whose rules and incidents have yet to follow an adopted decision."""
+        """The subjects whose rules and incidents have yet to follow an adopted decision, and the adopted rules' ids."""
         return self._db.values("SELECT subject FROM unapplied_subjects")
 
     def mark_applied(self, subjects: Sequence[str]) -> None:

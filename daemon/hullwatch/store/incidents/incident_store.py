@@ -261,9 +261,16 @@ class IncidentStore:
 
     def change_rules(self, added: Sequence[Rule] = (), removed: Sequence[str] = ()) -> None:
         """Acts at once on the stored incidents."""
+        self.store_rules(added, removed)
+        self.follow_rules(added, removed)
+
+    def store_rules(self, added: Sequence[Rule], removed: Sequence[str]) -> None:
         with self._durable.transaction():
             self._durable.execute(f"DELETE FROM rules WHERE id {AMONG}", (among(removed),))
             self._durable.executemany("REPLACE INTO rules VALUES (?, ?)", ((r.id, json.encode(r)) for r in added))
+
+    def follow_rules(self, added: Sequence[Rule], removed: Sequence[str]) -> None:
+        """Bring the incidents into line with what `store_rules` changed."""
         named, values = _named_by(added)
         self._apply(f"{named} OR dismissed_by {AMONG}", *values, among([*removed, *(rule.id for rule in added)]))
 
