@@ -9,7 +9,7 @@ from hullwatch.cli.main import app
 from hullwatch.errors import HullwatchError
 from hullwatch.store.state import State
 from tests.campus import AGENTS, INFECTED, LONG_HOST, SCANNER, ZEEK, Campus, first_day
-from tests.planting import DAY, beacon, merged, zeek_lines
+from tests.planting import DAY, beacon, connections, merged, scan, zeek_lines
 
 GOOD = '[[suppress]]\nsource = "10.1.0.7"\n\n'
 
@@ -63,6 +63,9 @@ def test_exported_rules_silence_the_same_at_a_site_that_has_seen_no_traffic_yet(
         ('[[suppress]]\nname = "a*.example.com"', 5),
         ('[[suppress]]\nport = 22\nuntil = "soon"', 6),
         ("[[suppress]]\nport = 70000", 5),
+        ('[[suppress]]\nname = "a.example.com,b.example.com"', 5),
+        ('[[suppress]]\nname = "a[.]example.com"', 5),
+        ('[[suppress]]\nkind = "beacon"\nclass = "comfoo"', 4),
         ("[[suppress]]\nport = ", 5),
         ("[[rule]]\nport = 22", 4),
     ],
@@ -85,3 +88,29 @@ def test_the_pipelines_rules_are_listed_act_on_stored_incidents_and_go_with_thei
         run(campus.folder, "rules remove", "pipeline-1")
     run(campus.folder, "hunt", log)
     assert SCANNER in sources(campus)
+
+
+def test_a_dismissal_names_the_confirmed_attack_that_it_would_silence(campus):
+    confirmed, other = map(campus.incident, AGENTS)
+    campus.decide([confirmed], "implant")
+    assert "confirmed attack" not in run(campus.folder, "dismiss", other.id, "--dry-run").stderr
+    said = run(campus.folder, "dismiss", other.id, "--scope", "destination", "--dry-run").stderr
+    assert (f"silences 1 confirmed attack, such as {confirmed.id}" in said, "open incident" in said) == (True, False)
+    assert "takes 1 off the list" in run(campus.folder, "rules add", "--destination", other.destination).stderr
+
+
+def test_a_silenced_scan_still_speaks_for_its_hosts_next_step_unless_the_rule_names_the_whole_host(campus):
+    host, targets = "10.1.0.4", [f"10.9.0.{n}" for n in range(1, 61)]
+    run(campus.folder, "rules add", "--source", host, "--kind", "scan")
+    sessions = connections("rdp", [DAY + 3600, 1.5 * DAY], host, ["10.1.0.9", "10.1.0.10"], 3389, 90_000, 900_000, 600)
+    campus.feed(merged(scan(host, targets, [445, 22], 2, start=DAY), sessions))
+    assert [(each.kind, each.destination) for each in campus.undecided() if each.source == host] == [
+        ("lateral", "10.1.0.9")
+    ]
+    run(campus.folder, "rules add", "--source", host)
+    assert host not in sources(campus)
+
+
+def test_a_device_is_written_as_documents_print_it(campus, tmp_path):
+    (file := tmp_path / "rules.toml").write_text('[[suppress]]\nkind = "scan"\ndevice = "02-00-00-00-00-0A"\n')
+    assert "Scan traffic from 02:00:00:00:00:0a to anywhere" in run(campus.folder, "rules import", file).stderr

@@ -268,6 +268,14 @@ def test_long_names_and_ipv6_addresses_are_never_cut_off(page, campus, width):
         whole(path, LONG_HOST, LONG_NAME)
 
 
+def test_a_dismissal_warns_of_a_confirmed_attack_that_it_would_silence(page, campus):
+    one, other = map(campus.incident, AGENTS)
+    campus.decide([other], "implant")
+    visit(page, f"/incidents/{one.id}")
+    choice = ask(page, "d").locator(".choice", has_text="This destination")
+    expect(choice.locator(".wary")).to_have_text(f"Also silences 1 confirmed attack: {other.message}")
+
+
 def test_a_dismissal_says_what_else_it_covers_and_its_rule_can_be_removed(page, campus):
     one, other = map(campus.incident, AGENTS)
     visit(page, f"/incidents/{one.id}")

@@ -188,6 +188,13 @@ def test_a_device_is_found_by_name_and_its_rule_follows_it_and_leaves_its_addres
     assert (document["source"]["ip"], document["source"]["domain"]) == (FIRST, "guest")
 
 
+def test_a_rule_for_a_device_covers_its_stored_incidents_from_an_earlier_address(tmp_path):
+    batch = merged(browsing(20, 2000, length=DAY), half_day(FIRST, 0))
+    assert hunt(tmp_path, batch, (1, FIRST, LAPTOP, "PC7"), (DAY / 2, SECOND, LAPTOP, "PC7"))
+    run("rules", "add", "zeek", "--source", SECOND, "--state", tmp_path / "state")
+    assert not run("incidents", "zeek", "--json", "--state", tmp_path / "state")
+
+
 @pytest.mark.parametrize("pipeline", ["zeek", "suricata"])
 def test_a_sensor_s_link_layer_address_reaches_the_incident(tmp_path, pipeline):
     records = [json.loads(line) | {"orig_l2_addr": LAPTOP.upper()} for line in zeek_lines(half_day(FIRST, 0))]

@@ -89,10 +89,12 @@ def carry_out(review: "ReviewService", proposals: Sequence["Proposal"], *, dry_r
     if len(proposals) > MAX_DETAILED:
         labels = counted(sum(each.decision.labelled for each in proposals), "label")
         tell(f"In all: {len(proposals):,} incidents, {labels} and {counted(len(rules), 'rule')}, as one step to undo.")
-    if others:
-        tell(
-            f"That also dismisses {counted(len(others), 'open incident')}, such as {others[0].id}: {others[0].message}"
-        )
+    for verb, noun, found in (
+        ("dismisses", "open incident", [each for each in others if not each.decision]),
+        ("silences", "confirmed attack", [each for each in others if each.decision]),
+    ):
+        if found:
+            tell(f"That also {verb} {counted(len(found), noun)}, such as {found[0].id}: {found[0].message}")
     if not dry_run:
         tell_stages(review, [proposal.decision for proposal in proposals])
 

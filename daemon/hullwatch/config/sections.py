@@ -196,9 +196,11 @@ class Suppression(Struct, frozen=True, forbid_unknown_fields=True):
     def __post_init__(self) -> None:
         if self.port is None and not (self.source or self.destination or self.name or self.kind or self.class_):
             raise ValueError("A rule with no source, destination, name, port, kind or class would silence every alert")
+        if self.kind and self.class_:
+            raise ValueError("A rule takes a kind or a class, and not both. Write a rule for each")
         if self.until is not None and self.end is None:
             raise ValueError(f"until is {self.until!r}. Write a date such as 2027-06-30, or 2027-06-30T12:00:00Z")
-        if self.name is not None and not re.fullmatch(r"(\*\.)?[^\s*/.][^\s*/]*", self.name):
+        if self.name is not None and not re.fullmatch(r"(\*\.)?(?!\.)[^\s*/,\[\]]+", self.name):
             raise ValueError(f"{self.name!r} is no name. Write host.example.com, or *.example.com for those below one")
         for network in (self.source, self.destination):
             if network is not None:

@@ -96,7 +96,7 @@ def written_rule(id_: str, written: Suppression) -> Rule:
         kinds=tuple(sorted({*kinds, *([normalize_label(written.class_) or written.class_] if written.class_ else [])})),
         source=_canonical(written.source),
         destination=_canonical(written.destination),
-        device=written.device.lower(),
+        device=written.device.lower().replace("-", ":"),
         name="" if name.startswith("*.") else name,
         zone=name[2:] if name.startswith("*.") else "",
         port=written.port,

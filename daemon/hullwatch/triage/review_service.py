@@ -159,7 +159,7 @@ class ReviewService:
         return next((rule for rule in self.state.incidents.rules() if rule.id == incident.dismissed_by), None)
 
     def also_covered(self, rules: Sequence[Rule], snapshots: Sequence[Snapshot]) -> list[Incident]:
-        """The incidents on the list that these rules would dismiss besides the snapshots."""
+        """The undecided and the confirmed incidents that these rules would silence besides the snapshots."""
         ids = {snapshot.id for snapshot in snapshots}
         return [each for each in self.state.incidents.silenced_by(rules) if each.id not in ids]
 

@@ -84,7 +84,8 @@ def preview(review: ReviewService, rules: Sequence[Rule]) -> Preview:
         warnings.append(
             f"It silences the alerts of {counted(len(confirmed), 'confirmed attack')}, such as {confirmed[0]}."
         )
-    return Preview(new, matched, store.silenced_by(new), list(dict.fromkeys(warnings)))
+    silenced = [each for each in store.silenced_by(new) if not each.decision]
+    return Preview(new, matched, silenced, list(dict.fromkeys(warnings)))
 
 
 def preview_one(review: ReviewService, rule: Rule) -> Preview:

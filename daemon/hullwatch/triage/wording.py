@@ -156,7 +156,8 @@ def _pattern_words(pattern: Pattern, targets: list[str]) -> str:
     kinds = f"{', '.join(others)} or {last}" if others else last
     if pattern.incident:
         return f"{kinds} traffic of incident {pattern.incident} alone"
-    source = pattern.source or ("any outside address" if pattern.direction == "inbound" else "any host")
+    anyone = "any outside address" if pattern.direction == "inbound" else "any host"
+    source = pattern.source or pattern.device or anyone
     if "source" in pattern.no_single:
         source = "several hosts" + f" of {pattern.source}" * bool(pattern.source)
     anywhere = "several hosts" if "destination" in pattern.no_single else "anywhere"

@@ -290,10 +290,11 @@ class IncidentStore:
         return self._select(f"id {AMONG} ORDER BY risk DESC, id", among(list(ids)))
 
     def silenced_by(self, rules: Sequence[Rule]) -> list[Incident]:
-        """The incidents that would leave the list if these rules were added."""
-        rulebook, listed = Rulebook([*self.rules(), *rules]), list(filter(_is_waiting, self.covered(rules)))
-        decisions = self._decisions.standing([each.id for each in listed])
-        return [i for i in listed if not _is_waiting(_decided(rulebook, i, self.findings(i.id), decisions.get(i.id)))]
+        """The incidents that these rules would take off the list, and the confirmed ones that they would silence."""
+        alerting = [i for i in self.covered(rules) if i.severity > LOW and not i.dismissed_by and i.decision != NORMAL]
+        rulebook, decisions = Rulebook([*self.rules(), *rules]), self._decisions.standing([i.id for i in alerting])
+        ruled = ((i, _decided(rulebook, i, self.findings(i.id), decisions.get(i.id))) for i in alerting)
+        return [now for now, then in ruled if then.dismissed_by or _is_waiting(now) > _is_waiting(then)]
 
     def matches(self) -> dict[str, tuple[int, int]]:
         """For each rule that covers any: how many incidents, and how many connections."""
@@ -404,6 +405,7 @@ def _rule_id(rulebook: Rulebook, finding: Finding) -> str:
 def _named_by(rules: Sequence[Rule]) -> tuple[str, list[Any]]:
     """A clause for the findings that these rules might cover, and its values."""
     texts = {p.incident or p.source or p.destination or p.name or p.zone for rule in rules for p in rule.patterns}
+    texts |= {p.device for rule in rules for p in rule.patterns if p.device}  # It may have had other addresses.
     addresses = {text: packed.hex().upper() for text in texts if (packed := _address_bytes(text))}
     names = {pattern.name for rule in rules for pattern in rule.patterns} & texts
     if "" in texts or len(others := texts - addresses.keys() - names) > MAX_SEARCHES:
