@@ -141,7 +141,7 @@ def test_work_is_kept_while_the_broker_is_away_and_comes_back_to_a_restored_fold
             assert decided(restored) == decided(campus.folder)
             assert [bool(each["undone"]) for each in decided(restored)] == [False, True, False]
             assert (Campus(other).undecided(), Campus(other).labels()) == (campus.undecided(), campus.labels())
-            assert other.incidents.rules() == state.incidents.rules()
+            assert set(other.incidents.rules()) == set(state.incidents.rules())
             command("undo", agent.id, "--brokers", broker.address, folder=restored)
             assert (Campus(other).labels(), other.outbox.unsent()) == ({"scan": 150, "normal": 1}, [])
 

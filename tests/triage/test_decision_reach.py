@@ -83,3 +83,20 @@ def test_a_class_that_is_named_after_a_kind_does_not_widen_a_rule_for_that_kind(
     campus.decide([like], "normal")
     campus.feed(planting.upload("10.1.0.2", "192.0.2.2", 2000, 20, start=2 * DAY))
     assert campus.incident("10.1.0.2", "exfiltration") in campus.undecided()
+
+
+@pytest.mark.parametrize("number", [1, 4], ids=["dismissed", "lowered"])
+def test_what_dismissals_teach_of_a_port_hides_no_implant_that_joins_the_incident(campus, number):
+    def channel(host, server, port, hour):
+        when = {"start": DAY + hour * HOUR, "length": 9 * HOUR, "seed": host, "name": f"{server}-{hour}"}
+        return planting.beacon(f"10.1.0.{host}", server, 100, 0.2, port=port, **when)
+
+    campus.feed(planting.merged(*(channel(host, f"192.0.2.{host}", 7777, 0) for host in (1, 2, 4))))
+    campus.decide([campus.incident("10.1.0.1"), campus.incident("10.1.0.2")], "normal")
+    campus.retrain()
+    campus.feed(channel(1, "192.0.2.1", 7777, 9))
+    assert campus.incident("10.1.0.4").lowered
+    scored = campus.feed(channel(number, "203.0.113.66", 4444, 10))
+    assert scored.incidents[-1] == campus.incident(f"10.1.0.{number}").id
+    assert (joined := campus.incident(f"10.1.0.{number}")) in campus.undecided()
+    assert (joined.severity_name, joined.learned) == ("high", None)

@@ -63,7 +63,8 @@ def _shares(incident: Incident, findings: Sequence[Finding], raised: Sequence[Fi
         shares |= set.intersection(*(by_end[finding.addresses] for finding in raised))
         if not any(finding.domain or finding.server for finding in findings):
             shares |= {f"address:{incident.destination}"} if incident.destination else set()
-            if (port := incident.port or findings[0].main_port) and port not in COMMON_PORTS:
+            port, *others = {finding.port or finding.main_port for finding in raised}
+            if port and not others and port not in COMMON_PORTS:
                 shares.add(f"port:{port}/{incident.transport}")
     elif incident.kind != ALERT.kind:
         host = incident.source if incident.direction == "internal" else incident.destination
