@@ -74,7 +74,9 @@ def test_decisions_undo_rollback_and_release_reach_a_scorer_and_its_absence_show
                 visit(page, f"/incidents/{campus.incident(AGENTS[0]).id}")
                 ask(page, "d")
                 agree(page)
-                becomes("#last .tag", "learned")
+                becomes("#last .tag", "in force")
+                with State(scorer.state) as scorers:
+                    scorer.until(scorers.incidents.rules)
                 assert last_verdict(AGENTS[0], BACKUP, 240, received=2600)["event"]["kind"] == "event"
             becomes("#daemon", "The trainer runs, but no scorer does")
             trainer.kill()
