@@ -1,16 +1,21 @@
 """What a decision hides, teaches and reopens, with a real model."""
 
 import json
+import shutil
 
 import numpy as np
 import pytest
 
 from hullwatch.output.incident_documents import incident_document
+from hullwatch.service.labels.outbox_relay import store_from_topic
+from hullwatch.store.incidents.decision_effects import apply_adopted_decisions
 from hullwatch.store.incidents.incident_store import IncidentFilter
+from hullwatch.store.state import State
+from hullwatch.triage.review_service import ReviewService
 from hullwatch.triage.rule_editing import preview, typed_rule
 from hullwatch.triage.wording import facts
 from tests import planting
-from tests.campus import CONTROLLER, INFECTED, SCANNER, ZEEK
+from tests.campus import CONTROLLER, INFECTED, SCANNER, ZEEK, Campus
 from tests.planting import DAY, HOUR
 
 IMPLANT = {"port": 80, "sent": 420, "received": 350}
@@ -100,3 +105,23 @@ def test_what_dismissals_teach_of_a_port_hides_no_implant_that_joins_the_inciden
     assert scored.incidents[-1] == campus.incident(f"10.1.0.{number}").id
     assert (joined := campus.incident(f"10.1.0.{number}")) in campus.undecided()
     assert (joined.severity_name, joined.learned) == ("high", None)
+
+
+def test_written_rules_and_their_removal_come_back_to_a_restored_folder(campus, tmp_path):
+    review = ReviewService(ZEEK, campus.state, "ada", brokers="127.0.0.1:9")  # Nothing is sent here.
+
+    def add(source):
+        review.change_rules(new := preview(review, [typed_rule(review, source=source)]).new)
+        return new[0].id
+
+    before = add(SCANNER)
+    restored = shutil.copytree(campus.folder, tmp_path / "restored")
+    review.remove_rule(before)
+    add(INFECTED)
+    with State(restored, ZEEK) as other:
+        while change := campus.state.outbox.oldest():
+            assert not store_from_topic(other, ZEEK, change[1])
+            campus.state.outbox.mark_sent(change[0])
+        apply_adopted_decisions(other)
+        assert other.incidents.rules() == campus.state.incidents.rules()
+        assert {each.source for each in Campus(other).undecided()} & {SCANNER, INFECTED} == {SCANNER}
