@@ -50,7 +50,7 @@ def export(
 @app.command("import")
 def import_(
     name: PipelineName,
-    file: Annotated[Path, Argument(metavar="FILE", exists=True, dir_okay=False, help="As `ranking export` prints it.")],
+    file: Annotated[Path, Argument(metavar="FILE", help="As `ranking export` prints it.")],
     dry_run: DryRun = False,
     by: Author = None,
     folder: StateFolder = None,

@@ -112,7 +112,7 @@ def export(name: PipelineName, folder: StateFolder = None, settings: Settings = 
 @app.command("import")
 def import_(
     name: PipelineName,
-    file: Annotated[Path, Argument(metavar="FILE", exists=True, dir_okay=False, help="As `rules export` prints it.")],
+    file: Annotated[Path, Argument(metavar="FILE", help="As `rules export` prints it.")],
     dry_run: DryRun = False,
     by: Author = None,
     brokers: Brokers = None,

@@ -12,6 +12,7 @@ from hullwatch.data.flows import Flows
 from hullwatch.data.keys import text_key
 from hullwatch.data.snapshot import Controller
 from hullwatch.data.threat_lists import ThreatLists
+from hullwatch.data.time_faults import TimeFaults
 from hullwatch.detectors import verdicts
 from hullwatch.detectors.detector import Detector, Reading
 from hullwatch.detectors.finding import AFTERWARDS, Finding
@@ -23,10 +24,11 @@ from hullwatch.incidents.tracker import Tracker
 from hullwatch.profiles.clock import CLOCK, advance, hours_by, peek
 from hullwatch.profiles.devices import Devices
 from hullwatch.profiles.directions import direction_at
-from hullwatch.profiles.duplicates import find_duplicates, id_keys
+from hullwatch.profiles.duplicates import find_duplicates, id_keys, largest_skew
 from hullwatch.profiles.identities import identities_of, note_identities
 from hullwatch.profiles.memory import Memory
 from hullwatch.profiles.one_sided import with_unseen_replies
+from hullwatch.profiles.timing import DISORDER
 from hullwatch.profiles.traffic import Traffic
 
 
@@ -123,6 +125,13 @@ class Site:
                 (detector, replace(reading, measures={**reading.measures, AFTERWARDS: np.ones(len(flows))}))
             )
         self._assign(traffic, readings)
+
+    def time_faults(self) -> TimeFaults:
+        """Since the site began."""
+        clock, disorder = self.memory.value("clock", CLOCK)[0], self.memory.value("disorder", DISORDER)[0]
+        return TimeFaults(
+            int(clock["strays"]), int(max(clock["late"], disorder["too_late"])), largest_skew(self.memory)
+        )
 
     def updates(self) -> list[IncidentUpdate]:
         """The incidents that have changed since the last call."""

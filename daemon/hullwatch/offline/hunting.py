@@ -13,6 +13,7 @@ from hullwatch.data.batch import Batch
 from hullwatch.data.events import Events
 from hullwatch.data.flows import Flows
 from hullwatch.data.scored_batch import ScoredBatch
+from hullwatch.data.time_faults import TimeFaults
 from hullwatch.detectors.finding import Finding
 from hullwatch.engine import Engine
 from hullwatch.incidents.activity import Activity
@@ -21,7 +22,6 @@ from hullwatch.incidents.membership import members
 from hullwatch.learning.fit_ranking import fit_ranking
 from hullwatch.profiles.clock import PLAUSIBLE_SECONDS
 from hullwatch.profiles.columns import Columns
-from hullwatch.profiles.time_faults import TimeFaults
 from hullwatch.store.engine_store import EngineStore
 from hullwatch.store.history.archiver import Archiver
 from hullwatch.store.incidents.incident_store import IncidentFilter
@@ -46,7 +46,7 @@ class Hunt:
                 self.engine.swap(state.models.load(pipeline))
             self.engine.rank_by(fit_ranking(state.decisions.examples()))
         ThreatListFiles(pipeline.network).refresh(self.engine)
-        self._earlier = {name: TimeFaults.of(site.memory) for name, site in self.engine.sites.items()}
+        self._earlier = {name: site.time_faults() for name, site in self.engine.sites.items()}
         self._sites_read: set[str] = set()
         self._incidents: dict[str, Incident] = {}
         self._findings: dict[str, dict[str, Finding]] = {}
@@ -82,7 +82,7 @@ class Hunt:
     def time_faults(self) -> Iterator[str]:
         for name, site in self.engine.sites.items():
             if name in self._sites_read:
-                yield from TimeFaults.of(site.memory).since(self._earlier.get(name, TimeFaults())).sentences()
+                yield from site.time_faults().since(self._earlier.get(name, TimeFaults())).sentences()
 
     def activities(self, incidents: Sequence[Incident]) -> list[Activity]:
         parts: list[list[tuple[Flows, Floats]]] = [[(Flows.of(0), np.zeros(0))] for _ in incidents]

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import msgspec
 
-from hullwatch.profiles.time_faults import TimeFaults
+from hullwatch.data.time_faults import TimeFaults
 
 STUCK_SECONDS = 60
 """A daemon whose loop has not run for this long is not working."""

@@ -3,8 +3,8 @@
 import numpy as np
 
 from hullwatch.data.batch import Batch
+from hullwatch.data.time_faults import TimeFaults
 from hullwatch.engine import Engine
-from hullwatch.profiles.time_faults import TimeFaults
 from hullwatch.store.daemon_status import SiteStatus
 
 LATEST_RECORDS = 25
@@ -13,7 +13,7 @@ LATEST_RECORDS = 25
 class ClockMonitor:
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
-        self._at_start = {name: TimeFaults.of(site.memory) for name, site in engine.sites.items()}
+        self._at_start = {name: site.time_faults() for name, site in engine.sites.items()}
         self._offsets: dict[str, list[float]] = {}
 
     def observe(self, batch: Batch) -> None:
@@ -29,7 +29,7 @@ class ClockMonitor:
             SiteStatus(
                 name or self._engine.pipeline.name,
                 float(np.quantile(offsets, 0.75, method="lower")),
-                TimeFaults.of(self._engine.sites[name].memory).since(self._at_start.get(name, TimeFaults())),
+                self._engine.sites[name].time_faults().since(self._at_start.get(name, TimeFaults())),
             )
             for name, offsets in self._offsets.items()
             if offsets and name in self._engine.sites

@@ -4,10 +4,6 @@ from typing import Self
 
 from msgspec import Struct
 
-from hullwatch.profiles.clock import CLOCK
-from hullwatch.profiles.duplicates import largest_skew
-from hullwatch.profiles.memory import Memory
-from hullwatch.profiles.timing import DISORDER
 from hullwatch.text import counted, duration
 
 MIN_SKEW_SECONDS = 10.0
@@ -20,12 +16,6 @@ class TimeFaults(Struct, frozen=True):
     """Records that came over six hours late, or too late to be put in order."""
     skew: float = 0.0
     """Seconds between two sensors that see the same connections."""
-
-    @classmethod
-    def of(cls, memory: Memory) -> Self:
-        """Since the site began."""
-        clock, too_late = memory.value("clock", CLOCK)[0], memory.value("disorder", DISORDER)[0]["too_late"]
-        return cls(int(clock["strays"]), int(max(clock["late"], too_late)), largest_skew(memory))
 
     def since(self, earlier: Self) -> Self:
         return type(self)(max(self.strays - earlier.strays, 0), max(self.disordered - earlier.disordered, 0), self.skew)
