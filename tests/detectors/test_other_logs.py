@@ -86,6 +86,7 @@ INTRUSIONS = {
         ],
     ),
     "callback": ("breach", [PROBES, connections("back", [1.5 * HOUR], SERVER, OUTSIDE, 4444)]),
+    "callback by name": ("breach", [PROBES, connections("back", [1.5 * HOUR], SERVER, OUTSIDE, domain="a.example")]),
     "login after probing": ("breach", [PROBES, connections("in", [1.5 * HOUR], OUTSIDE, SERVER, 22, 30_000, 50_000)]),
     "spread guessing": (
         "brute_force",
@@ -137,6 +138,10 @@ HARMLESS = {
     ],
     "one forgotten password": [
         records(Logins, range(40), HOST, SERVER, 88, protocol="kerberos", client="ada", error="KDC_ERR_PREAUTH_FAILED")
+    ],
+    "a partner's webhooks": [
+        PROBES,
+        connections("api", [0.5 * HOUR, 1.5 * HOUR], SERVER, OUTSIDE, domain="api.example.net"),
     ],
     "a call to a mere visitor": [PROBES.take(slice(3)), connections("back", [1.5 * HOUR], SERVER, OUTSIDE, 443)],
 }

@@ -29,12 +29,16 @@ def on_connections(traffic: Traffic) -> Iterator[Reading]:
         return
     calls = traffic.outbound & traffic.tcp & ~traffic.empty & ~traffic.on_ports(MUTUAL_PORTS)
     enters = traffic.inbound & traffic.remote_login & (traffic.sent + traffic.received >= MIN_SESSION_BYTES)
-    # A pair is remembered only from its first probe, so that ordinary outbound traffic fills no table.
+    # A pair is remembered only from its first probe, or a server's call, so that browsing fills no table.
     ends = np.where(traffic.inbound, (traffic.source, traffic.destination), (traffic.destination, traffic.source))
     follows = (calls | enters) & (traffic.knows("probed servers", *ends) | np.isin(ends[0], traffic.source[probing]))
-    pairs = traffic.keyed("probed servers", 1 << 17, probing | follows, *ends)
+    traffic.first("public servers", 1 << 14, probing & ~traffic.empty, traffic.destination)
+    by_name = calls & traffic.named & (traffic.port == 443) & traffic.knows("public servers", traffic.source)
+    pairs = traffic.keyed("probed servers", 1 << 17, probing | follows | by_name, *ends)
     probed = _remember(pairs, probing & (pairs.fading("burst", probing, BURST_SECONDS) >= MIN_PROBES))
-    if (follows := follows & probed).any():
+    # A service that the server already used answers through webhooks, which come in bursts.
+    is_partner = by_name & (pairs.marks("partner", by_name & ~probed)[0] > 0)
+    if (follows := follows & probed & ~is_partner).any():
         profiles = traffic.keyed(FOLLOW_UP.name, FOLLOW_UP.capacity, follows, traffic.source, traffic.destination)
         yield Reading(FOLLOW_UP, profiles, (CALLBACK(calls), ENTERED(enters)))
 
