@@ -217,12 +217,17 @@ class Cases:
         return (self._steps[id_] for id_ in sorted(ids - {step.id}))
 
     def _near(self, step: Step) -> list[Step]:
-        """The steps that adjoin it, and those at the other end of a hop that lies between them in time."""
+        """The steps that adjoin it, and if it is raised, the raised ones at the other end of a hop between them."""
         near = {other.id: other for other in self._around(step) if step.adjoins(other)}
         for hop in [other for other in near.values() if other.target and not step.target][:MAX_HOPS]:
             for far in (each for each in self._around(hop) if not each.target and hop.adjoins(each)):
                 first, then = (step, far) if hop.follows(step) else (far, step)
-                if hop.follows(first) and then.host == hop.target and far.id != step.id:
+                if (
+                    hop.follows(first)
+                    and then.host == hop.target
+                    and far.id != step.id
+                    and min(self._evidence(far.id), self._evidence(step.id)) >= 0
+                ):
                     near[far.id] = far
         return list(near.values())
 

@@ -25,6 +25,8 @@ PROBE_PACKETS, PROBE_PACKET_BYTES = 8, 500
 LOGIN_BYTES = 20_000
 AMPLIFIERS = (17, 19, 53, 69, 111, 123, 137, 161, 389, 520, 1434, 1900, 3283, 3702, 5353, 5683, 10001, 11211)
 """UDP services that answer a forged request with far more than it holds."""
+MIN_REFLECTED_BYTES = 300
+"""A smaller reply with no request is one that came late."""
 REPLIES_PER_REQUEST = 100
 """Beyond so many packets for each one asked, they are no replies."""
 MAX_BROADCAST_RATE = 100
@@ -163,7 +165,7 @@ def _turned(flows: Flows) -> Flows:
     rows = flows.destination_packets > REPLIES_PER_REQUEST * flows.source_packets
     if rows.any():
         rows &= flows.transport.equals("udp") & flows.direction.equals("outbound")
-        rows &= np.isin(flows.destination_port, AMPLIFIERS)
+        rows &= np.isin(flows.destination_port, AMPLIFIERS) & (flows.destination_bytes >= MIN_REFLECTED_BYTES)
     if not rows.any():
         return flows
     every, columns = np.arange(len(flows)), flows.columns()
