@@ -58,7 +58,8 @@ def test_decisions_undo_rollback_and_release_reach_a_scorer_and_its_absence_show
                 visit(page, "/models")
                 ask(page, "b")
                 agree(page)
-                becomes("#verdict", "Model 1 serving")
+                becomes("#verdict", "Model 1 accepted")  # The next version adds only the confirmation's guard.
+                scorer.until(lambda: "Serving model 3" in scorer.log())
                 assert controller_class() == "unknown"
                 visit(page, "/quarantine")
                 page.get_by_text("release").click()
