@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from benchmarks import DATA
 from benchmarks.hunting import rita
+from benchmarks.hunting.intrusions import cases_in
 from benchmarks.papers.results import table
 from hullwatch.config.loading import load_pipeline
 from hullwatch.data.batch import Batch
@@ -26,8 +27,15 @@ class Capture:
     def pipeline(self):
         return load_pipeline("zeek", [f"network.home={list(self.home)}"])
 
+    @property
+    def path(self):
+        return self.name if "/" in self.name else f"captures/{self.name}"
+
+    def cases(self, names):
+        return cases_in(self.path, "zeek", " ".join(self.home), "" if names else "conn.*")
+
     def read(self, names=True):
-        path = DATA / (self.name if "/" in self.name else f"captures/{self.name}")
+        path = DATA / self.path
         paths = [path] if names or path.is_file() else sorted(path.rglob("conn.*"))
         chunks = read_files(self.pipeline(), list(map(str, paths)), windows=False)
         return Batch.concatenate([chunk.batch for _, chunk in chunks if chunk.batch])
@@ -79,12 +87,16 @@ def malicious():
     for capture in MALICIOUS:
         for names in (True, False):
             batch = capture.read(names)
-            incidents, beacons = hunted(capture.pipeline(), batch), peer(capture.pipeline(), batch)
+            cases, beacons = capture.cases(names), peer(capture.pipeline(), batch)
             for intruder in capture.intruders:
-                place, peers_place = rank(ends_of(incidents), *intruder), rank([b[1:] for b in beacons], *intruder)
-                found = place and incidents[place - 1]
+                within = [rank(ends_of(case), *intruder) for case in cases]
+                place = next((number for number, at in enumerate(within, 1) if at), None)
+                found, peers_place = (
+                    place and cases[place - 1][within[place - 1] - 1],
+                    rank([b[1:] for b in beacons], *intruder),
+                )
                 outcome = [found.kind, duration(found.raised - found.start)] if found else ["", ""]
-                places = f"{place or '-'} of {len(incidents)}", f"{peers_place or '-'} of {len(beacons)}"
+                places = f"{place or '-'} of {len(cases)}", f"{peers_place or '-'} of {len(beacons)}"
                 rows.append(
                     [capture.name, "folder" if names else "conn", capture.held_out, places[0], *outcome, places[1]]
                 )
@@ -101,15 +113,15 @@ def benign():
         for names in (True, False):
             batch = capture.read(names)
             days, home = (batch.flows.start.max() - batch.flows.start.min()) / 86_400, capture.home
-            incidents = hunted(capture.pipeline(), batch)
-            own = sum(incident.direction in ("outbound", "internal") for incident in incidents)
+            cases = capture.cases(names)
+            own = sum(case[0].direction in ("outbound", "internal") for case in cases)
             peers = sum(not home or source in home for _, source, _ in peer(capture.pipeline(), batch))
             read = "folder" if names else "conn"
             rows.append(
-                [capture.name, read, capture.held_out, f"{own / days:.2f}", len(incidents) - own, f"{peers / days:.1f}"]
+                [capture.name, read, capture.held_out, f"{own / days:.2f}", len(cases) - own, f"{peers / days:.1f}"]
             )
     table(
-        "Incidents in benign captures",
+        "Cases in benign captures",
         ["Capture", "Read", "Held out", "From the home host, a day", "From outside", "RITA, a day"],
         rows,
     )

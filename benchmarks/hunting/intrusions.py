@@ -50,14 +50,15 @@ def infections():
 
 
 @cache
-def read(path, format, home):
+def read(path, format, home, pattern=""):
     pipeline = load_pipeline(format, [f"network.home={home.split()}"])
-    return pipeline, [chunk for _, chunk in read_files(pipeline, [str(DATA / path)], windows=False)]
+    paths = sorted((DATA / path).rglob(pattern)) if pattern and (DATA / path).is_dir() else [DATA / path]
+    return pipeline, [chunk for _, chunk in read_files(pipeline, list(map(str, paths)), windows=False)]
 
 
-def cases_in(path, format="zeek", home=""):
-    """As `hunt` lists them, each as its incidents."""
-    pipeline, chunks = read(path, format, home)
+def cases_in(path, format="zeek", home="", pattern=""):
+    """As `hunt` lists them, each as its incidents. `pattern` chooses among a folder's files."""
+    pipeline, chunks = read(path, format, home, pattern)
     hunt = Hunt(pipeline)
 
     def batches():
@@ -74,10 +75,9 @@ def cases_in(path, format="zeek", home=""):
 def names(case, hosts, others):
     """Whether one of its incidents has one of the hosts, and one of the other ends if any is known."""
     for incident in case:
-        named = [*incident.related, *incident.names]
-        below = (other for other in others for name in named if other in (name, name.rpartition(".")[0]))
-        above = (other for other in others for name in incident.names if f".{other}".endswith(f".{name}"))
-        if set(hosts) & set(incident.related) and (not others or any(below) or any(above)):
+        # The truth may give a domain, a name below it, or only how the names begin.
+        by_name = (other in name or other.endswith(f".{name}") for other in others for name in incident.names)
+        if set(hosts) & set(incident.related) and (not others or set(others) & set(incident.related) or any(by_name)):
             return True
     return False
 
