@@ -67,7 +67,9 @@ class Tracker:
         places = np.concatenate([first + each.codes for first, each in zip(firsts, held, strict=False)])
         rows, evidence = (np.concatenate([getattr(each, name) for each in held]) for name in ("rows", "evidence"))
         by_model = findings[0].subject == VERDICTS.name
-        so_far = self._risks_so_far(incidents[places], rows, evidence, traffic.ends[rows], by_model)
+        so_far = self._risks_so_far(
+            incidents[places], rows, evidence, np.maximum(traffic.ends, traffic.now)[rows], by_model
+        )
         lifted = incidents.apply(lambda id_: self._lifted.get(id_, 0), float)[places]
         so_far = np.where((so_far < ALERT_RISK) & (lifted >= ALERT_RISK), lifted, so_far)
         won = winners(rows, so_far, evidence)
@@ -235,9 +237,10 @@ class Tracker:
         risks = running_maxima(np.maximum(risk_of(evidence), before[incidents.codes]), incidents.codes, rows)
         for place in winners(incidents.codes, risks, risks).tolist():
             self._risks[incidents.values[incidents.codes[place]], by_model] = float(risks[place])
-        if len(alerts := np.flatnonzero(risks >= ALERT_RISK)):
-            for place in alerts[winners(incidents.codes[alerts], -1.0 * rows[alerts], risks[alerts])].tolist():
-                self._raised.setdefault(incidents.values[incidents.codes[place]], float(times[place]))
+        if len(alerts := np.flatnonzero(evidence >= 0)):
+            for place in alerts[winners(incidents.codes[alerts], -times[alerts], risks[alerts])].tolist():
+                id_ = incidents.values[incidents.codes[place]]
+                self._raised[id_] = min(self._raised.get(id_, np.inf), float(times[place]))
         return risks
 
     def _evict(self) -> None:
