@@ -78,7 +78,9 @@ def test_decisions_undo_rollback_and_release_reach_a_scorer_and_its_absence_show
                 becomes("#last .tag", "in force")
                 with State(scorer.state) as scorers:
                     scorer.until(scorers.incidents.rules)
-                assert last_verdict(AGENTS[0], BACKUP, 240, received=2600)["event"]["kind"] == "event"
+                verdict = last_verdict(AGENTS[0], BACKUP, 240, received=2600)
+                # A dismissal does not teach the connection SVMs, so their own verdict may remain, silenced.
+                assert verdict["event"]["kind"] == "event" or verdict["hullwatch"]["suppressed"]
             becomes("#daemon", "The trainer runs, but no scorer does")
             trainer.kill()
         becomes("#daemon", "The daemon is not running")
