@@ -73,11 +73,12 @@ def cases_in(path, format="zeek", home="", pattern=""):
 
 
 def names(case, hosts, others):
-    """Whether one of its incidents has one of the hosts, and one of the other ends if any is known."""
+    """Whether one of its incidents is of one of the hosts, and has one of the other ends if any is known."""
     for incident in case:
         # The truth may give a domain, a name below it, or only how the names begin.
         by_name = (other in name or other.endswith(f".{name}") for other in others for name in incident.names)
-        if set(hosts) & set(incident.related) and (not others or set(others) & set(incident.related) or any(by_name)):
+        host = incident.destination if incident.direction == "inbound" else incident.source
+        if host in hosts and (not others or set(others) & set(incident.related) or any(by_name)):
             return True
     return False
 

@@ -1,5 +1,6 @@
 """`hullwatch hunt` beside what a notebook would do, each as a whole process."""
 
+import lzma
 import resource
 import subprocess
 import sys
@@ -7,6 +8,7 @@ import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import msgspec
 import numpy as np
 
 from benchmarks import DATA
@@ -27,8 +29,9 @@ IsolationForest(random_state=0).fit(X[:20_000]).predict(X)
 """
 LOADS = """
 import json, sys
-for line in open(sys.argv[1]):
-    json.loads(line)
+for path in sys.argv[1:]:
+    for line in open(path):
+        json.loads(line)
 """
 
 
@@ -54,6 +57,27 @@ def speed():
     as_tsv, forest, as_json, loads, small, _ = seconds[:, 0]
     ratios = [f"{ratio:.2f}×" for ratio in (forest / as_tsv, loads / as_json, as_tsv / small)]
     table("Ratios", ["TSV, the peer's speed", "JSON, the peer's speed", "Ten times the input, the time"], [ratios])
+
+
+def all_logs(copies=6):
+    """The generated clinic's three days with all their logs, again and again with later times and other ids."""
+    with TemporaryDirectory() as folder:
+        count = 0
+        for source in (DATA / "sites" / "clinic").iterdir():
+            records = list(map(msgspec.json.decode, lzma.decompress(source.read_bytes()).splitlines()))
+            with Path(folder, source.stem).open("wb") as file:
+                file.writelines(_later(record, copy) for copy in range(copies) for record in records)
+            count += copies * len(records)
+        runs = _hunt(folder), [sys.executable, "-c", LOADS, *Path(folder).iterdir()]
+        _seconds(runs[0])  # Fills Numba's cache.
+        hunt, loads = np.median([[_seconds(command) for command in runs] for _ in range(ROUNDS)], axis=0)
+    rows = [(name, f"{wall:.2f}", f"{cpu:.2f}") for name, (wall, cpu) in (("`hunt`", hunt), ("`json.loads`", loads))]
+    table(f"{count:,} records, at {loads[0] / hunt[0]:.2f}× the peer's speed", ["", "Seconds", "CPU seconds"], rows)
+
+
+def _later(record, copy):
+    changes = {"ts": record["ts"] + copy * 3 * 86_400} | ({"uid": f"{record['uid']}{copy}"} if "uid" in record else {})
+    return msgspec.json.encode(record | changes) + b"\n"
 
 
 def _hunt(path):
