@@ -3,7 +3,6 @@
 import time
 from pathlib import Path
 
-from matplotlib.figure import Figure
 from threadpoolctl import threadpool_limits
 
 DOCS = Path(__file__).parent.parent.parent / "docs"
@@ -26,6 +25,8 @@ def table(caption, header, rows):
 
 
 def figure(height, **grid):
+    from matplotlib.figure import Figure  # Tables need no plotting library.
+
     return Figure(figsize=(8, height), layout="constrained").subplots(**grid)
 
 
