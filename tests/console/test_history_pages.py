@@ -68,6 +68,7 @@ def test_one_box_finds_cases_connections_and_notes(page, campus):
     search(page, "ärger-4711")
     shows(page, "#noted", CONTROLLER)
     search(page, "unseen.example")
+    expect(page.locator("#period [name=find]")).to_have_value("unseen.example")  # The last page found nothing too.
     shows(page, "#found", "Nothing found from 2026-01-05")
     page.get_by_label("Until").fill("2025-01-01")
     page.keyboard.press("Enter")
