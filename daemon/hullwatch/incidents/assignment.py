@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hullwatch.data.arrays import Floats, Ints
+from hullwatch.data.arrays import Bools, Floats, Ints
 from hullwatch.data.categorical import Categorical
 from hullwatch.detectors.finding import Finding
 from hullwatch.incidents.scorer import DIGITS
@@ -26,6 +26,8 @@ class Held:
     """Places in `findings`."""
     evidence: Floats
     support: Floats
+    was_raised: Bools
+    """Whether its finding was of medium severity before this batch."""
 
 
 def note_overlaps(held: Sequence[Held], incidents: Categorical, count: int) -> None:

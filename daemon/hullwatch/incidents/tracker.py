@@ -67,9 +67,10 @@ class Tracker:
         places = np.concatenate([first + each.codes for first, each in zip(firsts, held, strict=False)])
         rows, evidence = (np.concatenate([getattr(each, name) for each in held]) for name in ("rows", "evidence"))
         by_model = findings[0].subject == VERDICTS.name
-        so_far = self._risks_so_far(
-            incidents[places], rows, evidence, np.maximum(traffic.ends, traffic.now)[rows], by_model
-        )
+        # Other logs are read before their connections, so only a finding's own first rise tells when it was raised.
+        times = np.maximum(traffic.ends, traffic.now)[rows]
+        times[np.concatenate([each.was_raised for each in held])] = np.inf
+        so_far = self._risks_so_far(incidents[places], rows, evidence, times, by_model)
         lifted = incidents.apply(lambda id_: self._lifted.get(id_, 0), float)[places]
         so_far = np.where((so_far < ALERT_RISK) & (lifted >= ALERT_RISK), lifted, so_far)
         won = winners(rows, so_far, evidence)
@@ -225,7 +226,7 @@ class Tracker:
         peers = np.array([self._evidence(finding) - finding.evidence for finding in findings])
         so_far = running_maxima(np.maximum(evidence, before[codes]), codes, rows) + peers[codes]
         support = traffic.counted if scored.reading.support is None else scored.reading.support
-        held = Held(findings, rows, codes, so_far, support[rows].astype(float))
+        held = Held(findings, rows, codes, so_far, support[rows].astype(float), (before + peers >= 0)[codes])
         if scored.detector.may_be_scheduled:
             note_hours(held, traffic.starts[rows])
         return held
@@ -237,7 +238,7 @@ class Tracker:
         risks = running_maxima(np.maximum(risk_of(evidence), before[incidents.codes]), incidents.codes, rows)
         for place in winners(incidents.codes, risks, risks).tolist():
             self._risks[incidents.values[incidents.codes[place]], by_model] = float(risks[place])
-        if len(alerts := np.flatnonzero(evidence >= 0)):
+        if len(alerts := np.flatnonzero((evidence >= 0) & (times < np.inf))):
             for place in alerts[winners(incidents.codes[alerts], -times[alerts], risks[alerts])].tolist():
                 id_ = incidents.values[incidents.codes[place]]
                 self._raised[id_] = min(self._raised.get(id_, np.inf), float(times[place]))
