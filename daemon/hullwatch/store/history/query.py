@@ -21,7 +21,6 @@ from hullwatch.store.history.ecs_columns import (
     PORT,
     QUERY,
     SCHEMA,
-    SITE,
     SOURCE,
     TIME,
     by_value,
@@ -95,10 +94,6 @@ def port_is(port: int) -> list[Match]:
 
 def id_is(id_: str) -> list[Match]:
     return [Match((ID,), lambda table: np.asarray(pc.equal(table[0], id_).to_numpy()))]
-
-
-def site_is(site: str) -> list[Match]:
-    return text_in([SITE], lambda values: pc.equal(values, site))
 
 
 def community_id_is(id_: str) -> list[Match]:
