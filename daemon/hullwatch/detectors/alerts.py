@@ -56,7 +56,7 @@ def observe(traffic: Traffic, alerts: Alerts) -> Iterator[Reading]:
         INFORMATIVE(informs),
         NOISE(noise),
     )
-    profiles = traffic.keyed(SIGNATURE.name, SIGNATURE.capacity, taken, traffic.source, traffic.destination, signature)
+    profiles = traffic.profiles_by(SIGNATURE, taken, traffic.source, traffic.destination, signature)
     yield Reading(SIGNATURE, profiles, signs, notes=alerts.signature)
 
 
@@ -69,7 +69,7 @@ def place(finding: Finding) -> Placement:
 def message(story: Story) -> str:
     others = len({finding.note for finding in story.findings}) - 1
     more = f" and {counted(others, 'other alert')}" * (others > 0)
-    return f"{story.who} set off “{story.top.note}”{more} with {story.whom.rstrip(',')}"
+    return f"{story.who} set off “{story.top.note}”{more} with {story.whom_at_end}"
 
 
 ALERT = Detector(

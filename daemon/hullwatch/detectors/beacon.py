@@ -118,7 +118,7 @@ def _across_channels(traffic: Traffic) -> Iterator[Reading]:
         & (check_ins < MAX_OWN_SHARE * attempts)
         & (by_address.timing.check_ins < MAX_OWN_SHARE * by_address.timing.attempts)
     )
-    timing = timing_of(profiles := traffic.keyed(ROTATION.name, ROTATION.capacity, taken, traffic.source, traffic.port))
+    timing = timing_of(profiles := traffic.profiles_by(ROTATION, taken, traffic.source, traffic.port))
     where = _is_beating(timing) & (timing.attempts >= MIN_DESTINATIONS * attempts)
     # A channel of n connections adds n * n / 2, so this fails where most are one channel's, whose rhythm showed late.
     where &= timing.attempts**2 >= MIN_DESTINATIONS * 2 * profiles.fading("channel attempts", attempts, MEMORY_SECONDS)

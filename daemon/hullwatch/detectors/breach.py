@@ -39,7 +39,7 @@ def on_connections(traffic: Traffic) -> Iterator[Reading]:
     # A service that the server already used answers through webhooks, which come in bursts.
     is_partner = by_name & (pairs.marks("partner", by_name & ~probed)[0] > 0)
     if (follows := follows & probed & ~is_partner).any():
-        profiles = traffic.keyed(FOLLOW_UP.name, FOLLOW_UP.capacity, follows, traffic.source, traffic.destination)
+        profiles = traffic.profiles_by(FOLLOW_UP, follows, traffic.source, traffic.destination)
         yield Reading(FOLLOW_UP, profiles, (CALLBACK(calls), ENTERED(enters)))
 
 
@@ -56,7 +56,7 @@ def _remember(pairs: Profiles, probes: Bools) -> Bools:
 def message(story: Story) -> str:
     if story.direction == "inbound":
         return f"{story.who} probed {story.destination}, and then held a session on it for {story.span}{story.aside}"
-    return f"{story.who} called back {story.whom.rstrip(',')}, which had probed it{story.aside}"
+    return f"{story.who} called back {story.whom_at_end}, which had probed it{story.aside}"
 
 
 BREACH = Detector(

@@ -89,7 +89,7 @@ def on_logins(traffic: Traffic, logins: Logins) -> Iterator[Reading]:
     walks = traffic.keyed("accounts walk", 1 << 16, tried, traffic.source)
     accounts = walks.fading("walk", new * np.where(failed, 1.0, WORKED_STEP), ACCOUNT_SECONDS)
     if failed.any():
-        profiles = traffic.keyed(ACCOUNTS.name, ACCOUNTS.capacity, failed, traffic.source)
+        profiles = traffic.profiles_by(ACCOUNTS, failed, traffic.source)
         signs = SPRAYED(accounts, count_strength(accounts, ACCOUNTS_THRESHOLD)), NOISE(~traffic.from_home)
         yield Reading(ACCOUNTS, profiles, signs, measures={"accounts": profiles.fading("all", pairs.fresh, inf)})
 

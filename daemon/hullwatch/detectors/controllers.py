@@ -44,7 +44,7 @@ def observe(traffic: Traffic, table: EventTable | None = None) -> Iterator[Readi
     if taken.any():
         days = (traffic.starts - matches.apply(lambda each: known[each].end if each else 0, float)) / DAY
         notes = matches.map(lambda each: each and note_of(each, known[each].incident))
-        profiles = traffic.keyed(CONTACT.name, CONTACT.capacity, taken, traffic.source, text_keys(matches))
+        profiles = traffic.profiles_by(CONTACT, taken, traffic.source, text_keys(matches))
         sign = CONFIRMED(days, np.interp(days, FADING_DAYS, (1, 0)))
         yield Reading(CONTACT, profiles, [sign], days < FADING_DAYS[1], notes=notes)
 
@@ -55,7 +55,7 @@ def note_of(indicator: str, incident: str) -> str:
 
 def message(story: Story) -> str:
     known = f"a confirmed incident had the same {story.top.note}"
-    return f"{story.who} contacted {story.whom.rstrip(',')}{story.aside}; {known}"
+    return f"{story.who} contacted {story.whom_at_end}{story.aside}; {known}"
 
 
 CONTROLLER = Detector(

@@ -28,7 +28,7 @@ def observe(traffic: Traffic, dns: Lookups) -> Iterator[Reading]:
     new = traffic.first("domains by host", 1 << 19, taken, traffic.source, text_keys(domains), missing)
     walks = traffic.keyed("domains walk", 1 << 16, new, traffic.source)
     walk = walks.fading("walk", np.where(missing, 1.0, EXISTING_STEP), MEMORY_SECONDS)
-    clients = traffic.keyed(CLIENT.name, CLIENT.capacity, taken & missing, traffic.source)
+    clients = traffic.profiles_by(CLIENT, taken & missing, traffic.source)
     yield Reading(CLIENT, clients, [FAILED(walk, count_strength(walk, DOMAINS_THRESHOLD))], new, notes=domains)
 
 

@@ -106,7 +106,7 @@ def _read(traffic: Traffic, shown: Mapping[Sign, Bools]) -> Iterator[Reading]:
     )
     if not (taken := (bits != 0) & traffic.internal).any():
         return
-    links = traffic.keyed(LINK.name, LINK.capacity, taken, LINK.keys(traffic)[1])
+    links = traffic.profiles_by(LINK, taken, LINK.keys(traffic)[1])
     before, marks = links.marks("acts", bits)
     has = {sign: marks & np.uint32(1 << place) != 0 for place, sign in enumerate(ACTS)}
     has[SESSION] &= ~has[WINRM]
@@ -125,7 +125,7 @@ def _read(traffic: Traffic, shown: Mapping[Sign, Bools]) -> Iterator[Reading]:
 def message(story: Story) -> str:
     shown = {sign.name for sign in story.top.signs}
     phrase = next(phrase for sign, phrase in PHRASES.items() if sign.name in shown)
-    return f"{story.who} {phrase.format(story.whom.rstrip(','))}{story.aside}"
+    return f"{story.who} {phrase.format(story.whom_at_end)}{story.aside}"
 
 
 LATERAL = Detector(

@@ -38,7 +38,7 @@ def observe(traffic: Traffic, _: EventTable | None = None) -> Iterator[Reading]:
     flows = traffic.flows
     entries = entries_of(flows, lists)
     notes, failed, outside = Categorical.of(entries), traffic.empty | flows.query.known, ~traffic.from_home
-    profiles = traffic.keyed(ENTRY.name, ENTRY.capacity, notes.known, mix(traffic.source, text_keys(notes)))
+    profiles = traffic.profiles_by(ENTRY, notes.known, mix(traffic.source, text_keys(notes)))
     signs = MATCH(notes.known), ATTEMPT(failed), NOISE(outside), KNOCK(outside & failed)
     yield Reading(ENTRY, profiles, signs, notes=notes)
 
@@ -50,7 +50,7 @@ def place(finding: Finding) -> Placement:
 
 def message(story: Story) -> str:
     others = ", and others" * (len({finding.note for finding in story.findings}) > 1)
-    return f"{story.who} contacted {story.whom.rstrip(',')}{story.aside}, which matches {story.top.note}{others}"
+    return f"{story.who} contacted {story.whom_at_end}{story.aside}, which matches {story.top.note}{others}"
 
 
 LISTED = Detector(

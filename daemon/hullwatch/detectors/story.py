@@ -54,6 +54,11 @@ class Story:
     def whom(self) -> str:
         return self.endpoint(self.domain or self.destination)
 
+    @property
+    def whom_at_end(self) -> str:
+        """For the end of a clause, where a remark on the port needs no closing comma."""
+        return self.whom.rstrip(",")
+
     def endpoint(self, host: str) -> str:
         if not host:
             names = {finding.domain or finding.destination for finding in self.findings}

@@ -76,7 +76,7 @@ def on_lookups(traffic: Traffic, dns: Lookups) -> Iterator[Reading]:
     unused = weight * (before == 0) * ~dns.query.apply(lambda name: bool(SERVICE_NAME.search(name)), bool)
     if (verdicts := dns.rcode.equals("NXDOMAIN") | dns.answers.apply(lambda text: text.startswith("127."), bool)).any():
         unused[verdicts] *= ~dns.query[verdicts].apply(_holds_a_domain, bool)
-    zones = traffic.keyed(ZONE.name, ZONE.capacity, taken, mix(traffic.source, _zones(traffic)))
+    zones = traffic.profiles_by(ZONE, taken, mix(traffic.source, _zones(traffic)))
     yield _reading(zones, (before & ASKED == 0) * 1.0, unused)
 
 
@@ -92,7 +92,7 @@ def on_visits(traffic: Traffic, _: EventTable) -> Iterator[Reading]:
     before, _marks = queries.marks("seen", np.full(len(traffic.names), USED))
     if (counted := queries.taken & (before == ASKED)).any():
         keys = mix(traffic.source, text_keys(traffic.flows.domain.map(registered_domain)))
-        traffic.keyed(ZONE.name, ZONE.capacity, counted, keys).fading("unused", -1.0 * counted, NAMES_SECONDS)
+        traffic.profiles_by(ZONE, counted, keys).fading("unused", -1.0 * counted, NAMES_SECONDS)
     return iter(())
 
 

@@ -56,7 +56,7 @@ def observe(
         traffic.port * (unknown & ~rhythmic),
         np.where(addressed, 0, traffic.starts // 3600),
     )
-    profiles = traffic.keyed(VERDICTS.name, VERDICTS.capacity, np.ones(len(keys), bool), keys)
+    profiles = traffic.profiles_by(VERDICTS, np.ones(len(keys), bool), keys)
     measures = {"confidence": confidence, "probe": traffic.probe, "login": traffic.login, "rhythmic": rhythmic}
     # With no address there is nothing to gather by, and each record has to count alone.
     least = np.where(addressed, OPENS, 0) - COUNT_BASE_RATE

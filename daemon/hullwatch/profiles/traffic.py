@@ -68,8 +68,12 @@ class Traffic(Columns):
 
     def profiles(self, subject: Subject) -> "Profiles":
         if subject.name not in self._located:
-            self.keyed(subject.name, subject.capacity, *subject.keys(self))
+            self.profiles_by(subject, *subject.keys(self))
         return self._located[subject.name]
+
+    def profiles_by(self, subject: Subject, taken: Bools, *key: NDArray[Any]) -> "Profiles":
+        """A subject's profiles, where the detector chooses the records and their key."""
+        return self.keyed(subject.name, subject.capacity, taken, *key)
 
     def keyed(self, name: str, capacity: int, taken: Bools, *key: NDArray[Any]) -> "Profiles":
         """The profiles in the table of that name, with these columns as their key."""
