@@ -66,10 +66,10 @@ class Engine:
     def swap(self, model: "Model") -> None:
         """Call between two batches."""
         self.model, self.overrides = model, None
+        self.rank_by(model.ranking)
         for site in self.sites.values():
             site.tracker.weights = self._weights()
             site.tracker.keep_classes(model.classes)
-        self.rank_by(model.ranking)
 
     def rank_by(self, ranking: Ranking) -> None:
         """A model brings its own. This is for where there is none, or where no daemon keeps it up to date."""
@@ -119,8 +119,9 @@ class Engine:
         incidents = flows.finding.map(self._incident_of)
         incidents[flagged] = by_model[flagged].map(self._incident_of)
         risks = np.maximum(flows.risk, model_risks)
-        if lowered := {id_: risk for site in self.sites.values() for id_, risk in site.tracker.lowered.items()}:
-            risks = np.minimum(risks, incidents.apply(lambda id_: lowered.get(id_, 100), float))
+        for site, rows in self._by_site(flows.site):
+            if site.tracker.lowered:
+                risks[rows] = np.minimum(risks[rows], incidents[rows].apply(site.tracker.ceiling, float))
         if self.rulebook.rules:
             self._apply_rules(flows, incidents, risks)
         return ScoredBatch(batch, _with_behaviours(verdicts, risks), flows.times(now), incidents.text(), risks)

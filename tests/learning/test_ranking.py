@@ -170,6 +170,17 @@ def test_a_lookalike_loses_an_attacks_name_after_one_dismissal_and_stays_on_the_
     assert (first.class_, second.class_, second.risk >= 50) == ("implant", "unknown", True)
 
 
+def test_a_confirmed_incident_keeps_its_risk_when_the_class_that_raised_it_is_undone(campus):
+    (first,) = campus.decide([habit(campus, 6, "intruder.example")[0]], "implant")
+    learn(campus)
+    campus.feed(planting.beacon("10.1.0.10", "192.0.2.10", 100, 0.2, start=DAY, length=HOUR / 3, domain="b.example"))
+    copy = campus.incident("10.1.0.10", "learned")
+    campus.decide([copy], "worm")
+    campus.review.undo([first.id])
+    learn(campus)
+    assert campus.review.incident(copy.id).risk >= copy.risk >= 50
+
+
 def test_a_beacon_takes_a_name_only_with_about_the_shape_that_was_confirmed():
     beacon = Snapshot(incident="first", source="timing", evidence=2, period=75, sent=620, received=410)
     ranking, later = fit_ranking([Example("1", beacon, True, class_="implant")]), replace(beacon, incident="later")

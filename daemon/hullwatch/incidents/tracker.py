@@ -80,10 +80,15 @@ class Tracker:
     def findings_of(self, incident: str) -> list[Finding]:
         return [self.findings[id_] for id_ in self._members.get(incident, ())]
 
+    def ceiling(self, incident: str) -> float:
+        """The most risk that the ranking leaves to an incident's connections."""
+        return self.lowered.get(incident, 100)
+
     def keep_classes(self, classes: Collection[str]) -> None:
-        """What the model said of a class that it no longer knows, as after an undo, no longer counts."""
+        """What the model said of a class that it no longer knows, as after an undo, counts only if confirmed."""
         for finding in self.findings.values():
-            if finding.kind == LEARNED.kind and finding.note and finding.note not in classes:
+            is_outdated = finding.kind == LEARNED.kind and finding.note and finding.note not in classes
+            if is_outdated and finding.incident not in self.ranking.confirmed:
                 self._forget(finding)
 
     def rank_by(self, ranking: Ranking) -> None:
