@@ -48,7 +48,7 @@ class Cast:
 
 
 CHOOSING = Cast(
-    (1,),
+    (1, 2, 3),
     (
         Program("telemetry", 100, name="shard{}.telemetry.example", certificate="shard{}", client="telemetry"),
         Program("video", 25, 0.3, 2.5, 1400, 900_000, 0.1, name="edge{}.video.example", certificate="video"),
@@ -56,6 +56,7 @@ CHOOSING = Cast(
         Program("updater", 600, 0.9, 0.5, 500, 4e6, 0.5, 80, "get", client="updater"),
         Program("toolbar", 700, 0.9, 2, 1500, 9000, 1, name="t{}.toolbar.example", signature="Toolbar check-in"),
         Program("backup", 270, 0.9, 3, 1e7, protocol="upload", name="vault{}.backup.example", certificate="backup"),
+        Program("console", 70, 0.2, 6, 650, 240, port=6568, protocol="tcp"),
     ),
     (
         Program("loader", 60, 0.3, 5, 420, 350, port=80, protocol="post", client="loader"),
@@ -85,3 +86,24 @@ REPORTING = Cast(
     ),
     Program("implant", 130, 0.02, 12, 1750, 560, name="implant{}.example", certificate="implant{}", client="implant"),
 )
+FRESH = Cast(
+    (201, 202, 203),
+    (
+        Program("mail", 45, 0.3, 4, 3100, 5200, 0.06, name="imap{}.post.example", certificate="post{}", client="post"),
+        Program("licence", 90, 0.25, 6, 210, 640, port=27000, protocol="tcp"),
+        Program("printer", 350, 0.85, 3, 5200, 300, 0.2, 8000, "post", client="printer"),
+        Program("radio", 20, 0.2, 3, 700, 160_000, 0.05, name="live.station{}.example", certificate="streams"),
+        Program("camera", 700, 0.9, 4, 30_000, 2000, 0.8, 9443, certificate="camera", self_signed=True, client="cam"),
+        Program("game", 650, 0.9, 2.5, 2000, 15_000, 0.9, name="eu{}.game.example", signature="Game launcher"),
+        Program("sync", 180, 0.9, 2.5, 9e6, protocol="upload", name="box{}.sync.example", certificate="sync"),
+    ),
+    (
+        Program("backdoor", 80, 0.3, 6, 520, 260, port=4455, protocol="tcp"),
+        Program("stager", 40, 0.4, 3, 1500, 2400, 0.04, name="static{}.example", certificate="stager{}", client="st"),
+        Program("banker", 120, 0.6, 3, 3300, 200, 0.2, 8080, "post", client="banker"),
+        Program("thief", 160, 0.9, 2, 1.1e7, protocol="upload", name="files{}.example", certificate="thief{}"),
+        Program("spy", 550, 0.9, 2, 1200, 400, 0.5, name="gate{}.example", signature="Spyware check-in"),
+    ),
+    Program("implant", 95, 0.015, 10, 980, 2300, name="implant{}.example", certificate="implant{}", client="implant"),
+)
+CASTS = {"choosing": CHOOSING, "reporting": REPORTING, "fresh": FRESH}
