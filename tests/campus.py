@@ -82,8 +82,8 @@ class Campus:
         scored = self.daemon.score(batch.with_flows(domain=planted.flows.domain, site=planted.flows.site))
         EngineStore(self.state).save(engine, engine.updates())
         for first in range(0, len(scored), checkpoint_rows):
-            self.state.recent.add(scored.take(slice(first, first + checkpoint_rows)), ZEEK.store.megabytes)
-        self.state.history.spool.add(scored)
+            part = scored.take(slice(first, first + checkpoint_rows))
+            self.state.recent.add(part, ZEEK.store.megabytes, self.state.history.spool)
         return scored
 
     def retrain(self):

@@ -14,9 +14,9 @@ def as_normal(batch):
     return ScoredBatch(batch, Verdicts.normal(batch.reported.shape), batch.flows.start, blank, np.zeros(len(batch)))
 
 
-def store(state, batch, checkpoint_rows=1 << 20):
+def store(state, batch, checkpoint_rows=1 << 20, megabytes=ZEEK.store.megabytes):
     for first in range(0, len(batch), checkpoint_rows):
-        state.history.spool.add(as_normal(batch.take(slice(first, first + checkpoint_rows))))
+        state.recent.add(as_normal(batch.take(slice(first, first + checkpoint_rows))), megabytes, state.history.spool)
 
 
 def searched(state, text="", **fields):

@@ -73,12 +73,14 @@ class Categorical:
     def of(cls, text: Sequence[str] | Strings) -> Self:
         array = np.asarray(text, dtype=object)
         cells = array.ravel().tolist()
+        if cells and cells[0] == cells[-1] and cells.count(cells[0]) == len(cells):  # As a batch's verdicts mostly are.
+            return cls.full(array.shape, cells[0])
         codes = {value: code for code, value in enumerate(dict.fromkeys(["", *cells]))}
         return cls(np.fromiter(map(codes.__getitem__, cells), np.int32, len(cells)).reshape(array.shape), tuple(codes))
 
     @classmethod
-    def full(cls, shape: int | tuple[int, int], value: str = "") -> Self:
-        return cls(np.full(shape, bool(value), np.int32), ("", value) if value else ("",))
+    def full(cls, shape: int | tuple[int, ...], value: str = "") -> Self:
+        return cls(np.full(shape, value != "", np.int32), ("",) if value == "" else ("", value))
 
     @classmethod
     def stack(cls, count: int, columns: Sequence[Self]) -> Self:

@@ -120,8 +120,7 @@ class Hunt:
         with state.recent_db.transaction():
             self._stored.save(self.engine, self._collect())
             new = scored.take(scored.batch.flows.repeated != 1)
-            state.recent.add(new, self.engine.pipeline.store.megabytes)
-            state.history.spool.add(scored)
+            state.recent.add(new, self.engine.pipeline.store.megabytes, state.history.spool)
 
     def _collect(self) -> list[IncidentUpdate]:
         for update in (updates := self.engine.updates()):

@@ -15,7 +15,8 @@ from hullwatch.data.scored_batch import ALERT_RISK
 from hullwatch.errors import HullwatchError
 from hullwatch.model import serialization
 from hullwatch.model.model_file import MARK
-from hullwatch.store.connections.packing import BATCH_COLUMNS, FLOWS, pack_batch, unpack_columns
+from hullwatch.store.connections.msgpack_columns import unpack_columns
+from hullwatch.store.connections.packing import BATCH_COLUMNS, FLOWS, pack_batch, record_batch
 from hullwatch.store.database import AMONG, Database, among, write_whole
 
 
@@ -24,8 +25,8 @@ def convert_blocks(recent_db: Database) -> None:
     for table in recent_db.values(f"SELECT name FROM sqlite_master WHERE name {AMONG}", among(["alerts", "others"])):
         with recent_db.transaction():
             for block in recent_db.values(f"SELECT block FROM {table} ORDER BY block"):
-                old = unpack_columns(recent_db.value(f"SELECT data FROM {table} WHERE block = ?", block), BATCH_COLUMNS)
-                if "risks" in old:
+                data = recent_db.value(f"SELECT data FROM {table} WHERE block = ?", block)
+                if record_batch(data) is not None or "risks" in (old := unpack_columns(data, BATCH_COLUMNS)):
                     break
                 rest = {name: old[name] for name in old if name not in BATCH_COLUMNS and not name.startswith(FLOWS)}
                 risks, nearest = np.where(old["incidents"] != "", ALERT_RISK, 0), np.full(len(old["ids"]), "", object)

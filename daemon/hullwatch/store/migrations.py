@@ -22,6 +22,7 @@ from hullwatch.learning.baseline import WARM_UP_SECONDS, BaselineSample, Period
 from hullwatch.learning.traffic_sample import TrafficSample
 from hullwatch.store import format_1, format_2
 from hullwatch.store.connections import recent
+from hullwatch.store.connections.blocks import encode
 from hullwatch.store.connections.packing import pack, pack_batch, unpack, unpack_batch
 from hullwatch.store.database import AMONG, Database, among
 from hullwatch.store.format_2_rules import convert_rules
@@ -151,7 +152,8 @@ def _begin_history(recent_db: Database) -> None:
         for table in {"alerts", "others"}.intersection(tables) if not spool.parts() else ():
             blocks = recent_db.execute(f"SELECT data FROM {table}")
             while some := blocks.fetchmany(50):  # A quiet site's blocks hold a few connections each.
-                spool.add(ScoredBatch.concatenate([unpack(data) for (data,) in some]))
+                for block in encode(ScoredBatch.concatenate([unpack(data) for (data,) in some]), {}):
+                    spool.add(block)
 
 
 def _widened(numbers: np.ndarray, columns: Sequence[int], width: int) -> np.ndarray:

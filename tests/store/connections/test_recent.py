@@ -9,10 +9,12 @@ from hullwatch.config.pipeline import Pipeline
 from hullwatch.config.sections import Sensor
 from hullwatch.data.arrays import strings
 from hullwatch.data.batch import Batch
+from hullwatch.data.scored_batch import ScoredBatch
 from hullwatch.data.verdicts import Verdicts
 from hullwatch.engine import Engine
 from hullwatch.service.labels import label_selection
 from hullwatch.store.connections import block_store, recent
+from hullwatch.store.connections.blocks import OTHER, SPARED, encode
 from hullwatch.store.connections.packing import pack, unpack
 from hullwatch.store.connections.recent import Selection
 from hullwatch.store.state import State
@@ -92,6 +94,20 @@ def test_packing_keeps_every_column(ids):
     for old, new in ((before.batch, after.batch), (before.verdicts, after.verdicts)):
         assert_same(new, old) if isinstance(new, Batch) else np.testing.assert_equal(vars(new), vars(old))
     assert after.incidents.tolist() == before.incidents.tolist()
+
+
+def test_blocks_are_of_one_site_day_and_kind_and_spare_an_incidents_first_alerts():
+    scored = decided(range(9000))
+    batch = scored.batch.with_flows(site=["east", "west", "west"] * 3000)
+    incidents = strings(["one"] * 900 + [""] * 8100)
+    scored = ScoredBatch(batch, scored.verdicts, np.arange(9000) * 10.0, incidents, (incidents != "") * 60.0)
+    blocks = encode(scored, {"one": 50})
+    for block, stored in zip(blocks, (unpack(each.data) for each in blocks), strict=True):
+        assert set(stored.batch.flows.site.tolist()) == {block.site}
+        assert set(stored.times // 86_400) == {block.first // 86_400}
+        assert set(stored.alerts) == {block.kind != OTHER}
+    ids = [(int(id_), each.kind == SPARED) for each in blocks for id_ in unpack(each.data).batch.ids.tolist()]
+    assert sorted(ids) == [(id_, id_ < 150) for id_ in range(9000)]
 
 
 @given(st.binary(max_size=40), st.integers(0, 200))

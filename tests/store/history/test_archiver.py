@@ -66,12 +66,22 @@ def test_a_connection_comes_back_as_it_went_in(state):
 
 
 def test_a_checkpoint_that_is_rolled_back_leaves_nothing_and_a_repeated_record_is_left_out(state):
+    store(state, planting.connections("repeated", [1], "10.0.0.1", "10.0.0.2", repeated=[1]))
     assert found_ids(state) == []
     with suppress(Killed), state.recent_db.transaction():
         store(state, planting.browsing(5, 10, name="lost"))
         raise Killed
     store(state, planting.connections("c", [1, 2], "10.0.0.1", "10.0.0.2", repeated=[0, 1]))
     assert found_ids(state) == ["c-0"]
+
+
+def test_a_connection_is_stored_once_and_reaches_the_files_though_the_labels_budget_drops_it_first(state):
+    store(state, batch := planting.browsing(50, 60_000, length=2 * DAY), 2000, megabytes=1)
+    kept, copied = state.recent.holds(batch.ids).sum(), "SELECT sum(rows) FROM history_spool WHERE copy NOT NULL"
+    assert 0 < kept == len(batch) - state.recent_db.value(copied) < len(batch)
+    assert found_ids(state) == sorted(batch.ids.tolist())
+    Archiver(state.history).step()
+    assert ids_in_files(state.path / "history") == sorted(batch.ids.tolist())
 
 
 @pytest.mark.parametrize("seed", range(3))

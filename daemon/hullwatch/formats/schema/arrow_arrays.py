@@ -1,5 +1,6 @@
 """Between Arrow and NumPy, by their buffers. PyArrow's own converters spend half a second importing pandas."""
 
+from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -26,6 +27,28 @@ def to_numpy(array: Array, dtype: type, null: float = 0) -> NDArray[Any]:
     """A column of numbers whose type is `dtype`, with `null` where it has none."""
     values: NDArray[Any] = np.frombuffer(array.buffers()[1] or b"", dtype, len(array) + array.offset)[array.offset :]
     return np.where(is_set(array), values, null) if array.null_count else values
+
+
+def from_numpy(values: NDArray[Any], known: Bools | None = None, kind: Any = None) -> Array:
+    """A column of numbers, with nulls where they are not `known`."""
+    validity = None if known is None else pa.py_buffer(np.packbits(known, bitorder="little"))
+    cells = pa.py_buffer(np.ascontiguousarray(values))
+    return pa.Array.from_buffers(kind or pa.from_numpy_dtype(values.dtype), len(values), [validity, cells])
+
+
+def from_mask(flags: Bools) -> Array:
+    return pa.Array.from_buffers(pa.bool_(), len(flags), [None, pa.py_buffer(np.packbits(flags, bitorder="little"))])
+
+
+def from_texts(texts: Sequence[str]) -> Array:
+    """
+    >>> from_texts(["é", "", "ab"]).to_pylist()
+    ['é', '', 'ab']
+    """
+    whole, offsets = "".join(texts), np.zeros(len(texts) + 1, np.int32)
+    lengths = map(len, texts if whole.isascii() else map(str.encode, texts))
+    np.cumsum(np.fromiter(lengths, np.int32, len(texts)), out=offsets[1:])
+    return pa.Array.from_buffers(STRING, len(texts), [None, pa.py_buffer(offsets), pa.py_buffer(whole.encode())])
 
 
 def to_mask(flags: Array) -> Bools:

@@ -7,7 +7,7 @@ import numpy as np
 
 from hullwatch.config.pipeline import Pipeline
 from hullwatch.data.arrays import Floats, strings
-from hullwatch.store.connections.packing import pack_columns, unpack_columns
+from hullwatch.store.connections.msgpack_columns import pack_columns, unpack_columns
 
 RULED_OUT = -30.0
 """The log odds of a class that a sensor's model does not know yet."""
@@ -40,6 +40,8 @@ class EvidenceMessage:
     def decode(cls, message: bytes) -> Self:
         """Raises ValueError for anything else."""
         found = unpack_columns(message, ("ids", "classes", "evidence", "behind"))
+        if not all(isinstance(each, np.ndarray) for each in found.values()):
+            raise ValueError("its columns are not plain arrays")
         ids, classes, evidence = found["ids"], tuple(found["classes"].tolist()), found["evidence"].astype("<f4")
         if ids.dtype != object or ids.ndim != 1 or evidence.shape != (len(ids), len(classes) + 1):
             raise ValueError("its columns do not fit together")

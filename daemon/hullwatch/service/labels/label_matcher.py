@@ -16,6 +16,8 @@ from hullwatch.errors import HullwatchError
 from hullwatch.incidents.incident import IncidentUpdate
 from hullwatch.service.metrics import Metrics
 from hullwatch.service.pace import Every
+from hullwatch.store.connections.blocks import Block
+from hullwatch.store.history.spool import Spool
 from hullwatch.store.labels.label_log import MAX_UNMATCHED
 from hullwatch.store.state import State
 
@@ -78,9 +80,9 @@ class LabelMatcher:
         self._news = Every(60)
         self._measure()
 
-    def remember(self, scored: ScoredBatch) -> None:
-        """Keep connections whose verdicts have been delivered."""
-        self._state.recent.add(scored, self._pipeline.store.megabytes)
+    def remember(self, scored: ScoredBatch, spool: Spool | None = None, blocks: Sequence[Block] | None = None) -> None:
+        """Keep connections whose verdicts have been delivered. The arguments are those of `RecentConnections.add`."""
+        self._state.recent.add(scored, self._pipeline.store.megabytes, spool, blocks)
         if (in_incidents := scored.risks > 0).any():
             self._trainer.alerts(scored.take(in_incidents))
         if self.unmatched and (named := self.unmatched.keys() & scored.batch.ids.tolist()):

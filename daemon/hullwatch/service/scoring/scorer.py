@@ -127,9 +127,7 @@ class Scorer:
         while self._scored:
             count = int(np.searchsorted(np.cumsum(list(map(len, self._scored))), STORED_AT_ONCE)) + 1
             scored, self._scored = ScoredBatch.concatenate(self._scored[:count]), self._scored[count:]
-            self._matcher.remember(scored)
-            if self._stage.gives_verdicts:
-                self._spool.add(scored)
+            self._matcher.remember(scored, self._spool if self._stage.gives_verdicts else None)
             shown = self._rng.permutation(len(scored))[: SAMPLE * len(scored) // total]
             self._trainer.sample(scored.take(np.sort(shown)))
             self._metrics.last_progress.set_to_current_time()

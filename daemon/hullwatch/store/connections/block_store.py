@@ -6,60 +6,51 @@ the CRC of an id, then the number of its block. Full indexes are sorted and writ
 
 import io
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from pathlib import Path
-from zlib import crc32
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hullwatch.data.scored_batch import ScoredBatch
-from hullwatch.store.connections.packing import pack, unpack
+from hullwatch.store.connections.blocks import Block, id_hashes
+from hullwatch.store.connections.packing import unpack
 from hullwatch.store.database import AMONG, Database, StoredValue, among, write_whole
 
-BLOCK_ROWS = 2048
+STORES = ("alerts", "others")
 INDEX_ROWS = 1 << 18
 ENTRY_BYTES = 8
 BLOCK_BITS = np.uint64(0xFFFF_FFFF)
 
 
-def _hashes(ids: Iterable[str]) -> NDArray[np.uint64]:
-    return np.fromiter(map(crc32, map(str.encode, ids)), np.uint64) << np.uint64(32)
+def create_table(db: Database, name: str) -> None:
+    db.execute(f"""CREATE TABLE IF NOT EXISTS {name} (
+        block INTEGER PRIMARY KEY AUTOINCREMENT, stored REAL, first REAL, last REAL, size INTEGER, data BLOB
+    )""")
+    db.execute(f"CREATE INDEX IF NOT EXISTS {name}_by_time ON {name} (last, first)")
 
 
 class BlockStore:
     def __init__(self, db: Database, name: str, folder: Path) -> None:
         self._db, self.name, self._folder = db, name, folder
-        db.executescript(f"""
-            CREATE TABLE IF NOT EXISTS {name} (
-                block INTEGER PRIMARY KEY AUTOINCREMENT, stored REAL, first REAL, last REAL, size INTEGER, data BLOB
-            );
-            CREATE INDEX IF NOT EXISTS {name}_by_time ON {name} (last, first);
-        """)
+        create_table(db, name)
         self._size = StoredValue(db, name, 0)
         self._open: NDArray[np.uint64] | None = None
 
-    def add(self, *parts: ScoredBatch) -> list[list[int]]:
-        """Store each part in blocks of its own, and return their numbers.
-
-        Index files change only here and first, since the caller's transaction may yet be rolled back.
-        """
+    def add(self, blocks: Sequence[Block]) -> list[int]:
+        """Returns their numbers. Index files change only here and first, since the caller may yet roll back."""
         self._renew_index_files()
-        entries, numbers = [self._open_index()], [list[int]() for _ in parts]
+        entries, numbers = [self._open_index()], []
         with self._db.transaction():
-            for part, blocks in zip(parts, numbers, strict=True):
-                for start in range(0, len(part), BLOCK_ROWS):
-                    block = part.take(slice(start, start + BLOCK_ROWS))
-                    data = pack(block)
-                    size = len(data) + ENTRY_BYTES * len(block)
-                    number = self._db.value(
-                        f"INSERT INTO {self.name} VALUES (NULL, ?, ?, ?, ?, ?) RETURNING block",
-                        *(time.time(), block.times.min(), block.times.max(), size, data),
-                    )
-                    self._size.set(self.size() + size)
-                    entries.append(_hashes(block.batch.ids.tolist()) | np.uint64(number))
-                    blocks.append(number)
+            for block in blocks:
+                size = len(block.data) + ENTRY_BYTES * len(block.hashes)
+                row = time.time(), block.first, block.last, size, block.data
+                numbers.append(
+                    self._db.value(f"INSERT INTO {self.name} VALUES (NULL, ?, ?, ?, ?, ?) RETURNING block", *row)
+                )
+                self._size.set(self.size() + size)
+                entries.append(block.hashes | np.uint64(numbers[-1]))
         self._open = np.concatenate(entries)
         return numbers
 
@@ -73,7 +64,7 @@ class BlockStore:
 
     def find(self, ids: set[str]) -> Iterator[ScoredBatch]:
         """The connections with these ids, each once."""
-        wanted = np.sort(_hashes(ids))
+        wanted = np.sort(id_hashes(ids))
         unsorted = self._open_index()
         at = np.searchsorted(wanted, unsorted & ~BLOCK_BITS).clip(max=len(wanted) - 1)
         entries = [unsorted[wanted[at] == unsorted & ~BLOCK_BITS]]
@@ -144,6 +135,6 @@ class BlockStore:
         if self._open is None:
             query = f"SELECT block, data FROM {self.name} WHERE block > ? ORDER BY block"
             blocks = self._db.execute(query, (max(self._sealed(), default=0),))
-            entries = (_hashes(unpack(data).batch.ids.tolist()) | np.uint64(block) for block, data in blocks)
-            self._open = np.concatenate([_hashes([]), *entries])
+            entries = (id_hashes(unpack(data).batch.ids.tolist()) | np.uint64(block) for block, data in blocks)
+            self._open = np.concatenate([id_hashes([]), *entries])
         return self._open

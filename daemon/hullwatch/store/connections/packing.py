@@ -1,71 +1,48 @@
-"""Columns as compressed bytes, for the disk and for the topics between roles. Unpacking runs no code."""
+"""Connections as an Arrow record batch in a Zstandard frame, for the disk and for the topics between roles."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import fields
 from typing import Any
 from weakref import WeakKeyDictionary
 
-import msgspec
 import numpy as np
-import zstandard
-from numpy.typing import NDArray
+import pyarrow as pa
 
 from hullwatch.data.addresses import Addresses
-from hullwatch.data.arrays import id_column, strings
+from hullwatch.data.arrays import id_column
 from hullwatch.data.batch import Batch
 from hullwatch.data.categorical import Categorical
 from hullwatch.data.flows import COLUMN_TYPES, Flows
 from hullwatch.data.scored_batch import ScoredBatch
 from hullwatch.data.verdicts import Verdicts
+from hullwatch.formats.schema.arrow_arrays import from_numpy, from_texts, to_numpy
+from hullwatch.store.connections.msgpack_columns import compress, decompress, unpack_columns
 
-MAX_UNPACKED_BYTES = 256 << 20
 BATCH_COLUMNS = ("ids", "numbers", "categories", "reported")
-REQUIRED = (*BATCH_COLUMNS, "categories:values")
 FLOWS = "context."
-"""The prefix of the flow columns."""
+"""The prefix of the flow columns. One that is unset in every row is left out."""
 VERDICT_COLUMNS = tuple(field.name for field in fields(Verdicts))
+SCORED_COLUMNS = ("times", "incidents", "risks")
+ARROW_MARK = b"\xff" * 4
+"""How an Arrow stream begins."""
+DTYPES: dict[pa.DataType, Any] = {pa.from_numpy_dtype(np.dtype(code)): np.dtype(code) for code in "bhilHILfd"}
+DTYPES[pa.uint8()] = bool
 
 _PACKED = WeakKeyDictionary[Batch, bytes]()
 
 
-class PackedArray(msgspec.Struct, array_like=True):
-    dtype: str
-    shape: tuple[int, ...]
-    cells: bytes | list[str]
-    """Column after column, which compresses better than row after row."""
+def pack(scored: ScoredBatch) -> bytes:
+    verdicts = {name: getattr(scored.verdicts, name) for name in VERDICT_COLUMNS}
+    return pack_batch(scored.batch, **verdicts, **{name: getattr(scored, name) for name in SCORED_COLUMNS})
 
 
-def pack_columns(columns: Mapping[str, NDArray[Any]]) -> bytes:
-    packed = {
-        name: PackedArray(a.dtype.str, a.shape, a.ravel("F").tolist() if a.dtype.kind in "OT" else a.tobytes("F"))
-        for name, a in columns.items()
-    }
-    return zstandard.ZstdCompressor(level=1, write_checksum=True).compress(msgspec.msgpack.encode(packed))
-
-
-def unpack_columns(data: bytes, required: Collection[str]) -> dict[str, NDArray[Any]]:
-    """Raises ValueError for bytes that `pack_columns` did not make."""
-    try:
-        if zstandard.frame_content_size(data) > MAX_UNPACKED_BYTES:
-            raise ValueError(f"the columns take more than {MAX_UNPACKED_BYTES:,} bytes")
-        packed = msgspec.msgpack.decode(zstandard.decompress(data), type=dict[str, PackedArray])
-        if missing := set(required) - packed.keys():
-            raise ValueError(f"the column {min(missing)} is missing")
-        return {name: _array(column) for name, column in packed.items()}
-    except (zstandard.ZstdError, msgspec.DecodeError, TypeError) as error:
-        raise ValueError(f"not packed columns: {error}") from None
-
-
-def _array(column: PackedArray) -> NDArray[Any]:
-    cells = column.cells
-    flat = np.frombuffer(cells, column.dtype) if isinstance(cells, bytes) else np.array(cells, dtype=object)
-    return flat.reshape(column.shape, order="F")
-
-
-def pack_batch(batch: Batch, **more: NDArray[Any]) -> bytes:
-    columns = {name: getattr(batch, name) for name in BATCH_COLUMNS}
-    columns |= {FLOWS + name: column for name, column in batch.flows.set_columns().items()}
-    return pack_columns({name: array for item in columns.items() for name, array in _arrays(*item).items()} | more)
+def pack_batch(batch: Batch, **more: Any) -> bytes:
+    columns = {name: getattr(batch, name) for name in BATCH_COLUMNS} | {"ids": batch.ids.tolist()}
+    columns |= {FLOWS + name: column for name, column in batch.flows.set_columns().items()} | more
+    packed = pa.RecordBatch.from_arrays(list(map(_to_arrow, columns.values())), list(columns))
+    with pa.ipc.new_stream(output := pa.BufferOutputStream(), packed.schema) as stream:
+        stream.write_batch(packed)
+    return compress(output.getvalue())
 
 
 def pack_once(batch: Batch) -> bytes:
@@ -75,41 +52,74 @@ def pack_once(batch: Batch) -> bytes:
     return _PACKED[batch]
 
 
-def _arrays(name: str, column: Any) -> dict[str, NDArray[Any]]:
-    if isinstance(column, Addresses):
-        return {f"{name}:high": column.high, f"{name}:low": column.low} | _arrays(name, column.names)
-    if isinstance(column, Categorical):
-        column = column.compact()
-        return {name: column.codes, f"{name}:values": strings(column.values)}
-    return {name: column}
-
-
-def _typed(name: str, arrays: Mapping[str, NDArray[Any]]) -> Any:
-    """The reverse of `_arrays`."""
-    if f"{name}:values" not in arrays:
-        return arrays[name]
-    text = Categorical(arrays[name], tuple(arrays[f"{name}:values"].tolist()))
-    if text.codes.dtype != np.int32 or (text.codes.view(np.uint32) >= len(text.values)).any():
-        raise ValueError(f"the codes of {name} do not fit its dictionary")
-    return Addresses(arrays[f"{name}:high"], arrays[f"{name}:low"], text) if f"{name}:low" in arrays else text
-
-
-def pack(scored: ScoredBatch) -> bytes:
-    verdicts = {name: getattr(scored.verdicts, name) for name in VERDICT_COLUMNS}
-    return pack_batch(scored.batch, times=scored.times, incidents=scored.incidents, risks=scored.risks, **verdicts)
+def record_batch(data: bytes) -> pa.RecordBatch | None:
+    """None for what a release before 0.3.0 packed. Like all unpacking, it raises ValueError for any other bytes."""
+    if not (plain := decompress(data)).startswith(ARROW_MARK):
+        return None
+    try:
+        (packed := pa.ipc.open_stream(plain).read_next_batch()).validate(full=True)
+    except (pa.ArrowException, OSError, StopIteration) as error:
+        raise ValueError(f"not packed columns: {error}") from None
+    return packed
 
 
 def unpack_batch(data: bytes) -> Batch:
-    return _batch(unpack_columns(data, REQUIRED))
+    return _batch(_columns(data, BATCH_COLUMNS))
 
 
 def unpack(data: bytes) -> ScoredBatch:
-    columns = unpack_columns(data, (*REQUIRED, *VERDICT_COLUMNS, "times", "incidents", "risks"))
-    verdicts = Verdicts(*(columns[name] for name in VERDICT_COLUMNS))
-    return ScoredBatch(_batch(columns), verdicts, columns["times"], columns["incidents"], columns["risks"])
+    columns = _columns(data, (*BATCH_COLUMNS, *VERDICT_COLUMNS, *SCORED_COLUMNS))
+
+    def array(name: str) -> Any:
+        return columns[name].text() if isinstance(columns[name], Categorical) else columns[name]
+
+    return ScoredBatch(_batch(columns), Verdicts(*map(array, VERDICT_COLUMNS)), *map(array, SCORED_COLUMNS))
 
 
-def _batch(arrays: Mapping[str, NDArray[Any]]) -> Batch:
-    ids, categories = id_column(arrays["ids"]), _typed("categories", arrays)
-    flows = Flows.of(len(ids), {name: _typed(FLOWS + name, arrays) for name in COLUMN_TYPES if FLOWS + name in arrays})
-    return Batch(ids, arrays["numbers"], categories, arrays["reported"], flows, arrays.get("absent"))
+def _columns(data: bytes, required: tuple[str, ...]) -> dict[str, Any]:
+    if (packed := record_batch(data)) is None:
+        return unpack_columns(data, required)
+    if missing := set(required).difference(packed.schema.names):
+        raise ValueError(f"the column {min(missing)} is missing")
+    return dict(zip(packed.schema.names, map(_from_arrow, packed.columns), strict=True))
+
+
+def _batch(columns: Mapping[str, Any]) -> Batch:
+    ids, *features = (columns[name] for name in BATCH_COLUMNS)
+    flows = Flows.of(len(ids), {name: columns[FLOWS + name] for name in COLUMN_TYPES if FLOWS + name in columns})
+    return Batch(id_column(ids), features[0], features[1], features[2], flows, columns.get("absent"))
+
+
+def _to_arrow(column: Any) -> pa.Array:
+    """A matrix becomes a list for each row, since like connections then lie side by side and compress best."""
+    if isinstance(column, Addresses):
+        parts = column.high, column.low, column.names
+        return pa.StructArray.from_arrays(list(map(_to_arrow, parts)), ["high", "low", "names"])
+    if isinstance(column, list):
+        return from_texts(column)
+    if isinstance(column, np.ndarray) and column.dtype.kind in "OTU":
+        column = Categorical.of(column)
+    if isinstance(column, Categorical):
+        column = column.compact()
+        shape, codes = column.codes.shape, from_numpy(column.codes.astype(np.int32, copy=False).ravel())
+        cells = pa.DictionaryArray.from_arrays(codes, from_texts(column.values), safe=False)
+    else:
+        shape, cells = column.shape, from_numpy(column.ravel().view(np.uint8 if column.dtype == bool else column.dtype))
+    if len(shape) == 1:
+        return cells
+    return pa.Array.from_buffers(pa.list_(cells.type, shape[1]), shape[0], [None], children=[cells])
+
+
+def _from_arrow(array: pa.Array) -> Any:
+    if isinstance(array, pa.StructArray) and array.type.num_fields == len(fields(Addresses)):
+        return Addresses(*(_from_arrow(array.field(place)) for place in range(array.type.num_fields)))
+    if isinstance(array, pa.FixedSizeListArray):
+        cells, shape = _from_arrow(array.values), (len(array), array.type.list_size)
+        if isinstance(cells, Categorical):
+            return Categorical(cells.codes.reshape(shape), cells.values)
+        return np.reshape(cells, shape)
+    if isinstance(array, pa.DictionaryArray):
+        return Categorical(_from_arrow(array.indices), tuple(_from_arrow(array.dictionary)))
+    if array.null_count or not (array.type == pa.string() or array.type in DTYPES):
+        raise ValueError(f"not packed columns: one is of {array.type}, with {array.null_count} nulls")
+    return array.to_pylist() if array.type == pa.string() else to_numpy(array, DTYPES[array.type])

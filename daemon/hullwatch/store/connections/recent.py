@@ -1,30 +1,30 @@
-"""Recent connections, kept so that a label can find the record that it names."""
+"""Recent connections, kept so that a label can find the record that it names. The history is written from them."""
 
 import time
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from math import inf
 from pathlib import Path
-from typing import TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
-from hullwatch.data.arrays import Bools, Ids, Strings
-from hullwatch.data.categorical import Categorical
+from hullwatch.data.arrays import Bools, Ids
 from hullwatch.data.scored_batch import ScoredBatch
 from hullwatch.incidents.membership import members
 from hullwatch.profiles.columns import Columns
-from hullwatch.store.connections.block_store import BLOCK_ROWS, BlockStore
+from hullwatch.store.connections.block_store import STORES, BlockStore
+from hullwatch.store.connections.blocks import OTHER, SPARED, Block, encode
 from hullwatch.store.database import AMONG, Database, among
 from hullwatch.store.incidents.incident_store import IncidentStore
+
+if TYPE_CHECKING:
+    from hullwatch.store.history.spool import Spool
 
 WEEK = 7 * 86_400
 ALERT_SHARE = 0.75
 """Of the disk budget, so that a flood does not push out every other connection."""
-SPARED_ALERTS = 200
-"""So many of each incident outlast all other alerts, until it is decided."""
 SCHEMA = """
 CREATE TABLE IF NOT EXISTS incident_block (
     store TEXT, block INTEGER, incident TEXT, rows INTEGER, spared INTEGER, PRIMARY KEY (store, block, incident)
@@ -48,19 +48,34 @@ class Selection:
 
 class RecentConnections:
     def __init__(self, db: Database, folder: Path, incidents: IncidentStore) -> None:
-        self.alerts, self.others = BlockStore(db, "alerts", folder), BlockStore(db, "others", folder)
+        self.alerts, self.others = (BlockStore(db, name, folder) for name in STORES)
         self._db, self._incidents = db, incidents
         self._next_expiry = 0.0
         db.executescript(SCHEMA)
 
-    def add(self, scored: ScoredBatch, megabytes: int) -> None:
-        alerts = scored.take(scored.alerts)
-        early = self._early(alerts.incidents)
+    def add(
+        self, scored: ScoredBatch, megabytes: int, spool: "Spool | None" = None, blocks: Sequence[Block] | None = None
+    ) -> None:
+        """With a spool, they also go to the history.
+
+        `blocks` are `encode(scored, self.spared(scored))`, if the caller has had that done in another thread.
+        """
+        blocks = encode(scored, self.spared(scored)) if blocks is None else blocks
         with self._db.transaction():
-            self._store(self.alerts, (alerts.take(early), True), (alerts.take(~early), False))
-            self._store(self.others, (scored.take(~scored.alerts), False))
+            for store in (self.alerts, self.others):
+                own = [block for block in blocks if (block.kind == OTHER) == (store is self.others)]
+                for block, number in zip(own, store.add(own) if own else (), strict=True):
+                    rows = ((store.name, number, *item, block.kind == SPARED) for item in block.incidents.items())
+                    self._db.executemany("INSERT INTO incident_block VALUES (?, ?, ?, ?, ?)", rows)
+                    if spool:
+                        spool.add(block, store.name, number)
             self._incidents.index(scored)
             self._trim(megabytes << 20)
+
+    def spared(self, scored: ScoredBatch) -> dict[str, int]:
+        """How many alerts are spared of these connections' incidents. Counts that are out of date only spare more."""
+        query = f"SELECT incident, sum(rows) FROM incident_block WHERE spared AND incident {AMONG} GROUP BY incident"
+        return dict(self._db.execute(query, (among(set(scored.incidents[scored.alerts].tolist())),)).fetchall())
 
     def find(self, ids: Iterable[str]) -> Iterator[ScoredBatch]:
         missing = set(ids)
@@ -116,34 +131,15 @@ class RecentConnections:
         stores = (self.others.name, self.alerts.name)
         return [row for name in stores for row in self._db.execute(query.format(name), (id_, name))]
 
-    def _early(self, incidents: Strings) -> Bools:
-        """Which alerts are among the first `SPARED_ALERTS` of their incident."""
-        column, early = Categorical.of(incidents), np.zeros(len(incidents), bool)
-        query = f"SELECT incident, sum(rows) FROM incident_block WHERE spared AND incident {AMONG} GROUP BY incident"
-        spared = dict(self._db.execute(query, (among(column.values),)).fetchall())
-        order = np.argsort(column.codes, kind="stable")
-        places = np.arange(len(order)) - np.searchsorted(column.codes[order], column.codes[order])
-        early[order] = places + column.apply(lambda id_: spared.get(id_, 0), int)[order] < SPARED_ALERTS
-        return early
-
-    def _store(self, store: BlockStore, *parts: tuple[ScoredBatch, bool]) -> None:
-        for (part, spared), blocks in zip(parts, store.add(*(part for part, _ in parts)), strict=True):
-            for place, block in enumerate(blocks):
-                counts = Counter(part.incidents[place * BLOCK_ROWS : (place + 1) * BLOCK_ROWS].tolist())
-                self._db.executemany(
-                    "INSERT INTO incident_block VALUES (?, ?, ?, ?, ?)",
-                    ((store.name, block, id_, rows, spared) for id_, rows in counts.items() if id_),
-                )
-
     def _trim(self, size: int) -> None:
         """Finding what to spare takes a while, so alerts are trimmed with some room left over, and expire hourly."""
         if self.alerts.size() > ALERT_SHARE * size or time.time() > self._next_expiry:
             self._next_expiry = time.time() + 3600
             room = int(0.95 * ALERT_SHARE * size)
-            self._forget(self.alerts, self.alerts.trim(room, time.time() - WEEK, self._spared()))
+            self._forget(self.alerts, self.alerts.trim(room, time.time() - WEEK, self._spared_blocks()))
         self._forget(self.others, self.others.trim(size - self.alerts.size()))
 
-    def _spared(self) -> list[int]:
+    def _spared_blocks(self) -> list[int]:
         """The blocks that labels for undecided incidents would need, those of the least risk first."""
         waiting, risks = self._incidents.waiting(), dict[int, float]()
         for block, id_ in self._db.execute("SELECT block, incident FROM incident_block WHERE spared"):

@@ -1,18 +1,19 @@
-"""Scored connections as Arrow columns with Elastic Common Schema names, and back as flows."""
+"""Stored connections as Arrow columns with Elastic Common Schema names, and back as flows."""
 
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
+import pyarrow.compute as pc
 
 from hullwatch.data.addresses import Addresses
 from hullwatch.data.arrays import Bools, Floats
 from hullwatch.data.categorical import Categorical
 from hullwatch.data.flows import Flows
-from hullwatch.data.scored_batch import ScoredBatch
-from hullwatch.text import LAST_TIME
+from hullwatch.formats.schema.arrow_arrays import from_mask, from_numpy, from_texts, to_numpy
+from hullwatch.store.connections.blocks import microseconds
+from hullwatch.store.connections.packing import FLOWS
 
 TIME, ID, DURATION, SITE, ONGOING = "@timestamp", "event.id", "event.duration", "observer.name", "hullwatch.ongoing"
 SOURCE, DESTINATION, PORT = "source.ip", "destination.ip", "destination.port"
@@ -39,6 +40,7 @@ FLOW_COUNTS = {
     "destination.packets": "destination_packets",
 }
 TEXTS = (*FLOW_TEXTS, "hullwatch.class", "hullwatch.incident")
+OCTETS, DOT = from_texts(list(map(str, range(256)))), from_texts(["."])[0]
 TEXT = pa.dictionary(pa.int32(), pa.string())
 SCHEMA = pa.schema(
     {TIME: pa.timestamp("us", "UTC"), ID: pa.string()}
@@ -48,25 +50,34 @@ SCHEMA = pa.schema(
 )
 
 
-def microseconds(seconds: Floats | float) -> NDArray[np.int64]:
-    return np.asarray(np.round(np.clip(seconds, 0, LAST_TIME) * 1e6), np.int64)
+def to_table(packed: pa.RecordBatch) -> pa.Table:
+    """From a stored block, without the records that came before. It holds on to none of the block's memory."""
+    count, stored = len(packed), dict(zip(packed.schema.names, packed.columns, strict=True))
 
+    def numbers(name: str) -> Floats:
+        return to_numpy(stored[name].cast(pa.float64()), float) if name in stored else np.full(count, np.nan)
 
-def to_table(scored: ScoredBatch) -> pa.Table:
-    flows = scored.batch.flows.columns()
-    duration = np.round((flows["end"] - flows["start"]) * 1e6) * 1e3
+    def texts(name: str) -> pa.Array:
+        if name not in stored:
+            return pa.nulls(count, TEXT)
+        return _addresses(stored[name]) if isinstance(stored[name], pa.StructArray) else _texts(stored[name])
+
     columns = {
-        TIME: _array(SCHEMA.field(TIME).type, microseconds(scored.times)),
-        ID: pa.array(scored.batch.ids.tolist(), pa.string()),
-        DURATION: _counts(duration),
-        "event.risk_score": _counts(scored.risks),
-        "hullwatch.class": _texts(Categorical.of(scored.verdicts.classes)),
-        "hullwatch.incident": _texts(Categorical.of(scored.incidents)),
-        ONGOING: pa.array(flows["ongoing"] == 1),
+        TIME: from_numpy(microseconds(numbers("times")), kind=SCHEMA.field(TIME).type),
+        ID: pa.concat_arrays([stored["ids"]]),
+        DURATION: _counts(np.round((numbers(f"{FLOWS}end") - numbers(f"{FLOWS}start")) * 1e6) * 1e3),
+        "event.risk_score": _counts(numbers("risks")),
+        "hullwatch.class": texts("classes"),
+        "hullwatch.incident": texts("incidents"),
+        ONGOING: from_mask(numbers(f"{FLOWS}ongoing") == 1),
     }
-    columns |= {name: _counts(flows[own]) for name, own in FLOW_COUNTS.items()}
-    columns |= {name: _texts(flows[own]) for name, own in FLOW_TEXTS.items()}
-    return pa.table(columns, SCHEMA)
+    columns |= {name: _counts(numbers(FLOWS + own)) for name, own in FLOW_COUNTS.items()}
+    columns |= {name: texts(FLOWS + own) for name, own in FLOW_TEXTS.items()}
+    table, is_new = (
+        pa.Table.from_arrays([columns[name] for name in SCHEMA.names], schema=SCHEMA),
+        numbers(f"{FLOWS}repeated") != 1,
+    )
+    return table if is_new.all() else table.filter(from_mask(is_new))
 
 
 def to_flows(table: pa.Table) -> Flows:
@@ -95,23 +106,29 @@ def by_value(column: pa.ChunkedArray, test: Callable[[pa.Array], Any]) -> Bools:
     return np.concatenate(found)
 
 
-def _array(kind: pa.DataType, values: NDArray[Any], known: Bools | None = None) -> pa.Array:
-    """From the buffers, since `pyarrow.array` reads a mask cell by cell."""
-    validity = None if known is None else pa.py_buffer(np.packbits(known, bitorder="little"))
-    return pa.Array.from_buffers(kind, len(values), [validity, pa.py_buffer(values)])
-
-
 def _counts(values: Floats) -> pa.Array:
     known = (values >= 0) & (values < 2**63)
-    return _array(pa.int64(), np.where(known, values, 0).astype(np.int64), known)
+    return from_numpy(np.where(known, values, 0).astype(np.int64), known)
 
 
-def _texts(column: Categorical | Addresses) -> pa.Array:
-    if isinstance(column, Addresses):
-        _, first, codes = np.unique(column.keys, return_index=True, return_inverse=True)
-        values = column[first].tolist()
-    else:
-        column = column.compact()
-        codes, values = column.codes.astype(int), list(column.values)
-    indices = _array(pa.int32(), codes.astype(np.int32), column.known)
-    return pa.DictionaryArray.from_arrays(indices, pa.array(values, pa.string()), safe=False)
+def _texts(column: pa.DictionaryArray) -> pa.Array:
+    codes = to_numpy(column.indices, np.int32).copy()
+    return pa.DictionaryArray.from_arrays(
+        from_numpy(codes, codes != 0), pa.concat_arrays([column.dictionary]), safe=False
+    )
+
+
+def _addresses(column: pa.StructArray) -> pa.Array:
+    """Arrow spells those of IPv4, so that the daemon's loop need not wait for the interpreter."""
+    high, low, names = column.flatten()
+    named = Categorical(to_numpy(names.indices, np.int32), tuple(names.dictionary.to_pylist()))
+    addresses = Addresses(to_numpy(high, np.uint64), to_numpy(low, np.uint64), named)
+    encoded = from_numpy(addresses.keys).dictionary_encode()
+    codes, rows = to_numpy(encoded.indices, np.int32), np.empty(len(encoded.dictionary), int)
+    rows[codes] = np.arange(len(codes))
+    distinct = addresses[rows]
+    octets = distinct.low.astype(">u4").view(np.uint8).reshape(-1, 4)
+    values = pc.binary_join_element_wise(*(OCTETS.take(from_numpy(each)) for each in octets.T), DOT)
+    if (others := ~distinct.is_ipv4).any():
+        values = pc.replace_with_mask(values, from_mask(others), from_texts(distinct[others].tolist()))
+    return pa.DictionaryArray.from_arrays(from_numpy(codes, addresses.known), values, safe=False)

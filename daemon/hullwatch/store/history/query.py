@@ -14,6 +14,7 @@ import pyarrow.parquet as pq
 from hullwatch.data.addresses import Addresses
 from hullwatch.data.arrays import Bools
 from hullwatch.output.community_id import community_ids
+from hullwatch.store.connections.blocks import microseconds
 from hullwatch.store.history.ecs_columns import (
     DESTINATION,
     DOMAIN,
@@ -25,7 +26,6 @@ from hullwatch.store.history.ecs_columns import (
     TIME,
     by_value,
     categorical,
-    microseconds,
 )
 from hullwatch.store.history.parts import FILE_SCHEMA, Part
 

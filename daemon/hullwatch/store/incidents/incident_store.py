@@ -144,15 +144,15 @@ class IncidentStore:
     def index(self, scored: ScoredBatch) -> None:
         """Let the addresses and ports of an incident's connections find it."""
         rows = np.flatnonzero(scored.incidents != "")
-        flows, incidents = scored.batch.flows.take(rows), Categorical.of(scored.incidents[rows])
+        flows, incidents = scored.batch.flows, Categorical.of(scored.incidents[rows])
         full = self._db.values(
             f"SELECT id FROM incident WHERE id {AMONG} AND terms >= ?", among(incidents.values), MAX_TERMS
         )
         wanted = incidents.apply(lambda id_: id_ not in full, bool)
-        flows, incidents = flows.take(wanted), incidents[wanted]
-        ports = np.nan_to_num(flows.destination_port).astype(int)
+        rows, incidents = rows[wanted], incidents[wanted]
+        ports = np.nan_to_num(flows.destination_port[rows]).astype(int)
         with self._db.transaction():
-            for addresses in (flows.source_ip, flows.destination_ip):
+            for addresses in (flows.source_ip[rows], flows.destination_ip[rows]):
                 first = np.unique(mix(incidents.codes, addresses.keys), return_index=True)[1]
                 self._add_terms(zip(incidents[first].tolist(), addresses[first].tolist(), strict=True))
             first = np.unique(mix(incidents.codes, ports), return_index=True)[1]
