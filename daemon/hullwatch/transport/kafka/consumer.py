@@ -16,10 +16,11 @@ from hullwatch.formats.decoded import Decoded
 from hullwatch.store.positions import Offsets, TopicPositions
 from hullwatch.transport.interfaces import Age, Delivery, Partition
 from hullwatch.transport.kafka.alignment import Alignment
-from hullwatch.transport.kafka.batch_reader import deliveries_of, poll_whole_batches
+from hullwatch.transport.kafka.batch_reader import deliveries_of
 from hullwatch.transport.kafka.cluster import PASSING, TIMEOUT_MS, end_offsets, first_offsets
 from hullwatch.transport.kafka.commits import Commit, resume_from
 from hullwatch.transport.kafka.group import GroupMember, StickyTopicAssignor
+from hullwatch.transport.kafka.internals import poll_whole_batches
 from hullwatch.transport.kafka.lag import Lag
 from hullwatch.transport.kafka.watch import TopicWatch
 from hullwatch.transport.merge import IDLE_WAIT_SECONDS, PartitionMerge, WriteOrder

@@ -18,6 +18,7 @@ from kafka.protocol.consumer.metadata import ConsumerProtocolAssignment, Consume
 
 from hullwatch.errors import HullwatchError
 from hullwatch.transport.kafka.cluster import PASSING, TIMEOUT_MS, Cluster
+from hullwatch.transport.kafka.internals import poll_coordinator, rejoin_if_due
 
 SESSION_SECONDS = 10
 """How long a group keeps a member that was killed."""
@@ -96,18 +97,10 @@ class GroupMember(ConsumerRebalanceListener):  # type: ignore[misc]
         self.settled = True
 
     def join(self, timeout_ms: int = TIMEOUT_MS) -> None:
-        """Take part in a rebalance, if one is due. Call before each poll.
-
-        kafka-python's `poll` would do so, but it drops a join that completes between two calls, and may then never
-        join again. So the coordinator is driven directly, for longer than a join takes.
-        """
-        coordinator = self.consumer._coordinator
-        if coordinator.rejoining:
-            coordinator.request_rejoin()
-        if coordinator.need_rejoin():
-            coordinator.ensure_active_group(timeout_ms)
+        """Take part in a rebalance, if one is due. Call before each poll."""
+        rejoin_if_due(self.consumer, timeout_ms)
         if self.settled:
-            coordinator.poll(0)  # Shows that the member is alive, and finds a coordinator that has moved.
+            poll_coordinator(self.consumer)
 
     def other_hosts(self) -> list[str]:
         """The addresses of the group's other members."""
