@@ -54,6 +54,12 @@ def package(tmp_path):
     return Package(tmp_path)
 
 
+def test_stored_code_is_loaded_without_what_only_the_compiler_needs(package):
+    report = "import atexit, sys; atexit.register(lambda: print('numba.np.arraymath' in sys.modules));"
+    assert package.run(before=report).split() == ["21", "compiled", "True"]
+    assert package.run(before=report).split() == ["21", "loaded", "False"]
+
+
 def test_a_change_in_an_imported_file_is_compiled_and_one_elsewhere_is_not(package):
     assert package.run() == "21 compiled"
     package.edit("unrelated.py", "", "OTHER = 1")

@@ -21,6 +21,8 @@ from zlib import crc32
 
 from numba import config, njit
 from numba.core import event
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -33,15 +35,23 @@ _folders: dict[Any, Path] = {}
 
 def compiled(function: Function) -> Function:
     """Compile on first use, without the interpreter's lock, and keep the code on disk for later processes."""
-    folder, configured = _cache_folder(Path(function.__code__.co_filename)), config.CACHE_DIR
-    config.CACHE_DIR = str(folder or configured)  # Numba reads it as it decorates.
-    try:
-        dispatcher = njit(function, cache=folder is not None, nogil=True, error_model="numpy", fastmath={"contract"})
-    finally:
-        config.CACHE_DIR = configured
-    if folder:
-        _folders[dispatcher] = folder
+    dispatcher = njit(function, nogil=True, error_model="numpy", fastmath={"contract"})
+    if folder := _cache_folder(Path(function.__code__.co_filename)):
+        configured, config.CACHE_DIR = config.CACHE_DIR, str(folder)  # Numba reads it as it makes a cache.
+        try:
+            dispatcher._cache, _folders[dispatcher] = _LoadingCache(function), folder
+        finally:
+            config.CACHE_DIR = configured
     return cast(Function, dispatcher)
+
+
+class _LoadingCache(FunctionCache):  # type: ignore[misc]
+    """Numba's own first imports all that the compiler needs, for 0.3 s. Stored code needs only the runtime."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        rtsys.initialize(context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
 
 
 @cache

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from hullwatch.config.pipeline import UNKNOWN, Pipeline
+from hullwatch.config.pipeline import NORMAL, UNKNOWN, Pipeline
 from hullwatch.data.arrays import Bools, Floats, Ints
 from hullwatch.data.batch import Batch
 from hullwatch.data.categorical import Categorical
@@ -196,7 +196,7 @@ def _with_behaviours(verdicts: Verdicts, risks: Floats) -> Verdicts:
     """A connection of a raised incident is an attack, though the model has no name for it."""
     if not len(rows := np.flatnonzero(risks >= ALERT_RISK)):
         return verdicts
-    rows = rows[~verdicts.take(rows).alerts]
+    rows = rows[verdicts.classes[rows] == NORMAL]
     classes, confidence = verdicts.classes.copy(), verdicts.confidence.copy()
     classes[rows], confidence[rows] = UNKNOWN, risks[rows] / 100
     return replace(verdicts, classes=classes, confidence=confidence)

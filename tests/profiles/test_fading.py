@@ -6,7 +6,9 @@ from hullwatch.profiles.fading import FADING, fading_sums
 
 def last_sum(times, seconds):
     slots, fresh = np.ones(len(times), np.int32), np.arange(len(times)) == 0
-    return fading_sums(np.zeros(2, FADING), slots, fresh, times, np.ones(len(times)), seconds, 0.0)[-1]
+    return fading_sums(
+        np.zeros(2, FADING), np.arange(len(times)), slots, fresh, times, np.ones(len(times)), seconds, 0.0
+    )[-1]
 
 
 def test_records_that_overlapping_logs_put_a_quarter_of_an_hour_late_count_as_in_order():

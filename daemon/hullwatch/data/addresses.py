@@ -63,8 +63,8 @@ class Addresses:
 
     def within(self, network: str) -> Bools:
         version, (first_high, first_low), (last_high, last_low) = _bounds(network)
-        inside = (first_high <= self.high) & (self.high <= last_high) & (first_low <= self.low) & (self.low <= last_low)
-        return np.asarray(inside & self.is_ip & (self.is_ipv4 == (version == 4)))
+        inside = (self.high - first_high <= last_high - first_high) & (self.low - first_low <= last_low - first_low)
+        return np.asarray(inside & self.is_ip & ~self.is_ipv4 if version == 6 and inside.any() else inside)
 
     def packed(self) -> list[bytes]:
         """In network order: 4 or 16 bytes, or none where there is no address."""
@@ -76,15 +76,11 @@ class Addresses:
 
     def text(self) -> Strings:
         _, first, places = np.unique(self.keys, return_index=True, return_inverse=True)
-        distinct = self[first]
-        texts = [
-            inet_ntop(AF_INET if len(cell) == 4 else AF_INET6, cell) if cell else name
-            for cell, name in zip(distinct.packed(), distinct.names.tolist(), strict=True)
-        ]
-        return np.array(texts, dtype=object)[places]
+        return np.array(self[first].tolist(), dtype=object)[places]
 
     def tolist(self) -> list[str]:
-        return list(self.text().tolist())
+        cells = zip(self.high.tolist(), self.low.tolist(), self.names.tolist(), strict=True)
+        return [name or _text(high, low) for high, low, name in cells]
 
     @classmethod
     def of(cls, text: Categorical | Sequence[str] | Strings) -> Self:
@@ -115,6 +111,12 @@ def _bytes(text: str) -> bytes:
         return inet_pton(AF_INET6, text.partition("%")[0]) if ":" in text else IPV4_PREFIX + inet_pton(AF_INET, text)
     except (OSError, ValueError):
         return b"\xff" * 8 + (blake2b(text.encode(), digest_size=8).digest() if text else bytes(8))
+
+
+@lru_cache(maxsize=1 << 14)
+def _text(high: int, low: int) -> str:
+    cell = (high << 64 | low).to_bytes(16).removeprefix(IPV4_PREFIX)
+    return "" if high == NOT_IP else inet_ntop(AF_INET if len(cell) == 4 else AF_INET6, cell)
 
 
 @lru_cache(maxsize=1024)

@@ -44,7 +44,7 @@ class Categorical:
     def apply(self, function: Callable[[str], Any], dtype: DTypeLike = object) -> NDArray[Any]:
         """Each cell's result, from one call for each distinct value."""
         column = self.compact()
-        return np.asarray(np.fromiter(map(function, column.values), dtype, len(column.values))[column.codes])
+        return np.asarray(np.fromiter(map(function, column.values), dtype, len(column.values)).take(column.codes))
 
     def map(self, function: Callable[[str], str]) -> Self:
         """Each cell respelled, from one call for each distinct value."""
@@ -59,7 +59,7 @@ class Categorical:
         return self.apply(str)
 
     def tolist(self) -> Any:
-        return self.text().tolist()
+        return list(map(self.values.__getitem__, self.codes.tolist())) if self.codes.ndim == 1 else self.text().tolist()
 
     def compact(self) -> Self:
         """Drop unused values once they outnumber the cells, so that a dictionary stays bounded."""

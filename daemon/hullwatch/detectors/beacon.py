@@ -89,7 +89,7 @@ def _on_channels(traffic: Traffic) -> Iterator[Reading]:
             SUDDEN(sudden, sudden * np.interp(timing.check_ins, SUDDEN_CHECK_INS, (0, 1))),
             SPREADING(channel.users, sudden * np.log(channel.users.clip(max=MAX_SPREAD_HOSTS))),
             RESOLVER(traffic.dns, np.maximum(relayed, traffic.dns * np.interp(share, RESOLVER_SHARES, (1, 0)))),
-            channel.habit(),
+            channel.habit,
         )
         yield channel.reading(signs, beating, timing.checked_in, 1.0, _measures(timing), jittered)
 
@@ -122,7 +122,7 @@ def _across_channels(traffic: Traffic) -> Iterator[Reading]:
     where = _is_beating(timing) & (timing.attempts >= MIN_DESTINATIONS * attempts)
     # A channel of n connections adds n * n / 2, so this fails where most are one channel's, whose rhythm showed late.
     where &= timing.attempts**2 >= MIN_DESTINATIONS * 2 * profiles.fading("channel attempts", attempts, MEMORY_SECONDS)
-    signs = *_rhythm_signs(timing, MIN_SECONDS), ROTATING(where)
+    signs = (*_rhythm_signs(timing, MIN_SECONDS), ROTATING(where)) if where.any() else ()
     yield Reading(ROTATION, profiles, signs, where, _measures(timing), support=timing.checked_in)
 
 

@@ -12,6 +12,7 @@ from hullwatch.detectors.story import Story
 from hullwatch.profiles.traffic import Profiles, Subject, Traffic
 
 FOLLOW_UP = Subject("follow-up", 1 << 14)
+PROBED, REMEMBERED_PROBED = "probed servers", 1 << 17
 BURST_SECONDS, MIN_PROBES = 300, 15
 """An outside address has probed a server once so many connections came so quickly, or one severe alert."""
 MEMORY_SECONDS, MIN_MEMORY = 3 * 3600, 0.2
@@ -25,16 +26,17 @@ ENTERED = Sign("login_after_probing", 4.5, "An address that had just probed the 
 
 def on_connections(traffic: Traffic) -> Iterator[Reading]:
     probing = traffic.inbound & traffic.counted & ~traffic.remote_login & ~traffic.on_ports(MUTUAL_PORTS)
-    if not (probing.any() or "probed servers" in traffic.memory.tables):
+    if not (probing.any() or PROBED in traffic.memory.tables):
         return
     calls = traffic.outbound & traffic.tcp & ~traffic.empty & ~traffic.on_ports(MUTUAL_PORTS)
     enters = traffic.inbound & traffic.remote_login & (traffic.sent + traffic.received >= MIN_SESSION_BYTES)
     # A pair is remembered only from its first probe, or a server's call, so that browsing fills no table.
     ends = np.where(traffic.inbound, (traffic.source, traffic.destination), (traffic.destination, traffic.source))
-    follows = (calls | enters) & (traffic.knows("probed servers", *ends) | np.isin(ends[0], traffic.source[probing]))
+    follows = calls | enters
+    follows[follows] = traffic.knows(PROBED, *ends)[follows] | np.isin(ends[0][follows], traffic.source[probing])
     traffic.first("public servers", 1 << 14, probing & ~traffic.empty, traffic.destination)
     by_name = calls & traffic.named & (traffic.port == 443) & traffic.knows("public servers", traffic.source)
-    pairs = traffic.keyed("probed servers", 1 << 17, probing | follows | by_name, *ends)
+    pairs = traffic.keyed(PROBED, REMEMBERED_PROBED, probing | follows | by_name, *ends)
     probed = _remember(pairs, probing & (pairs.fading("burst", probing, BURST_SECONDS) >= MIN_PROBES))
     # A service that the server already used answers through webhooks, which come in bursts.
     is_partner = by_name & (pairs.marks("partner", by_name & ~probed)[0] > 0)
@@ -45,7 +47,7 @@ def on_connections(traffic: Traffic) -> Iterator[Reading]:
 
 def on_alerts(traffic: Traffic, alerts: Alerts) -> Iterator[Reading]:
     attacks = traffic.inbound & (alerts.severity == 1)
-    _remember(traffic.keyed("probed servers", 1 << 17, attacks, traffic.source, traffic.destination), attacks)
+    _remember(traffic.keyed(PROBED, REMEMBERED_PROBED, attacks, traffic.source, traffic.destination), attacks)
     return iter(())
 
 

@@ -6,6 +6,7 @@ port, since a controller may change its own. At home each port is another servic
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from ipaddress import ip_network
 from math import inf
 from typing import Any
@@ -95,10 +96,11 @@ class Channel:
     """The hours that had been watched when the destination first appeared."""
     context: Sequence[Observed]
 
-    @property
+    @cached_property
     def is_new(self) -> Bools:
         return np.asarray(self.profiles.traffic.outbound & (self.first_seen > SETTLED_HOURS))
 
+    @cached_property
     def habit(self) -> Observed:
         """What many hosts have kept up from the start ranks last, until a channel changes its period."""
         timing = self.timing
@@ -109,11 +111,10 @@ class Channel:
 
     def rarity(self, where: Bools, share: float, users: Floats, may_spread: NDArray[Any]) -> Floats:
         """What was there before counts as common. What `may_spread`, and is new or on few hosts, does not."""
-        rarity, hosts = np.zeros(len(where)), self.hosts[where]
-        spreads = may_spread[where] * (
-            self.is_new[where] | (users[where] <= MAX_SPREAD_SHARE * hosts) | (hosts < MIN_HOSTS)
-        )
-        rarity[where] = np.log(hosts.clip(2, MAX_HOSTS) / 2) + shared_strength(users[where], hosts) * (1 - spreads)
+        rarity, rows = np.zeros(len(where)), np.flatnonzero(where)
+        hosts, users = self.hosts[rows], users[rows]
+        spreads = may_spread[rows] * (self.is_new[rows] | (users <= MAX_SPREAD_SHARE * hosts) | (hosts < MIN_HOSTS))
+        rarity[rows] = np.log(hosts.clip(2, MAX_HOSTS) / 2) + shared_strength(users, hosts) * (1 - spreads)
         return np.asarray(np.minimum(rarity, rarity * share * self.profiles.traffic.outbound))
 
     def reading(

@@ -49,7 +49,8 @@ def observe(traffic: Traffic) -> Iterator[Reading]:
     media = surplus.clip(min=0) * _is_media(traffic, surplus)
     unseen = np.isnan(traffic.flows.destination_bytes)
     by_host = uploaders.fading("upload", (surplus - media) * traffic.counted, HABIT_SECONDS)
-    peers = _peers(traffic)
+    peers, support = _peers(traffic), surplus.clip(min=0) * traffic.counted
+    measures = {"still_open": traffic.sent * ongoing}
     for channel in traffic.shared(channels_of):
         total = channel.profiles.fading("upload", surplus * traffic.counted, HOST_MEMORY_SECONDS, least=-np.inf)
         # An upload that is still going on is judged by its totals so far, which its last record will bring again.
@@ -57,6 +58,9 @@ def observe(traffic: Traffic) -> Iterator[Reading]:
         large = channel.profiles.taken & ((media > 0) | (total >= MIN_BYTES))
         calls = traffic.keyed(f"{channel.subject.name} calls", 1 << 16, large, channel.profiles.keys)
         called = media * ongoing + calls.fading("media", media * traffic.counted, HOST_MEMORY_SECONDS)
+        if not (where := traffic.outbound & (total >= MIN_BYTES)).any():
+            yield channel.reading((), where, support, RARITY_SHARE, measures)
+            continue
         rest = np.maximum(total - called, MIN_BYTES)
         times = rest / np.maximum(by_host - rest, MIN_BYTES)
         unusual = channel.is_new * (channel.users == 1) * uploaders.taken * np.interp(times, HABIT_FACTORS, (0, 1))
@@ -68,9 +72,7 @@ def observe(traffic: Traffic) -> Iterator[Reading]:
             ONE_SIDED(unseen),
             SWARM(peers * (peers >= MIN_SWARM)),
         )
-        where = traffic.outbound & (total >= MIN_BYTES)
-        so_far = traffic.sent * ongoing
-        yield channel.reading(signs, where, surplus.clip(min=0) * traffic.counted, RARITY_SHARE, {"still_open": so_far})
+        yield channel.reading(signs, where, support, RARITY_SHARE, measures)
 
 
 def _peers(traffic: Traffic) -> Floats:

@@ -86,8 +86,12 @@ def _rates(profiles: Profiles, weight: Floats, seconds: float) -> tuple[Floats, 
     recent = profiles.fading("usual", weight, USUAL_SECONDS)
     burst = burst_sums(profiles, "burst", weight, seconds, recent > MIN_RECENT)
     earlier = (recent - burst).clip(min=0)
-    watched = -USUAL_SECONDS * np.expm1(-profiles.traffic.hours * 3600 / USUAL_SECONDS)
-    return burst, earlier * seconds / np.maximum(watched - seconds, seconds)
+    return burst, earlier * seconds / np.maximum(profiles.traffic.shared(_watched) - seconds, seconds)
+
+
+def _watched(traffic: Traffic) -> Floats:
+    """The seconds that the usual rate rests on."""
+    return np.asarray(-USUAL_SECONDS * np.expm1(-traffic.hours * 3600 / USUAL_SECONDS))
 
 
 def place(finding: Finding) -> Placement:

@@ -34,7 +34,7 @@ def observe(traffic: Traffic) -> Iterator[Reading]:
             ),
             FAILING(timing.failed),
             RESOLVER(traffic.dns),
-            channel.habit(),
+            channel.habit,
         )
         yield channel.reading(
             signs, timing.present >= MIN_SECONDS, traffic.counted * 1.0, RARITY_SHARE, {"longest": timing.longest}

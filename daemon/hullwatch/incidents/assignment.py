@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from hullwatch.compiled import compiled
 from hullwatch.data.arrays import Bools, Floats, Ints
 from hullwatch.data.categorical import Categorical
 from hullwatch.detectors.finding import Finding
@@ -37,14 +38,13 @@ def note_overlaps(held: Sequence[Held], incidents: Categorical, count: int) -> N
         layer[each.rows], first = incidents.codes[first + each.codes], first + len(each.findings)
         for finding, added in zip(each.findings, np.bincount(each.codes, each.support).tolist(), strict=True):
             finding.support = round(finding.support + added, DIGITS)
-    rows = np.unique(np.concatenate([each.rows for each in held]))
+    contested = ((holders != holders.max(axis=0)) & (holders != 0)).any(axis=0)
+    if not len(rows := np.flatnonzero(contested)):
+        return
     distinct = np.sort(holders[:, rows], axis=0)
     distinct[1:][distinct[1:] == distinct[:-1]] = 0
-    if not (contested := np.count_nonzero(distinct, axis=0) > 1).any():
-        return
-    rows, distinct = rows[contested], distinct[:, contested]
     for own, each in zip(holders, held, strict=True):
-        places = np.flatnonzero(np.isin(each.rows, rows) & (each.support > 0))
+        places = np.flatnonzero(contested[each.rows] & (each.support > 0))
         others = distinct[:, np.searchsorted(rows, each.rows[places])]
         layers, columns = np.nonzero((others != 0) & (others != own[each.rows[places]]))
         pairs = each.codes[places[columns]].astype(np.int64) * len(incidents.values) + others[layers, columns]
@@ -62,10 +62,11 @@ def note_overlaps(held: Sequence[Held], incidents: Categorical, count: int) -> N
 def note_hours(held: Held, times: Floats) -> None:
     """`times` are those of the held records."""
     active = held.support > 0
-    pairs, codes = np.unique(
-        np.column_stack([held.codes, times // 3600])[active].astype(int), axis=0, return_inverse=True
-    )
-    for (code, hour), added in zip(pairs.tolist(), np.bincount(codes, held.support[active]).tolist(), strict=True):
+    hours, places = np.unique(np.floor(times[active] / 3600).astype(int), return_inverse=True)
+    pairs, codes = np.unique(held.codes[active] * len(hours) + places, return_inverse=True)
+    known = hours.tolist()
+    for pair, added in zip(pairs.tolist(), np.bincount(codes, held.support[active]).tolist(), strict=True):
+        code, hour = pair // len(known), known[pair % len(known)]
         finding = held.findings[code]
         hours = finding.hours | {hour: round(finding.hours.get(hour, 0) + added, DIGITS)}
         finding.hours = hours if len(hours) <= MAX_HOURS else dict(sorted(hours.items())[1:])
@@ -77,15 +78,33 @@ def running_maxima(values: Floats, groups: Ints, rows: Ints) -> Floats:
     >>> running_maxima(np.array([2.0, 5.0, 1.0, 3.0]), np.array([0, 1, 0, 0]), np.arange(4)).tolist()
     [2.0, 5.0, 2.0, 3.0]
     """
-    levels, ranks = np.unique(values, return_inverse=True)
-    order = np.lexsort((-values, rows, groups))
-    offsets = groups[order].astype(np.int64) * len(levels)  # Each group lies above the last, so one pass does.
-    running = np.empty(len(values))
-    running[order] = levels[np.maximum.accumulate(ranks[order] + offsets) - offsets]
+    return _running_maxima(values, groups.astype(np.int64), rows, rows.argsort(kind="stable"), int(groups.max()) + 1)
+
+
+@compiled
+def _running_maxima(values: Floats, groups: Ints, rows: Ints, order: Ints, group_count: int) -> Floats:
+    highest, running, first = np.full(group_count, -np.inf), np.empty(len(values)), 0
+    for end, place in enumerate(order, 1):
+        highest[groups[place]] = max(highest[groups[place]], values[place])
+        while first < end and (end == len(order) or rows[order[end]] != rows[place]):  # A row's values count together.
+            running[order[first]], first = highest[groups[order[first]]], first + 1
     return running
 
 
 def winners(rows: Ints, risks: Floats, evidence: Floats) -> Ints:
     """For each distinct row, the place of its highest risk; among equals, of its strongest and then first finding."""
-    order = np.lexsort((-evidence, -risks, rows))
-    return np.asarray(order[np.append(True, rows[order][1:] != rows[order][:-1])])
+    best = _best(rows.astype(np.int64), risks, evidence, np.full(rows.max() + 1, -1))
+    return np.asarray(best[best >= 0])
+
+
+@compiled
+def _best(rows: Ints, risks: Floats, evidence: Floats, best: Ints) -> Ints:
+    for place, row in enumerate(rows):
+        rival = best[row]
+        if (
+            rival < 0
+            or risks[place] > risks[rival]
+            or (risks[place] == risks[rival] and evidence[place] > evidence[rival])
+        ):
+            best[row] = place
+    return best

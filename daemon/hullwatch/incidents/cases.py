@@ -7,8 +7,9 @@ reach medium. It never splits, and of two that merge the older keeps its id.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import islice
 from math import floor, inf
 
 import numpy as np
@@ -161,6 +162,8 @@ class Cases:
         """Of each step that has reached medium."""
         self._members: dict[str, set[str]] = {}
         self._confirmed = frozenset[str]()
+        self._adjoining_steps: dict[Step, list[Step]] = {}
+        """Kept during one update, in which no step changes once all are noted."""
 
     def restore(self, incident: Incident) -> None:
         self._note(incident)
@@ -182,6 +185,7 @@ class Cases:
         changed = {step.id for step in moved}
         for id_ in sorted((id_ for id_ in rising if id_ in changed or id_ not in self._case), key=self._age):
             lifts |= {other: self._added(other) for other in self._join(self._steps[id_]) - lifts.keys()}
+        self._adjoining_steps = {}
         return {id_: Standing(self._case.get(id_) or self._own_case(id_), *lift) for id_, lift in lifts.items()}
 
     def forget(self, id_: str) -> None:
@@ -208,19 +212,20 @@ class Cases:
             if not self._by_key[key]:
                 del self._by_key[key]
 
-    def _around(self, step: Step) -> Iterator[Step]:
-        ids = {
-            id_
-            for key in step.places()
-            for _, id_ in zip(range(MAX_NEIGHBOURS), reversed(self._by_key.get(key, {})), strict=False)
-        }
-        return (self._steps[id_] for id_ in sorted(ids - {step.id}))
+    def _around(self, step: Step) -> list[Step]:
+        ids = {id_ for key in step.places() for id_ in islice(reversed(self._by_key.get(key, {})), MAX_NEIGHBOURS)}
+        return [self._steps[id_] for id_ in sorted(ids - {step.id})]
+
+    def _adjoining(self, step: Step) -> list[Step]:
+        if (found := self._adjoining_steps.get(step)) is None:
+            found = self._adjoining_steps[step] = list(filter(step.adjoins, self._around(step)))
+        return found
 
     def _near(self, step: Step) -> list[Step]:
         """The steps that adjoin it, and if it is raised, the raised ones at the other end of a hop between them."""
-        near = {other.id: other for other in self._around(step) if step.adjoins(other)}
+        near = {other.id: other for other in self._adjoining(step)}
         for hop in [other for other in near.values() if other.target and not step.target][:MAX_HOPS]:
-            for far in (each for each in self._around(hop) if not each.target and hop.adjoins(each)):
+            for far in (each for each in self._adjoining(hop) if not each.target):
                 first, then = (step, far) if hop.follows(step) else (far, step)
                 if (
                     hop.follows(first)
@@ -240,7 +245,7 @@ class Cases:
         if (learned := incident.learned) is None:
             return signs, raised
         if learned.weight < 0 and step:
-            around = (other for other in self._around(step) if step.adjoins(other) and not other.echoes(step))
+            around = (other for other in self._adjoining(step) if not other.echoes(step))
             if any(evidence >= 0 for other in around for _, evidence in other.lent):
                 return signs, raised
             signs = ()
@@ -287,7 +292,7 @@ class Cases:
     def _has_cause(self, step: Step, hops: int, but: str = "") -> bool:
         if self._evidence(step.id) >= (MIN_HOP_EVIDENCE if step.target else MIN_CAUSE_EVIDENCE):
             return True
-        before = (other for other in self._around(step) if step.adjoins(other) and step.follows(other))
+        before = (other for other in self._adjoining(step) if step.follows(other))
         return bool(step.target and hops) and any(
             self._has_cause(other, hops - 1, but) for other in before if other.id != but
         )

@@ -1,6 +1,9 @@
 """From signs to evidence, and from evidence to risk. Every weight is the model's, or else the prior."""
 
+import re
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
+from math import log1p
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -9,7 +12,7 @@ from hullwatch.data.arrays import Floats, Ints
 from hullwatch.detectors.detector import Detector, Reading
 from hullwatch.detectors.finding import Finding, WeighedSign
 from hullwatch.detectors.registry import DETECTORS
-from hullwatch.detectors.signs import Sign
+from hullwatch.detectors.signs import Observed, Sign
 from hullwatch.text import byte_size, duration
 
 Weights: TypeAlias = Mapping[str, float]
@@ -24,6 +27,7 @@ PRIOR: Weights = {sign.name: sign.weight for sign in SIGNS}
 RISK_SCALE = 4.0
 """The evidence that takes a risk from medium to high."""
 DIGITS = 4
+FACT = re.compile(r"\{[a-z]")
 
 
 def risk_of(evidence: Any) -> Any:
@@ -37,37 +41,38 @@ def risk_of(evidence: Any) -> Any:
 
 def evidence_of(weights: Weights, detector: Detector, reading: Reading) -> Floats:
     """For every record of the batch. Where the detector has nothing to say it is minus infinity."""
-    taken = reading.profiles.taken
-    rows, evidence = (
-        np.flatnonzero(taken if reading.where is None else taken & reading.where),
-        np.full(len(taken), -np.inf),
-    )
-    if len(rows):
-        evidence[rows] = sum(added for _, _, added in _terms(weights, detector, reading, rows)).round(DIGITS)  # type: ignore[union-attr]
+    rows, evidence = reading.profiles.at.rows, np.full(len(reading.profiles.keys), -np.inf)
+    if len(rows := rows if reading.where is None else rows[reading.where[rows]]):
+        total = np.full(len(rows), weights[detector.base.name])
+        for _ in _terms(weights, reading, rows, total):
+            pass
+        evidence[rows] = total.round(DIGITS)
     return evidence
 
 
 def signs_at(weights: Weights, detector: Detector, reading: Reading, rows: Ints) -> list[tuple[WeighedSign, ...]]:
     """At each of these records: the signs that show, the largest first. Their weights add up to the evidence."""
-    terms = [(sign, value.tolist(), added.tolist()) for sign, value, added in _terms(weights, detector, reading, rows)]
+    base = weights[detector.base.name]
+    found = [[weighed(detector.base, 1, base, {})] * bool(base) for _ in rows]
     measures = {name: column[rows].tolist() for name, column in reading.measures.items()}
     notes = [""] * len(rows) if reading.notes is None else reading.notes[rows].tolist()
-    found = []
-    for i, note in enumerate(notes):
-        facts = {name: _Number(column[i]) for name, column in measures.items()} | {"note": note}
-        shown = (
-            weighed(sign, value[i], added[i], facts)
-            for sign, value, added in terms
-            if added[i] or (sign.is_ceiling and value[i])
-        )
-        found.append(tuple(sorted(shown, key=lambda sign: -abs(sign.weight))))
-    return found
+    for each, terms in _terms(weights, reading, rows, np.full(len(rows), base)):
+        sign, needs_facts = each.sign, bool(FACT.search(each.sign.reason + each.sign.doubt))
+        for i, (value, added) in enumerate(zip(each.value[rows].tolist(), terms.tolist(), strict=True)):
+            if added or (sign.is_ceiling and value):
+                facts = {name: _Number(column[i]) for name, column in measures.items()} if needs_facts else {}
+                found[i].append(
+                    weighed(sign, value, added, facts | {"note": notes[i]})
+                    if needs_facts
+                    else _plain(sign, value, added)
+                )
+    return [tuple(sorted(signs, key=lambda sign: -abs(sign.weight))) for signs in found]
 
 
 def peer_signs(weights: Weights, finding: Finding) -> tuple[WeighedSign, ...]:
     if not finding.peers or (sign := DETECTORS[finding.kind].peers) is None:
         return ()
-    return (weighed(sign, finding.peers + 1, weights[sign.name] * float(np.log1p(finding.peers)), {}),)
+    return (_plain(sign, finding.peers + 1, weights[sign.name] * log1p(finding.peers)),)
 
 
 def weighed(sign: Sign, value: float, added: float, facts: Mapping[str, object]) -> WeighedSign:
@@ -75,15 +80,20 @@ def weighed(sign: Sign, value: float, added: float, facts: Mapping[str, object])
     return WeighedSign(sign.name, round(float(value), DIGITS), round(added, DIGITS), text)
 
 
-def _terms(weights: Weights, detector: Detector, reading: Reading, rows: Ints) -> Iterator[tuple[Sign, Floats, Floats]]:
-    """Each sign with its values, and what it adds. A ceiling comes last, and takes off what lies above it."""
-    total = np.full(len(rows), weights[detector.base.name])
-    yield detector.base, np.ones(len(rows)), total
+@lru_cache(1 << 12)
+def _plain(sign: Sign, value: float, added: float) -> WeighedSign:
+    """A sign whose sentence has no other facts. Most are the same in many findings, and in many batches."""
+    return weighed(sign, value, added, {})
+
+
+def _terms(weights: Weights, reading: Reading, rows: Ints, total: Floats) -> Iterator[tuple[Observed, Floats]]:
+    """Add each sign to `total`, and give what it adds. A ceiling comes last, and takes off what lies above it."""
     for each in sorted(reading.signs, key=lambda each: each.sign.is_ceiling):
         weight, strength = weights[each.sign.name], each.strength[rows]
-        added = np.minimum(weight - total, 0) * (strength != 0) if each.sign.is_ceiling else weight * strength
-        total = total + added
-        yield each.sign, each.value[rows], added
+        if each.sign.is_ceiling or strength.dtype != bool or strength.any():
+            added = np.minimum(weight - total, 0) * (strength != 0) if each.sign.is_ceiling else weight * strength
+            total += added
+            yield each, added
 
 
 class _Number(float):

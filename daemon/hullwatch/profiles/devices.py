@@ -6,7 +6,7 @@ any lease was seen stays its history. A later holder of that address has its MAC
 
 import re
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -35,37 +35,46 @@ MOVE_SECONDS, MAX_DAILY_ADDRESSES = 120, 6
 more new addresses than this in a day."""
 
 
+class Address(NamedTuple):
+    """An address, for the steps that take one at a time."""
+
+    text: str
+    key: Keys
+    """That of its holders, in an array of one."""
+    ipv4: int
+    """Its own key, or zero if it is no IPv4 address."""
+
+
 class Devices:
     def __init__(self, memory: Memory) -> None:
         self._memory = memory
 
     def observe_leases(self, leases: Leases) -> None:
-        addresses = leases.assigned_ip
-        for time, mac, name, row in zip(
-            leases.time.tolist(), leases.mac.tolist(), leases.host_name.tolist(), range(len(leases)), strict=True
-        ):
+        columns = leases.time.tolist(), leases.mac.tolist(), leases.host_name.tolist(), _each(leases.assigned_ip)
+        for time, mac, name, address in zip(*columns, strict=True):
             if MAC.fullmatch(mac) and time > 0:
                 device = self._device(mac, time)
                 device["name"] = _checked(name) or device["name"]
-                if addresses.is_ipv4[row]:
-                    self._hold(addresses[row : row + 1], time, device, mac, leased=True)
+                if address.ipv4:
+                    self._hold(address, time, device, mac, leased=True)
 
     def observe_logins(self, logins: Logins, at_home: Bools) -> None:
         """Kerberos proves a computer's name. NTLM only claims one, which may be relayed, so it moves no profile."""
         named = at_home & logins.host_name.known & (logins.success != 0) & (logins.time > 0)
         proven = logins.protocol.equals("kerberos") & (logins.success == 1)
-        for row in _firsts(named, logins.source_ip.keys, logins.host_name.codes, proven, logins.time // 600):
+        rows = _firsts(named, logins.source_ip.keys, logins.host_name.codes, proven, logins.time // 600)
+        for row, address in zip(rows, _each(logins.source_ip[rows]), strict=True):
             if not (name := _checked(logins.host_name.values[logins.host_name.codes[row]])):
                 continue
-            address, time = logins.source_ip[row : row + 1], logins.time[row]
-            holder = self._holders(address.keys, time)[0]
+            time = logins.time[row]
+            holder = self._holders(address.key, time)[0]
             contested = holder["name"] not in (b"", name) and time - holder["seen"] < QUIET_SECONDS
             if proven[row] and not holder["mac"] and not contested:
                 device = self._device(name.decode(), time)
                 device["name"] = name
                 self._hold(address, time, device, "", leased=False)
             elif not holder["name"]:
-                holder["id"], holder["name"] = holder["id"] or address.tolist()[0], name
+                holder["id"], holder["name"] = holder["id"] or address.text, name
 
     def identify(self, flows: Flows, starts: Floats) -> Flows:
         """Learn from the sensor's link-layer addresses, and fill in each home source's device."""
@@ -105,11 +114,11 @@ class Devices:
         moved = np.isin(macs.codes, macs.codes[own & changed])
         stayed = own & ~moved & sources.is_ipv4
         np.maximum.at(known["seen"], slots[stayed], starts[stayed])
-        for row in _firsts(own & moved, sources.keys, macs.codes, starts // MOVE_SECONDS):
-            mac, address, time = macs.values[macs.codes[row]], sources[row : row + 1], starts[row]
+        rows = _firsts(own & moved, sources.keys, macs.codes, starts // MOVE_SECONDS)
+        for mac, address, time in zip(macs[rows].tolist(), _each(sources[rows]), starts[rows], strict=True):
             if (device := self._device(mac, time))["router"]:
                 continue
-            holders = self._holders(address.keys, time)
+            holders = self._holders(address.key, time)
             if time < holders[0]["since"]:
                 continue
             if holders[0]["leased"] and holders[0]["mac"] != mac.encode():
@@ -118,14 +127,14 @@ class Devices:
             if holders[0]["mac"] != mac.encode():
                 gained = 1 + device["gained"] * (device["day"] == time // 86_400)
                 device["day"], device["gained"] = time // 86_400, gained
-                at_once = address.is_ipv4[0] and device["ipv4"] and abs(time - device["seen"]) < MOVE_SECONDS
+                at_once = address.ipv4 and device["ipv4"] and abs(time - device["seen"]) < MOVE_SECONDS
                 device["router"] = at_once or gained > MAX_DAILY_ADDRESSES
-            elif address.is_ipv4[0] and device["ipv4"] != address.keys[0] and not holders[0]["leased"]:
+            elif address.ipv4 and device["ipv4"] != address.ipv4 and not holders[0]["leased"]:
                 device["router"] = time > device["seen"]
             self._hold(address, time, device, mac, leased=holders[0]["leased"])
 
-    def _hold(self, address: Addresses, time: float, device: Any, mac: str, *, leased: bool) -> None:
-        holders, text = self._holders(key := address.keys, time), address.tolist()[0]
+    def _hold(self, address: Address, time: float, device: Any, mac: str, *, leased: bool) -> None:
+        holders, text = self._holders(address.key, time), address.text
         latest = holders[0]
         if time < latest["since"]:
             return
@@ -141,19 +150,19 @@ class Devices:
             _push(holders, 0 if is_first else time, device["id"])
         latest["seen"], latest["mac"], latest["leased"] = time, mac, leased
         latest["name"] = device["name"] or latest["name"]
-        if address.is_ipv4[0] and time >= device["seen"]:
-            if leased and device["ipv4"] not in (0, key[0]):
+        if address.ipv4 and time >= device["seen"]:
+            if leased and device["ipv4"] not in (0, address.ipv4):
                 self._vacate(device, time)
-            device["ipv4"], device["seen"] = key[0], time
+            device["ipv4"], device["seen"] = address.ipv4, time
 
     def _vacate(self, device: Any, time: float) -> None:
         """Whoever uses the device's last address from now on is another."""
-        holders = self._holders(np.array([device["ipv4"]]), time)
+        holders = self._holders(mix(np.array([device["ipv4"]])), time)
         if holders[0]["id"] == device["id"] and holders[0]["leased"]:
             _push(holders, time, f"unknown-{mix(np.array([device['ipv4']]), np.array([time]))[0]:x}".encode())
 
     def _holders(self, key: Keys, time: float) -> Any:
-        return self._record(ADDRESSES, "holders", HOLDERS, mix(key), time)["holders"]
+        return self._record(ADDRESSES, "holders", HOLDERS, key, time)["holders"]
 
     def _device(self, mac_or_name: str, time: float) -> Any:
         return self._record(DEVICES, "device", DEVICE, np.array([text_key(mac_or_name)], np.uint64), time)
@@ -169,6 +178,11 @@ class Devices:
         if (table := self._memory.tables.get(DEVICES)) is None:
             return np.zeros(len(macs), bool)
         return np.asarray(table.part("device", DEVICE)["router"][table.find(text_keys(macs))])
+
+
+def _each(addresses: Addresses) -> list[Address]:
+    keys = addresses.keys
+    return list(map(Address, addresses.tolist(), mix(keys)[:, None], (keys * addresses.is_ipv4).tolist()))
 
 
 def _push(holders: Any, since: float, id_: bytes) -> None:

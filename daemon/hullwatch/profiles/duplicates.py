@@ -136,5 +136,17 @@ def _is_copy(skews: Records, later: float, voter: Any, port: float) -> bool:
 def id_keys(ids: Ids) -> Keys:
     """A hash of each id's characters, with no Python object made. Padding adds nothing to it."""
     width = int(np.strings.str_len(ids).max(initial=1).clip(1, ID_CHARACTERS))
-    characters = ids.astype(f"U{width}").view(np.uint32).reshape(len(ids), width)
-    return np.asarray(characters @ mix(np.arange(1, width + 1), np.arange(width)))
+    try:
+        characters = ids.astype(f"S{width}").view(np.uint8)
+    except UnicodeEncodeError:
+        characters = ids.astype(f"U{width}").view(np.uint32)
+    return _weighted_sums(characters.reshape(len(ids), width), mix(np.arange(1, width + 1), np.arange(width)))
+
+
+@compiled
+def _weighted_sums(characters: Ints, weights: Keys) -> Keys:
+    sums = np.zeros(len(characters), np.uint64)
+    for row in range(len(characters)):
+        for place in range(len(weights)):
+            sums[row] += characters[row, place] * weights[place]
+    return sums

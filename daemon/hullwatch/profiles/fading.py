@@ -1,6 +1,6 @@
 """A sum whose terms fade, and may come in any order."""
 
-from math import exp
+from math import exp, inf
 
 import numpy as np
 
@@ -20,12 +20,12 @@ REACH = 5.0
 
 @compiled
 def fading_sums(
-    profiles: Records, slots: Ints, fresh: Bools, times: Floats, terms: Floats, seconds: float, least: float
+    profiles: Records, rows: Ints, slots: Ints, fresh: Bools, times: Floats, terms: Floats, seconds: float, least: float
 ) -> Floats:
-    """Each profile's sum after each term. It falls by a factor of e in `seconds`, and never below `least`."""
-    sums, reach = np.empty(len(slots)), REACH * seconds
-    for i, slot in enumerate(slots):
-        profile, term, time = profiles[slot], terms[i], times[i]
+    """The profile's sum after each of `rows`. It falls by a factor of e in `seconds`, and never below `least`."""
+    sums, reach = np.zeros(len(times)), REACH * seconds
+    for i, row in enumerate(rows):
+        profile, term, time = profiles[slots[i]], terms[row], times[row]
         if fresh[i]:
             profile["time"], profile["sum"], profile["other_time"], profile["other_sum"] = time, 0, 0, 0
         if abs(time - profile["time"]) > reach:
@@ -37,8 +37,8 @@ def fading_sums(
             profile["time"], profile["sum"] = (other_time, other_sum) if resumes else (time, 0.0)
         late = profile["time"] - time
         if late < 0:
-            profile["time"], profile["sum"] = time, profile["sum"] * exp(late / seconds)
+            profile["time"], profile["sum"] = time, profile["sum"] * (exp(late / seconds) if seconds < inf else 1.0)
         elif late > 0:
             term *= exp(-late / seconds)
-        profile["sum"] = sums[i] = max(profile["sum"] + term, least)
+        profile["sum"] = sums[row] = max(profile["sum"] + term, least)
     return sums

@@ -125,6 +125,11 @@ def _locate(
 ) -> tuple[Ints, Bools]:
     slots, fresh = np.empty(len(rows), np.int32), np.zeros(len(rows), np.bool_)
     capacity, mask = len(entries) - 1, np.uint64(len(heads) - 1)
+    # These reads do not wait for each other, so the memory serves many at once, and the next loop finds them cached.
+    for i, row in enumerate(rows):
+        slots[i] = heads[keys[row] & mask]
+    for i in range(len(rows)):
+        slots[i] = entries[slots[i]]["uses"] + next_[slots[i]]
     for i, row in enumerate(rows):
         key = keys[row]
         slot = heads[key & mask]

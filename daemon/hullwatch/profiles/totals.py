@@ -56,7 +56,9 @@ class Tally:
         profiles, traffic = self.profiles, self.profiles.traffic
         if subject.distinct is None:
             return np.zeros(len(self.rows), int)
-        key = mix(profiles.keys, self.born.view(np.uint64), subject.distinct(traffic))
+        key, rows = np.zeros(len(profiles.keys), np.uint64), profiles.at.rows
+        if len(rows):
+            key[rows] = mix(profiles.keys[rows], self.born[rows].view(np.uint64), subject.distinct(traffic)[rows])
         return self.count("distinct", traffic.first(f"{subject.name} values", REMEMBERED_DISTINCT, profiles.taken, key))
 
 
@@ -68,7 +70,7 @@ def tally(profiles: Profiles, idle: float, opens: Bools, restart: Bools) -> Tall
     flags = traffic.answered, traffic.counted, traffic.repeated
     ends = traffic.port, traffic.tcp, traffic.source, traffic.destination, traffic.names
     stored = profiles.part("totals", TOTALS), at.slots, at.fresh, at.rows
-    columns: tuple[Any, ...] = (*times, *sizes, *flags, *ends, opens, restart, idle, out, began, born)
+    columns: tuple[Any, ...] = (*times, *sizes, *flags, *ends, opens, restart, float(idle), out, began, born)
     rows = _add(*stored, *columns)
     return Tally(profiles, rows, out[: len(rows)], began, born)
 

@@ -79,7 +79,8 @@ class Traffic(Columns):
         """The profiles in the table of that name, with these columns as their key."""
         table, rows, keys = self.memory.table(name, capacity), np.flatnonzero(taken), np.zeros(len(taken), np.uint64)
         some = rows if len(rows) < len(taken) // 2 else slice(None)
-        keys[some] = mix(keys[some] + self.memory.salt, *(column[some] for column in key))
+        if len(rows):
+            keys[some] = mix(keys[some] + self.memory.salt, *(column[some] for column in key))
         at = table.locate(keys, self.hours, taken)
         self._located[name] = Profiles(name, self, table, key[0] if len(key) == 1 else keys, at)
         return self._located[name]
@@ -131,9 +132,11 @@ class Profiles:
 
     def fading(self, name: str, terms: NDArray[Any], seconds: float, least: float = 0.0) -> Floats:
         """A counter: each profile's sum of terms so far, which falls by a factor of e in `seconds`."""
-        times, terms = self.traffic.starts[self.at.rows], terms[self.at.rows].astype(float)
-        part = self.part(name, FADING)
-        return self.spread(fading_sums(part, self.at.slots, self.at.fresh, times, terms, float(seconds), least))
+        part, at = self.part(name, FADING), self.at
+        if not self:
+            return np.zeros(len(self.keys))
+        times, terms = self.traffic.starts, np.ascontiguousarray(terms, float)
+        return fading_sums(part, at.rows, at.slots, at.fresh, times, terms, float(seconds), least)
 
     def marks(self, name: str, bits: NDArray[Any]) -> tuple[Ints, Ints]:
         """The bits that each profile's records have set, before each record and with it."""
@@ -155,8 +158,8 @@ class Profiles:
 
     def spread(self, values: NDArray[Any]) -> NDArray[Any]:
         """From a value for each record that has a profile to one for every record."""
-        found = np.zeros((*values.shape[:-1], len(self.keys)), values.dtype)
-        found[..., self.at.rows] = values
+        found = np.zeros(len(self.keys), values.dtype)
+        found[self.at.rows] = values
         return found
 
 

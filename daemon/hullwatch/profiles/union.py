@@ -24,11 +24,13 @@ def share_out(name: str, tallies: Sequence[Tally]) -> list[Ints]:
     shape = MAX_SUBJECTS, len(traffic.starts)
     keys, held, opening = np.zeros(shape, np.uint64), np.zeros(shape, bool), np.zeros(shape, bool)
     for at, each in enumerate(tallies):
-        keys[at] = mix(each.profiles.keys, each.born.view(np.uint64)) * each.profiles.taken
+        rows = each.profiles.at.rows
+        keys[at, rows] = mix(each.profiles.keys[rows], each.born[rows].view(np.uint64))
         held[at, each.rows] = True
         opening[at, each.rows] = each.count("held", held[at]) == 1
-    unheld = traffic.counted & keys.any(axis=0) & ~held.any(axis=0)
-    gains = (held & (held.cumsum(axis=0) == 1) & traffic.counted).astype(np.int64)
+    unheld, gains = traffic.counted & keys.any(axis=0), np.zeros(shape, np.int64)
+    for at in range(len(tallies)):
+        gains[at], unheld = unheld & held[at], unheld & ~held[at]
     for at, each in enumerate(tallies):
         gains[at, each.rows] += each.count("unheld", unheld) * opening[at, each.rows]
     ring = traffic.memory.table(f"{name} unheld", REMEMBERED)

@@ -1,33 +1,32 @@
-"""JSON lines to rows. A record that is read by itself shows its shape, and Arrow reads all the lines of that shape."""
+"""JSON lines to rows. A record that is read by itself shows its shape, and all lines of that shape are scanned."""
 
 import re
 from collections import defaultdict
-from collections.abc import Container, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Container, Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 import numpy as np
 import pyarrow as pa
 from pyarrow import compute
-from pyarrow.json import ParseOptions, ReadOptions, read_json
 
-from hullwatch.data.arrays import Bools, Ints
+from hullwatch.data.arrays import Bools
 from hullwatch.formats.json.envelopes import MIN_TABS, Envelopes, Reading, flatten, parse
 from hullwatch.formats.limits import MAX_TEXT
 from hullwatch.formats.lines import Lines
-from hullwatch.formats.schema.arrow_arrays import FLOAT, POOL, STRING, Array, is_set, joined, take, to_numpy, whole
+from hullwatch.formats.schema.arrow_arrays import STRING, Array, is_set, joined, take
 from hullwatch.formats.schema.cells import Cells
 from hullwatch.formats.schema.fields import Fault, Field, plain
 from hullwatch.formats.schema.logs import Log
 from hullwatch.formats.schema.rows import Parsed, Rows
 from hullwatch.formats.tables.table import Table
 
+if TYPE_CHECKING:  # A few lines need no compiled code.
+    from hullwatch.formats.json.json_columns import JsonColumns
+
 FEW = 24
 """Fewer lines than this are quicker to read one by one."""
-MANY = 4000
-"""From this many lines on, Arrow parses two halves side by side."""
 SAMPLES = 24
 """Lines from which shapes are learned in one call, and the most shapes that are kept. A stream may mix many logs."""
 
@@ -37,14 +36,14 @@ Keys = tuple[str, ...]
 
 @dataclass(frozen=True, eq=False)
 class Shape:
-    """Where Arrow finds a log's fields, or else the one string that holds a record."""
+    """Where a log's fields are, or else the one string that holds a record."""
 
     log: Log | None
     path: str
     keys: dict[Field, list[Keys]]
-    schema: Any
+    columns: "JsonColumns"
     pattern: str
-    """What a line must have to be tried. In a mixed stream, it spares Arrow the lines of other logs."""
+    """What a line must have to be tried. In a mixed stream, it spares the scanner the lines of other logs."""
 
 
 LINE = Field("line", "text", required=True)
@@ -127,11 +126,9 @@ class JsonRecords:
         fitting = (lines.first_bytes == ord("{")) & (lines.last_bytes == ord("}"))
         if shape.pattern and (self._is_mixed or (shape.log and shape.log.tag)):
             fitting &= lines.match(shape.pattern)
-        for rows, table in _tables(lines, np.flatnonzero(fitting), shape.schema):
-            arrays = {field: _first_set(table, keys) for field, keys in shape.keys.items()}
-            fits = _fits(shape.log, arrays)
-            if not fits.any():
-                continue
+        rows, column = shape.columns.read(lines, np.flatnonzero(fitting))
+        arrays = {field: _first_set(map(column, keys), len(rows)) for field, keys in shape.keys.items()}
+        if (fits := _fits(shape.log, arrays)).any():
             if not fits.all():
                 rows, arrays = rows[fits], {field: take(cells, np.flatnonzero(fits)) for field, cells in arrays.items()}
             if shape.log is None:
@@ -169,11 +166,13 @@ def _shape(
 
     `given` are the pipeline's own aliases.
     """
+    from hullwatch.formats.json.json_columns import JsonColumns
+
     keys: dict[Field, list[Keys]] = {}
     tree: dict[str, Any] = {}
     objects: list[Keys] = []
     start, _ = _walk(record, path) if path else ((), None)
-    # Each key that Arrow looks for costs time, so Elastic's are left out among records with the sensor's own names.
+    # Each key that is looked for costs time, so Elastic's are left out among records with the sensor's own names.
     is_native = all(plain(name.removeprefix(path)) == plain(field.name) for field, name in names.items())
     for field in log.fields if log else (LINE,):
         aliases = [name for name in field.aliases if not is_native or "." not in name or name in given]
@@ -187,7 +186,7 @@ def _shape(
             return None  # This record has a plain value where others may have the object that holds the field.
         else:
             keys[field], value = [each for each in dict.fromkeys(spellings) if _is_free(record, each)], None
-            # An object that has the field's name must stay one, or Arrow would overlook a value in its place.
+            # An object that has the field's name must stay one, or a value in its place would be overlooked.
             objects += [each for each in spellings if type(_walk(record, ".".join(each))[1]) is dict]
         kind = _arrow_type(field, value)
         keys[field] = [each for each in keys[field] if _plant(tree, each, STRING if "[]" in "".join(each) else kind)]
@@ -197,7 +196,7 @@ def _shape(
         _plant(tree, each, {})
     keys = {field: found for field, found in keys.items() if found}
     pattern = _pattern(log, {field: keys[field][0] for field in names}) if log else ""
-    return Shape(log, path, keys, pa.schema(_struct(tree, record)), pattern)
+    return Shape(log, path, keys, JsonColumns(tree), pattern)
 
 
 def _pattern(log: Log, found: dict[Field, Keys]) -> str:
@@ -244,15 +243,6 @@ def _plant(tree: dict[str, Any], keys: Keys, kind: Any) -> bool:
     return bool(tree.setdefault(keys[-1], kind) == kind)
 
 
-def _struct(tree: dict[str, Any], record: dict[str, Any]) -> Any:
-    """Arrow is quickest when the fields are listed in the order in which they come."""
-    kinds = {}
-    for key in (key for key in {**record, **tree} if key in tree):
-        kind = _struct(tree[key], record.get(key, {})) if type(tree[key]) is dict else tree[key]
-        kinds[key.removesuffix("[]")] = pa.list_(kind) if key.endswith("[]") else kind
-    return pa.struct(kinds.items())
-
-
 def _arrow_type(field: Field, value: Any) -> Any:
     if type(value) is list or (value is None and field.kind == "list" and field.longest > MAX_TEXT):
         return pa.list_(pa.string())
@@ -263,65 +253,18 @@ def _arrow_type(field: Field, value: Any) -> Any:
     return pa.float64() if field.is_numeric else pa.int64()
 
 
-def _tables(lines: Lines, rows: Ints, schema: Any) -> Iterator[tuple[Ints, Any]]:
-    """Arrow refuses all lines for one bad one, so they are halved until the parts can be read or are few."""
-    if len(rows) < FEW:
-        return
-    try:
-        table = _parse(lines if len(rows) == len(lines) else lines.take(rows), schema)
-    except pa.ArrowInvalid:
-        table = None
-    if table is not None and table.num_rows == len(rows):
-        yield rows, table
-    elif len(rows) > 1:
-        for half in np.array_split(rows, 2):
-            yield from _tables(lines, half, schema)
-
-
-def _parse(lines: Lines, schema: Any) -> Any:
-    """Many lines are parsed in two halves, side by side."""
-
-    def read(text: memoryview) -> Any:
-        reading = ReadOptions(use_threads=False, block_size=len(text) + 1)
-        parsing = ParseOptions(explicit_schema=schema, unexpected_field_behavior="ignore")
-        return read_json(pa.BufferReader(text), reading, parsing, POOL)
-
-    data, middle = memoryview(lines.data), lines.offsets[len(lines) // 2]
-    if len(lines) < MANY:
-        return read(data)
-    with ThreadPoolExecutor(2) as threads:
-        return pa.concat_tables(threads.map(read, (data[:middle], data[middle:])))
-
-
-def _first_set(table: Any, spellings: list[Keys]) -> Array:
-    columns = []
-    for first, *others in ([key.removesuffix("[]") for key in keys] for keys in spellings):
-        if table[first].null_count == table.num_rows:
-            continue
-        cells = whole(table[first])
-        for key in others:
-            cells = _gathered(cells, key) if pa.types.is_list(cells.type) else compute.struct_field(cells, [key])
-        columns.append(cells)
-    filled = [cells for cells in columns if cells.null_count < len(cells)]
+def _first_set(spellings: Iterable[Array | None], count: int) -> Array:
+    filled = [cells for cells in spellings if cells is not None]
     if len({cells.type for cells in filled}) > 1:
         filled = [joined(cells) if pa.types.is_list(cells.type) else cells for cells in filled]
-    return compute.coalesce(*filled) if len(filled) > 1 else (filled or [pa.nulls(table.num_rows, pa.string())])[0]
-
-
-def _gathered(lists: Array, key: str) -> Array:
-    """From lists of objects, the lists of their texts under one key."""
-    texts = compute.struct_field(lists.values, [key])
-    offsets = np.append(0, is_set(texts).cumsum())[to_numpy(lists.offsets, np.int32)]
-    ends = pa.Array.from_buffers(pa.int32(), len(offsets), [None, pa.py_buffer(offsets.astype(np.int32))])
-    return pa.ListArray.from_arrays(ends, texts.drop_null(), mask=lists.is_null())
+    return compute.coalesce(*filled) if len(filled) > 1 else (filled or [pa.nulls(count, STRING)])[0]
 
 
 def _fits(log: Log | None, arrays: dict[Field, Array]) -> Bools:
-    """The rows with the log's required fields and a mark, and without the NaN that Arrow takes and JSON does not."""
+    """The rows with the log's required fields and a mark."""
     fits = np.ones(len(next(iter(arrays.values()))), bool)
     for cells in (cells for field, cells in arrays.items() if field.required and cells.null_count):
         fits &= is_set(cells)
     if log and log.marks:
         fits &= np.logical_or.reduce([is_set(cells) for field, cells in arrays.items() if field.name in log.marks])
-    numbers = [to_numpy(cells, np.float64) for cells in arrays.values() if cells.type == FLOAT]
-    return np.asarray(fits & np.isfinite(numbers).all(axis=0))
+    return fits
