@@ -180,6 +180,14 @@ class Daemon:
             int(pid) for pid in Path(f"/proc/{self.process.pid}/task/{self.process.pid}/children").read_text().split()
         ]
 
+    def child(self, module):
+        """Wait for the daemon's process that runs this module."""
+
+        def runs_it(pid):
+            return Path(f"/proc/{pid}/cmdline").read_text().endswith(f".{module}\0")
+
+        return self.until(lambda: next(filter(runs_it, self.children()), None))
+
     def stop(self):
         self.process.terminate()
         assert self.process.wait(60) == 0, self.log()

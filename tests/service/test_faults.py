@@ -14,8 +14,6 @@ from random import Random
 import pytest
 from kafka import KafkaAdminClient, TopicPartition
 
-from hullwatch.service.daemon import STATUS_SECONDS
-from hullwatch.store.daemon_status import read_status
 from hullwatch.store.state import State
 from tests.histories import ids_in_files
 from tests.rig import Broker, Daemon, until
@@ -57,7 +55,7 @@ def test_a_killed_trainer_is_counted_and_replaced_while_the_old_model_serves(kaf
     with toy.daemon("--set", "retrain.min_labels=30") as daemon:
         toy.decide(daemon.ready(), worms)
         toy.label(worms)
-        (worker,) = daemon.until(daemon.children)
+        worker = daemon.child("training_worker")
         os.kill(worker, signal.SIGSTOP)
         assert {v["hullwatch"]["model"] for v in toy.decide(daemon, connections(5))} == {1}
         os.kill(worker, signal.SIGKILL)
@@ -66,45 +64,27 @@ def test_a_killed_trainer_is_counted_and_replaced_while_the_old_model_serves(kaf
         assert "killed by signal 9" in daemon.log()
 
 
-def test_a_backlog_is_shared_with_a_second_process_whose_death_loses_nothing(toy):
-    rows, log = connections(120_000), toy.folder / "records.jsonl"
-    log.write_text("".join(json.dumps(row) + "\n" for row in rows))
-    with Daemon(toy.file, toy.state, "--follow", log, "--set", "output.publish=alerts") as daemon:
-        (worker,) = daemon.until(daemon.children)
-        daemon.reaches("verdicts_total", len(rows))
-        os.kill(worker, signal.SIGKILL)
-        with log.open("a") as file:
-            file.write(log.read_text())
-        daemon.reaches("verdicts_total", 2 * len(rows))
-    alerts = [verdict["event"]["id"] for verdict in daemon.verdicts()]
-    classified = toy.command("classify", ..., log).stdout.splitlines()
-    assert alerts == [json.loads(line)["event"]["id"] for line in classified if '"alert"' in line]
-    assert "second scoring process was killed" in daemon.log()
-
-
-@pytest.mark.parametrize("killed", [False, True])
-def test_batches_that_a_hung_second_process_holds_are_neither_committed_nor_lost(toy, killed):
-    rows, log = connections(125_000), toy.folder / "records.jsonl"
-    lines = [json.dumps(row) + "\n" for row in rows]
-    log.write_text("".join(lines[:120_000]))
-    with Daemon(toy.file, toy.state, "--follow", log, "--set", "output.publish=alerts") as daemon:
-        (worker,) = daemon.until(daemon.children)
-        daemon.reaches("verdicts_total", 120_000)
-        daemon.until(lambda: "second process shares" in daemon.log())
-        os.kill(worker, signal.SIGSTOP)
-        with log.open("a") as file:
-            file.write("".join(lines[120_000:]))
-        if killed:
-            daemon.reaches("records_total", 120_001)
-            # The next checkpoint waits for the hung process, which holds up the loop and so its status.
-            daemon.until(lambda: time.time() - read_status(toy.state).updated > 2 * STATUS_SECONDS)
-            daemon.kill()
-            os.kill(worker, signal.SIGKILL)
-            daemon.start()
-        classified = toy.command("classify", ..., "-", input="".join(lines[120_000:])).stdout.splitlines()
-        alerts = {json.loads(line)["event"]["id"] for line in classified if '"alert"' in line}
-        daemon.until(lambda: alerts <= {verdict["event"]["id"] for verdict in daemon.verdicts()})
-    assert alerts
+@pytest.mark.parametrize("on_kafka", [False, pytest.param(True, marks=pytest.mark.broker)])
+def test_a_killed_reading_process_is_replaced_and_each_connection_is_scored_once(request, on_kafka):
+    toy, rows = request.getfixturevalue("kafka_toy" if on_kafka else "toy"), connections(30_000)
+    log = toy.folder / "records.jsonl"
+    if on_kafka:
+        toy.create_topics()
+        toy.send(rows)
+    else:
+        log.write_text("".join(json.dumps(row) + "\n" for row in rows))
+    with toy.daemon() if on_kafka else Daemon(toy.file, toy.state, "--follow", log) as daemon:
+        daemon.reaches("verdicts_total", 1)
+        os.kill(daemon.child("inputs"), signal.SIGKILL)
+        daemon.until(lambda: "The reading process was killed" in daemon.log())
+        more = connections(10, prefix="later")
+        if on_kafka:
+            toy.send(more)
+        else:
+            with log.open("a") as file:
+                file.writelines(json.dumps(row) + "\n" for row in more)
+        daemon.reaches("verdicts_total", len(rows + more))
+    assert ids_in_files(toy.state / "history") == sorted(row["id"] for row in rows + more)
 
 
 def test_a_damaged_model_is_replaced_from_the_stored_labels(kafka_toy):

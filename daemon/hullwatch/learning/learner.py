@@ -84,7 +84,14 @@ class Learner:
     @property
     def refreshing(self) -> bool:
         """Whether the next connections are due to be scored with a baseline that is not trained yet."""
-        return bool(self.sample.closed) and not self.schedule.failures
+        return bool(self.sample.due) and not self.schedule.failures
+
+    def is_early(self, now: float) -> bool:
+        """Whether a refresh of the baseline may train, but not serve yet. Labels and decisions do not wait for it."""
+        if self.model is None or not self.sample.closed or self.sample.due or self._ranking_has_changed():
+            return False
+        has_labels = len(self.waiting) >= self.pipeline.retrain.min_labels or self.waiting.released.any()
+        return not (self._retrials or (self.schedule.due(now) and (has_labels or self.outdated)))
 
     @property
     def outdated(self) -> bool:
@@ -159,12 +166,14 @@ class Learner:
         self._retrials += [list(job.batches[half:]), list(job.batches[:half])]
         return False
 
+    def _ranking_has_changed(self) -> bool:
+        if self.model and self.ranking == self.model.ranking:
+            self.ranking = self.model.ranking  # The same object compares at once.
+        return self.model is not None and self.ranking is not self.model.ranking
+
     def _ranking_is_due(self) -> bool:
         """It goes with a retrain that is about to come, unless that would leave something lowered for the time."""
-        if self.model is None:
-            return False
-        if self.ranking == self.model.ranking:
-            self.ranking = self.model.ranking  # The same object compares at once.
+        if self.model is None or not self._ranking_has_changed():
             return False
         has_labels = len(self.waiting) >= self.pipeline.retrain.min_labels
         retrains = has_labels or self.outdated or self.sample.closed
@@ -195,7 +204,7 @@ class Learner:
             self.model,
             tuple(replace(part.examples, new=np.isin(part.sequence, new.sequence)) for part in (files, live)),
             self.sample.baseline,
-            tuple(self.sample.closed),
+            tuple(self.sample.due or self.sample.closed),
             self.sample.recent(),
             ungated,
             self.revision,

@@ -19,6 +19,11 @@ LARGEST_FIRST = 20_000
 """The most rows of a first baseline."""
 OVERDUE_RECORDS = 32
 """So many records must lie beyond a period's end to close it, so that one wrong timestamp ends none."""
+SWAP_AFTER = 10_000
+"""A refreshed baseline serves so many connections after its period, or after the next period if that ends first.
+
+It trains in the meantime, so a backlog rarely waits for it, and verdicts still do not depend on the speed of reading.
+"""
 MAX_MINUTES = 10_000
 MOST_CLOSED = 8
 """Periods that may wait for a retrain. Beyond that the older ones are skipped."""
@@ -53,8 +58,15 @@ class TrafficSample:
     def empty(cls, pipeline: Pipeline) -> Self:
         return cls(BaselineSample.empty(pipeline), Batch.unset(pipeline), [])
 
+    @property
+    def due(self) -> list[Period]:
+        """The closed periods that the next connections' baseline must have taken in. In the warm-up that is all."""
+        if self.closed and (self.count >= SWAP_AFTER or self.closed[-1].first or self.seconds <= WARM_UP_SECONDS):
+            return self.closed
+        return self.closed[:-1]
+
     def observe(self, pipeline: Pipeline, batch: Batch, now: float) -> int:
-        """Take rows up to the end of the open period, and return their number."""
+        """Take rows until the open period ends or a closed one falls due, and return their number."""
         times, settings = record_times(batch, now), pipeline.baseline
         if not len(self.began):
             self.began = times[:1]
@@ -64,13 +76,14 @@ class TrafficSample:
         over = counts >= settings.connections
         if not self.first:
             over = (counts >= settings.connections // 2) & (overdue >= OVERDUE_RECORDS)
-        if taken := int(over.argmax()) + 1 if over.any() else len(batch):
+        stops = over | ((counts >= SWAP_AFTER) & (len(self.due) < len(self.closed)))
+        if taken := int(stops.argmax()) + 1 if stops.any() else len(batch):
             self.add(batch.take(slice(taken)))
             self.overdue = int(overdue[taken - 1])
             self.latest = np.append(self.latest, times[:taken])[-OVERDUE_RECORDS:]
             reached = np.sort(np.append(self.reached, times[:taken]))
             self.reached = reached[np.diff(reached // 60, append=np.inf) > 0][-MAX_MINUTES:]
-        if over.any():
+        if over[:taken].any():
             self.close(now)
         return taken
 

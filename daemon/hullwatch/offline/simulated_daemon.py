@@ -21,7 +21,7 @@ class SimulatedDaemon:
         self._serve()
 
     def score(self, batch: Batch) -> ScoredBatch:
-        """As the daemon scores a backlog: it waits for the first model, and at each refresh of the baseline."""
+        """As the daemon scores a backlog: it waits for the first model, and where a refreshed baseline is due."""
         parts: list[ScoredBatch] = []
         batch = self.engine.observe(batch, self.now)
         while not parts or len(batch):
@@ -44,7 +44,9 @@ class SimulatedDaemon:
         """Let time pass until no retrain is due. Returns the versions that came of it."""
         versions = []
         self.stored.sync(self.now)
-        while job := self.stored.next_job(later := self.now + 2 * self.pipeline.retrain.every):
+        while not self.learner.is_early(later := self.now + 2 * self.pipeline.retrain.every) and (
+            job := self.stored.next_job(later)
+        ):
             self.now = later
             versions.append(self.stored.run(job, later))
         self._serve()

@@ -5,7 +5,7 @@ import pickle
 import subprocess
 import sys
 from contextlib import suppress
-from functools import partial
+from functools import cached_property, partial
 from socket import socket, socketpair
 from typing import Any
 
@@ -48,8 +48,7 @@ class Channel:
 
 class Child:
     def __init__(self, module: str, *, niceness: int = 0) -> None:
-        ours, theirs = socketpair()
-        self.channel = Channel(ours)
+        self.socket, theirs = socketpair()
         with theirs:
             # In a group of its own, so that Ctrl-C reaches only the daemon. Standard output is for verdicts alone.
             command = [sys.executable, "-P", "-m", module]
@@ -59,6 +58,10 @@ class Child:
         if niceness:
             os.setpriority(os.PRIO_PROCESS, self._process.pid, niceness)
 
+    @cached_property
+    def channel(self) -> Channel:
+        return Channel(self.socket)
+
     def kill(self) -> None:
         self._process.kill()
 
@@ -66,7 +69,8 @@ class Child:
         """End it, if it still runs. Returns how it ended."""
         self.kill()
         status = self._process.wait()
-        self.channel.close()
+        if self.socket.fileno() >= 0:
+            self.channel.close()
         return f"was killed by signal {-status}" if status < 0 else f"ended with status {status}"
 
 

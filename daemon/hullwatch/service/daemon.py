@@ -156,7 +156,7 @@ class Daemon:
         return (
             self.scorer is not None
             and len(self.matcher.unmatched) > MAX_UNMATCHED // 2
-            and any(self.scorer.intake.source.lag.values())
+            and self.scorer.inputs.state.lags
             and control.labels_until > self.scorer.read_until + 1
         )
 
@@ -167,7 +167,7 @@ class Daemon:
             return None
         if self.serving.model is None:
             return Trouble((self.trainer and self.trainer.learning()) or "waiting for the trainer's first model")
-        waiting = self.scorer.intake.source.trouble() or self.scorer.inputs.first_read()
+        waiting = self.scorer.inputs.state.trouble or self.scorer.inputs.first_read()
         return Trouble(waiting) if waiting else None
 
     def _report(self, trouble: Trouble | None) -> None:

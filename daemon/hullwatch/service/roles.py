@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
 from hullwatch.config.pipeline import Pipeline
-from hullwatch.formats.decoders import decoder_for
 from hullwatch.service.archiving import archiving
 from hullwatch.service.control_consumer import ControlConsumer
 from hullwatch.service.daemon import Daemon, KafkaParts
@@ -16,16 +16,17 @@ from hullwatch.service.forwarding import Forwarder
 from hullwatch.service.health import Health
 from hullwatch.service.labels.label_matcher import LabelMatcher, TrainerClient
 from hullwatch.service.metrics import Metrics
+from hullwatch.service.scoring.input_monitor import InputMonitor
+from hullwatch.service.scoring.inputs import followed_files, kafka_topics
 from hullwatch.service.scoring.publishing import Publisher
+from hullwatch.service.scoring.reader import Reader
 from hullwatch.service.scoring.scorer import Scorer, ScoringStage
-from hullwatch.service.scoring.scoring_worker import ScoringWorker
 from hullwatch.service.scoring.serving import Serving
 from hullwatch.store.daemon_status import Role
 from hullwatch.store.positions import TopicPositions
 from hullwatch.store.state import State
 from hullwatch.transport.file.sink import FileSink
-from hullwatch.transport.file.source import FileSource
-from hullwatch.transport.intake import Intake
+from hullwatch.transport.intake import Input
 from hullwatch.transport.kafka.cluster import Cluster, Topic
 from hullwatch.transport.kafka.consumer import KafkaSource
 from hullwatch.transport.kafka.group import TrainerLock
@@ -62,14 +63,13 @@ def on_files(
     metrics = Metrics(map(str, paths), pipeline.classes)
     serving, sink = Serving(pipeline, metrics), FileSink(output, state.path / "incidents.jsonl")
     with ExitStack() as stack:
-        source = stack.enter_context(closing(FileSource(paths, pipeline, state.recent_db, from_now=from_now)))
+        opener = partial(followed_files, whole, state.path, paths, state.sites.of_paths(paths, site), from_now)
+        reader = stack.enter_context(closing(Reader(opener)))
         trainer = stack.enter_context(closing(_trainer(pipeline, state, serving, lambda kind, data: None, metrics)))
         matcher = LabelMatcher(pipeline, state, trainer, metrics)
-        sites = state.sites.of_paths(paths, site)
-        intake = Intake(whole, source, lambda path: decoder_for(whole, path, site=sites[path], lines=True))
         stage = Publisher(pipeline, serving.engine, sink, state, metrics)
-        worker = _worker(pipeline, stack)
-        scorer = Scorer(pipeline, intake, stage, serving, sink, matcher, trainer, metrics, state, worker)
+        inputs = InputMonitor({str(path): str(path) for path in paths}, metrics)
+        scorer = Scorer(pipeline, reader, inputs, stage, serving, sink, matcher, trainer, metrics, state)
         stack.enter_context(archiving(pipeline, state, metrics))
         yield Daemon(Role.ALL, state, serving, matcher, sink, Health(metrics), scorer, trainer)
 
@@ -89,12 +89,13 @@ def on_kafka(
         if role is Role.TRAINER:
             yield KafkaBuilder(stack, pipeline, state, brokers, role).daemon(None)
             return
-        topics = stream_topics(pipeline, existing)
-        builder = KafkaBuilder(stack, pipeline, state, brokers, role, pipeline.streams, topics)
-        source = builder.source(pipeline, group_of(pipeline), from_now=from_now)
-        sites = state.sites.of_topics(pipeline)
-        intake = Intake(pipeline, source, lambda stream: decoder_for(pipeline, stream, site=sites[stream]))
-        yield builder.daemon(builder.scorer(intake, builder.publisher(), _worker(pipeline, stack)))
+        group, sites = group_of(pipeline), state.sites.of_topics(pipeline)
+        opener = partial(kafka_topics, pipeline, state.path, brokers, f"hullwatch-{role}", group, sites, from_now)
+        reader = stack.enter_context(closing(Reader(opener)))
+        builder = KafkaBuilder(
+            stack, pipeline, state, brokers, role, pipeline.streams, stream_topics(pipeline, existing)
+        )
+        yield builder.daemon(builder.scorer(reader, pipeline.streams, builder.publisher()))
 
 
 def group_of(pipeline: Pipeline) -> str:
@@ -152,9 +153,9 @@ class KafkaBuilder:
         forward = None if self._role.trains else self._client.incidents
         return Publisher(self._pipeline, self._serving.engine, self._sink, self._state, self._metrics, forward)
 
-    def scorer(self, intake: Intake, stage: ScoringStage, worker: ScoringWorker | None = None) -> Scorer:
-        serving, sink, matcher, state = self._serving, self._sink, self._matcher, self._state
-        return Scorer(self._pipeline, intake, stage, serving, sink, matcher, self._client, self._metrics, state, worker)
+    def scorer(self, input: Input, origins: Mapping[str, str], stage: ScoringStage) -> Scorer:
+        parts = self._serving, self._sink, self._matcher, self._client, self._metrics, self._state
+        return Scorer(self._pipeline, input, InputMonitor(origins, self._metrics), stage, *parts)
 
     def daemon(self, scorer: Scorer | None) -> Daemon:
         serving, matcher, health = self._serving, self._matcher, Health(self._metrics)
@@ -169,7 +170,3 @@ def _trainer(
     from hullwatch.service.training.trainer import Trainer
 
     return Trainer(pipeline, state, serving, announce, metrics)
-
-
-def _worker(pipeline: Pipeline, stack: ExitStack) -> ScoringWorker | None:
-    return stack.enter_context(closing(ScoringWorker())) if pipeline.train.device == "cpu" else None

@@ -2,6 +2,7 @@
 
 import ctypes
 import gc
+import os
 
 from threadpoolctl import threadpool_limits
 
@@ -13,6 +14,11 @@ def tune_for_scoring() -> None:
     threadpool_limits(1)
     gc.freeze()
     gc.set_threshold(100_000, 10, 10)
+
+
+def spare_cores() -> int:
+    """Beside the loop's and the reading process's, but at least one. Eight keep up with any loop."""
+    return min(max((os.cpu_count() or 1) - 2, 1), 8)
 
 
 def release_free_memory() -> None:

@@ -59,10 +59,19 @@ class FilePosition(msgspec.Struct, frozen=True):
     """The lines before this offset get no verdicts."""
 
 
+class Chunk(NamedTuple):
+    lines: int
+    frame: bytes
+
+    @classmethod
+    def of(cls, lines: Sequence[bytes]) -> "Chunk":
+        return cls(len(lines), zstandard.ZstdCompressor(level=1, write_checksum=True).compress(b"\n".join(lines)))
+
+
 class Journal:
     def __init__(self, db: Database, path: str) -> None:
         """`path` is the file or the folder that is followed."""
-        self._db, self._path = db, path
+        self._db, self.path = db, path
         for statement in SCHEMA:
             db.execute(statement)
 
@@ -75,25 +84,23 @@ class Journal:
         self._db.execute("REPLACE INTO file_positions VALUES (?, ?)", row)
 
     def lines(self) -> list[bytes]:
-        chunks = self._db.values("SELECT lines FROM journal WHERE path = ? ORDER BY upto", self._path)
+        chunks = self._db.values("SELECT lines FROM journal WHERE path = ? ORDER BY upto", self.path)
         return [line for chunk in chunks for line in zstandard.decompress(chunk).split(b"\n")]
 
-    def append(self, lines: Sequence[bytes]) -> None:
-        if lines:
-            with self._db.transaction():
-                upto = len(lines) + (self._db.value("SELECT max(upto) FROM journal WHERE path = ?", self._path) or 0)
-                self._put(upto, lines)
-                self._forget(upto - KEPT_LINES)
+    def append(self, chunk: Chunk) -> None:
+        with self._db.transaction():
+            upto = chunk.lines + (self._db.value("SELECT max(upto) FROM journal WHERE path = ?", self.path) or 0)
+            self._put(upto, chunk)
+            self._forget(upto - KEPT_LINES)
 
     def _forget(self, upto: int) -> None:
         """Of the old lines keep those that may be headers, as chunk zero: the very first, and the last comments."""
         where = "FROM journal WHERE path = ? AND upto <= ?"
-        if upto > 0 and self._db.value(f"SELECT max(upto) {where}", self._path, upto):
-            chunks = self._db.values(f"SELECT lines {where} ORDER BY upto", self._path, upto)
+        if upto > 0 and self._db.value(f"SELECT max(upto) {where}", self.path, upto):
+            chunks = self._db.values(f"SELECT lines {where} ORDER BY upto", self.path, upto)
             first, *rest = (line for chunk in chunks for line in zstandard.decompress(chunk).split(b"\n"))
-            self._db.execute(f"DELETE {where}", (self._path, upto))
-            self._put(0, [first, *[line for line in rest if line.startswith(b"#")][-KEPT_HEADERS:]])
+            self._db.execute(f"DELETE {where}", (self.path, upto))
+            self._put(0, Chunk.of([first, *[line for line in rest if line.startswith(b"#")][-KEPT_HEADERS:]]))
 
-    def _put(self, upto: int, lines: Sequence[bytes]) -> None:
-        frame = zstandard.ZstdCompressor(level=1, write_checksum=True).compress(b"\n".join(lines))
-        self._db.execute("INSERT INTO journal VALUES (?, ?, ?)", (self._path, upto, frame))
+    def _put(self, upto: int, chunk: Chunk) -> None:
+        self._db.execute("INSERT INTO journal VALUES (?, ?, ?)", (self.path, upto, chunk.frame))

@@ -21,6 +21,17 @@ class Offsets(NamedTuple):
         return cls(offset, offset, offset)
 
 
+class TopicProgress(NamedTuple):
+    group: str
+    moved: dict[tuple[str, str, int], Offsets]
+    """By topic, its id, and partition."""
+
+    def store(self, db: Database) -> None:
+        positions = TopicPositions(db, self.group)
+        for partition, offsets in self.moved.items():
+            positions.put(*partition, offsets)
+
+
 class TopicPositions:
     """One consumer group's positions, or those of a reader outside any group."""
 

@@ -15,12 +15,15 @@ from hullwatch.data.arrays import Ints
 from hullwatch.data.batch import Batch
 from hullwatch.data.events import Events
 from hullwatch.formats.decoded import Decoded
-from hullwatch.transport.interfaces import Age, Delivery, Rejected, Source
+from hullwatch.transport.interfaces import Age, Delivery, Progress, Rejected, Source
 from hullwatch.transport.join import LIMIT, SensorJoin
 from hullwatch.transport.recent_set import RecentSet
 
 EXPIRY_SECONDS = 0.5
 IDLE_SECONDS = 5
+TRICKLE = 500
+BATCH_SECONDS = 0.03
+"""A trickle of records is gathered for this long, because a batch costs much the same whatever its size."""
 
 log = logging.getLogger(__name__)
 
@@ -49,10 +52,31 @@ class StreamCounts:
     """The rows of each table of `Events`."""
 
 
+@dataclass(frozen=True)
+class InputState:
+    """As it was at the end of a poll. The first two are those of the `Source`."""
+
+    trouble: str | None
+    lag: dict[str, int] = field(default_factory=dict)
+    streams: frozenset[str] = frozenset()
+    """Those that this daemon reads now."""
+    joining: int = 0
+    """Connections that wait for a sensor."""
+
+    @property
+    def lags(self) -> bool:
+        return any(self.lag.values())
+
+
 @dataclass
 class Arrivals:
     """What one poll brought."""
 
+    state: InputState
+    starts_over: bool = False
+    """Whether the source has gone back to its last checkpoint, perhaps with other sites."""
+    progress: Progress | None = None
+    lost: int = 0
     whole: list[Batch] = field(default_factory=list)
     partial: Batch | None = None
     paired: list[Batch] = field(default_factory=list)
@@ -62,6 +86,18 @@ class Arrivals:
     late: int = 0
     events: list[Events] = field(default_factory=list)
     """The new records of the other logs."""
+
+    def __len__(self) -> int:
+        return sum(counts.records + counts.event_records for counts in self.streams.values())
+
+
+class Input(Protocol):
+    """An `Intake`, in this process or in another."""
+
+    def poll(self, timeout: float, *, paused: bool) -> list[Arrivals]: ...
+
+    def saved(self, polls: int, *, is_done: bool) -> None:
+        """The progress of so many more polls is stored. With `is_done`, all their connections have had verdicts."""
 
 
 class Intake:
@@ -75,15 +111,18 @@ class Intake:
         """`behind` gives the seconds by which a stream's own writer says that it lags."""
         self.source, self._pipeline, self._decoder_for, self._behind = source, pipeline, decoder_for, behind
         self._next_expiry, self._pairs_records = 0.0, pipeline.records.format == "netflow"
+        self._next_poll, self._lost = 0.0, 0
         self._start_over()
 
-    def poll(self, timeout: float, *, paused: bool = False) -> Arrivals:
+    def poll(self, timeout: float, *, paused: bool) -> list[Arrivals]:
+        time.sleep(max(self._next_poll - time.monotonic(), 0))
+        began = time.monotonic()
         lagging = [stream for stream, lag in self.source.lag.items() if lag]
         self.source.pause(self.source.partitions() if paused else self._join.ahead(lagging) if self._join else ())
         deliveries = self.source.poll(timeout)
-        if self.generation != self.source.generation:
+        arrivals, now = Arrivals(self._state(), self._generation != self.source.generation), time.monotonic()
+        if arrivals.starts_over:
             self._start_over()
-        arrivals, now = Arrivals(), time.monotonic()
         for delivery in deliveries:
             self._take(delivery, arrivals, now)
         if now >= self._next_expiry and not paused and not self.source.trouble():
@@ -91,20 +130,24 @@ class Intake:
             self._expire(arrivals, now)
         if self._join is not None:
             arrivals.late, self._join.late = self._join.late, 0
-        return arrivals
+        arrivals.progress = self.source.progress(self._join.oldest_epoch() if self._join else None)
+        arrivals.state, arrivals.lost, self._lost = self._state(), self.source.lost - self._lost, self.source.lost
+        self._next_poll = began + BATCH_SECONDS * (0 < len(arrivals) < TRICKLE and not arrivals.state.lags)
+        return [arrivals]
 
-    def waiting(self) -> int:
-        return len(self._join or ())
+    def saved(self, polls: int, *, is_done: bool) -> None:
+        self.source.saved(polls, is_done=is_done)
 
     def waiting_connections(self) -> Batch:
         return self._join.waiting() if self._join else Batch.unset(self._pipeline)
 
-    def save(self) -> None:
-        self.source.save(self._join.oldest_epoch() if self._join else None)
+    def _state(self) -> InputState:
+        source, streams = self.source, frozenset(each.stream for each in self.source.partitions())
+        return InputState(source.trouble(), dict(source.lag), streams, len(self._join or ()))
 
     def _start_over(self) -> None:
         partitions = self.source.partitions()
-        self.generation = self.source.generation
+        self._generation = self.source.generation
         self._decoders = {stream: self._decoder_for(stream) for stream in {each.stream for each in partitions}}
         self._join = SensorJoin(self._pipeline, partitions) if self._pipeline.records.joined else None
         self._messages, self._connections = RecentSet(LIMIT), RecentSet(LIMIT)

@@ -9,6 +9,7 @@ import numpy as np
 
 from hullwatch.data.arrays import Floats, Ints
 from hullwatch.formats.decoded import Decoded
+from hullwatch.store.database import Database
 
 
 class Partition(NamedTuple):
@@ -96,11 +97,16 @@ class Delivery:
         return cls(stream, origin, lines, keys, zeros, zeros, zeros.astype(float), Age.SCORED)
 
 
+class Progress(Protocol):
+    """How a source's positions have moved in one poll."""
+
+    def store(self, db: Database) -> None:
+        """Call in the order of the polls, inside the transaction that stores what their records changed."""
+
+
 class Source(Protocol):
     generation: int
     """Changes when the source starts over from its last checkpoint. What earlier deliveries built is then void."""
-    origins: Mapping[str, str]
-    """The topic or the path of each stream."""
     caught_up: dict[str, float]
     """For each stream, a `time.monotonic()` before which nothing that was sent is still unread."""
     lag: dict[str, int]
@@ -109,7 +115,7 @@ class Source(Protocol):
 
     @property
     def epoch(self) -> int:
-        """Counts checkpoints. A connection that waits in the join notes the epoch in which it arrived."""
+        """Counts calls of `progress`. A connection that waits in the join notes the epoch in which it arrived."""
 
     def poll(self, timeout: float) -> list[Delivery]: ...
 
@@ -121,14 +127,14 @@ class Source(Protocol):
     def pause(self, partitions: Collection[Partition]) -> None:
         """Pause these partitions, and resume all others."""
 
-    def save(self, oldest_waiting: int | None) -> None:
-        """Store the positions, inside the checkpoint's transaction.
+    def progress(self, oldest_waiting: int | None) -> Progress | None:
+        """None if nothing has moved.
 
         All that was delivered counts as done, apart from the connections that have waited since that epoch.
         """
 
-    def commit(self) -> None:
-        """Tell other readers of the positions that were saved."""
+    def saved(self, count: int, *, is_done: bool) -> None:
+        """So many more values of `progress` are stored. With `is_done`, other readers may be told so."""
 
     def trouble(self) -> str | None:
         """Why records cannot be read now."""

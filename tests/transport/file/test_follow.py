@@ -28,10 +28,20 @@ def log(tmp_path, monkeypatch):
     return path
 
 
+class Following(FileSource):
+    def __init__(self, path, db, from_now):
+        super().__init__([path], ZEEK, db, from_now=from_now)
+        self.db = db
+
+    def checkpoint(self):
+        if progress := self.progress(None):
+            progress.store(self.db)
+
+
 @pytest.fixture
 def source(tmp_path, log):
     with closing(Database(tmp_path / "db", durable=False)) as db:
-        yield lambda path=log, from_now=False: FileSource([path], ZEEK, db, from_now=from_now)
+        yield lambda path=log, from_now=False: Following(path, db, from_now)
 
 
 def append(path, data):
@@ -76,7 +86,7 @@ def test_a_restart_resumes_after_the_last_commit(log, source, rotation):
     first = source()
     append(log, b"one\n")
     read(first)
-    first.save(None)
+    first.checkpoint()
     append(log, b"two\n")
     read(first)
     if rotation == "rename":
@@ -95,7 +105,7 @@ def test_the_past_is_bounded_but_keeps_its_headers(log, source, monkeypatch):
     for line in (b"title", b"#fields a", b"1", b"2", b"3", b"4"):
         append(log, line + b"\n")
         read(following)
-        following.save(None)
+        following.checkpoint()
     assert read(source(), Age.SCORED) == [b"title", b"#fields a", b"3", b"4"]
 
 
@@ -132,7 +142,7 @@ def test_two_rotations_during_a_stop_skip_no_file(log, source):
     first = source()
     append(log, b"one\n")
     read(first)
-    first.save(None)
+    first.checkpoint()
     for number, line in ((2, b"two\n"), (1, b"three\n")):
         append(log, line)
         os.utime(log.rename(f"{log}.{number}"), (0, 100 - number))
@@ -173,7 +183,7 @@ def test_several_rotations_are_read_in_order_whatever_their_names_and_times(tmp_
     append(log, b"#header\nzero\n")
     following = source(log)
     read(following)
-    following.save(None)
+    following.checkpoint()
     for number, name in enumerate(names):
         append(log, b"#header\n" * bool(number) + b"row %d\n" % number)
         os.utime(rotated := rotate(log, name), (0, 1e9 - number))
@@ -186,7 +196,7 @@ def test_several_rotations_are_read_in_order_whatever_their_names_and_times(tmp_
 
 def test_a_restart_at_every_step_of_a_rotated_backlog_reads_each_line_once(log, source, monkeypatch):
     monkeypatch.setattr(follow, "READ_BYTES", 16)
-    source().save(None)
+    source().checkpoint()
     lines, found = [b"line %d" % number for number in range(20)], []
     time.sleep(0.02)  # File times are coarser than the clock.
     for hour in range(4):
@@ -197,7 +207,7 @@ def test_a_restart_at_every_step_of_a_rotated_backlog_reads_each_line_once(log, 
             found += [
                 line for _ in range(3) for each in following.poll(0) if each.age is Age.NEW for line in each.values
             ]
-            following.save(None)
+            following.checkpoint()
     assert found == lines
 
 
@@ -205,7 +215,7 @@ def test_a_file_and_its_compressed_copy_are_read_once(log, source):
     following = source()
     append(log, b"one\n")
     read(following)
-    following.save(None)
+    following.checkpoint()
     for hour, line in (("08", b"two\n"), ("09", b"three\n")):
         append(log, line)
         plain = rotate(log, f"conn.2027-01-01-{hour}-00-00.log")
@@ -219,7 +229,7 @@ def test_a_deleted_file_and_a_damaged_one_are_reported_and_cost_only_themselves(
     append(log, b"one\n")
     os.utime(log, (0, 100))
     read(following)
-    following.save(None)
+    following.checkpoint()
     log.unlink()
     for number, data in ((2, gzip.compress(os.urandom(99_999).hex().encode())[:-5000]), (1, gzip.compress(b"three\n"))):
         (path := log.with_name(f"conn.log.{number}.gz")).write_bytes(data)
@@ -276,7 +286,7 @@ def test_zeeks_folder_is_read_from_its_archive_on_with_names_ahead_of_their_conn
             found += [
                 line for _ in range(5) for each in following.poll(0) if each.age is Age.NEW for line in each.values
             ]
-            following.save(None)
+            following.checkpoint()
     assert found == expected
 
 
@@ -302,7 +312,7 @@ def test_a_rotated_file_whose_first_lines_still_wait_for_their_turn_is_read_afte
         (logs / f"{name}.2027-01-01-08-00-00.log").write_bytes(b"\n".join((*each, b"")))
     with closing(source(logs)) as following:
         found = [line for _ in range(3) for each in following.poll(0) for line in each.values]
-        following.save(None)
+        following.checkpoint()
     assert found + read(source(logs)) == lines["conn"] + lines["dns"]
 
 
@@ -311,7 +321,7 @@ def test_a_rotation_while_the_past_is_skipped_costs_no_new_line(log, source, mon
     append(log, b"old\nold\n")
     with closing(source(from_now=True)) as following:
         following.poll(0)
-        following.save(None)
+        following.checkpoint()
     log.unlink()
     append(log, b"new\n")
     assert read(source()) == [b"new"]
@@ -325,7 +335,7 @@ def test_a_header_that_every_file_shares_is_not_taken_for_the_place_in_a_later_o
         append(log, header + b"\n" + rows)
         if hour < 2:
             found += read(following)
-            following.save(None)
+            following.checkpoint()
         rotate(log, f"conn.2027-01-01-0{hour}-00-00.log.gz")
     append(log, header + b"\nfour\n")
     found += read(source() if stopped else following)
@@ -337,7 +347,7 @@ def test_a_restarted_source_shows_lag_until_it_has_looked(log, source):
     first = source()
     append(log, b"one\n")
     read(first)
-    first.save(None)
+    first.checkpoint()
     restarted = source()
     assert restarted.lag[str(log)]
     read(restarted)
@@ -347,7 +357,7 @@ def test_a_restarted_source_shows_lag_until_it_has_looked(log, source):
 def test_a_position_keeps_no_text_of_its_log(tmp_path, log, source):
     append(log, b"GET /?key=hunter2\n")
     read(following := source())
-    following.save(None)
+    following.checkpoint()
     with closing(Database(tmp_path / "db", durable=False)) as db:
         (stored,) = db.values("SELECT position FROM file_positions")
     assert b"hunter2" not in stored

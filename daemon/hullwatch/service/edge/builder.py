@@ -30,7 +30,9 @@ def sensor_daemon(
         builder = KafkaBuilder(stack, pipeline, state, brokers, Role.SENSOR, [sensor], topics)
         source = builder.source(alone, f"{group_of(pipeline)}.sensor.{sensor}", from_now=from_now)
         intake = Intake(alone, source, lambda stream: decoder_for(pipeline, stream))
-        yield builder.daemon(builder.scorer(intake, EdgeSensor(pipeline, sensor, source, builder.producer)))
+        yield builder.daemon(
+            builder.scorer(intake, alone.streams, EdgeSensor(pipeline, sensor, source, builder.producer))
+        )
 
 
 @contextmanager
@@ -44,4 +46,5 @@ def fusion_daemon(pipeline: Pipeline, state: State, brokers: str, *, from_now: b
         builder = KafkaBuilder(stack, pipeline, state, brokers, Role.FUSION, pipeline.sensors, topics)
         source = builder.source(evidence.references, f"{group_of(pipeline)}.fusion", from_now=from_now)
         intake = Intake(evidence.references, source, evidence.decoder, evidence.behind)
-        yield builder.daemon(builder.scorer(intake, FusionCentre(pipeline, evidence, intake, builder.publisher())))
+        stage = FusionCentre(pipeline, evidence, intake, builder.publisher())
+        yield builder.daemon(builder.scorer(intake, evidence.references.streams, stage))

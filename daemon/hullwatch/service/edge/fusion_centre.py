@@ -90,7 +90,7 @@ class EvidenceDecoder:
 
 
 class FusionCentre:
-    gives_verdicts = True
+    gives_verdicts, classifies = True, False
 
     def __init__(self, pipeline: Pipeline, store: EvidenceStore, intake: Intake, publisher: Publisher) -> None:
         self._pipeline, self._store, self._intake, self._publisher = pipeline, store, intake, publisher

@@ -19,7 +19,7 @@ MESSAGE_ROWS = 1000
 
 
 class EdgeSensor:
-    gives_verdicts = False
+    gives_verdicts = classifies = False
 
     def __init__(self, pipeline: Pipeline, sensor: str, source: Source, producer: Producer) -> None:
         self._pipeline, self._sensor, self._source, self._producer = pipeline, sensor, source, producer

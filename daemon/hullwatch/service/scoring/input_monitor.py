@@ -4,12 +4,13 @@ import logging
 import re
 import time
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from hullwatch.service.metrics import Metrics
 from hullwatch.service.pace import Every
 from hullwatch.store.daemon_status import InputStatus
-from hullwatch.transport.intake import Arrivals, Intake, StreamCounts
+from hullwatch.transport.intake import Arrivals, InputState, StreamCounts
 
 PATIENCE = ((100, 10.0), (1, 300.0))
 """An input that once gave usable records is in trouble after so many messages and seconds without one."""
@@ -41,18 +42,20 @@ class Unusable:
 
 
 class InputMonitor:
-    def __init__(self, intake: Intake, metrics: Metrics) -> None:
-        self._intake, self._source, self._metrics = intake, intake.source, metrics
+    def __init__(self, origins: Mapping[str, str], metrics: Metrics) -> None:
+        """`origins` are the topic or the path of each stream."""
+        self._origins, self._metrics, self.state = origins, metrics, InputState("starting")
         self._records, self._last_record = Counter[str](), dict[str, float]()
-        self._events = {stream: Counter[str]() for stream in self._source.origins}
+        self._events = {stream: Counter[str]() for stream in self._origins}
         self._unusable: dict[str, Unusable] = {}
         self._proven: set[str] = set()
         """The streams that have brought a connection, also before the last restart."""
-        self._silence = {stream: Every(SILENCE_SECONDS, at_once=False) for stream in self._source.origins}
-        self._late_warning, self._lost = Every(60), 0
+        self._silence = {stream: Every(SILENCE_SECONDS, at_once=False) for stream in self._origins}
+        self._late_warning = Every(60)
 
     def count(self, arrivals: Arrivals) -> None:
-        metrics = self._metrics
+        metrics, self.state = self._metrics, arrivals.state
+        metrics.lost.inc(arrivals.lost)
         for stream, counts in arrivals.streams.items():
             metrics.passed_over.inc(counts.passed_over)
             for each in counts.rejected:
@@ -78,32 +81,30 @@ class InputMonitor:
 
     def measure(self) -> None:
         """Bring the gauges up to date."""
-        metrics, source = self._metrics, self._source
-        if not any(source.lag.values()) and not source.trouble():
+        metrics, state = self._metrics, self.state
+        if not (state.lags or state.trouble):
             metrics.last_progress.set_to_current_time()
-        for stream, lag in source.lag.items():
+        for stream, lag in state.lag.items():
             metrics.lag.labels(stream).set(lag)
-        metrics.joining.set(self._intake.waiting())
-        metrics.lost.inc(source.lost - self._lost)
-        self._lost = source.lost
+        metrics.joining.set(state.joining)
         metrics.unusable.clear()
-        for stream in source.origins.keys() - self._troubled():
+        for stream in self._origins.keys() - self._troubled():
             metrics.unusable.labels(stream, "")
         for stream, unusable in self._troubled().items():
             ((kind, _),) = unusable.kinds.most_common(1)
             metrics.unusable.labels(stream, kind if PLAIN_KIND.fullmatch(kind) else "records of other kinds").set(1)
-        for stream in {each.stream for each in source.partitions()} - self._unusable.keys():
-            if self._silence[stream].due() and not source.lag.get(stream):
-                log.warning("Nothing has come from %s for %d minutes.", source.origins[stream], SILENCE_SECONDS // 60)
+        for stream in state.streams - self._unusable.keys():
+            if self._silence[stream].due() and not state.lag.get(stream):
+                log.warning("Nothing has come from %s for %d minutes.", self._origins[stream], SILENCE_SECONDS // 60)
 
     def trouble(self) -> str | None:
         for stream, unusable in self._troubled().items():
-            return f"no usable record in {self._source.origins[stream]}, only {unusable}"
+            return f"no usable record in {self._origins[stream]}, only {unusable}"
         return None
 
     def first_read(self) -> str | None:
         """Until messages that wait have been looked at, it is too early to say that they are usable."""
-        waits = not self._last_record and any(self._source.lag.values())
+        waits = not self._last_record and self.state.lags
         return "reading the first records" if waits else None
 
     def status(self) -> tuple[InputStatus, ...]:
@@ -112,17 +113,17 @@ class InputMonitor:
                 name,
                 origin,
                 self._records[name],
-                self._source.lag.get(name, 0),
+                self.state.lag.get(name, 0),
                 self._last_record.get(name),
                 dict(self._events[name]),
             )
-            for name, origin in self._source.origins.items()
+            for name, origin in self._origins.items()
         )
 
     def _troubled(self) -> dict[str, Unusable]:
-        read = {each.stream for each in self._source.partitions()}
         return {
             stream: unusable
             for stream, unusable in self._unusable.items()
-            if stream in read and (stream not in {*self._proven, *self._last_record} or unusable.has_lasted())
+            if stream in self.state.streams
+            and (stream not in {*self._proven, *self._last_record} or unusable.has_lasted())
         }

@@ -38,7 +38,7 @@ REMEMBERED = 100_000
 class Publisher:
     """The scoring stage of every role that gives verdicts."""
 
-    gives_verdicts = True
+    gives_verdicts = classifies = True
 
     def __init__(
         self,
@@ -68,7 +68,7 @@ class Publisher:
 
     def score(self, model: Model, batch: Batch, verdicts: Verdicts | None) -> ScoredBatch:
         self._follow_analysts()
-        scored = self._engine.process(batch, time.time(), verdicts or model.classify(batch))
+        scored = self._engine.process(batch, time.time(), verdicts)
         if published := scored.take(self._wanted(scored)):
             self._sink.publish(published.batch.ids.tolist(), documents(self._pipeline, model, published))
 

@@ -1,7 +1,7 @@
 """Show connections to the learner before they are scored, and hold them while the model that they are due trains.
 
-A backlog waits at each refresh of the baseline, so its verdicts do not depend on how fast it is read. Live traffic
-waits only for the first model.
+A backlog waits where a refreshed baseline is due and not trained yet, so its verdicts do not depend on how fast it is
+read. Live traffic waits only for the first model.
 """
 
 from collections.abc import Sequence

@@ -1,9 +1,9 @@
 """The scoring half of the daemon: records in, verdicts out."""
 
 import logging
-import time
 from collections import deque
-from typing import Protocol
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from hullwatch.data.events import Events
 from hullwatch.data.label import SIGNATURE, Label
 from hullwatch.data.scored_batch import ScoredBatch
 from hullwatch.data.verdicts import Verdicts
-from hullwatch.model.model import Model
+from hullwatch.model.model import BLOCK, Model
 from hullwatch.service.labels.label_matcher import LabelMatcher, TrainerClient
 from hullwatch.service.lookback import Lookback
 from hullwatch.service.metrics import Metrics
@@ -21,11 +21,11 @@ from hullwatch.service.pace import Every
 from hullwatch.service.scoring.clock_monitor import ClockMonitor
 from hullwatch.service.scoring.input_monitor import InputMonitor
 from hullwatch.service.scoring.refresh_barrier import RefreshBarrier
-from hullwatch.service.scoring.scoring_worker import PendingBatch, ScoringWorker
 from hullwatch.service.scoring.serving import Serving
+from hullwatch.service.tuning import spare_cores
 from hullwatch.store.state import State
-from hullwatch.transport.intake import Arrivals, Intake
-from hullwatch.transport.interfaces import Sink
+from hullwatch.transport.intake import BATCH_SECONDS, TRICKLE, Arrivals, Input
+from hullwatch.transport.interfaces import Progress, Sink
 
 SAMPLE = 500
 """Connections that the trainer is shown from each checkpoint."""
@@ -34,9 +34,6 @@ STORED_AT_ONCE = 8192
 MOST_PENDING = 25_000
 READ_AHEAD = 15_000
 """Connections that are read while a backlog waits for a refresh, so that both cores have work."""
-TRICKLE = 500
-BATCH_SECONDS = 0.03
-"""A trickle of records is gathered for this long, because a batch costs much the same whatever its size."""
 
 log = logging.getLogger(__name__)
 
@@ -45,6 +42,8 @@ class ScoringStage(Protocol):
     """What a role does with each batch. Its state is part of the checkpoint, so it sees each connection once."""
 
     gives_verdicts: bool
+    classifies: bool
+    """Whether it has all of a connection's features, and so needs the model's own verdicts."""
 
     def observe_events(self, events: Events) -> None:
         """Take the records of the other logs, just before the connections that were read with them."""
@@ -53,7 +52,7 @@ class ScoringStage(Protocol):
         """Add the features that depend on earlier connections. Called in their order, before any model sees them."""
 
     def score(self, model: Model, batch: Batch, verdicts: Verdicts | None) -> ScoredBatch:
-        """`verdicts` are the model's own, if the scoring worker has computed them."""
+        """`verdicts` are given to a stage that `classifies`."""
 
     def flush(self) -> None:
         """Publish what has gathered since the last checkpoint."""
@@ -65,11 +64,24 @@ class ScoringStage(Protocol):
         """Return to the last `save`, because the records since then will be read again."""
 
 
+class PendingBatch(NamedTuple):
+    """A batch that waits to be scored, with the model that served when it was read."""
+
+    model: Model
+    batch: Batch
+    verdicts: list[Future[Verdicts]]
+    """Of its slices."""
+
+    def is_ready(self) -> bool:
+        return all(each.done() for each in self.verdicts)
+
+
 class Scorer:
     def __init__(
         self,
         pipeline: Pipeline,
-        intake: Intake,
+        input: Input,
+        inputs: InputMonitor,
         stage: ScoringStage,
         serving: Serving,
         sink: Sink,
@@ -77,39 +89,37 @@ class Scorer:
         trainer: TrainerClient,
         metrics: Metrics,
         state: State,
-        worker: ScoringWorker | None = None,
     ) -> None:
-        self._pipeline, self.intake, self._stage, self._serving = pipeline, intake, stage, serving
-        self._sink, self._matcher, self._trainer, self._metrics, self._worker = sink, matcher, trainer, metrics, worker
-        self.inputs, self.clocks = InputMonitor(intake, metrics), ClockMonitor(serving.engine)
+        self._pipeline, self._input, self._stage, self._serving = pipeline, input, stage, serving
+        self._sink, self._matcher, self._trainer, self._metrics = sink, matcher, trainer, metrics
+        self.inputs, self.clocks = inputs, ClockMonitor(serving.engine)
         self._db, self._spool = state.recent_db, state.history.spool
         self._barrier = RefreshBarrier(trainer, self._db)
         self._lookback = Lookback(pipeline, state, serving.engine) if stage.gives_verdicts else None
+        self._threads = ThreadPoolExecutor(spare_cores(), "classify")
         self._pending: deque[PendingBatch] = deque()
         self._scored: list[ScoredBatch] = []
-        """Since the last checkpoint."""
-        self._generation = intake.generation
+        self._progress: list[Progress] = []
+        """Both since the last checkpoint."""
         self._rng = np.random.default_rng(0)
         self._partial_warning = Every(60)
         self.read_until = 0.0
         """When the newest record so far was sent."""
 
     def step(self, timeout: float) -> None:
-        began, model = time.monotonic(), self._serving.model
-        closed, held = self._barrier.closed, len(self._barrier)
+        model, closed, held = self._serving.model, self._barrier.closed, len(self._barrier)
         full = (closed and held >= READ_AHEAD) if model else (closed or held >= self._pipeline.baseline.connections)
         batches = self._read(BATCH_SECONDS if self._pending or closed or full else timeout, paused=full)
         self._barrier.add(batches)
         for each in batches:
             self.clocks.observe(each)
-        source = self.intake.source  # Until it has joined its group, its lag is not known.
-        in_backlog = len(self._barrier) >= TRICKLE or any(source.lag.values()) or bool(source.trouble())
+        state = self.inputs.state  # Until the source has joined its group, its lag is not known.
+        in_backlog = len(self._barrier) >= TRICKLE or state.lags or bool(state.trouble)
         if (batch := self._barrier.release(has_model=model is not None, wait=in_backlog)) and model:
             self._submit(model, batch)
-        while self._pending and (self._pending[0].ready() or sum(map(len, self._pending)) >= MOST_PENDING):
+        most = MOST_PENDING if state.lags else 0  # In a backlog, the next batch is observed in the meantime.
+        while self._pending and (self._pending[0].is_ready() or sum(len(each.batch) for each in self._pending) > most):
             self._score_next()
-        if model and 0 < sum(map(len, batches)) < TRICKLE and not any(self.intake.source.lag.values()):
-            time.sleep(max(began + BATCH_SECONDS - time.monotonic(), 0))
 
     def flush(self) -> None:
         """Publish the verdicts of every batch so far."""
@@ -118,8 +128,6 @@ class Scorer:
         if self._lookback:
             self._lookback.apply()
         self._stage.flush()
-        if self._worker:
-            self._worker.close_if_idle()
 
     def save(self) -> None:
         """Call after `flush`, once all is delivered, inside the checkpoint's transaction."""
@@ -135,41 +143,50 @@ class Scorer:
         if self._lookback:
             self._lookback.save()
         self._barrier.save()
-        self.intake.save()
+        for progress in self._progress:
+            progress.store(self._db)
 
     def commit(self) -> None:
         """Call after the checkpoint. Connections that are held on this disk alone are not declared done."""
-        if not self._barrier:
-            self.intake.source.commit()
-            if self._lookback:
-                self._lookback.start()
+        self._input.saved(len(self._progress), is_done=not self._barrier)
+        self._progress = []
+        if self._lookback and not self._barrier:
+            self._lookback.start()
 
     def _read(self, timeout: float, *, paused: bool) -> list[Batch]:
-        arrivals = self.intake.poll(timeout, paused=paused)
-        if self._generation != self.intake.generation:
-            self._generation, self._pending, self._scored = self.intake.generation, deque(), []
-            self._barrier = RefreshBarrier(self._trainer, self._db)
-            self._trainer.restore()
-            self._stage.restore()
-        batches = [*arrivals.whole, *self._unscored_partials(arrivals)]
-        batches += filter(None, (each.take(~self._matcher.holds(each.ids)) for each in arrivals.paired))
-        self.inputs.count(arrivals)
-        if arrivals.signatures:
-            self._trainer.signatures([Label(id_, class_, source=SIGNATURE) for id_, class_ in arrivals.signatures])
-        if rejected := [each for counts in arrivals.streams.values() for each in counts.rejected]:
-            self._sink.reject(rejected)
-        if events := Events.concatenate(arrivals.events):
-            self._stage.observe_events(events)
+        batches, events = list[Batch](), list[Events]()
+        for arrivals in self._input.poll(timeout, paused=paused):
+            if arrivals.starts_over:  # Only once all before it is saved.
+                self._pending, self._scored, batches, events = deque(), [], [], []
+                self._barrier = RefreshBarrier(self._trainer, self._db)
+                self._trainer.restore()
+                self._stage.restore()
+            batches += [*arrivals.whole, *self._unscored_partials(arrivals)]
+            batches += filter(None, (each.take(~self._matcher.holds(each.ids)) for each in arrivals.paired))
+            events += arrivals.events
+            self._progress += [arrivals.progress] if arrivals.progress else []
+            self.inputs.count(arrivals)
+            if arrivals.signatures:
+                self._trainer.signatures([Label(id_, class_, source=SIGNATURE) for id_, class_ in arrivals.signatures])
+            if rejected := [each for counts in arrivals.streams.values() for each in counts.rejected]:
+                self._sink.reject(rejected)
+        if joined := Events.concatenate(events):
+            self._stage.observe_events(joined)
         return [self._stage.observe(Batch.concatenate(batches))] if batches else []
 
     def _submit(self, model: Model, batch: Batch) -> None:
-        """Batches come unevenly. With a few of them pending, neither process has to wait for the other."""
+        """The kernels run without the interpreter's lock, so threads put the spare cores to use."""
         self.read_until = float(batch.flows.sent.max())
-        self._pending.append(self._worker.submit(model, batch) if self._worker else PendingBatch(model, batch))
+        starts = range(0, len(batch), BLOCK) if self._stage.classifies else ()
+        slices = (batch.take(slice(start, start + BLOCK)) for start in starts)
+        self._pending.append(
+            PendingBatch(model, batch, [self._threads.submit(model.classify, each) for each in slices])
+        )
 
     def _score_next(self) -> None:
-        pending = self._pending.popleft()
-        self._scored.append(self._stage.score(pending.model, pending.batch, pending.verdicts()))
+        model, batch, slices = self._pending.popleft()
+        verdicts = Verdicts.concatenate([each.result() for each in slices]) if slices else None
+        self._scored.append(self._stage.score(model, batch, verdicts))
 
     def _unscored_partials(self, arrivals: Arrivals) -> list[Batch]:
         """Drop partial records whose id is already stored: the join no longer remembers them."""

@@ -49,6 +49,9 @@ class Trainer:
         self._checkpoint, self._has_unsaved_rows = SampleCheckpoint(pipeline, state), False
         self._overridden: tuple[int, int] | None = None
         """The model and the revision of the labels that the overrides in service were made for."""
+        self._trained: tuple[Job, Outcome | str] | None = None
+        """A job that has ended, until it is due."""
+        self._training_seconds = 0.0
         self._reported, self._classes = -1, set(state.labels.classes())
         self._incidents = IncidentMonitor(pipeline, state, announce, metrics)
         self._learner.sample = self._checkpoint.load()
@@ -87,6 +90,9 @@ class Trainer:
         self._stored.sync(now)
         self._incidents.step()
         if (job := self._worker.job) and (result := self._worker.result()) is not None:
+            self._trained, self._training_seconds = (job, result), time.monotonic() - self._worker.began
+        if self._trained and not (self._trained[0].periods and learner.is_early(now)):
+            (job, result), self._trained = self._trained, None
             self._finish(job, result, now)
         self._serve()
         for signal in learner.drift.detected():
@@ -104,7 +110,7 @@ class Trainer:
 
     def start_job(self) -> None:
         """Start the retrain that is due, unless one is running."""
-        if self._worker.job is None and (job := self._stored.next_job(time.time())):
+        if self._worker.job is None and self._trained is None and (job := self._stored.next_job(time.time())):
             if job.ranks_only:
                 self._finish(job, run_job(job), time.time())
             else:
@@ -146,7 +152,7 @@ class Trainer:
         else:
             self._serve()
             if not job.ranks_only:
-                self._metrics.retrain_seconds.set(time.monotonic() - self._worker.began)
+                self._metrics.retrain_seconds.set(self._training_seconds)
                 self._metrics.retrains.labels(version.status).inc()
             self._report(version)
 

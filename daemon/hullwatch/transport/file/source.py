@@ -1,10 +1,11 @@
 """Followed logs in place of Kafka."""
 
 import time
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from hullwatch.config.pipeline import Pipeline
 from hullwatch.errors import HullwatchError
 from hullwatch.formats.decoded import Decoded
 from hullwatch.store.database import Database
-from hullwatch.store.journal import Journal
+from hullwatch.store.journal import Chunk, FilePosition, Journal
 from hullwatch.transport.file.follow import FollowedLog, LineRun
 from hullwatch.transport.file.rotation import logs_in, rotated_files
 from hullwatch.transport.interfaces import Age, Delivery, Partition
@@ -20,6 +21,24 @@ from hullwatch.transport.merge import PartitionMerge, WriteOrder
 
 PAST_LINES = 5000
 """In one delivery."""
+
+
+class SiteProgress(NamedTuple):
+    path: str
+    moved: dict[Path, FilePosition]
+    lines: Chunk | None
+
+
+class FileProgress(NamedTuple):
+    sites: list[SiteProgress]
+
+    def store(self, db: Database) -> None:
+        for site in self.sites:
+            journal = Journal(db, site.path)
+            for log, position in site.moved.items():
+                journal.move(log, position)
+            if site.lines:
+                journal.append(site.lines)
 
 
 class FollowedSite:
@@ -66,13 +85,11 @@ class FollowedSite:
     def unread_lines(self) -> int:
         return sum(log.unread_lines() + self._merge.buffered(number) for number, log in enumerate(self._logs))
 
-    def save(self) -> None:
-        for number, log in enumerate(self._logs):
-            if (position := log.position(self._merge.buffered(number))) != self._saved[number]:
-                self._journal.move(log.live, position)
-                self._saved[number] = position
-        self._journal.append(list(chain.from_iterable(self._unsaved)))
-        self._unsaved = []
+    def progress(self) -> SiteProgress | None:
+        positions = [log.position(self._merge.buffered(number)) for number, log in enumerate(self._logs)]
+        moved = {log.live: at for log, at, was in zip(self._logs, positions, self._saved, strict=True) if at != was}
+        lines, self._saved, self._unsaved = list(chain.from_iterable(self._unsaved)), list(positions), []
+        return SiteProgress(self._journal.path, moved, Chunk.of(lines) if lines else None) if moved or lines else None
 
     def close(self) -> None:
         for log in self._logs:
@@ -106,7 +123,6 @@ class FileSource:
         self._sites = {Partition(site.name, 0): site for site in sites}
         self._past = chain.from_iterable(site.past() for site in self._sites.values())
         self._paused: Collection[Partition] = ()
-        self.origins: Mapping[str, str] = {name: name for name, _ in self._sites}
         self.caught_up: dict[str, float] = {}
         self.lag = {site.name: site.unread_lines() for site in self._sites.values()}
 
@@ -130,11 +146,11 @@ class FileSource:
     def pause(self, partitions: Collection[Partition]) -> None:
         self._paused = partitions
 
-    def save(self, oldest_waiting: int | None) -> None:
-        for site in self._sites.values():
-            site.save()
+    def progress(self, oldest_waiting: int | None) -> FileProgress | None:
+        sites = [progress for site in self._sites.values() if (progress := site.progress())]
+        return FileProgress(sites) if sites else None
 
-    def commit(self) -> None:
+    def saved(self, count: int, *, is_done: bool) -> None:
         """A file has no other reader."""
 
     def trouble(self) -> str | None:

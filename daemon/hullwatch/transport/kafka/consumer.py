@@ -13,7 +13,7 @@ from kafka.coordinator.assignors.range import RangePartitionAssignor
 
 from hullwatch.config.pipeline import Pipeline
 from hullwatch.formats.decoded import Decoded
-from hullwatch.store.positions import Offsets, TopicPositions
+from hullwatch.store.positions import Offsets, TopicPositions, TopicProgress
 from hullwatch.transport.interfaces import Age, Delivery, Partition
 from hullwatch.transport.kafka.alignment import Alignment
 from hullwatch.transport.kafka.batch_reader import deliveries_of
@@ -54,16 +54,18 @@ class KafkaSource:
         self._pipeline, topics, joined = pipeline, pipeline.streams, pipeline.records.joined
         self._cluster, self._watch, self._positions, self._folder = watch.cluster, watch, positions, folder
         self._joined, self._from_now, self._owner = joined, from_now, positions.owner()
-        self.origins: Mapping[str, str] = topics
         self._streams = {topic: stream for stream, topic in topics.items()}
         self._claims = positions.last_saved()
         """A site goes to the scorer that read it last, which holds its profiles and incidents."""
         self.generation = self.lost = 0
         self.lag = dict.fromkeys(topics, 0)
         self._alignment: Alignment | None = None
-        self._has_unsaved = False
+        self._unsaved: list[dict[Partition, Offsets]] = []
+        """Of the polls that no checkpoint holds yet."""
         self._merges: dict[tuple[str, int | None], PartitionMerge]
         self._paused: set[Partition]
+        self._moment: tuple[dict[Partition, int], int | None]
+        """The positions and the oldest waiting epoch at the last `progress`."""
         self._saved: dict[Partition, Offsets]
         self._committed: dict[Partition, Offsets]
         self._join_group()
@@ -78,7 +80,7 @@ class KafkaSource:
 
     def poll(self, timeout: float) -> list[Delivery]:
         remade = self._remade()
-        if self._has_unsaved and (remade or not self._settled()):
+        if self._unsaved and (remade or not self._settled()):
             time.sleep(timeout)  # Start over only after the next checkpoint, or the last verdicts would be repeated.
             return []
         if remade:
@@ -93,13 +95,13 @@ class KafkaSource:
             waiting = any(merge.waiting() for merge in self._merges.values())
             self._gather(min(timeout, IDLE_WAIT_SECONDS / 4) if waiting else timeout)
             if not self._settled():
-                return self._resume() if self._member.settled and not self._has_unsaved else []
+                return self._resume() if self._member.settled and not self._unsaved else []
             return list(self._release(self._known_until))
         return []
 
     def note(self, delivery: Delivery, decoded: Decoded) -> None:
         self._tracker.count(delivery.stream, max(len(decoded.batch), len(delivery)))
-        self._headers[delivery.stream], self._has_unsaved = decoded.headers, True
+        self._headers[delivery.stream] = decoded.headers
         if self._alignment and delivery.age is Age.NEW:
             self._alignment.check(delivery, decoded)
 
@@ -114,20 +116,25 @@ class KafkaSource:
                 self._member.consumer.pause(*(self._assigned[each] for each in paused))
             self._paused = paused
 
-    def save(self, oldest_waiting: int | None) -> None:
-        offsets = self._tracker.end_epoch(oldest_waiting)
+    def progress(self, oldest_waiting: int | None) -> TopicProgress | None:
+        if self._settled():
+            self._claims |= {topic: time.time() for topic, _ in self._assigned.values()}
+        if (moment := (dict(self._tracker.positions), oldest_waiting)) == self._moment:
+            return None
+        self._moment, offsets = moment, self._tracker.end_epoch(oldest_waiting)
         if not self._tracker.rereading:
             offsets = {each: at._replace(headers=self._headers.get(each.stream, "")) for each, at in offsets.items()}
-        for each, (topic, number) in self._assigned.items():
-            if offsets[each] != self._saved.get(each):
-                self._positions.put(topic, self._topic_ids[topic], number, offsets[each])
-            if self._settled():
-                self._claims[topic] = time.time()
-        self._saved, self._has_unsaved = offsets, False
+        self._unsaved.append(offsets)
+        moved = {
+            (at.topic, self._topic_ids[at.topic], at.partition): offsets[each] for each, at in self._assigned.items()
+        }
+        return TopicProgress(self._positions.group, moved)
 
-    def commit(self) -> None:
+    def saved(self, count: int, *, is_done: bool) -> None:
         """A commit that fails costs nothing here, and another scorer that takes over only repeats some verdicts."""
-        if self._saved != self._committed and self._settled() and self._watch.answers():
+        if count:
+            self._saved, self._unsaved = self._unsaved[count - 1], self._unsaved[count:]
+        if is_done and self._saved != self._committed and self._settled() and self._watch.answers():
             with self._cluster.explained(), suppress(*PASSING):
                 self._commit(self._saved, self._assigned)
                 self._committed = self._saved
@@ -160,7 +167,8 @@ class KafkaSource:
         """Ahead of the tracker's positions by the messages that wait to be merged."""
         self._headers = {each.stream: at.headers for each, at in offsets.items() if at.headers}
         self._ends, self._paused = dict[Partition, int](), set()
-        self._saved, self._committed = {}, offsets
+        self._saved = self._committed = offsets
+        self._moment = dict(self._tracker.positions), None
         self._asked = self._known_until = time.monotonic()
         """When the pending fetch was sent, and the time up to which the partitions' ends are known.
 
@@ -262,7 +270,10 @@ class KafkaSource:
         self._update_lag(time.monotonic())
         read = ", ".join(f"{topic}[{number}]" for topic, number in assigned.values())
         log.info(f"Reading {read}." if read else "Standing by: other scorers read every partition.")
-        return [Delivery.of_past(name, self.origins[name], [text.encode()]) for name, text in self._headers.items()]
+        return [
+            Delivery.of_past(name, self._pipeline.streams[name], [text.encode()])
+            for name, text in self._headers.items()
+        ]
 
     def _stored_offsets(self, partition: TopicPartition, first: int, end: int) -> Offsets:
         topic_id = self._topic_ids[partition.topic]

@@ -1,0 +1,165 @@
+"""The reading process, which fetches, decodes and joins the next records while the daemon scores the last ones.
+
+It sends each poll's arrivals, and is held up once the daemon stops taking them. It stores no position: each poll brings
+its own, for the checkpoint that holds its records. So what it has read ahead may be lost at any moment.
+"""
+
+import logging
+import os
+import signal
+import sys
+import time
+from collections.abc import Callable
+from contextlib import AbstractContextManager, suppress
+from logging.handlers import QueueHandler
+from multiprocessing.connection import Connection
+from queue import SimpleQueue
+from threading import Thread
+from traceback import format_exception
+from typing import NamedTuple
+
+from hullwatch.errors import HullwatchError
+from hullwatch.service.child import GONE, Child
+from hullwatch.service.tuning import Sweeper, tune_for_scoring
+from hullwatch.transport.intake import TRICKLE, Arrivals, InputState, Intake
+
+POLL_SECONDS = 0.3
+SILENCE_SECONDS = 300
+"""A process that sends nothing for so long hangs. Taking over a large site is the longest that it may be busy."""
+STOP_SECONDS = 15
+
+log = logging.getLogger(__name__)
+
+
+class Saved(NamedTuple):
+    polls: int
+    is_done: bool
+
+
+class Pause(NamedTuple):
+    is_on: bool
+
+
+Opener = Callable[[], AbstractContextManager[Intake]]
+"""It must be picklable."""
+Order = Opener | Saved | Pause | None
+"""None ends the process."""
+
+
+class Reader:
+    """The daemon's end. It stands in for the process's `Intake`."""
+
+    def __init__(self, opener: Opener) -> None:
+        self._opener, self._unsaved = opener, 0
+        self._paused: bool | None = None
+        """As the process was last told. None until the first poll."""
+        self._start()
+
+    def poll(self, timeout: float, *, paused: bool) -> list[Arrivals]:
+        """Small arrivals that have gathered come together."""
+        if self._child is None:
+            if self._unsaved:  # The next process resumes from the checkpoint.
+                time.sleep(timeout)
+                return []
+            self._start()
+        polls: list[Arrivals] = []
+        try:
+            if self._paused is None:
+                self._heard = time.monotonic()
+                self._connection.send(self._opener)
+            if self._paused != paused:
+                self._paused = paused
+                self._connection.send(Pause(paused))
+            while sum(map(len, polls)) < TRICKLE and self._connection.poll(0 if polls else timeout):
+                polls += self._receive()
+            if time.monotonic() - self._heard > SILENCE_SECONDS:
+                raise TimeoutError
+        except GONE:
+            polls.append(Arrivals(InputState(trouble="starting the reading process again")))
+            self._give_up()
+        self._unsaved += sum(each.progress is not None for each in polls)
+        return polls
+
+    def saved(self, polls: int, *, is_done: bool) -> None:
+        self._unsaved -= polls
+        if self._paused is not None:
+            with suppress(*GONE):  # The next poll finds that out.
+                self._connection.send(Saved(polls, is_done))
+
+    def close(self) -> None:
+        """Let it commit the last checkpoint and leave its group."""
+        if self._child:
+            deadline = time.monotonic() + STOP_SECONDS * (self._paused is not None)
+            with suppress(*GONE), self._connection:
+                self._connection.send(None)
+                while (left := deadline - time.monotonic()) > 0 and self._connection.poll(left):
+                    self._connection.recv_bytes()
+            self._child.end()
+
+    def _start(self) -> None:
+        """It loads its libraries at once, but reads only from the first poll on."""
+        self._child: Child | None = (child := Child("hullwatch.service.scoring.inputs"))
+        self._connection = Connection(child.socket.detach())
+        self._heard = time.monotonic()
+
+    def _receive(self) -> list[Arrivals]:
+        message, self._heard = self._connection.recv(), time.monotonic()
+        if isinstance(message, Exception):
+            raise message
+        if isinstance(message, logging.LogRecord):
+            logging.getLogger(message.name).handle(message)
+            return []
+        return [message]
+
+    def _give_up(self) -> None:
+        self._connection.close()
+        ending, self._child, self._paused = self._child and self._child.end(), None, None
+        log.warning("The reading process %s. Another goes on from the last record that was scored.", ending)
+
+
+def read() -> None:
+    daemon, orders, logged = Connection(0), SimpleQueue[Order](), SimpleQueue[object]()
+
+    def listen() -> None:
+        try:
+            while True:
+                orders.put(daemon.recv())
+        finally:
+            os._exit(0)  # The daemon is gone, and its lock on the state folder with it.
+
+    def send(message: object) -> None:
+        while not logged.empty():
+            daemon.send(logged.get())
+        daemon.send(message)
+
+    # Another process would fail on the same record, so the daemon must end with this one.
+    sys.excepthook = lambda kind, error, frames: send(RuntimeError("".join(format_exception(error))))
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # systemd sends it to all, and the last commit is still to come.
+    Thread(target=listen, daemon=True).start()
+    logging.getLogger().addHandler(QueueHandler(logged))
+    logging.getLogger("hullwatch").setLevel(logging.INFO)
+    logging.getLogger("kafka").setLevel(logging.CRITICAL + 1)
+    with suppress(BrokenPipeError, ConnectionResetError):
+        try:
+            if callable(opener := orders.get()):
+                with opener() as intake:
+                    _serve(intake, orders, send)
+        except HullwatchError as error:
+            send(error)
+
+
+def _serve(intake: Intake, orders: SimpleQueue[Order], send: Callable[[object], None]) -> None:
+    tune_for_scoring()
+    sweeper, paused = Sweeper(), False
+    while True:
+        while not orders.empty():
+            match orders.get():
+                case Saved(polls, is_done):
+                    intake.saved(polls, is_done=is_done)
+                case Pause(is_on):
+                    paused = is_on
+                case _:
+                    return
+        sweeper.step()
+        for arrivals in intake.poll(POLL_SECONDS / (10 if paused else 1), paused=paused):
+            send(arrivals)
