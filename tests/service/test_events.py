@@ -25,9 +25,21 @@ def test_both_sensors_logs_are_followed_and_no_event_comes_again_after_a_restart
         file.write(b"\n".join([line(answer(2)), line(query(4, after=60)), b""]))
     with daemon:
         daemon.until(lambda: events_of(daemon) == [{"rpc": 1}, {"dns": 2}])
-        said = hullwatch("status", "zeek", "--state", daemon.state, status=1).stdout
+        said = hullwatch("status", "zeek", "--state", daemon.state).stdout
     assert "Logs: rpc 1." in said
     assert "No ssl.log records" in said
+
+
+def test_a_daemon_that_gets_dns_alone_is_ready_until_connections_need_a_baseline(tmp_path):
+    (folder := tmp_path / "zeek").mkdir()
+    write_logs(folder, {"dns": ZEEK_LOGS["dns"]})
+    (folder / "conn.log").touch()
+    with Daemon("zeek", tmp_path / "state", "--follow", folder) as daemon:
+        daemon.ready().until(lambda: "only other logs" in daemon.log() and not read_status(daemon.state).trouble)
+        assert daemon.metric("last_record_timestamp_seconds") >= read_status(daemon.state).inputs[0].last_record
+        assert "reads and keeps up" in hullwatch("status", "zeek", "--state", daemon.state).stdout
+        write_logs(folder, {"conn": CONN})
+        daemon.until(lambda: daemon.get("/readyz") == (503, "learning the baseline: 1 of 2,000 connections\n"))
 
 
 def test_a_topics_events_come_once_across_a_restart(broker, tmp_path):

@@ -84,7 +84,7 @@ def carry_out(review: "ReviewService", proposals: Sequence["Proposal"], *, dry_r
         if len(proposals) > MAX_DETAILED:
             continue
         if decision.rule:
-            tell(f"  Silenced: {rule_words(decision.rule)}.")
+            tell(f"  {'Would silence' if dry_run else 'Silenced'}: {rule_words(decision.rule)}.")
         tell(f"  {proposal.labelling}{'' if dry_run or not decision.labelled else f' The batch is {decision.id}.'}")
     if len(proposals) > MAX_DETAILED:
         labels = counted(sum(each.decision.labelled for each in proposals), "label")

@@ -53,7 +53,8 @@ def status(name: PipelineName, as_json: Json = False, folder: StateFolder = None
         lines = [overview.headline]
         for each in overview.inputs:
             last = f", the last {ago(each.last_record)}" if each.last_record else ""
-            lines.append(f"  {each.origin}: read {counted(each.records, 'record')}{last}; {each.lag:,} wait.")
+            noun = "connection" if each.events else "record"
+            lines.append(f"  {each.origin}: read {counted(each.records, noun)}{last}; {each.lag:,} wait.")
             logs = coverage(pipeline.records.format, {CONNECTIONS: each.records} | each.events)
             lines += [f"    {line}" for line in logs]
         if overview.daemon and not overview.daemon.running:

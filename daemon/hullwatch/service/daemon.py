@@ -165,7 +165,7 @@ class Daemon:
             return Trouble(fault, is_fault=True)
         if self.scorer is None:
             return None
-        if self.serving.model is None:
+        if self.serving.model is None and not self.scorer.inputs.has_only_other_logs():
             return Trouble((self.trainer and self.trainer.learning()) or "waiting for the trainer's first model")
         waiting = self.scorer.inputs.state.trouble or self.scorer.inputs.first_read()
         return Trouble(waiting) if waiting else None

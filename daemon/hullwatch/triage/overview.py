@@ -90,7 +90,7 @@ class Overview:
 
     @property
     def _has_read(self) -> bool:
-        return any(each.records for each in self.inputs)
+        return any(each.records or each.events for each in self.inputs)
 
     @property
     def outage(self) -> str | None:

@@ -15,6 +15,8 @@ from hullwatch.transport.intake import Arrivals, InputState, StreamCounts
 PATIENCE = ((100, 10.0), (1, 300.0))
 """An input that once gave usable records is in trouble after so many messages and seconds without one."""
 SILENCE_SECONDS = 600
+CONNECTION_WAIT_SECONDS = 10
+"""A sensor's other logs may begin a little before its connections."""
 PLAIN_KIND = re.compile(r"[\w .-]{1,40}", re.ASCII)
 
 log = logging.getLogger(__name__)
@@ -52,6 +54,8 @@ class InputMonitor:
         """The streams that have brought a connection, also before the last restart."""
         self._silence = {stream: Every(SILENCE_SECONDS, at_once=False) for stream in self._origins}
         self._late_warning = Every(60)
+        self._other_logs_since: float | None = None
+        self._no_connections_warning = Every(3600)
 
     def count(self, arrivals: Arrivals) -> None:
         metrics, self.state = self._metrics, arrivals.state
@@ -64,15 +68,12 @@ class InputMonitor:
             if counts.records or counts.reread:
                 self._proven.add(stream)
             if counts.records:
-                self._records[stream], self._last_record[stream] = self._records[stream] + counts.records, time.time()
-                self._unusable.pop(stream, None)
-                self._silence[stream].postpone(SILENCE_SECONDS)
+                self._records[stream] += counts.records
                 metrics.records.labels(stream).inc(counts.records)
-                metrics.last_record.labels(stream).set_to_current_time()
+                self._note_usable(stream)
             elif counts.event_records and stream not in self._proven:  # Such as dns.log alone.
-                self._last_record[stream] = time.time()
-                self._unusable.pop(stream, None)
-                self._silence[stream].postpone(SILENCE_SECONDS)
+                self._other_logs_since = self._other_logs_since or time.monotonic()
+                self._note_usable(stream)
             elif counts.others or counts.rejected:
                 self._unusable.setdefault(stream, Unusable()).add(counts)
         metrics.late.inc(arrivals.late)
@@ -96,6 +97,13 @@ class InputMonitor:
         for stream in state.streams - self._unusable.keys():
             if self._silence[stream].due() and not state.lag.get(stream):
                 log.warning("Nothing has come from %s for %d minutes.", self._origins[stream], SILENCE_SECONDS // 60)
+        if self.has_only_other_logs() and self._no_connections_warning.due():
+            log.warning("No connection has come, only other logs. They can raise incidents, but get no verdicts.")
+
+    def has_only_other_logs(self) -> bool:
+        """Then there is nothing to learn a model from, and nothing that needs one."""
+        since = self._other_logs_since
+        return not self._proven and since is not None and time.monotonic() - since >= CONNECTION_WAIT_SECONDS
 
     def trouble(self) -> str | None:
         for stream, unusable in self._troubled().items():
@@ -119,6 +127,12 @@ class InputMonitor:
             )
             for name, origin in self._origins.items()
         )
+
+    def _note_usable(self, stream: str) -> None:
+        self._last_record[stream] = time.time()
+        self._unusable.pop(stream, None)
+        self._silence[stream].postpone(SILENCE_SECONDS)
+        self._metrics.last_record.labels(stream).set_to_current_time()
 
     def _troubled(self) -> dict[str, Unusable]:
         return {
