@@ -120,7 +120,7 @@ def test_the_manual_lists_every_metric_with_its_labels():
         for family in metrics.registry.collect()
         if family.name.startswith("hullwatch_")
     }
-    assert set(re.findall(r"^\| `(hullwatch_\w+)\{?([\w,]*)\}?` \|", MANUAL, re.MULTILINE)) == exported
+    assert set(re.findall(r"`(hullwatch_\w+)\{?([\w,]*)\}?`", MANUAL)) == exported
 
 
 def test_the_counters_that_rules_use_start_at_zero_and_latency_has_a_bucket_at_its_target():

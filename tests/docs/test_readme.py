@@ -1,4 +1,4 @@
-"""The README's commands, as a newcomer types them."""
+"""The commands of the README and of the manual's walk-throughs, as a newcomer types them."""
 
 import json
 import os
@@ -9,6 +9,7 @@ import sys
 import sysconfig
 import zipfile
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from shutil import copy, copytree, ignore_patterns
 
@@ -17,13 +18,28 @@ import pytest
 from hullwatch.config.sections import Kafka
 from hullwatch.demo.simulator import Simulator
 from hullwatch.transport.kafka.cluster import Cluster, Topic
+from tests.docs.week import write_first_night, write_morning
 from tests.needs import ROOT, program
 from tests.rig import free_port, until
 
-MAKE, CONNECT, TRY, TEACH = (
-    [line.partition("  #")[0].strip() for line in block.splitlines()]
-    for block in re.findall(r"^```sh\n(.*?)^```", (ROOT / "README.md").read_text(), re.MULTILINE | re.DOTALL)
-)
+
+def blocks(page):
+    """For each block, its commands with the lines of output that it shows."""
+    for language, text in re.findall(
+        r"^```(sh|console)\n(.*?)^```", (ROOT / page).read_text(), re.MULTILINE | re.DOTALL
+    ):
+        steps = text.splitlines() if language == "sh" else re.split(r"^\$ ", text, flags=re.MULTILINE)[1:]
+        yield {line.partition("  #")[0].strip(): shown for line, *shown in map(str.splitlines, steps)}
+
+
+def shows(output, lines):
+    """Whether the output has these lines in order, where an ellipsis stands for anything."""
+    pattern = ".*".join(re.escape(part.strip()) for line in lines for part in line.split("…"))
+    return re.search(re.sub(r"(\.\*)+", ".*", pattern), output, re.DOTALL) is not None
+
+
+HUNT, MAKE, CONNECT = blocks("README.md")
+TRY, TEACH = map(list, list(blocks("docs/labelling.md"))[:2])
 
 
 class Shell:
@@ -54,11 +70,37 @@ def shell(tmp_path):
         yield Shell(tmp_path, stack)
 
 
+@pytest.mark.slow
+def test_the_first_screen_shows_what_hunt_prints(shell):
+    write_first_night(shell.folder / "logs")
+    _, (line, shown) = HUNT.items()
+    assert shell.run(line.replace("/opt/zeek/", "")).splitlines() == shown
+
+
+@pytest.mark.daemon
+def test_the_first_week(shell):
+    write_first_night(shell.folder / "logs")
+    for written, shown in (step for block in blocks("docs/first-week.md") for step in block.items()):
+        line, command = written.replace("/opt/zeek/", ""), written.split()[1]
+        if "--found" in line:
+            write_morning(shell.folder / "logs")
+        if command in ("run", "console"):
+            said = shell.start(line)
+            until(lambda said=said: re.search(r"Ready\.|\?token=", said()), why=said)
+        elif shown and command in ("status", "incidents", "decisions"):
+            said = partial(shell.run, f"{line} 2>&1 || true")
+            until(lambda said=said, shown=shown: shows(said(), shown), why=said)
+        else:
+            assert shows(output := shell.run(f"{line} 2>&1"), shown), output
+    (_, case) = shell.run("hullwatch incidents zeek").splitlines()
+    assert case.startswith("0362dfa06a0b")
+
+
 def test_connecting_to_a_zeek_topic(shell, broker):
     Cluster(broker.address, Kafka()).ensure({"zeek": Topic()})
     simulator = Simulator()
     broker.send("zeek", [(None, b'{"conn": %b}' % line) for line in simulator.take(2500)[0]])
-    run, console = (line.replace("localhost:9092", broker.address) for line in CONNECT[1:])
+    run, console = (line.replace("localhost:9092", broker.address) for line in CONNECT)
     log = shell.start(run)
     until(lambda: "Ready." in log(), why=log)
     broker.send("zeek", [(None, line) for line in simulator.take(2000, {"flood": 0.7})[0]])

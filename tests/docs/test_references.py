@@ -35,9 +35,10 @@ def settings(struct, prefix=""):
 
 def test_the_settings_reference_has_every_setting_with_its_default():
     rows = re.findall(
-        r"^\| `([\w.]+)` \|(?: `(.*?)`)?[^|]*\|", (ROOT / "docs" / "settings.md").read_text(), re.MULTILINE
+        r"^\| (`[^|]+`) \|(?: `(.*?)`)?[^|]*\|", (ROOT / "docs" / "settings.md").read_text(), re.MULTILINE
     )
-    assert dict(rows) == dict(settings(Pipeline))
+    listed = {name: default for names, default in rows for name in re.findall(r"`([\w.]+)`", names)}
+    assert listed == dict(settings(Pipeline))
 
 
 @every_page

@@ -55,7 +55,7 @@ class Metrics:
         self.rejects = counter(
             "rejects", "Records and labels that were refused.", "reason", (*REASONS, BAD_LABEL, BAD_FORWARD)
         )
-        self.passed_over = counter("passed_over", "Records of other kinds, such as DNS logs.")
+        self.passed_over = counter("passed_over", "Records of kinds that are not read.")
         self.late = counter("late_records", "Records that came twice, or after their connection was scored.")
         self.lost = counter("lost_messages", "Messages that retention deleted before they were read.")
         self.lag = gauge("lag_messages", "Messages not yet read.", "sensor", streams)
