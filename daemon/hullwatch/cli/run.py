@@ -85,7 +85,7 @@ def run(
     stopping, more = stop_signal(), more or []
     pipeline, existing = with_topics(pipeline_of(name, settings), topics)
     if not (follow or brokers) or (follow and brokers and brokers != os.environ.get("HULLWATCH_BROKERS")):
-        raise HullwatchError("Give one source: --brokers HOSTS, or --follow FILE.")
+        raise HullwatchError("Give one source: --brokers HOSTS, or --follow PATH.")
     if follow and (role is not Role.ALL or topics):
         raise HullwatchError("--role and --topic need Kafka. With --follow, one process does all.")
     if site and not follow:

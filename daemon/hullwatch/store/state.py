@@ -138,7 +138,7 @@ class State:
         if not stamp.exists():
             if not create:
                 raise HullwatchError(
-                    f"{self.path}: no state here yet. `hullwatch train` or `hullwatch run` creates it."
+                    f"{self.path}: no state here yet. `hullwatch run`, `train` or `hunt --state` creates it."
                 )
             self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
             (self.path / "models").mkdir(mode=0o700, exist_ok=True)
