@@ -1,19 +1,18 @@
 import time
 from collections import Counter
-from types import SimpleNamespace
 
 from hullwatch.service.metrics import Metrics
 from hullwatch.service.scoring.input_monitor import InputMonitor
-from hullwatch.transport.intake import Arrivals, StreamCounts
-from hullwatch.transport.interfaces import Partition, Rejected
+from hullwatch.transport.intake import Arrivals, InputState, StreamCounts
+from hullwatch.transport.interfaces import Rejected
 
 
 def test_an_input_that_worked_is_in_trouble_only_once_it_has_brought_nothing_usable_for_a_while(monkeypatch):
-    source = SimpleNamespace(origins={"site": "zeek"}, partitions=lambda: [Partition("site", 0)])
-    monitor, start = InputMonitor(SimpleNamespace(source=source), Metrics(["site"], [])), time.monotonic()
+    state = InputState(None, streams=frozenset({"site"}))
+    monitor, start = InputMonitor({"site": "zeek"}, Metrics(["site"], [])), time.monotonic()
 
     def trouble(seconds, **counts):
-        monitor.count(Arrivals(streams={"site": StreamCounts(**counts)}))
+        monitor.count(Arrivals(state, streams={"site": StreamCounts(**counts)}))
         with monkeypatch.context() as patch:
             patch.setattr(time, "monotonic", lambda: start + seconds)
             return monitor.trouble()
