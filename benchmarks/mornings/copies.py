@@ -32,8 +32,9 @@ def one_site(cast: Cast, seed: int, *, teach: bool) -> list[list]:
         named = {episode for each in listed if each.class_ == NAME for episode in site.episodes_of(each)}
         alike = {each for each in others if each.title == twin.title}
         strays = sum(each.class_ == NAME and not site.episodes_of(each) for each in listed)
-        counts = (found, set(attacks)), (named, set(others) - alike), (named, alike)
-        rows.append([stage, *(f"{len(some & whole)} of {len(whole)}" for some, whole in counts), strays])
+        counts = (found, set(attacks)), (named, set(attacks)), (named, set(others) - alike), (named, alike)
+        mixed = sum(len({one.is_attack for one in site.episodes_of(each)}) > 1 for each in listed)
+        rows.append([stage, *(f"{len(some & whole)} of {len(whole)}" for some, whole in counts), strays, mixed])
         for each in raised if teach else ():
             is_attack = site.is_attack(each)
             if (is_attack and implants) or (not is_attack and site.episodes_of(each) & alike):
@@ -50,7 +51,15 @@ def one_site(cast: Cast, seed: int, *, teach: bool) -> list[list]:
 
 
 def copies(cast: Cast) -> None:
-    header = ["", "Implants raised", "Habits with its name", "Look-alikes with its name", "Browsing with its name"]
+    header = [
+        "",
+        "Implants raised",
+        "Implants named",
+        "Habits named",
+        "Look-alikes named",
+        "Browsing named",
+        "Mixed incidents",
+    ]
     table(
         f"Site {cast.seeds[0]}, with no decisions",
         header[:2],

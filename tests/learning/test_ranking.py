@@ -135,6 +135,43 @@ def test_a_model_that_is_trained_again_for_a_rollback_keeps_its_dismissals(campu
     assert is_lowered(campus, taught[0])
 
 
+def test_the_gate_refuses_a_ranking_that_would_lower_a_confirmed_incident(campus):
+    first, second, third = (habit(campus, number)[0] for number in (1, 2, 4))
+    campus.decide([third], "implant")
+    learn(campus)
+    campus.decide([first, second], NORMAL)
+    daemon, serving = campus.daemon, campus.state.models.current_number()
+    daemon.stored.sync(daemon.now)
+    daemon.learner.ranking = fit_ranking([each for each in campus.state.decisions.examples() if not each.is_attack])
+    (refused,) = daemon.settle()
+    assert (refused.status, refused.examples) == ("refused", (f"Incident {third.id}",))
+    assert refused.reason == "1 of 1 confirmed incidents would be lowered; 0 would pass."
+    assert (campus.state.models.current_number(), campus.state.labels.quarantined()) == (serving, 0)
+    campus.decide([habit(campus, 6)[0]], NORMAL)
+    assert [version.status for version in campus.retrain()] == ["accepted"]
+
+
+def serve(campus, number, port):
+    clients = [f"10.1.0.{n}" for n in range(12, 18)]
+    campus.feed(planting.connections(f"served{number}", DAY + np.arange(6), clients, f"10.1.0.{number}", port))
+
+
+def test_dismissals_lower_only_on_hosts_of_the_same_role(campus, taught):
+    for number in (6, 8, 9):
+        serve(campus, number, 25)
+    serve(campus, 10, 88)
+    *mail, controller = (habit(campus, number)[0] for number in (6, 8, 9, 10))
+    assert [(each.role, each.lowered) for each in (mail[0], controller)] == [
+        ("mail server", False),
+        ("domain controller", False),
+    ]
+    decisions = campus.decide(mail[:2], NORMAL)
+    learn(campus)
+    assert decisions[0].snapshot.role == "mail server"
+    assert campus.review.incident(mail[2].id).doubts[0].endswith("same domain, same period, same role (mail server).")
+    assert (is_lowered(campus, mail[2]), is_lowered(campus, controller)) == (True, False)
+
+
 TROJAN = {"origin": "signature", "id": "1", "signature": "Check-in", "severity": 1, "category": "Trojan"}
 
 
@@ -189,6 +226,34 @@ def test_a_beacon_takes_a_name_only_with_about_the_shape_that_was_confirmed():
     assert ranking.allows_name(replace(later, received=1500), "taught-by-labels")
 
 
+def test_a_name_needs_more_than_a_shape_where_the_logs_tell_programs_apart():
+    shape = {"source": "timing", "evidence": 2, "period": 75, "sent": 620, "received": 410}
+    beacon = Snapshot(incident="first", shares=("client:implant", "domain:a.example"), **shape)
+    ranking = fit_ranking([Example("1", beacon, True, class_="implant")])
+
+    def is_named(*shares, **other):
+        return ranking.allows_name(replace(beacon, incident="later", shares=shares, **other), "implant")
+
+    assert is_named("client:implant", "domain:b.example")
+    assert is_named("client:implant", period=0)
+    assert is_named("domain:a.example")
+    assert not is_named("domain:b.example")
+    assert not is_named("client:agent")
+    assert not is_named("client:implant", period=0, received=1500)
+
+
+def test_a_copy_and_a_lookalike_on_one_host_are_two_incidents_before_either_has_a_rhythm(campus):
+    campus.decide([habit(campus, 6, "intruder.example")[0]], "implant")
+    learn(campus)
+    for number, name in ((10, "copy.example"), (11, "agent.example")):
+        when = {"start": DAY + number * HOUR, "length": HOUR / 2, "name": name, "seed": number}
+        campus.feed(planting.beacon("10.1.0.10", f"192.0.2.{number}", 100, 0.2, domain=name, **when))
+    found = campus.state.incidents.find(IncidentFilter(address="10.1.0.10", kinds=["beacon", "learned"]))
+    assert sorted(each.related[1:] for each in found) == [("192.0.2.10",), ("192.0.2.11",)]
+    ends = {finding.destination for each in found for finding in campus.state.incidents.findings(each.id)}
+    assert ends == {"192.0.2.10", "192.0.2.11"}
+
+
 def test_a_finding_that_has_spread_to_several_destinations_keeps_nothing_of_the_first():
     known = {"kind": "learned", "subject": "verdicts", "start": 0, "end": 0, "opened": 0, "evidence": 3}
     finding = Finding(id="f", addresses=("10.1.0.1", "192.0.2.1"), certificate="a", server="agent.example", **known)
@@ -223,6 +288,15 @@ def test_an_attack_with_a_habits_port_blocks_its_lowering_only_if_it_has_its_cer
 
     assert judged("certificate:z").shift < 0
     assert judged("certificate:a") is None
+
+
+@pytest.mark.parametrize(("attacks", "needed"), [(1, 2), (2, 4), (3, 6)])
+def test_lowering_takes_two_dismissals_for_each_confirmation_that_is_about_it(attacks, needed):
+    seen = replace(SEEN, period=100)
+    confirmed = [Example(f"a{n}", replace(seen, incident=f"a{n}", period=135), True) for n in range(attacks)]
+    harmless = [Example(str(n), replace(seen, incident=str(n)), False) for n in range(needed)]
+    assert fit_ranking([*confirmed, *harmless]).judge(seen).shift < 0
+    assert fit_ranking([*confirmed, *harmless[1:]]).judge(seen) is None
 
 
 def test_a_confirmed_incident_is_not_lowered_when_it_comes_to_resemble_a_habit():

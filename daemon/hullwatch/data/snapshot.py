@@ -24,6 +24,8 @@ class Snapshot(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """What it can have in common with others beyond timing and size, such as `domain:example.com`."""
     indicators: tuple[str, ...] = ()
     """The rare names, addresses and certificates of its other end, such as `name:c2.example.com`."""
+    role: str = ""
+    """Of its home host, such as `mail server`. Empty for one that serves no others."""
     host: str = ""
     end: float = 0.0
 

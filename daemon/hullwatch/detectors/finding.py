@@ -62,6 +62,8 @@ class Finding(Struct, kw_only=True, omit_defaults=True, gc=False):
     client: str = ""
     server: str = ""
     """Of its latest connection, as `profiles/identities.py` has them."""
+    role: str = ""
+    """Of its home host, as `profiles/host_roles.py` has it."""
     groups: tuple[str, ...] = ()
     """What later findings must share with it to join its incident."""
     peers: int = 0

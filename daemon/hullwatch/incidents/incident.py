@@ -41,6 +41,7 @@ class Incident(Struct, kw_only=True, omit_defaults=True, gc=False):
     grounds: tuple[str, ...] = ()
     shares: tuple[str, ...] = ()
     indicators: tuple[str, ...] = ()
+    role: str = ""
     """As in its `Snapshot`."""
     learned: WeighedSign | None = None
     learned_from: tuple[str, ...] = ()

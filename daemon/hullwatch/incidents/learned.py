@@ -19,7 +19,7 @@ from hullwatch.detectors.verdicts import LEARNED
 from hullwatch.incidents.incident import LEARNED_SIGN, Incident
 from hullwatch.incidents.scorer import DIGITS
 from hullwatch.incidents.summary import KNOWN_AS
-from hullwatch.model.ranking import Lesson, Ranking
+from hullwatch.model.ranking import OWNED, Lesson, Ranking
 from hullwatch.text import counted
 
 COMMON_PORTS = {*USUAL_PORTS, *TLS_PORTS, 22, 25, 8000, 8080}
@@ -27,7 +27,8 @@ MAX_SHARES = 16
 MAX_INDICATOR_USERS = 3
 """A destination that more hosts use is shared or popular, unless it was seen to spread."""
 CONTROL_TACTICS = ("Command and Control", "Exfiltration", "Initial Access")
-SPOT_CHECK_ONE_IN = 20
+SPOT_CHECK_ONE_IN, OWNED_SPOT_CHECK_ONE_IN = 20, 50
+"""Of what could be lowered; and of that with a dismissed domain or certificate, which is harder to copy."""
 PERIOD_TOLERANCE = 0.15
 SOURCES = sorted({each.source for each in DETECTORS.values()})
 WORDS = {"client": "client software", "address": "destination"}
@@ -38,6 +39,7 @@ def describe(incident: Incident, findings: Sequence[Finding]) -> None:
     behaviours = [each for each in findings if DETECTORS[each.kind].source != LEARNED.source] or findings
     top = max(behaviours, key=lambda each: each.evidence)
     raised = [each for each in behaviours if each.evidence >= 0 or each is top]
+    incident.role = max(each.role for each in findings)
     incident.grounds = tuple(sorted({_signature(each) or DETECTORS[each.kind].source for each in raised}))
     incident.shares, incident.indicators = _shares(incident, findings, raised), _indicators(incident, findings)
     if incident.sources.get(LEARNED.source, OPENS) >= top.evidence:
@@ -49,7 +51,7 @@ def _signature(finding: Finding) -> str:
 
 
 def _shares(incident: Incident, findings: Sequence[Finding], raised: Sequence[Finding]) -> tuple[str, ...]:
-    """A web port or a host's role is anyone's, so neither is among them."""
+    """A web port is anyone's, so it is not among them. A host's role only narrows what these lower."""
     shares = set(filter(None, map(_signature, raised)))
     if incident.kind == TUNNEL.kind:
         shares |= {f"domain:{registered_domain(name)}" for name in incident.names if len(incident.names) == 1}
@@ -112,6 +114,7 @@ def snapshot_of(incident: Incident) -> Snapshot | None:
         grounds=incident.grounds,
         shares=incident.shares,
         indicators=incident.indicators,
+        role=incident.role,
         host=incident.source,
         end=incident.end,
     )
@@ -119,10 +122,11 @@ def snapshot_of(incident: Incident) -> Snapshot | None:
 
 def teach(ranking: Ranking, incident: Incident, findings: Sequence[Finding]) -> None:
     """Give an incident the ranking's sign, and the decisions behind it."""
-    snapshot = snapshot_of(incident) if ranking.machines or ranking.shapes else None
+    snapshot = snapshot_of(incident) if ranking.machines or ranking.beacons else None
     if snapshot is None:
         return
     if not ranking.allows_name(snapshot, incident.class_):
+        incident.doubts += (f"It differs from what was confirmed as {incident.class_}, so it does not take that name.",)
         unname(incident)
     lesson = ranking.judge_verdicts(snapshot, SOURCES) if incident.kind == LEARNED.kind else None
     if (lesson := lesson or ranking.judge(snapshot)) is None:
@@ -133,7 +137,8 @@ def teach(ranking: Ranking, incident: Incident, findings: Sequence[Finding]) -> 
             return
         shift = min(max(snapshot.evidence + shift, OPENS) - max(incident.sources.values()), 0)
         unname(incident)
-        if crc32(incident.id.encode()) % SPOT_CHECK_ONE_IN == 0:
+        is_owned = any(shared.startswith(OWNED) for shared in lesson.shares)
+        if crc32(incident.id.encode()) % (OWNED_SPOT_CHECK_ONE_IN if is_owned else SPOT_CHECK_ONE_IN) == 0:
             shift, text = 0.0, f"{text} It is shown all the same, as one of a few that check the learning."
     incident.learned = WeighedSign(LEARNED_SIGN, len(lesson.like), round(shift, DIGITS), text)
     incident.learned_from = tuple(example.decision for example in lesson.like[:10])
@@ -153,6 +158,8 @@ def _reason(lesson: Lesson, snapshot: Snapshot) -> str:
     same = list(dict.fromkeys(WORDS.get(what := shared.partition(":")[0], what) for shared in lesson.shares))
     if snapshot.period and abs(nearest.snapshot.period / snapshot.period - 1) < PERIOD_TOLERANCE:
         same.append("period")
+    if snapshot.role and snapshot.role == nearest.snapshot.role:
+        same.append(f"role ({snapshot.role})")
     verb = "confirmed" if nearest.is_attack else "dismissed"
     sides = {"another site" if each.snapshot.incident.startswith(IMPORTED) else "you" for each in lesson.like}
     who = " and ".join(sorted(sides, reverse=True))

@@ -25,6 +25,7 @@ from hullwatch.profiles.clock import CLOCK, advance, hours_by, peek
 from hullwatch.profiles.devices import Devices
 from hullwatch.profiles.directions import direction_at
 from hullwatch.profiles.duplicates import find_duplicates, id_keys, largest_skew
+from hullwatch.profiles.host_roles import roles_of
 from hullwatch.profiles.identities import identities_of, note_identities
 from hullwatch.profiles.memory import Memory
 from hullwatch.profiles.one_sided import with_unseen_replies
@@ -108,6 +109,8 @@ class Site:
         starts = flows.times(now)
         times = peek(self.memory.value("clock", CLOCK), starts, np.fmax(flows.end, starts))
         traffic = Traffic(flows, times, self.memory, ThreatLists())
+        # A beacon's first connections show no rhythm. Gathered by host, they would join two channels in one incident.
+        rhythmic = rhythmic | classes.apply(self.tracker.ranking.channel_classes.__contains__, bool)
         return self._assign(traffic, list(verdicts.observe(traffic, classes, confidence, rhythmic)))
 
     def look_back(
@@ -142,6 +145,10 @@ class Site:
         for finding, identity in zip(findings, identities_of(self.memory, *ends), strict=True):
             finding.certificate, finding.client = identity.certificate or finding.certificate, identity.client
             finding.server = identity.server or finding.server
+        changed = [finding for finding in self.tracker.changed() if finding.addresses]
+        hosts = [finding.addresses[finding.direction == "inbound"] for finding in changed]
+        for finding, role in zip(changed, roles_of(self.memory, hosts), strict=True):
+            finding.role = role
         return self.tracker.updates()
 
     def _assign(self, traffic: Traffic, readings: Sequence[tuple[Detector, Reading]]) -> tuple[Categorical, Floats]:

@@ -94,15 +94,18 @@ class Tracker:
     def rank_by(self, ranking: Ranking) -> None:
         """Judge anew each incident that the change may touch. What a withdrawn indicator found no longer counts."""
         old, self.ranking = self.ranking, ranking
-        keys = (key for key in old.machines | ranking.machines if old.machines.get(key) != ranking.machines.get(key))
-        touched = {key.partition("|")[2] for key in keys} | (old.lookalikes ^ ranking.lookalikes)
+        touched = ranking.changed_shares(old) | (old.lookalikes ^ ranking.lookalikes)
         guarded = old.confirmed ^ ranking.confirmed
         for id_ in (id_ for id_, shares in self._shares.items() if id_ in guarded or not touched.isdisjoint(shares)):
             self._changed[next(iter(self._members[id_]))] = None
         notes = {
             note_of(indicator, each.incident).partition(" (")[0] for indicator, each in ranking.controllers.items()
         }
+        renamed = {name for name in old.beacons | ranking.beacons if old.beacons.get(name) != ranking.beacons.get(name)}
+        renamed |= old.channel_classes ^ ranking.channel_classes
         for finding in self.findings.values():
+            if finding.kind == LEARNED.kind and finding.note in renamed:
+                self._changed[finding.id] = None
             is_contact = finding.kind == CONTROLLER.kind and finding.note and finding.incident not in ranking.confirmed
             if is_contact and finding.note.rpartition(" (")[0] not in notes:
                 self._forget(finding)

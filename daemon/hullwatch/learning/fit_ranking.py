@@ -7,10 +7,11 @@ from itertools import compress
 import numpy as np
 
 from hullwatch.data.snapshot import Controller, Example, Snapshot
+from hullwatch.detectors.verdicts import LEARNED
 from hullwatch.model.ranking import MIN_DISMISSALS, OWNED, Machine, Ranking, have_shape, kernel, key_of
 from hullwatch.svm.offset_svm import fit_offset
 
-MARGIN, C = 3.0, 8.0
+MARGIN, C = 5.0, 8.0
 """In nats: how far beyond medium a decision puts its incident, and the most that one decision can move it."""
 MAX_DISMISSALS = 100
 """Of those that share one thing, the latest so many count."""
@@ -28,18 +29,24 @@ def fit_ranking(examples: Sequence[Example]) -> Ranking:
     return Ranking(machines, _controllers(taught), confirmed, *_naming(taught))
 
 
-def _naming(examples: Sequence[Example]) -> tuple[dict[str, tuple[tuple[float, float, float], ...]], frozenset[str]]:
-    shapes = defaultdict[str, list[tuple[float, float, float]]](list)
-    attacked, dismissed = set[str](), list[Snapshot]()
-    for example in examples:
-        if (beacon := example.snapshot).period and example.is_attack:
-            shapes[example.class_].append((beacon.period, beacon.sent, beacon.received))
-            attacked.update(beacon.shares)
-        elif beacon.period:
-            dismissed.append(beacon)
-    alike = compress(dismissed, have_shape(dismissed, [shape for own in shapes.values() for shape in own]))
+def _naming(examples: Sequence[Example]) -> tuple[dict[str, tuple[Snapshot, ...]], frozenset[str], frozenset[str]]:
+    """`Ranking.beacons`, `channel_classes` and `lookalikes`."""
+    beacons, mixed = defaultdict[str, list[Snapshot]](list), set[str]()
+    for example in (each for each in examples if each.is_attack):
+        snapshot = example.snapshot
+        if snapshot.period:
+            beacons[example.class_].append(snapshot)
+        if snapshot.source != LEARNED.source and not (snapshot.period and snapshot.shares):
+            mixed.add(example.class_)
+    confirmed = [beacon for own in beacons.values() for beacon in own]
+    dismissed = [each.snapshot for each in examples if each.snapshot.period and not each.is_attack]
+    alike = compress(dismissed, have_shape(dismissed, confirmed))
     lookalikes = frozenset(shared for each in alike for shared in each.shares if shared.startswith(OWNED))
-    return {class_: tuple(own) for class_, own in shapes.items()}, lookalikes - attacked
+    return (
+        {class_: tuple(own) for class_, own in beacons.items()},
+        frozenset(beacons.keys() - mixed),
+        lookalikes.difference(*(beacon.shares for beacon in confirmed)),
+    )
 
 
 def _machine(group: list[Example]) -> Machine | None:

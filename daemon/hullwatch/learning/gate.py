@@ -1,8 +1,9 @@
 """Decide whether a candidate may replace the current model."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from hullwatch.learning.gate_checks import CHECKS, Trial
+from hullwatch.learning.gate_checks import CHECKS, CheckResult, Trial
 
 
 @dataclass(frozen=True)
@@ -17,13 +18,17 @@ class Judgement:
 
 
 def judge(trial: Trial) -> Judgement:
+    return judge_results((result for check in CHECKS for result in check(trial)), "No worse than the current model.")
+
+
+def judge_results(found: Iterable[CheckResult], if_passed: str) -> Judgement:
     """The candidate passes if no check's count exceeds its allowance."""
-    results = [result for check in CHECKS for result in check(trial) if result.rows]
+    results = [result for result in found if result.rows]
     figures: dict[str, dict[str, int | str]] = {
         each.name: {"harm": each.count, "allowed": each.allowed, "of": each.rows, "what": each.what} for each in results
     }
     if not (failed := [result for result in results if result.count > result.allowed]):
-        return Judgement(True, "No worse than the current model.", figures)
+        return Judgement(True, if_passed, figures)
     worst = max(failed, key=lambda result: (bool(result.opposed), (result.count + 1) / (result.allowed + 1)))
     reason = f"{worst.count:,} of {worst.rows:,} {worst.what}; {worst.allowed:,} would pass."
     return Judgement(False, reason, figures, worst.examples, [id_ for result in failed for id_ in result.opposed])

@@ -1,7 +1,7 @@
 """The ways in which a candidate can be worse than the current model. A check yields results, and `CHECKS` lists it."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -12,12 +12,15 @@ from hullwatch.data.arrays import Bools
 from hullwatch.data.batch import Batch
 from hullwatch.data.examples import Examples
 from hullwatch.data.label import SEVERAL
+from hullwatch.data.snapshot import Snapshot
+from hullwatch.incidents.learned import SOURCES
 from hullwatch.learning.attribution import coherent, unexplained
 from hullwatch.learning.baseline import BaselineSample
 from hullwatch.learning.fitting.dataset import CLASS_RESERVE, held_out, numbered
 from hullwatch.learning.sampling import among, id_hashes, ranks
 from hullwatch.model.geometry import ALIKE, NEAR, REACH, SAME, distances, evenly, nearest, spread_out
 from hullwatch.model.model import Model
+from hullwatch.model.ranking import Ranking
 
 SAMPLE = 2000
 """The most labels of a class, or unlabelled connections, that a check uses."""
@@ -190,6 +193,20 @@ def unrelated_alerts(trial: Trial) -> Iterator[CheckResult]:
 
 
 CHECKS = (lost_labels, contradictions, overturned_attacks, ordinary_alerts, unrelated_alerts)
+
+
+def lowered_confirmations(current: Ranking, candidate: Ranking, confirmed: Sequence[Snapshot]) -> CheckResult:
+    """The check of a new ranking. `confirmed` comes from the decisions, and not from what the candidate holds."""
+
+    def lowers(ranking: Ranking, snapshot: Snapshot) -> bool:
+        lessons = ranking.judge(snapshot), ranking.judge_verdicts(snapshot, SOURCES)
+        return any(lesson and lesson.shift < 0 for lesson in lessons)
+
+    touched = candidate.changed_shares(current)
+    at_risk = (each for each in confirmed if each.incident not in candidate.confirmed or touched & set(each.shares))
+    lowered = [f"Incident {each.incident}" for each in at_risk if lowers(candidate, each) and not lowers(current, each)]
+    what = "confirmed incidents would be lowered"
+    return CheckResult("lowered confirmations", len(lowered), 0, len(confirmed), what, lowered[:3])
 
 
 def _in_noisy_feed(trial: Trial, confirms: Bools, disputes: Bools) -> Bools:

@@ -8,10 +8,11 @@ from hullwatch.config.pipeline import Pipeline
 from hullwatch.data.arrays import Ids, Strings
 from hullwatch.data.batch import Batch
 from hullwatch.data.examples import Examples
+from hullwatch.data.snapshot import Snapshot
 from hullwatch.learning.baseline import BaselineSample, Period
 from hullwatch.learning.fitting.dataset import canonical
-from hullwatch.learning.gate import Judgement, judge
-from hullwatch.learning.gate_checks import SAMPLE, Trial
+from hullwatch.learning.gate import Judgement, judge, judge_results
+from hullwatch.learning.gate_checks import SAMPLE, Trial, lowered_confirmations
 from hullwatch.model.model import Model
 from hullwatch.model.ranking import Ranking
 
@@ -40,6 +41,8 @@ class Job:
     ranking: Ranking = field(default_factory=Ranking)
     ranks_only: bool = False
     """Whether the current model gets that ranking and is otherwise kept, which takes no time."""
+    confirmed: tuple[Snapshot, ...] = ()
+    """The incidents that such a ranking must not lower."""
 
     @property
     def batches(self) -> tuple[str, ...]:
@@ -56,7 +59,8 @@ class Outcome:
 def run_job(job: Job, progress: Callable[[str], None] = lambda stage: None) -> Outcome:
     if job.ranks_only and job.current:
         model = replace(job.current, version=job.number, ranking=job.ranking)
-        return Outcome(model, job.baseline, Judgement(True, job.ungated))
+        lowered = lowered_confirmations(job.current.ranking, job.ranking, job.confirmed)
+        return Outcome(model, job.baseline, judge_results([lowered], job.ungated))
     # Imported here, so that the daemon's own process loads no scikit-learn.
     from hullwatch.learning.fitting.fit import train
     from hullwatch.learning.fitting.fit_reference import fit_reference, needs_baseline

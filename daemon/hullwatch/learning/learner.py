@@ -10,6 +10,7 @@ import numpy as np
 from hullwatch.config.pipeline import Pipeline
 from hullwatch.data.arrays import Ids
 from hullwatch.data.batch import Batch
+from hullwatch.data.snapshot import Snapshot
 from hullwatch.learning.baseline import SIZE, SMALLEST_BASELINE
 from hullwatch.learning.drift import Drift
 from hullwatch.learning.fit_overrides import fit_overrides
@@ -37,6 +38,7 @@ class Learner:
         self.model: Model | None = None
         self.ranking = Ranking()
         """As it follows from the decisions that stand."""
+        self.confirmed: tuple[Snapshot, ...] = ()
         self.revision = 0
         """Of the label log, as far as it has been read."""
         self.waiting = self._live = self._files = StandingLabels.none(pipeline)
@@ -120,7 +122,7 @@ class Learner:
         due, nothing = self.schedule.due(now), self.waiting.take(np.zeros(0, int))
         if self._ranking_is_due():
             job = replace(self._job(number, nothing, DECIDED), parts=(), periods=())
-            return replace(job, revision=self._trained_at, ranks_only=True)
+            return replace(job, revision=self._trained_at, ranks_only=True, confirmed=self.confirmed)
         if self.schedule.failures and not due:
             return None
         if due and self.sample.first and (self.model is None or self._previewed):
@@ -159,6 +161,10 @@ class Learner:
             self.sample.baseline = replace(outcome.baseline, anchor=anchor)
             self.sample.closed = [each for each in self.sample.closed if all(each is not done for done in job.periods)]
             self.serve(outcome.model, job.revision)
+            return False
+        if job.ranks_only:
+            if job.current and self.ranking == job.ranking:
+                self.ranking = job.current.ranking  # Until the decisions change.
             return False
         if len(job.batches) == 1 or self._splits == MOST_SPLITS:
             return True

@@ -19,13 +19,15 @@ PERIOD_WIDTH, SIZE_WIDTH, COUNT_WIDTH, SIGN_WIDTH = 0.3, 1.5, 4.0, 4.0
 """The kernel's: in factors of e for the first three, and in nats."""
 MIN_SIMILARITY = 0.5
 """A decision is about an incident only if the kernel between them reaches this."""
-MIN_DISMISSALS, DISMISSALS_PER_ATTACK = 2, 1
-"""Lowering takes so many, and so many more for each confirmation that is about the incident too."""
+MIN_DISMISSALS = 2
+"""Lowering takes so many, and so many for each confirmation that is about the incident too."""
 MAX_RAISE = 4.0
 MAX_SHAPE_FACTOR = 2.5
 """By which a beacon's period or sizes may differ from a confirmed one's, and it still take that one's name."""
 OWNED = ("domain:", "certificate:")
 """What belongs to the other end. Anyone can have its port, its client software or its signature."""
+PROGRAM_TRAITS = ("client:", "port:")
+"""What a program keeps when it moves to another server."""
 
 
 class Machine(Struct, frozen=True):
@@ -54,10 +56,12 @@ class Ranking(Struct, frozen=True):
     """By indicator."""
     confirmed: frozenset[str] = frozenset()
     """The incidents that nothing may lower, however they change."""
-    shapes: dict[str, tuple[tuple[float, float, float], ...]] = {}
-    """The period and sizes of each class's confirmed beacons."""
+    beacons: dict[str, tuple[Snapshot, ...]] = {}
+    """Those that were confirmed, by class."""
+    channel_classes: frozenset[str] = frozenset()
+    """The classes whose confirmed behaviours were all beacons to one destination."""
     lookalikes: frozenset[str] = frozenset()
-    """The domains and certificates of dismissed beacons that had such a shape."""
+    """The domains and certificates of dismissed beacons that had the shape of a confirmed one."""
 
     @property
     def can_lower(self) -> bool:
@@ -65,6 +69,11 @@ class Ranking(Struct, frozen=True):
 
     def decisions(self) -> set[str]:
         return {example.decision for machine in self.machines.values() for example in machine.examples}
+
+    def changed_shares(self, other: "Ranking") -> set[str]:
+        """Those whose SVMs differ between the two."""
+        keys = (key for key in self.machines | other.machines if self.machines.get(key) != other.machines.get(key))
+        return {key.partition("|")[2] for key in keys}
 
     def judge(self, snapshot: Snapshot) -> Lesson | None:
         """It lowers only what several dismissals are about, and what lies nearer to one of them than to any attack.
@@ -95,25 +104,38 @@ class Ranking(Struct, frozen=True):
         if to_attack >= to_harmless or snapshot.incident in self.confirmed:
             lessons = [each for each in lessons if each.shift > 0]
         else:
-            least = MIN_DISMISSALS + DISMISSALS_PER_ATTACK * len(attacks)
+            least = MIN_DISMISSALS * max(len(attacks), 1)
             lessons = [each for each in lessons if each.shift < 0 and each.similarity > to_attack]
             lessons = [each for each in lessons if len(each.like) >= least and not _stands_out(snapshot, each.like)]
         return max(lessons, key=lambda lesson: abs(lesson.shift), default=None)
 
     def allows_name(self, snapshot: Snapshot, class_: str) -> bool:
-        """The connection SVMs name single connections generously. A whole beacon can be held to a closer likeness."""
-        if not snapshot.period or class_ not in self.shapes or snapshot.incident in self.confirmed:
+        """The connection SVMs name single connections generously. A whole channel is held to a closer likeness.
+
+        It has a confirmed beacon's shape, and something else of it too, unless neither has a trait to tell them apart.
+        """
+        if snapshot.incident in self.confirmed or class_ not in self.beacons:
             return True
-        return self.lookalikes.isdisjoint(snapshot.shares) and bool(have_shape([snapshot], self.shapes[class_])[0])
+        if not snapshot.period and class_ not in self.channel_classes:
+            return True
+        own, has_traits = set(snapshot.shares), _has_traits(snapshot)
+        kin = [each for each in self.beacons[class_] if own & set(each.shares) or not (has_traits or _has_traits(each))]
+        return self.lookalikes.isdisjoint(own) and bool(have_shape([snapshot], kin)[0])
 
     def judge_verdicts(self, snapshot: Snapshot, sources: Iterable[str]) -> Lesson | None:
         """Of connections that only have an attack's shape: whether their other end's behaviours were all dismissed."""
         shares = tuple(shared for shared in snapshot.shares if shared.startswith(OWNED))
         machines = filter(None, (self.machines.get(f"{source}|{shared}") for source in sources for shared in shares))
         like = tuple({each.snapshot.incident: each for machine in machines for each in machine.examples}.values())
-        if len(like) < MIN_DISMISSALS or any(each.is_attack for each in like) or snapshot.incident in self.confirmed:
+        if any(each.is_attack for each in like) or snapshot.incident in self.confirmed:
+            return None
+        if len(like := tuple(each for each in like if each.snapshot.role == snapshot.role)) < MIN_DISMISSALS:
             return None
         return None if _stands_out(snapshot, like, OWNED) else Lesson(-inf, like, _in_common(snapshot, like[0]), 1.0)
+
+
+def _has_traits(snapshot: Snapshot) -> bool:
+    return any(shared.startswith(PROGRAM_TRAITS) for shared in snapshot.shares)
 
 
 def _in_common(snapshot: Snapshot, example: Example) -> tuple[str, ...]:
@@ -121,10 +143,11 @@ def _in_common(snapshot: Snapshot, example: Example) -> tuple[str, ...]:
 
 
 def _supports(example: Example, snapshot: Snapshot, shift: float) -> bool:
-    """A dismissal says nothing of a behaviour or a signature that its own incident did not have."""
+    """A dismissal says nothing of a behaviour or a signature that its incident lacked, nor of another role."""
     if shift > 0:
         return example.is_attack and not example.is_set_aside
-    return not example.is_attack and set(snapshot.grounds) <= set(example.snapshot.grounds)
+    dismissed = example.snapshot
+    return not example.is_attack and snapshot.role == dismissed.role and set(snapshot.grounds) <= set(dismissed.grounds)
 
 
 def _stands_out(snapshot: Snapshot, dismissals: Sequence[Example], kinds: tuple[str, ...] = ("",)) -> bool:
@@ -134,11 +157,15 @@ def _stands_out(snapshot: Snapshot, dismissals: Sequence[Example], kinds: tuple[
     return any(count >= MIN_DISMISSALS > len(dismissals) - count for count in counts.values())
 
 
-def have_shape(snapshots: Sequence[Snapshot], shapes: Sequence[tuple[float, float, float]]) -> Bools:
-    own = np.log1p([(each.period, each.sent, each.received) for each in snapshots]).reshape(-1, 3)
-    found = np.zeros(len(own), bool)
-    for shape in np.log1p(shapes):
-        found[~found] = (np.abs(own[~found] - shape) <= np.log(MAX_SHAPE_FACTOR)).all(axis=1)
+def have_shape(snapshots: Sequence[Snapshot], beacons: Sequence[Snapshot]) -> Bools:
+    """Which are near one of these beacons. Those with too few connections for a period are judged by their sizes."""
+    own, shapes = (
+        np.log1p([(each.period, each.sent, each.received) for each in some]).reshape(-1, 3)
+        for some in (snapshots, beacons)
+    )
+    found, ignored = np.zeros(len(own), bool), (own == 0) & (True, False, False)
+    for shape in shapes:
+        found[~found] = ((np.abs(own[~found] - shape) <= np.log(MAX_SHAPE_FACTOR)) | ignored[~found]).all(axis=1)
     return found
 
 

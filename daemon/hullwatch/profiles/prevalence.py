@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 
 from hullwatch.compiled import compiled
 from hullwatch.data.arrays import Bools, Floats, Ints
-from hullwatch.data.keys import Keys
+from hullwatch.data.keys import Keys, mix
+from hullwatch.profiles.memory import Memory
 from hullwatch.profiles.table import Records
 from hullwatch.profiles.traffic import Profiles
 
@@ -45,6 +46,14 @@ def users_of(
     columns: tuple[Any, ...] = sources, traffic.temporary, counts, traffic.starts, traffic.hours
     users, first_seen = _count(*stored, uses.part("use", USE), at.slots, at.fresh, at.rows, *columns)
     return users, first_seen
+
+
+def stored_users(memory: Memory, name: str, keys: Keys) -> Floats:
+    """The users that `users_of` has counted for these keys, without temporary addresses."""
+    if (table := memory.tables.get(name)) is None:
+        return np.zeros(len(keys))
+    found = table.part("users", DESTINATION)[table.find(mix(np.full(len(keys), memory.salt), keys))]
+    return np.asarray(np.maximum(found["users"], found["users_before"]))
 
 
 @compiled

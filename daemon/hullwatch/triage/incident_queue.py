@@ -25,10 +25,10 @@ def questions(store: IncidentStore) -> list[Question]:
     """Among the worst `MAX_COMPARED`. Of equals, the worst incident comes first."""
     waiting = store.find(IncidentFilter(severity=MEDIUM, decision="undecided"), MAX_COMPARED)
     snapshots = {row: snapshot for row, each in enumerate(waiting) if (snapshot := snapshot_of(each))}
-    groups = defaultdict[str, list[int]](list)
+    groups = defaultdict[tuple[str, str], list[int]](list)
     for row, snapshot in snapshots.items():
         for shared in snapshot.shares:
-            groups[key_of(snapshot, shared)].append(row)
+            groups[key_of(snapshot, shared), snapshot.role].append(row)
     alike = np.zeros((len(waiting), len(waiting)), bool)
     for rows in (rows for rows in groups.values() if len(rows) > 1):
         group = [snapshots[row] for row in rows]

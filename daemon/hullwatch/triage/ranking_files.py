@@ -54,6 +54,7 @@ class SharedExample(Struct, kw_only=True, forbid_unknown_fields=True):
     grounds: Annotated[tuple[Word, ...], Meta(max_length=1000)]
     shares: Annotated[tuple[Value, ...], Meta(max_length=100)]
     indicators: Annotated[tuple[Value, ...], Meta(max_length=1000)]
+    role: Word = ""
     end: Amount
 
 

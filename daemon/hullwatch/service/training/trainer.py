@@ -165,6 +165,8 @@ class Trainer:
             version.number,
             " ".join([version.reason, *(f"{each}." for each in version.examples)]),
         )
+        if not version.batches:
+            return
         if set(version.batches).isdisjoint(self._learner.waiting.batches):
             batches = ", ".join(version.batches[:10])
             log.warning("In quarantine until `hullwatch labels release` or `discard`: the label batches %s.", batches)

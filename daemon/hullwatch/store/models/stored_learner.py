@@ -40,7 +40,9 @@ class StoredLearner:
             self.learner.update(self.state.labels.changes(self._pipeline, self.learner.revision), now)
         # A class that is renamed outdates the model, and changes no decision's revision.
         if (decided := (self.state.decisions.revision(), self.learner.outdated)) != self._decided:
-            self._decided, self.learner.ranking = decided, fit_ranking(self.state.decisions.examples())
+            self._decided, examples = decided, self.state.decisions.examples()
+            self.learner.ranking = fit_ranking(examples)
+            self.learner.confirmed = tuple(each.snapshot for each in examples if each.is_attack)
         if self.state.sample.relearn_if_requested(self.learner.sample):
             log.info("Forgetting the baseline. The current model serves until a new one is learned.")
 
