@@ -329,6 +329,15 @@ def test_a_named_attack_is_not_dismissed_once_its_counts_have_risen_nor_under_co
     assert office.share(later, name) >= before > 0.7
 
 
+def test_an_attack_that_only_five_labels_name_is_not_dismissed_under_cover(office):
+    assert office.teach(attack(office, "beacon").take(slice(0, 75, 15)), "beacon", "named") == LEARNED
+    again, later = attack(office, "beacon"), attack(office, "beacon")
+    before = office.share(later, "beacon")
+    office.label(office.traffic(40)[0], "normal", "wrong")
+    assert office.teach(again.take(slice(3)), "normal", "wrong") == HELD
+    assert office.share(later, "beacon") >= before > 0.7
+
+
 def test_false_alarms_and_another_attack_can_be_dismissed_beside_a_named_attack(office):
     office.teach(attack(office, "brute_force"), "guessing", "named")
     day = office.run(3000)[0]
