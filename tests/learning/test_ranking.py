@@ -366,7 +366,7 @@ def test_the_solver_agrees_with_cvxpy():
     random = np.random.default_rng(0)
     some = snapshots(random, 25)
     K, y, prior = kernel(some, some), random.choice([-1.0, 1.0], 25), random.uniform(0, 6, 25)
-    c = cvxpy.Variable(25)
-    loss = cvxpy.quad_form(c, cvxpy.psd_wrap(K)) / 2 + 8 * cvxpy.sum(cvxpy.pos(3 - cvxpy.multiply(y, prior + K @ c)))
+    c, m = cvxpy.Variable(25), 4 - y
+    loss = cvxpy.quad_form(c, cvxpy.psd_wrap(K)) / 2 + 8 * cvxpy.sum(cvxpy.pos(m - cvxpy.multiply(y, prior + K @ c)))
     cvxpy.Problem(cvxpy.Minimize(loss)).solve()
-    assert K @ fit_offset(K, y, prior, 3, 8) == pytest.approx(K @ c.value, abs=0.05)
+    assert K @ fit_offset(K, y, prior, m, 8) == pytest.approx(K @ c.value, abs=0.05)

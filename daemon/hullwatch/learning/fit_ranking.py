@@ -11,7 +11,7 @@ from hullwatch.detectors.verdicts import LEARNED
 from hullwatch.model.ranking import MIN_DISMISSALS, OWNED, Machine, Ranking, have_shape, kernel, key_of
 from hullwatch.svm.offset_svm import fit_offset
 
-MARGIN, C = 5.0, 8.0
+ATTACK_MARGIN, DISMISSAL_MARGIN, C = 3.0, 5.0, 8.0
 """In nats: how far beyond medium a decision puts its incident, and the most that one decision can move it."""
 MAX_DISMISSALS = 100
 """Of those that share one thing, the latest so many count."""
@@ -58,7 +58,8 @@ def _machine(group: list[Example]) -> Machine | None:
     if taught := [at for at, each in enumerate(kept) if not each.is_set_aside]:
         snapshots, y = [kept[at].snapshot for at in taught], np.where([kept[at].is_attack for at in taught], 1, -1)
         prior = np.array([each.evidence for each in snapshots])
-        coefficients[taught] = fit_offset(kernel(snapshots, snapshots), y, prior, MARGIN, C)
+        margins = np.where(y > 0, ATTACK_MARGIN, DISMISSAL_MARGIN)
+        coefficients[taught] = fit_offset(kernel(snapshots, snapshots), y, prior, margins, C)
     return Machine(tuple(kept), tuple(coefficients.round(4).tolist()))
 
 

@@ -8,25 +8,26 @@ from hullwatch.data.arrays import Floats
 TOLERANCE, MAX_SWEEPS = 1e-3, 500
 
 
-def fit_offset(kernel: Floats, y: Floats, prior: Floats, margin: float, C: float) -> Floats:
-    """The coefficients c of f(x) = prior(x) + Σ cᵢ K(xᵢ, x), which minimise ½ cᵀKc + C Σ max(0, margin − yᵢ f(xᵢ)).
+def fit_offset(kernel: Floats, y: Floats, prior: Floats, margins: Floats, C: float) -> Floats:
+    """The coefficients c of f(x) = prior(x) + Σ cᵢ K(xᵢ, x), which minimise ½ cᵀKc + C Σ max(0, mᵢ − yᵢ f(xᵢ)).
 
-    There is no bias, so far from every example f is the prior, and the dual has box constraints alone. It is solved
-    by coordinate ascent (Hsieh, Chang, Lin, Keerthi and Sundararajan, 2008).
+    Each example has its own margin mᵢ. There is no bias, so far from every example f is the prior, and the dual has box
+    constraints alone. It is solved by coordinate ascent (Hsieh, Chang, Lin, Keerthi and Sundararajan, 2008).
 
-    >>> fit_offset(np.eye(2), np.array([-1.0, 1.0]), np.array([2.0, 5.0]), margin=1, C=10).tolist()
+    >>> fit_offset(np.eye(2), np.array([-1.0, 1.0]), np.array([2.0, 5.0]), np.ones(2), C=10).tolist()
     [-3.0, 0.0]
     """
-    return _ascend(np.ascontiguousarray(kernel, float), y.astype(float), prior.astype(float), float(margin), float(C))
+    y, prior, margins = (each.astype(float) for each in (y, prior, margins))
+    return _ascend(np.ascontiguousarray(kernel, float), y, prior, margins, float(C))
 
 
 @compiled
-def _ascend(kernel: Floats, y: Floats, values: Floats, margin: float, C: float) -> Floats:
+def _ascend(kernel: Floats, y: Floats, values: Floats, margins: Floats, C: float) -> Floats:
     alpha = np.zeros(len(y))
     for _ in range(MAX_SWEEPS):
         largest = 0.0
         for i in range(len(y)):
-            step = min(max(alpha[i] + (margin - y[i] * values[i]) / kernel[i, i], 0.0), C) - alpha[i]
+            step = min(max(alpha[i] + (margins[i] - y[i] * values[i]) / kernel[i, i], 0.0), C) - alpha[i]
             if step:
                 alpha[i], largest = alpha[i] + step, max(largest, abs(step))
                 for j in range(len(y)):
