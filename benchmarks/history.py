@@ -1,35 +1,47 @@
 """The history beside DuckDB on its files, and beside `zgrep` on the logs.
 
 A million connections of merged captures, with generated names, are stored again and again with new ids and times, over
-30 days. Each search runs in a new process, and its time leaves out the imports.
+up to 30 days. Each search runs in a new process, and its time leaves out the imports.
 """
 
 import argparse
 import gzip
 import json
+import os
 import shutil
 import subprocess
 import sys
 import time
 from collections.abc import Callable
 from dataclasses import replace
+from datetime import timedelta
 from ipaddress import ip_network
+from itertools import product
+from math import ceil
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from hullwatch.data.addresses import Addresses
 from hullwatch.data.batch import Batch
 from hullwatch.data.categorical import Categorical
 from hullwatch.data.threat_lists import Indicator, ThreatLists
 from hullwatch.store.history.archiver import Archiver
-from hullwatch.store.history.ecs_columns import seconds_of
+from hullwatch.store.history.ecs_columns import ID, TIME, seconds_of
+from hullwatch.store.history.parts import as_parquet, partition_of
 from hullwatch.store.state import State
 from tests.planting import DAY, HOUR, ZEEK
 
 BASE_ROWS, CHECKPOINT_ROWS, INDICATORS = 1_000_000, 8192, 100_000
 CONTROLLER, CONTROLLER_NAME = "203.0.113.9", "controller.example.org"
+MOST_LOGS = 5
+"""That `zgrep` reads. Each takes it as long as the last."""
+BUILT, HOSTS_HOUR = "built.json", "A busy host's hour"
+LETTERS = np.frombuffer(b"0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz", np.uint8)
 SUMS = """
 SELECT "source.ip", "destination.ip", coalesce("destination.domain", "dns.question.name"), "destination.port",
     epoch(min("@timestamp")), epoch(max("@timestamp")), count(*), sum("source.bytes"), sum("destination.bytes")
@@ -67,26 +79,55 @@ def base_day(count: int, log: Path) -> Batch:
     return batch.with_flows(domain=names.where(is_web), query=asked.where(flows.destination_port == 53))
 
 
-def fill(folder: Path, base: Batch, copies: int) -> float:
-    """As a daemon that drains a backlog would. Returns the processor's seconds."""
+def new_ids(random: np.random.Generator, count: int) -> NDArray[np.bytes_]:
+    ids = LETTERS[random.integers(0, len(LETTERS), (count, 18), np.uint8)]
+    ids[:, 0] = ord("C")
+    return ids.view("S18").ravel()
+
+
+def fill(state: State, base: Batch, copies: int) -> None:
+    """The first copy is stored as a daemon that drains a backlog would store it. The others are made from its files."""
     from tests.histories import store
 
-    letters = np.frombuffer(b"0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz", np.uint8)
-    random, flows, span, busy = np.random.default_rng(0), base.flows, min(30 * DAY / copies, DAY), 0.0
-    with State(folder, ZEEK, create=True) as state:
-        archiver = Archiver(state.history)
-        for copy in range(copies):
-            ids = random.choice(letters, (len(base), 18))
-            ids[:, 0] = ord("C")
-            midnight = flows.start.min() // DAY * DAY
-            start = (midnight + span * (copy + (flows.start - midnight) / DAY)).round(6)
-            batch = replace(base, ids=ids.view("S18").ravel().astype(np.dtypes.StringDType()))
-            batch, began = batch.with_flows(start=start, end=start + flows.end - flows.start), time.process_time()
-            for first in range(0, len(batch), 12 * CHECKPOINT_ROWS):
-                store(state, batch.take(slice(first, first + 12 * CHECKPOINT_ROWS)), CHECKPOINT_ROWS)
-                archiver.step()
-            busy += time.process_time() - began
-    return busy
+    random, flows, span = np.random.default_rng(0), base.flows, DAY // ceil(copies / 30)
+    midnight, archiver = flows.start.min() // DAY * DAY, Archiver(state.history)
+    start = (midnight + span * (flows.start - midnight) / DAY).round(6)
+    batch = replace(base, ids=new_ids(random, len(base)).astype(np.dtypes.StringDType()))
+    batch = batch.with_flows(start=start, end=start + flows.end - flows.start)
+    for first in range(0, len(batch), 12 * CHECKPOINT_ROWS):
+        store(state, batch.take(slice(first, first + 12 * CHECKPOINT_ROWS)), CHECKPOINT_ROWS, megabytes=1)
+        archiver.step()
+    tables = {part: state.history.read(part) for part in state.history.listing().parts}
+    stamps = max(part.last for part in tables) - min(part.first for part in tables) + 1
+    for copy, (part, table) in product(range(1, copies), tables.items()):
+        later, earlier = int(copy * span), copy * stamps
+        table = table.set_column(0, TIME, pc.add(table[TIME], timedelta(seconds=later)))
+        table = table.set_column(1, ID, pa.array(new_ids(random, len(table))).cast(pa.string()))
+        moved = replace(part, first=part.first - earlier, last=part.last - earlier)
+        moved = replace(moved, start=part.start + later, end=part.end + later)
+        state.history.local.write(replace(moved, partition=partition_of("", moved.day)), as_parquet([table]))
+
+
+def build(folder: Path, connections: int) -> None:
+    from hullwatch.text import moment
+    from hullwatch.triage.history_search import Search, query_of
+
+    base = base_day(min(connections, BASE_ROWS), folder / "conn.log.gz")
+    with State(folder / "state", ZEEK, create=True) as state:
+        fill(state, base, copies := round(connections / len(base)))
+        uid = Search(ZEEK, state, query_of(CONTROLLER)).latest(1)[ID][0].as_py()
+        host = commonest(base.flows.source_ip, 0.01)
+        hour = seconds_of(Search(ZEEK, state, query_of(host)).latest(1, 1000))[0] // HOUR * HOUR
+    since, until = (moment(each, "%Y-%m-%dT%H:%M:%SZ") for each in (hour, hour + HOUR))
+    questions = {
+        "Who talked to a rare address": {"address": CONTROLLER},
+        "… to a popular one": {"address": commonest(base.flows.destination_ip, 0.01)},
+        "… to a name": {"name": CONTROLLER_NAME},
+        HOSTS_HOUR: {"address": host, "since": since, "until": until},
+        "… and its whole history": {"address": host},
+        "A uid": {"text": uid},
+    }
+    (folder / BUILT).write_text(json.dumps({"copies": copies, "questions": questions}))
 
 
 def by_hullwatch(folder: Path, fields: dict[str, str]) -> Callable[[], int]:
@@ -199,44 +240,32 @@ def in_the_daemon(folder: Path) -> None:
         print(f"{when} a verdict took {1e3 * np.median(each):.0f} ms, and at most {1e3 * max(each):.0f} ms.")
 
 
-def report(scratch: Path, connections: int, rounds: int) -> None:
-    from hullwatch.text import moment
-    from hullwatch.triage.history_search import Search, query_of
-
-    base, folder = base_day(min(connections, BASE_ROWS), log := scratch / "conn.log.gz"), scratch / "state"
-    copies = round(connections / len(base))
-    busy, count = fill(folder, base, copies), copies * len(base)
-    sizes = [path.stat().st_size for path in folder.glob("history/*/*/*.parquet")]
-    print(f"{count:,} connections in {len(sizes)} files, {sum(sizes) / count:.1f} bytes each.", end=" ")
-    print(f"Storing and merging took {1e6 * busy / count:.1f} µs of processor time each.\n")
-    with State(folder, ZEEK) as state:
-        (last,) = Search(ZEEK, state, query_of(CONTROLLER)).latest(1).to_pylist()
-        host = commonest(base.flows.source_ip, 0.01)
-        hour = seconds_of(Search(ZEEK, state, query_of(host)).latest(1, 1000))[0] // HOUR * HOUR
-    since, until = (moment(each, "%Y-%m-%dT%H:%M:%SZ") for each in (hour, hour + HOUR))
+def report(folder: Path, rounds: int) -> None:
+    built, state = json.loads((folder / BUILT).read_text()), folder / "state"
+    with State(state, ZEEK) as opened:
+        parts = opened.history.listing().parts
+    count, size = sum(part.rows for part in parts), sum(part.size for part in parts)
+    print(f"{count:,} connections in {len(parts)} files, {size / count:.1f} bytes each.\n")
+    for path in state.glob("history/*/*/*"):  # Into the page cache.
+        path.read_bytes()
     print("| Question | Connections found | Hullwatch | DuckDB |\n|---|---|---|---|")
-    for what, fields in {
-        "Who talked to a rare address": {"address": CONTROLLER},
-        "… to a popular one": {"address": commonest(base.flows.destination_ip, 0.01)},
-        "… to a name": {"name": CONTROLLER_NAME},
-        "A busy host's hour": {"address": host, "since": since, "until": until},
-        "… and its whole history": {"address": host},
-        "A uid": {"text": last["event.id"]},
-    }.items():
-        (found, own), (expected, peer) = (
-            measured(asker, folder, fields, rounds) for asker in (by_hullwatch, by_duckdb)
-        )
+    for what, fields in built["questions"].items():
+        (found, own), (expected, peer) = (measured(asker, state, fields, rounds) for asker in (by_hullwatch, by_duckdb))
         if found != expected:
             sys.exit(f"{what}: Hullwatch found {found:,} connections, and DuckDB {expected:,}.")
         print(f"| {what} | {found:,} | {own} | {peer} |", flush=True)
-    found, own = measured(by_host_page, folder, {"address": host, "since": since, "until": until}, rounds)
+    found, own = measured(by_host_page, state, built["questions"][HOSTS_HOUR], rounds)
     print(f"| The host's hour with its new destinations marked | {found:,} | {own} | |")
-    found, own = measured(by_lookback, folder, {}, 1)
+    found, own = measured(by_lookback, state, {}, 1)
     print(f"| Looking back for {INDICATORS:,} indicators | {found:,} | {own} | |")
-    began = time.perf_counter()
-    lines = subprocess.check_output(["zgrep", "-hcF", f"\t{CONTROLLER}\t", *[log] * copies]).split()
-    print(f"\n`zgrep` finds the rare address's {sum(map(int, lines)):,} lines in {time.perf_counter() - began:.1f} s.")
-    in_the_daemon(folder)
+    logs, began = [folder / "conn.log.gz"] * min(built["copies"], MOST_LOGS), time.perf_counter()
+    subprocess.run(["zgrep", "-cF", f"\t{CONTROLLER}\t", *logs], check=True, capture_output=True)
+    each = (time.perf_counter() - began) / len(logs)
+    print(f"\n`zgrep` takes {each:.2f} s for each copy's log, so {each * built['copies']:.0f} s for all.", flush=True)
+    with TemporaryDirectory(dir=folder) as scratch:  # The daemon changes its folder.
+        with State(own_state := Path(scratch, "state"), ZEEK, create=True):
+            shutil.copytree(state / "history", own_state / "history", copy_function=os.link)
+        in_the_daemon(own_state)
 
 
 def main() -> None:
@@ -244,14 +273,18 @@ def main() -> None:
     parser.add_argument(
         "connections", nargs="?", type=int, default=100_000_000, help="each takes about 25 bytes of disk"
     )
-    parser.add_argument("--rounds", type=int, default=3, help="for each search")
-    parser.add_argument("--keep", type=Path, help="a new folder in which to leave the history")
+    parser.add_argument("--rounds", type=int, default=3, help="for each search; with 0, the history is only built")
+    parser.add_argument("--keep", type=Path, help="a folder for the history. One that it already holds is measured.")
     parser.add_argument("--ask", type=json.loads, help=argparse.SUPPRESS)
     if (arguments := parser.parse_args()).ask:
         return answer(*arguments.ask)
     with TemporaryDirectory() as scratch:
         (folder := arguments.keep or Path(scratch)).mkdir(exist_ok=True)
-        return report(folder, arguments.connections, arguments.rounds)
+        if not (folder / BUILT).exists():
+            if any(folder.iterdir()):
+                sys.exit(f"{folder}: it holds no whole history. Empty it, or name another.")
+            build(folder, arguments.connections)
+        return report(folder, arguments.rounds) if arguments.rounds else None
 
 
 if __name__ == "__main__":

@@ -4,11 +4,15 @@ from ipaddress import ip_address, ip_network
 
 import communityid
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from hullwatch.errors import HullwatchError
 from hullwatch.store.history import parts
 from hullwatch.store.history.archiver import Archiver
+from hullwatch.store.history.query import PLACES
+from hullwatch.store.history.skipping import may_contain, may_mention
 from hullwatch.store.state import State
 from hullwatch.triage.history_export import csv_lines
 from tests import planting
@@ -74,6 +78,22 @@ def test_skipping_row_groups_loses_no_match(state):
         network = ip_network(f"{row[random.integers(1, 3)]}/{bits}", strict=False)
         expected = sorted(id_ for id_, *ends in rows if any(ip_address(end) in network for end in ends))
         assert [id_ for id_ in found_ids(state, address=str(network)) if id_.startswith("web")] == expected
+
+
+@pytest.mark.parametrize("count", [1, 70, 5000])
+def test_a_row_group_admits_to_every_id_and_address_and_rules_out_most_others(tmp_path, monkeypatch, count):
+    monkeypatch.setattr(parts, "GROUP_ROWS", count)
+    with State(tmp_path, ZEEK, create=True) as state:
+        store(state, batch := planting.browsing(20, count, length=HOUR, name="é"))
+        Archiver(state.history).step()
+    (path,) = tmp_path.glob("history/*/*/*")
+    with pa.OSFile(str(path)) as source:
+        column = pq.read_metadata(path).row_group(0).column(1)
+        assert all(may_contain(source, column, id_) for id_ in batch.ids.tolist())
+        assert sum(may_contain(source, column, f"absent-{number}") for number in range(1000)) < 30
+        column = pq.read_metadata(path).row_group(0).column(PLACES["destination.ip"])
+        assert all(may_mention(source, column, address) for address in set(batch.flows.destination_ip.tolist()))
+        assert not may_mention(source, column, "192.0.2.77")
 
 
 def test_a_name_is_found_among_more_than_fit_a_usual_dictionary_and_behind_unset_ones(tmp_path):

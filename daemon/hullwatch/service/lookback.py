@@ -2,10 +2,10 @@
 
 import logging
 import sqlite3
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from concurrent.futures import Future
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import compress, groupby
 from operator import attrgetter
 from threading import Thread, main_thread
 
@@ -14,6 +14,7 @@ import pyarrow as pa
 
 from hullwatch.config.pipeline import Pipeline
 from hullwatch.data.addresses import Addresses
+from hullwatch.data.arrays import Bools
 from hullwatch.data.domains import registered_domain
 from hullwatch.data.flows import Flows
 from hullwatch.data.keys import text_key
@@ -32,6 +33,7 @@ from hullwatch.text import counted
 
 MAX_CONTACTS = 100_000
 """Beyond so many, only one connection is kept for each host and destination. Taking them holds up scoring."""
+MAX_CLEARED = 200_000
 RETRY_SECONDS = 10
 
 log = logging.getLogger(__name__)
@@ -140,16 +142,31 @@ def _only(lists: ThreatLists, wanted: Callable[[int], bool]) -> ThreatLists:
 def _listed(lists: ThreatLists) -> list[Match]:
     if not lists:
         return []
-    by_address = text_in((SOURCE, DESTINATION), lambda values: lists.addresses(Addresses.of(values.to_pylist())) != "")
-    return by_address + text_in(NAMES, lambda values: [bool(lists.name(name)) for name in values.to_pylist()])
+    by_address = text_in((SOURCE, DESTINATION), _once_each(lambda texts: lists.addresses(Addresses.of(texts)) != ""))
+    return by_address + text_in(NAMES, _once_each(lambda names: map(lists.name, names)))
 
 
 def _confirmed(controllers: Collection[str]) -> list[Match]:
     def among(kind: str, column: str, form: Callable[[str], str] = str) -> list[Match]:
         wanted = {each.partition(":")[2] for each in controllers if each.startswith(f"{kind}:")}
-        return text_in([column] * bool(wanted), lambda values: [form(each) in wanted for each in values.to_pylist()])
+        return text_in([column] * bool(wanted), _once_each(lambda texts: (form(each) in wanted for each in texts)))
 
     return among("address", DESTINATION) + among("name", DOMAIN) + among("domain", QUERY, registered_domain)
+
+
+def _once_each(test: Callable[[list[str]], Iterable[object]]) -> Callable[[pa.Array], Bools]:
+    """Most values come again in every file, and testing them holds the interpreter's lock, which scoring needs."""
+    cleared = set[str]()
+
+    def passing(values: pa.Array) -> Bools:
+        if len(cleared) > MAX_CLEARED:
+            cleared.clear()
+        untested = list(set(texts := values.to_pylist()) - cleared)
+        found = set(compress(untested, test(untested)))
+        cleared.update(each for each in untested if each not in found)
+        return np.array([each in found for each in texts], bool) if found else np.zeros(len(texts), bool)
+
+    return passing
 
 
 def _one_of_each(table: pa.Table) -> pa.Table:

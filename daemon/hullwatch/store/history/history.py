@@ -117,7 +117,8 @@ class History:
 
     def _matches(self, query: Query, part: Part, columns: Sequence[str]) -> list[pa.Table]:
         if part.place:
-            return list(query.of_file(part.place.open(part), columns))
+            with part.place.open(part) as source:
+                return list(query.of_file(source, columns))
         return list(query.of_table(self.spool.read(part), columns))
 
 

@@ -19,13 +19,17 @@ import pyarrow.parquet as pq
 from pyarrow import fs
 
 from hullwatch.store.database import write_whole
-from hullwatch.store.history.ecs_columns import DESTINATION, DURATION, ID, SCHEMA, TEXTS, TIME
+from hullwatch.store.history.ecs_columns import DESTINATION, DURATION, ID, PORT, SCHEMA, TEXTS, TIME
 
 FULL_ROWS = 1 << 18
 """A file of so many rows is merged no further. A merge holds at most twice as many in memory."""
 GROUP_ROWS = 1 << 15
+FALSE_MATCHES = 0.01
+"""The share of row groups that a Bloom filter lets through in vain."""
 PART_NAME = re.compile(r"(site=[\w%.~-]+/day=[\d-]+)/([0-9a-f]+)-(\d+)-(\d+)-(\d+)-(\d+)-(\d+)\.parquet")
 FILE_SCHEMA = pa.schema({each.name: pa.string() if each.name in TEXTS else each.type for each in SCHEMA})
+WITH_STATISTICS = [TIME, PORT, *(name for name in TEXTS if name.startswith(("source.", "destination.", "dns.")))]
+"""Every search reads every file's footer, so that has no more than searches use."""
 ENCODINGS = {TIME: "DELTA_BINARY_PACKED", ID: "DELTA_LENGTH_BYTE_ARRAY"} | dict.fromkeys(
     (DURATION, "source.port", "source.bytes", "destination.bytes"), "BYTE_STREAM_SPLIT"
 )
@@ -112,11 +116,11 @@ class Place:
             if (match := PART_NAME.fullmatch(path.removeprefix(f"{self._root}/")))
         ]
 
-    def open(self, part: Part) -> pq.ParquetFile:
-        return parquet_file(self._files.open_input_file(f"{self._root}/{part.name}"))
+    def open(self, part: Part) -> pa.NativeFile:
+        return self._files.open_input_file(f"{self._root}/{part.name}")
 
     def fetch(self, part: Part) -> bytes:
-        with self._files.open_input_file(f"{self._root}/{part.name}") as file:
+        with self.open(part) as file:
             return bytes(file.read())
 
     def write(self, part: Part, data: bytes) -> None:
@@ -164,6 +168,8 @@ def as_parquet(tables: Sequence[pa.Table]) -> bytes:
         use_dictionary=[name for name in SCHEMA.names if name not in ENCODINGS],
         dictionary_pagesize_limit=1 << 30,  # A search trusts a dictionary to hold every value.
         column_encoding=ENCODINGS,
+        bloom_filter_options={ID: {"ndv": min(len(table), GROUP_ROWS), "fpp": FALSE_MATCHES}},
+        write_statistics=WITH_STATISTICS,
         write_page_checksum=True,
         store_schema=False,
     ) as writer:

@@ -27,33 +27,40 @@ from hullwatch.store.history.ecs_columns import (
     by_value,
     categorical,
 )
-from hullwatch.store.history.parts import FILE_SCHEMA, Part
+from hullwatch.store.history.parts import FILE_SCHEMA, Part, parquet_file
+from hullwatch.store.history.skipping import may_contain, may_mention
 
 NAMES = (DOMAIN, QUERY)
 DEVICE = ("source.domain", "source.mac")
+PLACES = {name: place for place, name in enumerate(SCHEMA.names)}
 
 
 @dataclass(frozen=True)
 class Match:
-    """A test of some columns. Only text that begins with `prefix` can pass it."""
+    """A test of some columns. The other fields let a search skip row groups."""
 
     columns: tuple[str, ...]
     test: Callable[[pa.Table], Bools]
-    prefix: str = ""
     test_values: Callable[[pa.Array], Any] | None = None
     """For one text column: the same test on its distinct values."""
+    part: str = ""
+    """Only text that has it, in any case, can pass. For an id, it is the whole."""
+    is_prefix: bool = False
+    """Whether that text also begins with it, in this case."""
 
-    def may_hold(self, file: pq.ParquetFile, number: int) -> bool:
-        """By a row group's statistics, and then by its dictionary, which comes whole with its first row."""
+    def may_hold(self, source: pa.NativeFile, file: pq.ParquetFile, group: pq.RowGroupMetaData, number: int) -> bool:
+        """By a row group's statistics, and then by its Bloom filter or its dictionary."""
+        column = group.column(place := PLACES[self.columns[0]])
         if not self.test_values:
-            return True
-        place = SCHEMA.get_field_index(self.columns[0])
-        if found := file.metadata.row_group(number).column(place).statistics:
+            return not (self.part and column.bloom_filter_length) or may_contain(source, column, self.part)
+        if found := column.statistics:
             if not found.num_values:
                 return False
-            if self.prefix and found.has_min_max and not found.min[: len(self.prefix)] <= self.prefix <= found.max:
+            if self.is_prefix and found.has_min_max and not found.min[: len(self.part)] <= self.part <= found.max:
                 return False
-        values = next(file.reader.iter_batches(1, [number], [place], use_threads=False))[0].dictionary
+        if self.part:
+            return may_mention(source, column, self.part)
+        values = next(file.reader.iter_batches(1, [number], [place], use_threads=False))[0].dictionary  # It is whole.
         return not len(values) or bool(np.asarray(self.test_values(values)).any())
 
 
@@ -61,18 +68,20 @@ Condition = Sequence[Match]
 """A connection meets it if any of them matches."""
 
 
-def text_in(columns: Sequence[str], test: Callable[[pa.Array], Any], prefix: str = "") -> list[Match]:
+def text_in(
+    columns: Sequence[str], test: Callable[[pa.Array], Any], part: str = "", *, is_prefix: bool = False
+) -> list[Match]:
     """`test` takes the distinct values of a text column."""
-    return [Match((name,), lambda table: by_value(table[0], test), prefix, test) for name in columns]
+    return [Match((name,), lambda table: by_value(table[0], test), test, part, is_prefix) for name in columns]
 
 
 def address_is(network: str, columns: Sequence[str] = (SOURCE, DESTINATION)) -> list[Match]:
     block = ip_network(network, strict=False)
     first, last = Addresses.of([str(block[0]), str(block[-1])]).tolist()
     if first == last:
-        return text_in(columns, lambda values: pc.equal(values, first), first)
+        return text_in(columns, lambda values: pc.equal(values, first), first, is_prefix=True)
     octets = "".join(f"{octet}." for octet in first.split(".")[: block.prefixlen // 8]) if block.version == 4 else ""
-    return text_in(columns, lambda values: Addresses.of(values.to_pylist()).within(network), octets)
+    return text_in(columns, lambda values: Addresses.of(values.to_pylist()).within(network), octets, is_prefix=True)
 
 
 def name_is(name: str, *, itself: bool = True, below: bool = False, columns: Sequence[str] = NAMES) -> list[Match]:
@@ -81,11 +90,11 @@ def name_is(name: str, *, itself: bool = True, below: bool = False, columns: Seq
         is_same, is_below = np.asarray(pc.equal(values, name)), np.asarray(pc.ends_with(values, f".{name}"))
         return np.asarray((is_same & itself) | (is_below & below))
 
-    return text_in(columns, test)
+    return text_in(columns, test, name)
 
 
 def name_holds(word: str) -> list[Match]:
-    return text_in((*NAMES, *DEVICE), lambda values: pc.match_substring(values, word, ignore_case=True))
+    return text_in((*NAMES, *DEVICE), lambda values: pc.match_substring(values, word, ignore_case=True), word)
 
 
 def port_is(port: int) -> list[Match]:
@@ -93,7 +102,7 @@ def port_is(port: int) -> list[Match]:
 
 
 def id_is(id_: str) -> list[Match]:
-    return [Match((ID,), lambda table: np.asarray(pc.equal(table[0], id_).to_numpy()))]
+    return [Match((ID,), lambda table: np.asarray(pc.equal(table[0], id_).to_numpy()), part=id_)]
 
 
 def community_id_is(id_: str) -> list[Match]:
@@ -122,17 +131,17 @@ class Query:
     def of_table(self, table: pa.Table, columns: Sequence[str]) -> Iterator[pa.Table]:
         return self._filtered(self.conditions, table.select, len(table), columns)
 
-    def of_file(self, file: pq.ParquetFile, columns: Sequence[str]) -> Iterator[pa.Table]:
+    def of_file(self, source: pa.NativeFile, columns: Sequence[str]) -> Iterator[pa.Table]:
         """The columns that are tested are read first, and the others only where a row is left."""
-        for number in range(file.num_row_groups):
-            conditions = [[match for match in each if match.may_hold(file, number)] for each in self.conditions]
+        metadata = (file := parquet_file(source)).metadata
+        for number, group in enumerate(map(metadata.row_group, range(metadata.num_row_groups))):
+            conditions = [[it for it in each if it.may_hold(source, file, group, number)] for each in self.conditions]
 
             def read(names: Sequence[str], number: int = number) -> pa.Table:
-                places = list(map(SCHEMA.get_field_index, names))
-                return file.reader.read_row_group(number, places, use_threads=False)
+                return file.reader.read_row_group(number, [PLACES[name] for name in names], use_threads=False)
 
             if all(conditions):
-                yield from self._filtered(conditions, read, file.metadata.row_group(number).num_rows, columns)
+                yield from self._filtered(conditions, read, group.num_rows, columns)
 
     def _filtered(
         self, conditions: Sequence[Condition], read: Callable[..., pa.Table], count: int, columns: Sequence[str]
