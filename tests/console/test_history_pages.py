@@ -27,7 +27,9 @@ def exported(page, form):
 def test_an_incident_leads_to_the_second_host_and_its_connections_are_paged_and_exported(page, campus):
     campus.feed(planting.connections("second", [20 * HOUR], VICTIM, CONTROLLER, 80, domain=MARKUP))
     visit(page, f"/incidents/{campus.incident(INFECTED).id}")
-    page.locator("#detail h2").get_by_role("link", name=CONTROLLER).click()
+    shows(page, "#detail h2", "2 hosts use it")
+    shows(page, "#detail .facts", "1 other host")
+    page.locator("#users").get_by_role("link", name=CONTROLLER).click()
     shows(page, "#found", "553 connections in 2 pairs")
     shows(page, "#reach", "The history reaches from 2026-01-05")
     shows(page, "#pairs tbody tr >> nth=1", f"{VICTIM} {CONTROLLER} port 80 {MARKUP} 2026-01-05 20:00:00")

@@ -10,11 +10,13 @@ import pytest
 from pyarrow import fs
 
 from hullwatch.config.loading import load_pipeline
+from hullwatch.data.time_faults import TimeFaults
 from hullwatch.errors import HullwatchError
-from hullwatch.store.daemon_status import DaemonStatus, InputStatus, Role, StatusWriter
+from hullwatch.store.daemon_status import DaemonStatus, InputStatus, Role, SiteStatus, StatusWriter
 from hullwatch.store.history import archiver
 from hullwatch.store.history.archiver import Archiver
 from hullwatch.store.state import State
+from hullwatch.triage.history_search import Search, query_of
 from tests import planting
 from tests.histories import found_ids, searched, store
 from tests.needs import program
@@ -111,13 +113,23 @@ def test_a_share_that_is_not_mounted_is_named_and_not_made(tmp_path):
         assert searched(state, "192.0.2.2").nothing().endswith("in what could be searched.")
 
 
-def test_without_a_shared_place_an_answer_names_the_sites_that_it_lacks(tmp_path):
+@pytest.mark.parametrize(("held", "lacking"), [("east", "west"), ("east", "records"), ("", "west"), ("east", "")])
+def test_without_a_shared_place_an_answer_names_the_sites_that_it_lacks(tmp_path, held, lacking):
     with State(tmp_path, planting.ZEEK, create=True) as state:
-        store(state, planting.connections("c", [1], "10.0.0.1", "192.0.2.1", site="east"))
-        scorer = DaemonStatus(Role.SCORER, inputs=(InputStatus("east", "a"), InputStatus("west", "b")))
+        store(state, planting.connections("c", [1], "10.0.0.1", "192.0.2.1", site=held))
+        sites = tuple(SiteStatus(name or "zeek", 0, TimeFaults()) for name in (held, lacking))
+        scorer = DaemonStatus(Role.SCORER, inputs=(InputStatus("an input", "a"),), sites=sites)
         (writer := StatusWriter(tmp_path)).write(DaemonStatus(Role.ALL, scorers=(scorer,)))
         writer.close()
-        assert searched(state).gaps.startswith("It lacks west. Separate scorers keep their own history")
+        assert searched(state).gaps.startswith(f"It lacks {lacking or 'zeek'}. Separate scorers keep their own history")
+
+
+def test_a_trainer_names_the_listed_sites_of_scorers_that_are_away(tmp_path):
+    pipeline = load_pipeline("zeek", ['sites={east="a", west="b"}'])
+    with State(tmp_path, pipeline, create=True) as state:
+        (writer := StatusWriter(tmp_path)).write(DaemonStatus(Role.TRAINER))
+        writer.close()
+        assert Search(pipeline, state, query_of()).gaps.startswith("It lacks east and west.")
 
 
 def test_keys_are_no_setting():

@@ -1,5 +1,6 @@
 """`hullwatch incidents`."""
 
+import shlex
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -145,6 +146,8 @@ def _in_full(review: "ReviewService", incident: "Incident", case: "CaseStory") -
     yield from (incident.message, "")
     yield f"{incident.id}: {incident.kind}, {incident.severity_name} severity, risk {incident.risk:.0f} of 100"
     yield from (f"  {name:<12}{value}" for name, value in facts(incident).items())
+    for end in filter(None, (incident.domain, incident.destination)) if (incident.users or 0) > 1 else ():
+        yield f"  {'Who':<12}hullwatch search {review.pipeline.name} {shlex.quote(end)}"
     step = StoryStep([incident])
     yield from [f"  {'ATT&CK':<12}{technique_words(step)}"] * bool(step.technique)
     yield f"  {'Case':<12}{case.id}" + f": {case.title}" * (len(case.incidents) > 1)

@@ -210,10 +210,9 @@ def _took_over(new: Finding, first: Finding, latest: Finding) -> bool:
 
 def sharing(story: Story) -> str:
     """The end of a sentence about one channel."""
-    if story.direction == "inbound" or not (story.domain or story.destination) or "users" not in story.top.measures:
+    if story.direction == "inbound" or not (story.domain or story.destination) or not (users := story.top.users):
         return ""
-    users = story.top.measures["users"]
-    return "; no other host uses it" if users == 1 else f"; {users:,.0f} hosts use it"
+    return "; no other host uses it" if users == 1 else f"; {users:,} hosts use it"
 
 
 def _users(channels: Profiles, destinations: Keys) -> tuple[Floats, Floats]:

@@ -2,6 +2,8 @@
 
 from msgspec import Struct
 
+LATER_USERS = "later_users"
+"""The measure of a finding whose destination other hosts have called since its own last record."""
 AFTERWARDS = "afterwards"
 """The measure of a finding that holds connections from before its indicator was known."""
 
@@ -79,6 +81,11 @@ class Finding(Struct, kw_only=True, omit_defaults=True, gc=False):
     """The smallest that hold the addresses of its connections since it was opened."""
     resumed: float = 0.0
     """When it last went on after a quiet spell."""
+
+    @property
+    def users(self) -> int | None:
+        """The home hosts that use its destination, where its detector counts them."""
+        return int(max(self.measures["users"], self.measures.get(LATER_USERS, 0))) if "users" in self.measures else None
 
     @property
     def host(self) -> str:

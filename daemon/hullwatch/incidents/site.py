@@ -153,6 +153,7 @@ class Site:
 
     def _assign(self, traffic: Traffic, readings: Sequence[tuple[Detector, Reading]]) -> tuple[Categorical, Floats]:
         found = self.tracker.add(traffic, score(self.tracker.weights, readings))
+        self.tracker.note_users(reading for _, reading in readings)
         traffic.close()
         return found
 

@@ -121,7 +121,7 @@ def summarise(
         connections=story.connections,
         sent=story.sent,
         received=story.received,
-        users=int(top.measures["users"]) if "users" in top.measures and top.direction != "inbound" else None,
+        users=top.users if top.direction != "inbound" else None,
         period=top.measures.get("period"),
     )
 

@@ -8,6 +8,7 @@ from hullwatch.data.arrays import Floats, Ints
 from hullwatch.data.categorical import Categorical
 from hullwatch.data.scored_batch import ALERT_RISK
 from hullwatch.detectors.controllers import CONTROLLER, note_of
+from hullwatch.detectors.detector import Reading
 from hullwatch.detectors.finding import Finding
 from hullwatch.detectors.registry import DETECTORS
 from hullwatch.detectors.signs import OPENS
@@ -18,6 +19,7 @@ from hullwatch.incidents.extent import note_extent
 from hullwatch.incidents.findings import Scored
 from hullwatch.incidents.grouping import Groups
 from hullwatch.incidents.incident import LEARNED_SIGN, Incident, IncidentUpdate
+from hullwatch.incidents.later_users import LaterUsers
 from hullwatch.incidents.learned import describe, is_listed, teach
 from hullwatch.incidents.scorer import PRIOR, Weights, risk_of, signs_at
 from hullwatch.incidents.summary import evidence_with_peers, in_case, summarise
@@ -32,7 +34,7 @@ FORGOTTEN_EVIDENCE = -20.0
 class Tracker:
     def __init__(self, site: str, salt: str) -> None:
         self._site, self._groups = site, Groups(salt)
-        self._cases = Cases(site)
+        self._cases, self._later_users = Cases(site), LaterUsers()
         self.weights: Weights = PRIOR
         self.ranking = Ranking()
         self.lowered: dict[str, float] = {}
@@ -76,6 +78,10 @@ class Tracker:
         won = winners(rows, so_far, evidence)
         codes[rows[won]], risks[rows[won]] = places[won] + 1, so_far[won]
         return Categorical(codes, ("", *(finding.id for finding in findings))), risks
+
+    def note_users(self, readings: Iterable[Reading]) -> None:
+        """Call after `add`."""
+        self._changed |= dict.fromkeys(finding.id for finding in self._later_users.update(readings))
 
     def findings_of(self, incident: str) -> list[Finding]:
         return [self.findings[id_] for id_ in self._members.get(incident, ())]
@@ -204,6 +210,7 @@ class Tracker:
 
     def _admit(self, finding: Finding) -> None:
         self.findings[finding.id] = finding
+        self._later_users.add(finding)
         self._members.setdefault(finding.incident, {})[finding.id] = None
 
     def _renew(self, traffic: Traffic, scored: Scored, since: Ints) -> Held:
@@ -258,6 +265,7 @@ class Tracker:
             if len(self.findings) <= 0.9 * MAX_FINDINGS:
                 return
             for id_ in self._members.pop(incident):
+                self._later_users.remove(self.findings[id_])
                 self._groups.remove(self.findings.pop(id_))
             self._raised.pop(incident, None)
             self._overlapping.pop(incident, None)

@@ -39,10 +39,13 @@ class SiteNames:
         """By stream. Joined sensors see the same connections, so they are one site."""
         if pipeline.records.joined:
             return dict.fromkeys(pipeline.streams, DEFAULT_SITE)
-        own, topics = f"hullwatch.{pipeline.name}.records", pipeline.streams
-        named = {topics[name]: name for name, topic in pipeline.sites.items() if name != topic[:100]}
-        sites = self._assign({topic: DEFAULT_SITE if topic == own else name for name, topic in topics.items()}, named)
-        return {stream: sites[topic] for stream, topic in topics.items()}
+        sites = self._assign(_proposed(pipeline), _named(pipeline))
+        return {stream: sites[topic] for stream, topic in pipeline.streams.items()}
+
+    def expected(self, pipeline: Pipeline) -> set[str]:
+        """The sites of the topics that the pipeline lists. It stores nothing."""
+        sites = _proposed(pipeline) | self._stored() | _named(pipeline)
+        return {sites[topic] for topic in pipeline.streams.values() if pipeline.sites and not pipeline.records.joined}
 
     def of_paths(self, paths: Sequence[Path], site: str = "") -> dict[str, str]:
         """By each path as it was given. `site` is the user's name for them all."""
@@ -65,3 +68,12 @@ class SiteNames:
 
     def _stored(self) -> dict[str, str]:
         return dict(self._db.execute("SELECT input, site FROM site_names").fetchall())
+
+
+def _proposed(pipeline: Pipeline) -> dict[str, str]:
+    own = f"hullwatch.{pipeline.name}.records"
+    return {topic: DEFAULT_SITE if topic == own else name for name, topic in pipeline.streams.items()}
+
+
+def _named(pipeline: Pipeline) -> dict[str, str]:
+    return {pipeline.streams[name]: name for name, topic in pipeline.sites.items() if name != topic[:100]}

@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from hullwatch.config.pipeline import Pipeline
 from hullwatch.errors import HullwatchError
 from hullwatch.incidents.activity import Histogram
-from hullwatch.store.daemon_status import read_status
+from hullwatch.store.daemon_status import Role, read_status
 from hullwatch.store.history import query as q
 from hullwatch.store.history.ecs_columns import (
     DESTINATION,
@@ -30,6 +30,7 @@ from hullwatch.store.history.ecs_columns import (
     seconds_of,
 )
 from hullwatch.store.history.parts import FILE_SCHEMA, site_folder
+from hullwatch.store.site_names import DEFAULT_SITE
 from hullwatch.store.state import State
 from hullwatch.text import listed, moment
 from hullwatch.triage.search_terms import Term, terms
@@ -142,12 +143,15 @@ class Search:
             return f"Only this state folder was searched, since {self.listing.fault}"
         status = read_status(self._state.path)
         scorers = status.scorers if status else ()
-        sites = {*self._state.incidents.sites(), *self._pipeline.sites}
-        sites |= {each.name for scorer in scorers for each in scorer.inputs if not self._pipeline.records.joined}
         held = {part.partition.partition("/")[0] for part in self.listing.parts}
-        lacking = sorted(site for site in sites - {"records"} if site_folder(site) not in held)
+        sites = {*self._state.incidents.sites(), *(site.name for scorer in scorers for site in scorer.sites)}
+        if status and status.role != Role.ALL:  # Its scorers may be away.
+            sites |= self._state.sites.expected(self._pipeline)
+        # The default site is shown by the pipeline's name.
+        held |= {site_folder(self._pipeline.name)} if site_folder(DEFAULT_SITE) in held else set()
+        lacking = sorted({site or self._pipeline.name for site in sites if site_folder(site) not in held})
         notes = [f"It lacks {listed(lacking, 20)}."] * bool(lacking)
-        if not self._pipeline.history.location and status and (scorers or status.role == "trainer"):
+        if not self._pipeline.history.location and status and (scorers or status.role == Role.TRAINER):
             notes.append("Separate scorers keep their own history, until history.location names a place for all.")
         return " ".join(notes)
 

@@ -1,4 +1,4 @@
-"""Rule out a row group from a few of its bytes. PyArrow writes Bloom filters and dictionary pages, and offers neither."""
+"""Rule out a row group by its Bloom filter or its dictionary page. PyArrow writes both, and searches neither."""
 
 from struct import unpack
 
