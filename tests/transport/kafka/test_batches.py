@@ -1,4 +1,4 @@
-"""Whole batches against kafka-python's own reading of single messages, on a real broker."""
+"""Whole batches against kafka-python's own reading and writing of single messages, on a real broker."""
 
 from contextlib import closing
 from secrets import token_hex
@@ -10,7 +10,7 @@ from kafka.consumer.fetcher import ConsumerRecord
 from hullwatch.config.sections import Kafka, KafkaClient
 from hullwatch.errors import HullwatchError
 from hullwatch.transport.kafka.batch_reader import deliveries_of
-from hullwatch.transport.kafka.cluster import Cluster, Topic, java_hash
+from hullwatch.transport.kafka.cluster import Cluster, Topic
 from hullwatch.transport.kafka.internals import BatchBody, poll_whole_batches
 from hullwatch.transport.kafka.producer import Producer
 from tests.rig import until
@@ -109,15 +109,21 @@ def test_a_batch_whose_lengths_do_not_add_up_is_named(data, records):
         ),
     ],
 )
-def test_messages_arrive_once_and_in_order_on_their_keys_partitions(broker, partitions, client, configs):
-    topic, keys = new_topic(broker, partitions, **configs), [b"key %d" % number for number in range(400)]
+def test_many_messages_arrive_as_if_each_were_sent_alone(broker, partitions, client, configs):
+    many, alone = (new_topic(broker, partitions, **configs) for _ in range(2))
+    keys = [b"key %d" % number for number in range(400)]
     values = [b"%d" % number * (1500 if number == 70 else number % 90) for number in range(400)]
     with closing(Producer(Cluster(broker.address, Kafka(client=KafkaClient(**client))))) as producer:
-        producer.send(topic, keys, values)
+        producer.send(alone, keys, values)
+        producer.send(many, keys[:1], values[:1])
+        producer.send_many(many, keys[1:-1], values[1:-1])
+        producer.send(many, keys[-1:], values[-1:])
         until(lambda: producer.delivered(1))
-    found = sorted(broker.messages(topic), key=lambda each: (each.partition, each.offset))
-    expected = [(java_hash(key) % partitions, key, value) for key, value in zip(keys, values, strict=True)]
-    assert [(each.partition, each.key, each.value) for each in found] == sorted(expected, key=lambda each: each[0])
+    found, expected = (
+        sorted((m.partition, m.offset, m.key, m.value) for m in broker.messages(t)) for t in (many, alone)
+    )
+    assert found == expected
+    assert len(found) == 400
 
 
 def test_a_message_that_a_topic_refuses_is_an_error_wherever_it_lies_in_its_batch(broker):
@@ -126,6 +132,6 @@ def test_a_message_that_a_topic_refuses_is_an_error_wherever_it_lies_in_its_batc
         [b"small"] * 3 + [token_hex(1000).encode()] + [b"small"] * 20,
     )
     with closing(Producer(Cluster(broker.address, Kafka()))) as producer:
-        producer.send(topic, [b"key"] * len(values), values)
+        producer.send_many(topic, [b"key"] * len(values), values)
         with pytest.raises(HullwatchError, match=f"cannot write to {topic}"):
             until(lambda: producer.delivered(1), 20)

@@ -22,6 +22,12 @@ CHECKSUMS = {
     "kafka.coordinator.consumer:ConsumerCoordinator.need_rejoin": "dcfc1c40",
     "kafka.coordinator.consumer:ConsumerCoordinator.ensure_active_group": "b4b0e0d7",
     "kafka.coordinator.consumer:ConsumerCoordinator.poll": "1602645e",
+    "kafka.producer.producer_batch:ProducerBatch": "a452db1f",
+    "kafka.producer.future:FutureRecordMetadata.__init__": "7f7b9a81",
+    "kafka.producer.record_accumulator:RecordAccumulator.append": "ba03554f",
+    "kafka.producer.record_accumulator:RecordAccumulator.split_and_reenqueue": "a53daa99",
+    "kafka.record.memory_records:MemoryRecordsBuilder": "5e64cd19",
+    "kafka.record.default_records:DefaultRecordBatchBuilder": "6ec9f7b1",
 }
 """Of their source in kafka-python 3.0.13."""
 
