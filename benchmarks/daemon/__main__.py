@@ -9,9 +9,12 @@ from benchmarks.daemon.latency import correcting, latency, retraining
 from benchmarks.daemon.learning import learning
 from benchmarks.daemon.soak import soak
 from benchmarks.daemon.throughput import nsl_kdd, zeek
+from benchmarks.daemon.zeek_soak import zeek_soak
 from tests.rig import Broker
 
-PARTS = {part.__name__: part for part in (zeek, nsl_kdd, latency, retraining, correcting, learning, edge, soak)}
+PARTS = {
+    part.__name__: part for part in (zeek, nsl_kdd, latency, retraining, correcting, learning, edge, soak, zeek_soak)
+}
 
 
 def main() -> None:

@@ -2,7 +2,7 @@
 
 import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -78,6 +78,14 @@ class Bench:
         """On a copy of a state folder, and in a consumer group of its own."""
         shutil.copytree(trained, state := self.folder / f"state-{token_hex(3)}")
         return Daemon(pipeline, state, "--brokers", self.broker.address, f"--set=kafka.group={state.name}", *arguments)
+
+    def zeek_site(self, lines: Sequence[bytes]) -> tuple[str, Path]:
+        """A new topic, and a state folder that is trained on these lines."""
+        topic = f"zeek-{token_hex(3)}"
+        (first := self.folder / f"{topic}.json").write_bytes(b"\n".join(lines))
+        hullwatch("train", "zeek", first, "--state", trained := self.folder / topic)
+        Cluster(self.broker.address, load_pipeline("zeek").kafka).ensure({topic: Topic()})
+        return topic, trained
 
     def send(self, producer: Producer, pipeline: Pipeline, rows: Ints, first: int, per_message: int = 1) -> None:
         """The connections are named by their numbers, from `first` on."""

@@ -54,6 +54,8 @@ class TrafficSample:
     highest_hash: float = 1.0
     """A row with a higher one cannot enter the open period's sample any more."""
 
+    _rows: Batch | None = field(default=None, init=False, repr=False)
+
     @classmethod
     def empty(cls, pipeline: Pipeline) -> Self:
         return cls(BaselineSample.empty(pipeline), Batch.unset(pipeline), [])
@@ -96,7 +98,10 @@ class TrafficSample:
 
     def rows(self) -> Batch:
         """The open period's sample so far."""
-        self.parts = [rows := sampled(Batch.concatenate([self.previous.take(slice(0)), *self.parts]), self._size)]
+        if len(self.parts) == 1 and self.parts[0] is self._rows:
+            return self._rows
+        rows = self._rows = sampled(Batch.concatenate([self.previous.take(slice(0)), *self.parts]), self._size)
+        self.parts = [rows]
         if len(rows) == self._size:
             self.highest_hash = float(id_hashes(rows.ids[-1:])[0])
         return rows

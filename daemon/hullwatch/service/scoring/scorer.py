@@ -23,14 +23,13 @@ from hullwatch.service.scoring.input_monitor import InputMonitor
 from hullwatch.service.scoring.refresh_barrier import RefreshBarrier
 from hullwatch.service.scoring.serving import Serving
 from hullwatch.service.tuning import spare_cores
+from hullwatch.store.connections.blocks import BLOCK_ROWS, Block, encode
 from hullwatch.store.state import State
 from hullwatch.transport.intake import BATCH_SECONDS, TRICKLE, Arrivals, Input
 from hullwatch.transport.interfaces import Progress, Sink
 
 SAMPLE = 500
 """Connections that the trainer is shown from each checkpoint."""
-STORED_AT_ONCE = 8192
-"""Storing copies connections several times, so a checkpoint takes about so many at a time."""
 MOST_PENDING = 25_000
 READ_AHEAD = 15_000
 """Connections that are read while a backlog waits for a refresh, so that both cores have work."""
@@ -93,14 +92,15 @@ class Scorer:
         self._pipeline, self._input, self._stage, self._serving = pipeline, input, stage, serving
         self._sink, self._matcher, self._trainer, self._metrics = sink, matcher, trainer, metrics
         self.inputs, self.clocks = inputs, ClockMonitor(serving.engine)
-        self._db, self._spool = state.recent_db, state.history.spool
+        self._db, self._recent, self._spool = state.recent_db, state.recent, state.history.spool
         self._barrier = RefreshBarrier(trainer, self._db)
         self._lookback = Lookback(pipeline, state, serving.engine) if stage.gives_verdicts else None
-        self._threads = ThreadPoolExecutor(spare_cores(), "classify")
+        self._threads = ThreadPoolExecutor(spare_cores())
         self._pending: deque[PendingBatch] = deque()
         self._scored: list[ScoredBatch] = []
+        self._packing: deque[tuple[ScoredBatch, Future[list[Block]]]] = deque()
         self._progress: list[Progress] = []
-        """Both since the last checkpoint."""
+        """These three are for the next checkpoint."""
         self._rng = np.random.default_rng(0)
         self._partial_warning = Every(60)
         self.read_until = 0.0
@@ -125,17 +125,17 @@ class Scorer:
         """Publish the verdicts of every batch so far."""
         while self._pending:
             self._score_next()
+        self._pack()
         if self._lookback:
             self._lookback.apply()
         self._stage.flush()
 
     def save(self) -> None:
         """Call after `flush`, once all is delivered, inside the checkpoint's transaction."""
-        total = sum(map(len, self._scored))
-        while self._scored:
-            count = int(np.searchsorted(np.cumsum(list(map(len, self._scored))), STORED_AT_ONCE)) + 1
-            scored, self._scored = ScoredBatch.concatenate(self._scored[:count]), self._scored[count:]
-            self._matcher.remember(scored, self._spool if self._stage.gives_verdicts else None)
+        total = sum(len(scored) for scored, _ in self._packing)
+        while self._packing:
+            scored, blocks = self._packing.popleft()
+            self._matcher.remember(scored, self._spool if self._stage.gives_verdicts else None, blocks.result())
             shown = self._rng.permutation(len(scored))[: SAMPLE * len(scored) // total]
             self._trainer.sample(scored.take(np.sort(shown)))
             self._metrics.last_progress.set_to_current_time()
@@ -157,7 +157,7 @@ class Scorer:
         batches, events = list[Batch](), list[Events]()
         for arrivals in self._input.poll(timeout, paused=paused):
             if arrivals.starts_over:  # Only once all before it is saved.
-                self._pending, self._scored, batches, events = deque(), [], [], []
+                self._pending, self._scored, self._packing, batches, events = deque(), [], deque(), [], []
                 self._barrier = RefreshBarrier(self._trainer, self._db)
                 self._trainer.restore()
                 self._stage.restore()
@@ -187,6 +187,14 @@ class Scorer:
         model, batch, slices = self._pending.popleft()
         verdicts = Verdicts.concatenate([each.result() for each in slices]) if slices else None
         self._scored.append(self._stage.score(model, batch, verdicts))
+        if sum(map(len, self._scored)) >= BLOCK_ROWS:
+            self._pack()
+
+    def _pack(self) -> None:
+        """Compress in a thread, so that the checkpoint has only to insert the blocks."""
+        if self._scored:
+            scored, self._scored = ScoredBatch.concatenate(self._scored), []
+            self._packing.append((scored, self._threads.submit(encode, scored, self._recent.spared(scored))))
 
     def _unscored_partials(self, arrivals: Arrivals) -> list[Batch]:
         """Drop partial records whose id is already stored: the join no longer remembers them."""
