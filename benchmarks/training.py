@@ -1,6 +1,6 @@
-"""Training speed: against the peers, on small and large data, without the ellipsoid ranking, and by size.
+"""Training speed: against the peers, over many data sets, without the ellipsoid ranking, and by size.
 
-python -m benchmarks.training [svc] [small] [large] [ranking] [scaling] [intelex]
+python -m benchmarks.training [svc] [sweep] [large] [ranking] [scaling] [intelex]
 
 Without arguments it runs the first four.
 """
@@ -16,6 +16,7 @@ from pathlib import Path
 from statistics import median
 
 import numpy as np
+from sklearn.datasets import load_digits, make_blobs, make_classification
 from sklearn.svm import SVC
 
 from benchmarks import DATA
@@ -33,8 +34,7 @@ NEW_LABELS = 1000
 SEEDS = REPEATS = 3
 SETS = {"cicids2017": "cicids2017/improved/*.gz", "unsw-nb15": "unsw-nb15/*.gz"}
 ALL_FEATURES_GAMMA = 0.5
-SMALL_ROWS = (200, 1000, 5000, 7000)
-"""The last is just too many for the kernel cache."""
+SWEEP_ROWS = (200, 1000, 2000, 4000, 7000, 12_000, 20_000)
 LARGE_ROWS = 40_000
 """`SVC` takes minutes on all 82,332 rows of UNSW-NB15."""
 
@@ -65,8 +65,9 @@ def median_run(*arguments, **options):
 
 
 def warm_up(data):
-    """Numba compiles on first use. This many rows take both the cached and the scanning path."""
-    train(data[:: len(data.codes) // 8000])
+    """Numba compiles on first use. The first fit takes the cached path, and the second the scanning one."""
+    train(data[:2000])
+    train(data[:50_000])
 
 
 def decisions(fits, test):
@@ -121,45 +122,73 @@ def beside(name, run_peer, data, test):
 
 
 @cache
-def shuffled(name):
-    """All features of a data set in Hullwatch's encoding, and its classes."""
-    pipeline = load_pipeline(name)
-    examples, _ = read(pipeline, *sorted(DATA.glob(SETS[name])))
+def shuffled(pipeline_name, pattern, *, as_spelt=False):
+    """All features of a data set in Hullwatch's encoding, and its classes, or else its labels as they are spelt."""
+    pipeline = load_pipeline(pipeline_name)
+    examples, labels = read(pipeline, *sorted(DATA.glob(pattern)))
+    order = np.random.default_rng(0).permutation(len(examples))[:LARGE_ROWS]
     features = tuple(range(len(pipeline.numbers + pipeline.categories)))
-    X = Encoder.fit(pipeline.sensors, examples.batch, features)(examples.batch)
-    order = np.random.default_rng(0).permutation(len(X))
-    return X[order], np.unique(examples.classes, return_inverse=True)[1][order]
+    X = Encoder.fit(pipeline.sensors, examples.batch, features)(examples.batch.take(order))
+    return X, np.unique(labels if as_spelt else examples.classes, return_inverse=True)[1][order]
 
 
-def beside_plain_svc(problems, repeats):
-    """Against `SVC().fit(X, y)` as users call it: one-vs-one, on one core. Each time is the least of the repeats."""
+def beside_plain_svc(X, y, gamma):
+    """Seconds and CPU seconds of `SVC().fit(X, y)` as users call it, and of ours without and with probabilities.
 
-    def seconds(estimator, X, y):
-        began = time.perf_counter()
+    Each is the least of several fits in turn, or one fit where that takes seconds.
+    """
+
+    def seconds(estimator):
+        began, cpu = time.perf_counter(), time.process_time()
         estimator.fit(X, y)
-        return time.perf_counter() - began
+        return time.perf_counter() - began, time.process_time() - cpu
 
-    rows = []
-    for name, X, y, gamma in problems:
-        estimators = (
-            SVC(C=C, gamma=gamma),
-            EllipsoidSVC(C=C, gamma=gamma, calibration=None),
-            EllipsoidSVC(C=C, gamma=gamma),
-        )
-        peer, *ours = (min(seconds(estimator, X, y) for _ in range(repeats)) for estimator in estimators)
-        times = (f"{1000 * own:,.0f} ({peer / own:.1f}×)" for own in ours)
-        rows.append([name, f"{len(X):,}", len(set(y)), f"{1000 * peer:,.0f}", *times])
-    table(["Data", "Rows", "Classes", "`SVC`, ms", "`EllipsoidSVC`, ms", "With probabilities, ms"], rows)
+    options = {"C": C, "gamma": gamma}
+    estimators = SVC(**options), EllipsoidSVC(**options, calibration=None), EllipsoidSVC(**options)
+    rounds = [list(map(seconds, estimators))]
+    while len(rounds) < 5 and np.sum(rounds, axis=(0, 1))[0] < 1.5:
+        rounds.append(list(map(seconds, estimators)))
+    return np.min(rounds, axis=0)
 
 
-def small(data, _):
-    sets = [(f"KDDTrain+, {name}", data.sensors[name], data.codes, GAMMA) for name in ("basic", "traffic")]
-    sets += [(name, *shuffled(name), ALL_FEATURES_GAMMA) for name in SETS]
-    beside_plain_svc([(name, X[:rows], y[:rows], gamma) for name, X, y, gamma in sets for rows in SMALL_ROWS], REPEATS)
+def sweep_sets(data):
+    """Those marked with * played no part in choosing the solver's parameters."""
+    for name in ("basic", "traffic"):
+        yield f"KDDTrain+, {name}", data.sensors[name], data.codes, GAMMA
+    for name, pattern in SETS.items():
+        yield name, *shuffled(name, pattern), ALL_FEATURES_GAMMA
+    for classes in (2, 30):
+        X, y = make_blobs(SWEEP_ROWS[-1], 10, centers=classes, cluster_std=3, random_state=0)
+        yield "Generated blobs", X / 10, y, 0.5
+    yield "KDDTest+, by attack *", *shuffled("nsl-kdd", "nsl-kdd/KDDTest+.txt.gz", as_spelt=True), ALL_FEATURES_GAMMA
+    yield "BGP *", *shuffled("bgp", "bgp/*.csv.gz"), "scale"
+    yield "Digits *", *load_digits(return_X_y=True), "scale"
+    for classes in (3, 12):
+        options = {"n_informative": 10, "n_classes": classes, "class_sep": 2, "random_state": 0}
+        yield "Generated, with noise *", *make_classification(SWEEP_ROWS[-1], **options), "scale"
+
+
+def sweep(data, _):
+    """A cell is `SVC`'s time, and our speed against it without and with probabilities."""
+    by_clock = [], []
+    for name, X, y, gamma in sweep_sets(data):
+        times = [beside_plain_svc(X[:rows], y[:rows], gamma) for rows in SWEEP_ROWS if rows <= len(X)]
+        for clock, rows in enumerate(by_clock):
+            own = np.array(times)[..., clock]
+            cells = [f"{1000 * peer:,.0f} ms: {peer / bare:.1f}×, {peer / whole:.1f}×" for peer, bare, whole in own]
+            rows.append([name, len(set(y)), *cells, *[""] * (len(SWEEP_ROWS) - len(cells))])
+    for title, rows in zip(("By the clock", "By CPU time"), by_clock, strict=True):
+        table([title, "Classes", *(f"{rows:,} rows" for rows in SWEEP_ROWS)], rows)
 
 
 def large(*_):
-    beside_plain_svc([(name, *(each[:LARGE_ROWS] for each in shuffled(name)), ALL_FEATURES_GAMMA) for name in SETS], 1)
+    rows = []
+    for name, pattern in SETS.items():
+        X, y = shuffled(name, pattern)
+        peer, *ours = beside_plain_svc(X, y, ALL_FEATURES_GAMMA)[:, 0]
+        times = (f"{1000 * own:,.0f} ({peer / own:.1f}×)" for own in ours)
+        rows.append([name, f"{len(X):,}", len(set(y)), f"{1000 * peer:,.0f}", *times])
+    table(["Data", "Rows", "Classes", "`SVC`, ms", "`EllipsoidSVC`, ms", "With probabilities, ms"], rows)
 
 
 def ranking(data, test):
@@ -202,7 +231,7 @@ def _scaling_row(path, rows):
 def main():
     parts = {
         "svc": partial(beside, "`SVC`", run_svc),
-        "small": small,
+        "sweep": sweep,
         "large": large,
         "ranking": ranking,
         "scaling": scaling,

@@ -64,6 +64,8 @@ class OneVsRestSVC(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return replace(merge(rows, codes, weights, used), class_weights=self.class_weight_)
 
     def _class_weights(self, labels: NDArray[Any]) -> Floats:
+        if self.class_weight is None:
+            return np.ones(len(self.classes_))
         weights: Floats = compute_class_weight(self.class_weight, classes=self.classes_, y=labels)
         for label, weight in zip(self.classes_.tolist(), weights.tolist(), strict=True):
             require_positive(f"class_weight[{label!r}]", weight)

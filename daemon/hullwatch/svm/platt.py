@@ -25,22 +25,23 @@ def fit_sigmoid(scores: Floats, positive: Floats, negative: Floats) -> Floats:
     ups, downs = (side.sum(axis=-1, keepdims=True) for side in (positive, negative))
     hits = positive * (ups + 1) / (ups + 2) + negative / (downs + 2)
 
-    def loss(sigmoid: Floats) -> Floats:
-        z = -log_odds(scores, sigmoid[..., None, :])
-        prior = PRIOR_STRENGTH / 2 * ((sigmoid - PRIOR) ** 2).sum(axis=-1)
-        return np.asarray(np.vecdot(weights, _softplus(-z)) + np.vecdot(hits, z) + prior)
+    def loss(sigmoid: Floats) -> tuple[Floats, Floats]:
+        """With each row's probability, from the same exponentials."""
+        z = np.matmul(sigmoid[..., None, :], design)[..., 0, :]
+        small, prior = np.exp(-np.abs(z)), PRIOR_STRENGTH / 2 * ((sigmoid - PRIOR) ** 2).sum(axis=-1)
+        total = np.vecdot(weights, np.log(1 + small) - np.minimum(z, 0)) + np.vecdot(hits, z) + prior
+        return total, np.where(z > 0, small, 1) / (1 + small)
 
     sigmoid = PRIOR + np.zeros((*scores.shape[:-1], 2))
-    before = loss(sigmoid)
+    before, p = loss(sigmoid)
     for _ in range(100):
-        p = probabilities(scores, sigmoid[..., None, :])
         gradient = np.vecdot(design, (hits - weights * p)[..., None, :]) + PRIOR_STRENGTH * (sigmoid - PRIOR)
         hessian = design * (weights * p * (1 - p))[..., None, :] @ design.mT + PRIOR_STRENGTH * np.eye(2)
         step = np.linalg.solve(hessian, gradient[..., None])[..., 0]
         step[..., 0] = np.maximum(step[..., 0], sigmoid[..., 0] - MAX_SLOPE)
         step[..., 1] = (gradient[..., 1] - hessian[..., 1, 0] * step[..., 0]) / hessian[..., 1, 1]
         while True:
-            moving, after = np.abs(step).max(axis=-1) > 1e-6, loss(sigmoid - step)
+            moving, (after, p) = np.abs(step).max(axis=-1) > 1e-4, loss(sigmoid - step)
             overshot = moving & (after > before - 1e-4 * np.vecdot(gradient, step))
             if not overshot.any():
                 break

@@ -19,7 +19,7 @@ OPTIONS = {"C": 8, "gamma": 2, "calibration": None}
 def small_limits(monkeypatch):
     """So that small data needs elimination and several repairs, as large data does."""
     monkeypatch.setattr(repair, "ADDED_ROWS", 100)
-    monkeypatch.setattr("hullwatch.svm.ellipsoid.ellipsoid_svc.MAX_CACHED_ROWS", 250)
+    monkeypatch.setattr("hullwatch.svm.solver.kernel_cache.MAX_CACHED_ROWS", 250)
     monkeypatch.setattr("hullwatch.svm.ellipsoid.elimination.FIRST_ROWS", 30)
     monkeypatch.setattr("hullwatch.svm.ellipsoid.elimination.CLUSTERED_ROWS", 350)
 

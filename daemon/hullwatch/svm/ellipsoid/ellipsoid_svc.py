@@ -23,9 +23,9 @@ from hullwatch.svm.kernels.devices import namespace
 from hullwatch.svm.kernels.points import prepare
 from hullwatch.svm.one_vs_rest import ClassWeight, SupportVectorSVC, require_positive
 from hullwatch.svm.solver.decomposition import MAX_ITER, TOL
-from hullwatch.svm.solver.kernel_cache import MAX_CACHED_ROWS, KernelCache
+from hullwatch.svm.solver.kernel_cache import KernelCache
 from hullwatch.svm.solver.merging import Merged
-from hullwatch.svm.solver.repair import BinarySVM, Problem, parameters, repair
+from hullwatch.svm.solver.repair import BinarySVM, Problem, parameters, repair, solve_cached
 from hullwatch.svm.solver.threads import thread_pool
 
 STAGES = ("merge", "cluster", "ellipsoids", "eliminate", "svm")
@@ -110,16 +110,22 @@ class EllipsoidSVC(SupportVectorSVC):
                 kernel = self._kernel(merged)
                 points = prepare(kernel, merged.X, merged.distinct)
                 problem = Problem(merged, kernel, points, self.C, self.tol, self.max_iter, self.device)
-            if self.repair and self.calibration != "eliminated" and len(merged) <= MAX_CACHED_ROWS:
-                problem = replace(problem, cache=KernelCache(problem.points))
-            svms, ellipsoids = self._begin(problem, WarmStart(start, problem) if start and self.repair else None, pool)
+            start = start if self.repair else None
+            may_cache = self.repair and self.calibration != "eliminated"
+            support = len(start["support"]) if start else 0
+            cache = KernelCache(points, pool) if may_cache and KernelCache.suits(len(merged), support) else None
+            svms, ellipsoids = self._begin(problem, WarmStart(start, problem) if start else None, pool, rank=not cache)
             with timed(self.timings_, "svm"):
-                scores = repair(problem, svms, pool, scans=None if self.repair else 1)
+                if cache:
+                    scores = solve_cached(problem, svms, cache)
+                if not (cache and all(svm.settled for svm in svms)):
+                    cache = None
+                    scores = repair(problem, svms, pool, scans=None if self.repair else 1)
             machines = replace(self._machines(merged, problem.kernel, *parameters(svms)), device=self.device)
             if self.calibration:
                 with timed(self.timings_, "calibrate"):
                     self.sigmoids_ = (
-                        calibration.held_out_sigmoids(problem, svms, pool)
+                        calibration.held_out_sigmoids(problem, svms, cache, pool)
                         if self.calibration == "held_out"
                         else calibration.eliminated_sigmoids(problem, svms, machines)
                     )
@@ -149,7 +155,7 @@ class EllipsoidSVC(SupportVectorSVC):
                 raise ValueError(f"{name} is {getattr(self, name)!r}. Choose one of {', '.join(map(repr, choices))}.")
 
     def _begin(
-        self, problem: Problem, start: WarmStart | None, pool: Executor
+        self, problem: Problem, start: WarmStart | None, pool: Executor, *, rank: bool
     ) -> tuple[list[BinarySVM], dict[int, ClassEllipsoids]]:
         """An SVM that has been trained before goes on from there. The others begin with the best-ranked rows."""
         targets, svms, ellipsoids = problem.merged.targets, {}, {}
@@ -157,7 +163,7 @@ class EllipsoidSVC(SupportVectorSVC):
             with timed(self.timings_, "eliminate"):
                 svms = {target: svm for target, svm in zip(targets, pool.map(start.svm, targets), strict=True) if svm}
                 ellipsoids = start.ellipsoids()
-        if problem.cache:  # Clustering so few rows would take longer than solving on all of them.
+        if not rank:
             return [svms.get(target) or BinarySVM(problem, target) for target in targets], ellipsoids
         if cold := [target for target in targets if target not in svms]:
             for target, rows in zip(cold, self._first_rows(problem.merged, cold, ellipsoids, pool), strict=True):

@@ -1,6 +1,5 @@
 """Scores that Platt's sigmoid can be fitted on, and probabilities from it."""
 
-import math
 from concurrent.futures import Executor
 from dataclasses import replace
 from functools import partial
@@ -10,35 +9,34 @@ import numpy as np
 from hullwatch.data.arrays import Floats, Ints
 from hullwatch.svm.machines import Machines
 from hullwatch.svm.platt import fit_sigmoid, fit_sigmoids, log_odds
-from hullwatch.svm.solver.repair import NEAR, BinarySVM, Problem
+from hullwatch.svm.solver.kernel_cache import KernelCache
+from hullwatch.svm.solver.repair import NEAR, BinarySVM, Problem, solve_cached
 
 FOLDS = 5
 ENOUGH_ROWS = 400
 """Folds are taken until they have held about this many distinct rows out."""
 
 
-def held_out_sigmoids(problem: Problem, svms: list[BinarySVM], pool: Executor) -> Floats:
+def held_out_sigmoids(problem: Problem, svms: list[BinarySVM], cache: KernelCache | None, pool: Executor) -> Floats:
     """Take a fold out, retrain from the full solution, and score the fold."""
     merged, held_scores, held_weights = problem.merged, [], []
-    folds = min(FOLDS, math.ceil(FOLDS * ENOUGH_ROWS / len(merged)))
-    each = pool.map if folds == 1 else map  # On few rows, threads would only queue for the interpreter's lock.
+    folds = min(FOLDS, max(1, round(FOLDS * ENOUGH_ROWS / len(merged))))
     for fold in range(folds):
         held = _fold(merged.weights, fold)
         rest = replace(problem, merged=replace(merged, weights=merged.weights - held), tol=max(problem.tol, NEAR))
         rows = np.flatnonzero(held.any(axis=1))
-        own = np.column_stack(list(each(partial(_refit, rest, rows), merged.targets, svms)))
+        refits = [BinarySVM(rest, target, svm.coefficients) for target, svm in zip(merged.targets, svms, strict=True)]
+        if cache:
+            own = solve_cached(rest, refits, cache)[:, rows].T
+        if not (cache and all(refit.settled for refit in refits)):
+            own = np.column_stack(list(pool.map(partial(_refit, rest, rows), refits, svms)))
         held_scores.append(own if len(svms) > 1 else np.hstack([-own, own]))
         held_weights.append(held[rows])
     return fit_sigmoids(np.vstack(held_scores), np.vstack(held_weights))
 
 
-def _refit(rest: Problem, held: Ints, target: int, svm: BinarySVM) -> Floats:
+def _refit(rest: Problem, held: Ints, refit: BinarySVM, svm: BinarySVM) -> Floats:
     """The held rows' scores. One solve on the rows that the SVM kept serves a sigmoid as well as a certified SVM."""
-    refit = BinarySVM(rest, target, svm.coefficients)
-    if rest.cache:
-        scores = refit.solve_cached(rest.cache)
-        if refit.settled:
-            return scores[held]
     refit.keep(svm.kept)
     refit.solve_on(refit.kept, rest.tol, rough=True)
     support = np.flatnonzero(refit.coefficients)

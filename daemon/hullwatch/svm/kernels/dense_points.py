@@ -52,10 +52,10 @@ class DensePoints:
     def diagonal(self) -> Floats:
         return self._kernel.diagonal(self._X.astype(float))
 
-    def block(self, vectors: Self, dtype: type) -> Floats:
+    def block(self, vectors: Self, dtype: type, out: Floats | None = None) -> Floats:
         """One product for each vector, so that its values do not depend on which others come with it."""
         left = self._kernel.left(vectors._X.astype(float))
-        block: Floats = np.empty((len(vectors), len(self)), dtype)
+        block: Floats = np.empty((len(vectors), len(self)), dtype) if out is None else out
         for rows in (slice(first, first + BLOCK_VECTORS) for first in range(0, len(vectors), BLOCK_VECTORS)):
             block[rows] = self._kernel.block(left[rows, None], self._right)[:, 0]
         return block

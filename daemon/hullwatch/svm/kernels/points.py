@@ -28,7 +28,7 @@ class Points(Protocol):
     def diagonal(self) -> Floats:
         """k(x, x)."""
 
-    def block(self, vectors: Self, dtype: type) -> Floats:
+    def block(self, vectors: Self, dtype: type, out: Floats | None = None) -> Floats:
         """k(v, x), with a row for each vector."""
 
     def sums(self, vectors: Self, coefficients: Floats, dtype: type) -> Floats:

@@ -79,8 +79,8 @@ class SparsePoints:
     def diagonal(self) -> Floats:
         return np.ones(len(self))
 
-    def block(self, vectors: Self, dtype: type) -> Floats:
-        block: Floats = np.empty((len(vectors), len(self)), dtype)
+    def block(self, vectors: Self, dtype: type, out: Floats | None = None) -> Floats:
+        block: Floats = np.empty((len(vectors), len(self)), dtype) if out is None else out
         self._evaluate(vectors, _NOTHING, block, np.empty((0, 0)))
         return block
 

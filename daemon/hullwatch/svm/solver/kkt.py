@@ -36,21 +36,25 @@ def slack(scores: Floats, beta: Floats, positive: Floats, negative: Floats) -> F
 
 def intercept(least: Floats, greatest: Floats) -> float:
     """The middle of what the rows allow. If all are on one side, the edge."""
-    edges = np.array([least.max(), greatest.min()])
-    return float(edges[np.isfinite(edges)].mean())
+    high, low = float(least.max()), float(greatest.min())
+    return low if high == -np.inf else high if low == np.inf else (high + low) / 2
 
 
+@compiled
 def feasible(beta: Floats, positive: Floats, negative: Floats) -> Floats:
     """Bring coefficients from another problem within the bounds, and shrink the heavier side until they sum to zero.
 
     >>> feasible(np.array([3.0, -1.0, -2.0]), np.array([2.0, 0.0, 0.0]), np.array([0.0, 1.0, 5.0]))
     array([ 2., -1., -1.])
     """
-    beta = beta.clip(-negative, positive)
-    excess = beta.sum()
-    if abs(excess) > 1e-13 * np.abs(beta).sum():
-        # Free coefficients go first: they would move anyway.
-        heavy = np.flatnonzero(beta * excess > 0)
-        heavy = heavy[np.argsort((beta == positive - negative)[heavy], kind="stable")]
-        beta[heavy] = np.sign(excess) * (np.abs(beta[heavy]).cumsum() - abs(excess)).clip(0, np.abs(beta[heavy]))
+    beta, excess, total = beta.copy(), 0.0, 0.0
+    for t in range(len(beta)):
+        beta[t] = min(max(beta[t], -negative[t]), positive[t])
+        excess, total = excess + beta[t], total + abs(beta[t])
+    sign, left = np.sign(excess), abs(excess) if abs(excess) > 1e-13 * total else 0.0
+    for is_bound in (False, True):  # Free coefficients go first: they would move anyway.
+        for t in range(len(beta)):
+            if left > 0 and sign * beta[t] > 0 and (beta[t] == positive[t] - negative[t]) == is_bound:
+                taken = min(left, sign * beta[t])
+                beta[t], left = beta[t] - sign * taken, left - taken
     return beta

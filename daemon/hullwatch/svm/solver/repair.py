@@ -38,8 +38,6 @@ class Problem:
     tol: float = TOL
     max_iter: int = MAX_ITER
     device: str = "cpu"
-    cache: KernelCache | None = None
-    """For few rows. The SVMs try it first, and most then need no scan."""
 
 
 class BinarySVM:
@@ -75,14 +73,6 @@ class BinarySVM:
             self.checked = self.kept if sums is None else self._near_margin(sums)
             self.solved = self.solve_on(self.checked, self._problem.tol).certified
 
-    def solve_cached(self, cache: KernelCache) -> Floats:
-        """Solve on all rows at once, as far as the cache will, and return their scores."""
-        rows = np.arange(len(self.coefficients))
-        solution = cache.solve(self.positive, self.negative, self.coefficients, self._problem.tol, self.iterations_left)
-        self._adopt(rows, solution)
-        self.kept, self.certified, self.rough = rows, solution.certified, False
-        return solution.sums + solution.intercept
-
     def _near_margin(self, sums: Floats) -> Ints:
         """Float64 costs three times as much. Solve in float32 first, and choose the rows that still matter."""
         chosen = self.slack(sums + self.intercept) < 0
@@ -97,10 +87,10 @@ class BinarySVM:
         arrays = problem.points[rows], self.positive[rows], self.negative[rows], self.coefficients[rows]
         tol = max(tol, problem.tol)
         solution = solve(*arrays, rough=rough, sums=known, tol=tol, max_iter=self.iterations_left)
-        self._adopt(rows, solution)
+        self.adopt(rows, solution)
         return solution
 
-    def _adopt(self, rows: Ints, solution: Solution) -> None:
+    def adopt(self, rows: Ints | slice, solution: Solution) -> None:
         self.coefficients[rows], self.intercept = solution.coefficients, solution.intercept
         self.iterations_left -= solution.iterations
 
@@ -130,14 +120,25 @@ class BinarySVM:
         self.keep(np.argpartition(slack, count)[:count] if count < len(slack) else np.arange(len(slack)))
 
 
+def solve_cached(problem: Problem, svms: list[BinarySVM], cache: KernelCache) -> Floats:
+    """Solve as far as the cache has room, and return all rows' scores. SVMs that are not settled then need `repair`."""
+    positive, negative = np.array([svm.positive for svm in svms]), np.array([svm.negative for svm in svms])
+    start = np.array([svm.coefficients for svm in svms])
+    solutions = cache.solve(positive, negative, start, problem.tol, problem.max_iter)
+    rows, scores = cache.rows, np.array([each.sums + each.intercept for each in solutions])
+    for svm, solution in zip(svms, solutions, strict=True):
+        svm.adopt(slice(None), solution)
+        svm.kept, svm.certified = rows, solution.certified
+    if not all(svm.settled for svm in svms):
+        for svm, own in zip(svms, scores, strict=True):
+            svm.kept = np.flatnonzero(svm.coefficients)
+            svm.keep_near_margin(own)
+    return scores
+
+
 def repair(problem: Problem, svms: list[BinarySVM], pool: Executor, scans: int | None = None) -> Floats:
     """Take each SVM from its kept rows to the optimum. Returns all rows' approximate scores, a row for each SVM."""
     known: list[Floats | None] = [None] * len(svms)
-    if cache := problem.cache:
-        scores = np.array(list(pool.map(lambda svm: svm.solve_cached(cache), svms)))
-        if all(svm.settled for svm in svms):
-            return scores
-        known[:] = (own - svm.intercept for own, svm in zip(scores, svms, strict=True))
     on_cpu = problem.device == "cpu"
     points = problem.points if on_cpu else prepare(problem.kernel, problem.merged.rows, device=problem.device)
     scan = MarginScan(points, len(svms), pool)

@@ -23,45 +23,65 @@ def optimise(
     gram: Floats, sums: Floats, beta: Floats, positive: Floats, negative: Floats, tol: float, max_iter: int
 ) -> int:
     """Improve `beta` and `sums` = Kβ in place, and return the number of steps taken."""
-    whole = gram, gram.diagonal().copy(), np.arange(len(gram))
-    return optimise_cached(*whole, sums, beta, positive, negative, tol, max_iter)[0]
+    rows = np.arange(len(gram))
+    whole = gram, gram.diagonal().copy(), rows, (gram, rows, rows)
+    return optimise_cached(*whole, sums, beta, positive, negative, tol, max_iter)
 
 
 @compiled
 def sums_of(gram: Any, slots: Any, beta: Any) -> Any:
-    """Kβ, without reading the rows whose coefficient is zero."""
-    sums = np.zeros(len(beta))
+    """Kβ, without reading the rows whose coefficient is zero. Four rows at a time keep the memory busy."""
+    sums, rows, count = np.zeros(len(beta)), np.empty(len(beta), np.intp), 0
     for row in range(len(beta)):
+        rows[count] = row
+        count += beta[row] != 0
+    for at in range(0, count - 3, 4):
+        i, j, k, m = rows[at], rows[at + 1], rows[at + 2], rows[at + 3]
+        a, b, c, d = gram[slots[i]], gram[slots[j]], gram[slots[k]], gram[slots[m]]
+        w, x, y, z = beta[i], beta[j], beta[k], beta[m]
+        for t in range(len(sums)):
+            sums[t] += w * a[t] + x * b[t] + y * c[t] + z * d[t]
+    for row in rows[count - count % 4 : count]:
         factor, values = beta[row], gram[slots[row]]
-        if factor:
-            for t in range(len(sums)):
-                sums[t] += factor * values[t]
+        for t in range(len(sums)):
+            sums[t] += factor * values[t]
     return sums
 
 
 @compiled
 def optimise_cached(
-    gram: Any, diagonal: Any, slots: Any, sums: Any, beta: Any, positive: Any, negative: Any, tol: float, max_iter: int
-) -> tuple[int, int]:
-    """SMO with second-order choice of pairs (Fan, Chen and Lin 2005), until it needs a row that it lacks.
+    gram: Any,
+    diagonal: Any,
+    slots: Any,
+    source: Any,
+    sums: Any,
+    beta: Any,
+    positive: Any,
+    negative: Any,
+    tol: float,
+    max_iter: int,
+) -> int:
+    """SMO with second-order choice of pairs (Fan, Chen and Lin 2005). Returns the number of steps taken.
 
-    Row i of the kernel matrix is `gram[slots[i]]`, or missing if that slot is −1.
-    Returns the number of steps taken, and that row or −1.
+    Row i of the kernel matrix is `gram[slots[i]]`. If that slot is −1, the row is gathered from `source` into the next
+    free row of `gram`, and the solve ends when there is none.
     """
     least, greatest = np.empty(len(beta)), np.empty(len(beta))
     for t in range(len(beta)):
         least[t], greatest[t] = optimal_scores(beta[t], positive[t], negative[t])
-    row_i, row_j, step = gram[0], gram[0], 0.0
+    row_i, row_j, step, used = gram[0], gram[0], 0.0, 0
     for iteration in range(max_iter + 1):
         i = _advance(sums, step, row_i, row_j, least)
+        if used + 2 > len(gram) < len(beta):
+            return iteration
         if slots[i] < 0:
-            return iteration, i
+            slots[i], used = _gather(source, i, gram, used), used + 1
         row_i, pull = gram[slots[i]], least[i] - sums[i]
         j, widest = _partner(pull, sums, greatest, diagonal[i], diagonal, row_i)
         if widest <= tol or iteration == max_iter:
-            return iteration, -1
+            return iteration
         if slots[j] < 0:
-            return iteration, j
+            slots[j], used = _gather(source, j, gram, used), used + 1
         row_j = gram[slots[j]]
         top = positive[i] - negative[i] if least[i] > 0 else positive[i]
         bottom = positive[j] - negative[j] if greatest[j] < 0 else -negative[j]
@@ -71,7 +91,17 @@ def optimise_cached(
         beta[j] = bottom if step == beta[j] - bottom else beta[j] - step
         least[i], greatest[i] = optimal_scores(beta[i], positive[i], negative[i])
         least[j], greatest[j] = optimal_scores(beta[j], positive[j], negative[j])
-    return max_iter, -1
+    return max_iter
+
+
+@compiled
+def _gather(source: Any, row: int, gram: Any, slot: int) -> int:
+    """`source` is a larger kernel matrix, its slots, and the places of this problem's rows in it."""
+    matrix, slots, rows = source
+    values, gathered = matrix[slots[rows[row]]], gram[slot]
+    for at in range(len(rows)):
+        gathered[at] = values[np.uint64(rows[at])]
+    return slot
 
 
 @compiled
