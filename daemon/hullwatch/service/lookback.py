@@ -5,7 +5,7 @@ import sqlite3
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from concurrent.futures import Future
 from dataclasses import dataclass
-from itertools import compress, groupby
+from itertools import chain, compress, groupby
 from operator import attrgetter
 from threading import Thread, main_thread
 
@@ -95,9 +95,10 @@ class Lookback:
     def _search(self, job: Future[Found], lists: ThreatLists, known: Mapping[str, Controller], covered: bytes) -> None:
         try:
             before = set(np.frombuffer(covered, np.uint64).tolist())
-            new, old = _only(lists, lambda key: key not in before), _only(lists, before.__contains__)
+            listed = [list(map(_key, indicators)) for _, indicators in lists.files]
+            new, old = _only(lists, listed, lambda key: key not in before), _only(lists, listed, before.__contains__)
             controllers = {name: each for name, each in known.items() if text_key(name) not in before}
-            keys = [*map(text_key, known), *(_key(each) for _, indicators in lists.files for each in indicators)]
+            keys = [*map(text_key, known), *chain.from_iterable(listed)]
             with State(self._folder, self._pipeline) as state:  # A connection to SQLite serves one thread.
                 flows = contacts(state.history, new, controllers) if new or controllers else Flows.of(0)
             job.set_result(Found(flows, new, controllers, old, np.array(keys, np.uint64).tobytes()))
@@ -135,8 +136,9 @@ def _key(indicator: Indicator) -> int:
     return text_key(f"{indicator.network or indicator.text} {indicator.covers_below}")
 
 
-def _only(lists: ThreatLists, wanted: Callable[[int], bool]) -> ThreatLists:
-    return ThreatLists((file, [each for each in indicators if wanted(_key(each))]) for file, indicators in lists.files)
+def _only(lists: ThreatLists, keys: list[list[int]], wanted: Callable[[int], bool]) -> ThreatLists:
+    files = zip(lists.files, keys, strict=True)
+    return ThreatLists((file, compress(indicators, map(wanted, own))) for (file, indicators), own in files)
 
 
 def _listed(lists: ThreatLists) -> list[Match]:

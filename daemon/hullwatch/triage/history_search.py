@@ -20,6 +20,7 @@ from hullwatch.store.history import query as q
 from hullwatch.store.history.ecs_columns import (
     DESTINATION,
     DOMAIN,
+    ID,
     ONGOING,
     PORT,
     QUERY,
@@ -160,11 +161,12 @@ class Search:
         parts = sorted(self.listing.parts, key=attrgetter("day"))
         return (table.sort_by(TIME) for table in self._state.history.scan(self.query, parts, columns))
 
-    def latest(self, limit: int, offset: int = 0) -> pa.Table:
+    def latest(self, limit: int, offset: int = 0, columns: Sequence[str] = FILE_SCHEMA.names) -> pa.Table:
         """A page, the newest first. It reads only the days that it needs."""
-        found, order = FILE_SCHEMA.empty_table(), [(TIME, "descending"), ("event.id", "descending")]
+        found = FILE_SCHEMA.empty_table().select(columns)
+        order = [(name, "descending") for name in (TIME, ID) if name in columns]
         for _, parts in groupby(sorted(self.listing.parts, key=lambda part: -part.day), attrgetter("day")):
-            for table in self._state.history.scan(self.query, list(parts)):
+            for table in self._state.history.scan(self.query, list(parts), columns, THREADS):
                 found = pa.concat_tables([found, table])
                 found = found.take(pc.select_k_unstable(found, offset + limit, order))
             if len(found) == offset + limit:

@@ -6,10 +6,10 @@ from math import inf
 import pyarrow.compute as pc
 
 from hullwatch.config.pipeline import Pipeline
-from hullwatch.store.history.ecs_columns import DESTINATION, SOURCE, seconds_of
+from hullwatch.store.history.ecs_columns import DESTINATION, SOURCE, TIME, seconds_of
 from hullwatch.store.history.query import NAMES, Match, Query, address_is, name_is
 from hullwatch.store.state import State
-from hullwatch.triage.history_search import Pair, Search, query_of
+from hullwatch.triage.history_search import THREADS, Pair, Search, query_of
 from hullwatch.triage.search_terms import terms
 
 HOUR = 3600
@@ -28,7 +28,7 @@ def host_search(pipeline: Pipeline, state: State, host: str, since: str, until: 
     query = replace(query_of(since=since, until=until), conditions=[_is_host(host, (SOURCE, DESTINATION))])
     search = Search(pipeline, state, query)
     if (query.since, query.until) == (-inf, inf):
-        latest = search.latest(1)
+        latest = search.latest(1, columns=[TIME])
         query = replace(query, until=int(seconds_of(latest)[0]) + 1 if latest else search.listing.end or inf)
     start = query.since if since else query.until - HOUR if query.until < inf else -inf
     return Search(
@@ -46,7 +46,7 @@ def new_pairs(state: State, search: Search, host: str, pairs: list[Pair]) -> New
             since = min(part.end + 1, until - HOUR)
             break
     known, earlier = set[str](), Query([_is_host(host, (SOURCE,))], since, until)
-    for table in state.history.scan(earlier, search.listing.parts, (DESTINATION, *NAMES)):
+    for table in state.history.scan(earlier, search.listing.parts, (DESTINATION, *NAMES), THREADS):
         known.update(*(pc.unique(column).to_pylist() for column in table.columns))
     own = {host, *(term.text for term in terms(host))}
     return NewPairs(
