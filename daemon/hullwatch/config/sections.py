@@ -86,6 +86,7 @@ class Topics(Struct, frozen=True, forbid_unknown_fields=True):
     models: str = ""
     connections: str = ""
     evidence: str = ""
+    state: str = ""
 
 
 class KafkaClient(Struct, frozen=True, forbid_unknown_fields=True):

@@ -11,7 +11,7 @@ from hullwatch.errors import HullwatchError
 from hullwatch.incidents.rule import Rule
 from hullwatch.model.model_file import load
 from hullwatch.model.overrides import Overrides
-from hullwatch.service.forwarding import Forwarded, ScorerReports, receive
+from hullwatch.service.forwarding import Forwarded, ScorerReports, receive, receive_incident
 from hullwatch.service.labels.label_matcher import LabelMatcher, TrainerClient, store_labels
 from hullwatch.service.labels.outbox_relay import store_from_topic
 from hullwatch.service.metrics import BAD_FORWARD, BAD_LABEL, Metrics
@@ -100,6 +100,8 @@ class ControlConsumer:
             try:
                 if key == Forwarded.STATUS:
                     self.scorers.take(value)
+                elif key == Forwarded.INCIDENTS:
+                    receive_incident(self._pipeline, value, self._state, self._sink)
                 else:
                     receive(self._pipeline, key, value, self._matcher, self._trainer)
             except HullwatchError as error:

@@ -4,19 +4,22 @@ import time
 from collections.abc import Iterator, Sequence
 from enum import Enum
 
-from msgspec import DecodeError, msgpack, structs
+from msgspec import DecodeError, Struct, msgpack, structs
 
 from hullwatch.config.pipeline import Pipeline
 from hullwatch.data.batch import Batch
 from hullwatch.data.label import Label
 from hullwatch.data.scored_batch import ScoredBatch
 from hullwatch.errors import HullwatchError
-from hullwatch.incidents.incident import IncidentUpdate
+from hullwatch.incidents.incident import LOW, IncidentUpdate
+from hullwatch.output.incident_documents import incident_document
 from hullwatch.service.labels.label_matcher import LabelMatcher, TrainerClient
 from hullwatch.service.pace import Every
 from hullwatch.store.connections.packing import pack, pack_batch, unpack, unpack_batch
 from hullwatch.store.daemon_status import DaemonStatus
-from hullwatch.store.labels.label_log import LabelLog
+from hullwatch.store.leases import Lease, Leases
+from hullwatch.store.state import State
+from hullwatch.transport.interfaces import Sink
 from hullwatch.transport.kafka.label_topic import send_labels
 from hullwatch.transport.kafka.producer import Producer
 
@@ -39,11 +42,18 @@ class Forwarded(bytes, Enum):
     STATUS = b"status"
 
 
+class ForwardedIncident(Struct):
+    update: IncidentUpdate
+    lease: Lease | None
+    """By which the trainer knows a scorer that has lost the site, and has not noticed yet."""
+
+
 class Forwarder:
     refreshing = False
 
-    def __init__(self, pipeline: Pipeline, producer: Producer, labels: LabelLog, *, samples: bool) -> None:
-        self._pipeline, self._producer, self._labels, self._samples = pipeline, producer, labels, samples
+    def __init__(self, pipeline: Pipeline, producer: Producer, state: State, *, samples: bool) -> None:
+        self._pipeline, self._producer, self._labels, self._samples = pipeline, producer, state.labels, samples
+        self._leases = Leases(state.recent_db)
         self._forwarded: list[str] = []
         self._reports = Every(REPORT_SECONDS)
 
@@ -55,11 +65,13 @@ class Forwarder:
         self._send(Forwarded.ALERTS, scored)
 
     def incidents(self, updates: Sequence[IncidentUpdate]) -> None:
-        messages = [
-            msgpack.encode(IncidentUpdate(update.incident, update.findings[first : first + FINDINGS_PER_MESSAGE]))
+        leases = {each.site: each for each in self._leases.held()}
+        parts = (
+            IncidentUpdate(update.incident, update.findings[first : first + FINDINGS_PER_MESSAGE])
             for update in updates
-            for first in range(0, len(update.findings), FINDINGS_PER_MESSAGE)
-        ]
+            for first in range(0, len(update.findings) or 1, FINDINGS_PER_MESSAGE)  # Its case may be all that changed.
+        )
+        messages = [msgpack.encode(ForwardedIncident(each, leases.get(each.incident.site))) for each in parts]
         self._producer.send(self._pipeline.topic("connections"), [Forwarded.INCIDENTS.value] * len(messages), messages)
 
     def observe(self, batch: Batch, *, has_model: bool) -> int:
@@ -123,11 +135,21 @@ def _packed(rows: Batch | ScoredBatch) -> Iterator[bytes]:
             yield from _packed(rows.take(slice(start, start + step)))
 
 
+def receive_incident(pipeline: Pipeline, data: bytes, state: State, sink: Sink) -> None:
+    """A scorer that has lost the site has also published its outdated document, so that is put right."""
+    try:
+        forwarded = msgpack.decode(data, type=ForwardedIncident)
+    except DecodeError as error:
+        raise HullwatchError(f"Not a scorer's message: {error}.") from None
+    update, lease = forwarded.update, forwarded.lease
+    if lease is None or Leases(state.recent_db).is_latest(lease):
+        state.incidents.save([update], elsewhere=lease is not None)
+    elif (stored := state.incidents.get(update.incident.id)) and max(stored.severity, update.incident.severity) > LOW:
+        sink.publish_incidents([stored.id], [incident_document(pipeline, stored, time.time())])
+
+
 def receive(pipeline: Pipeline, kind: bytes | None, data: bytes, matcher: LabelMatcher, trainer: TrainerClient) -> None:
     try:
-        if kind == Forwarded.INCIDENTS:
-            trainer.incidents([msgpack.decode(data, type=IncidentUpdate)])
-            return
         rows = unpack_batch(data) if kind == Forwarded.UNSCORED else unpack(data)
     except (ValueError, DecodeError) as error:
         raise HullwatchError(f"Not a scorer's message: {error}.") from None

@@ -26,7 +26,7 @@ from hullwatch.service.pace import Every
 from hullwatch.store.database import StoredValue
 from hullwatch.store.history.ecs_columns import DESTINATION, DOMAIN, QUERY, SITE, SOURCE, TIME, to_flows
 from hullwatch.store.history.history import History
-from hullwatch.store.history.parts import FILE_SCHEMA, Part
+from hullwatch.store.history.parts import FILE_SCHEMA, Part, site_folder
 from hullwatch.store.history.query import NAMES, Match, Query, text_in
 from hullwatch.store.state import State
 from hullwatch.text import counted
@@ -107,11 +107,15 @@ class Lookback:
 
 
 def contacts(history: History, new: ThreatLists, controllers: Collection[str] = ()) -> Flows:
-    """The connections that may match, in order of time. Of a shared history, each scorer searches what it wrote."""
+    """The connections that may match, in order of time. A scorer searches the sites that it holds, or what it wrote."""
     if (listing := history.listing()).fault:
         raise HullwatchError(listing.fault)
-    writer = history.spool.writer
-    parts = [part for part in listing.parts if part.writer == writer or not history.shared]
+    is_here = {site_folder(site): here for site, here in history.spool.moving_sites().items()}
+    parts = [
+        part
+        for part in listing.parts
+        if is_here.get(part.partition.partition("/")[0], history.spool.is_own(part) or not history.shared)
+    ]
     found, count, held = [FILE_SCHEMA.empty_table()], 0, 0
     for table in _scan(history, Query([_listed(new) + _confirmed(controllers)]), parts):
         found.append(table)

@@ -24,6 +24,7 @@ from hullwatch.service.scoring.scorer import Scorer, ScoringStage
 from hullwatch.service.scoring.serving import Serving
 from hullwatch.store.daemon_status import Role
 from hullwatch.store.positions import TopicPositions
+from hullwatch.store.site_state import end_leases
 from hullwatch.store.state import State
 from hullwatch.transport.file.sink import FileSink
 from hullwatch.transport.intake import Input
@@ -32,7 +33,7 @@ from hullwatch.transport.kafka.consumer import KafkaSource
 from hullwatch.transport.kafka.group import TrainerLock
 from hullwatch.transport.kafka.model_topic import ModelPublisher
 from hullwatch.transport.kafka.producer import KafkaSink, Producer
-from hullwatch.transport.kafka.topics import stream_topics, topics_for
+from hullwatch.transport.kafka.topics import state_topics, stream_topics, topics_for
 from hullwatch.transport.kafka.watch import TopicWatch
 
 if TYPE_CHECKING:
@@ -62,6 +63,7 @@ def on_files(
     whole = replace(pipeline, records=replace(pipeline.records, joined=False))
     metrics = Metrics(map(str, paths), pipeline.classes)
     serving, sink = Serving(pipeline, metrics), FileSink(output, state.path / "incidents.jsonl")
+    end_leases(state)
     with ExitStack() as stack:
         opener = partial(followed_files, whole, state.path, paths, state.sites.of_paths(paths, site), from_now)
         reader = stack.enter_context(closing(Reader(opener)))
@@ -89,12 +91,10 @@ def on_kafka(
         if role is Role.TRAINER:
             yield KafkaBuilder(stack, pipeline, state, brokers, role).daemon(None)
             return
-        group, sites = group_of(pipeline), state.sites.of_topics(pipeline)
-        opener = partial(kafka_topics, pipeline, state.path, brokers, f"hullwatch-{role}", group, sites, from_now)
+        opener = partial(kafka_topics, pipeline, state.path, brokers, f"hullwatch-{role}", group_of(pipeline), from_now)
         reader = stack.enter_context(closing(Reader(opener)))
-        builder = KafkaBuilder(
-            stack, pipeline, state, brokers, role, pipeline.streams, stream_topics(pipeline, existing)
-        )
+        topics = stream_topics(pipeline, existing) | (state_topics(pipeline) if role is Role.SCORER else {})
+        builder = KafkaBuilder(stack, pipeline, state, brokers, role, pipeline.streams, topics)
         yield builder.daemon(builder.scorer(reader, pipeline.streams, builder.publisher()))
 
 
@@ -134,7 +134,7 @@ class KafkaBuilder:
             trainer = _trainer(pipeline, state, serving, models.publish, self._metrics)
             self._client = self._trainer = stack.enter_context(closing(trainer))
         else:
-            self._client = forwarder = Forwarder(pipeline, self.producer, state.labels, samples=role is Role.SCORER)
+            self._client = forwarder = Forwarder(pipeline, self.producer, state, samples=role is Role.SCORER)
             if state.models.current_number():
                 serving.swap(state.models.load(pipeline))
         self._matcher = LabelMatcher(pipeline, state, self._client, self._metrics)
@@ -150,7 +150,7 @@ class KafkaBuilder:
         return self._stack.enter_context(closing(source))
 
     def publisher(self) -> Publisher:
-        forward = None if self._role.trains else self._client.incidents
+        forward = self._parts.forwarder.incidents if self._parts.forwarder else None
         return Publisher(self._pipeline, self._serving.engine, self._sink, self._state, self._metrics, forward)
 
     def scorer(self, input: Input, origins: Mapping[str, str], stage: ScoringStage) -> Scorer:

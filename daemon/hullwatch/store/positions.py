@@ -65,6 +65,15 @@ class TopicPositions:
         row = (self.group, topic, partition, topic_id, *offsets, time.time())
         self._db.execute("REPLACE INTO topic_positions VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
 
+    def of_topic(self, topic: str) -> list[tuple[str, int, Offsets]]:
+        """Each with the topic's id and the partition."""
+        query = """SELECT topic_id, partition, rewind, resume, seen, headers FROM topic_positions
+            WHERE consumer_group = ? AND topic = ? ORDER BY partition"""
+        return [(id_, number, Offsets(*row)) for id_, number, *row in self._db.execute(query, (self.group, topic))]
+
+    def drop(self, topic: str) -> None:
+        self._db.execute("DELETE FROM topic_positions WHERE consumer_group = ? AND topic = ?", (self.group, topic))
+
     def last_saved(self) -> dict[str, float]:
         """When each topic's positions last changed."""
         query = "SELECT topic, max(saved) FROM topic_positions WHERE consumer_group = ? GROUP BY topic"

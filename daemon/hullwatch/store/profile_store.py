@@ -6,7 +6,8 @@ An entry states its own layout, so a table keeps what it had when a detector gai
 """
 
 import io
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from typing import NamedTuple
 
 import numpy as np
 import zstandard
@@ -26,6 +27,17 @@ CREATE TABLE IF NOT EXISTS site_values (site TEXT PRIMARY KEY, parts TEXT, data 
 """
 
 
+class Entry(NamedTuple):
+    name: str
+    capacity: int
+    lap: int
+    swept: int
+    used: int
+    hand: int
+    parts: str
+    data: bytes
+
+
 class ProfileStore:
     def __init__(self, db: Database) -> None:
         self._db = db
@@ -37,12 +49,12 @@ class ProfileStore:
     def save(self, site: str, memory: Memory) -> None:
         with self._db.transaction():
             if [name for name, table in memory.tables.items() if self._save(site, name, table)]:
-                self._db.execute("REPLACE INTO site_values VALUES (?, ?, ?)", (site, *_packed(memory.values)))
+                self.put_values(site, _packed(memory.values))
 
     def load(self, site: str, memory: Memory, only: Collection[str] = ()) -> None:
         """Into a new memory: the tables of these names, or else all."""
-        for parts, data in self._db.execute("SELECT parts, data FROM site_values WHERE site = ?", (site,)):
-            memory.values = dict(_unpacked(parts, data))
+        if values := self.values(site):
+            memory.values = dict(_unpacked(*values))
         query = f"""SELECT name, capacity, used, hand, parts, data FROM profile_log
             WHERE site = ? AND (? OR name {AMONG}) ORDER BY entry"""
         for name, capacity, used, hand, parts, data in self._db.execute(query, (site, not only, among(list(only)))):
@@ -50,6 +62,34 @@ class ProfileStore:
             table.cursor[:] = used, hand
             for part, records in stored:
                 table.part(part, records.dtype)[slots] = records
+
+    def tables(self, site: str) -> list[str]:
+        return self._db.values("SELECT DISTINCT name FROM profile_log WHERE site = ?", site)
+
+    def entries(self, site: str, name: str, after: int) -> tuple[int, Iterator[tuple[int, Entry]]]:
+        """The number of a table's oldest entry, and the entries after some number, each with its own."""
+        where = "FROM profile_log WHERE site = ?1 AND name = ?2"
+        first, lap = self._db.execute(f"SELECT entry, lap {where} ORDER BY lap, entry", (site, name)).fetchone()
+        # The log holds two laps at most. Naming them lets the index find the new entries.
+        query = f"SELECT entry, {', '.join(Entry._fields)} {where} AND lap IN (?3, ?3 + 1) AND entry > ?4"
+        rows = self._db.execute(f"{query} ORDER BY lap, entry", (site, name, lap, after))
+        return first, ((number, Entry(*row)) for number, *row in rows)
+
+    def put(self, site: str, entry: Entry) -> int:
+        """Returns its number."""
+        query = "INSERT INTO profile_log VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
+        return self._db.execute(query, (site, *entry)).lastrowid or 0
+
+    def values(self, site: str) -> tuple[str, bytes] | None:
+        row = self._db.execute("SELECT parts, data FROM site_values WHERE site = ?", (site,)).fetchone()
+        return (row[0], row[1]) if row else None
+
+    def put_values(self, site: str, values: tuple[str, bytes]) -> None:
+        self._db.execute("REPLACE INTO site_values VALUES (?, ?, ?)", (site, *values))
+
+    def drop(self, site: str) -> None:
+        for table in ("profile_log", "site_values"):
+            self._db.execute(f"DELETE FROM {table} WHERE site = ?", (site,))
 
     def _save(self, site: str, name: str, table: ProfileTable) -> bool:
         if not len(changed := table.take_changed()):
@@ -62,10 +102,8 @@ class ProfileStore:
         others = changed[(changed <= swept) | (changed > until)]
         slots = np.append(np.arange(swept + 1, until + 1), others).astype(np.int32)
         cells = _packed({"slots": slots} | {part: records.take(slots) for part, records in table.parts.items()})
-        self._db.execute(
-            "INSERT INTO profile_log VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            (site, name, table.capacity, lap, until % len(table), *table.cursor.tolist(), *cells),
-        )
+        used, hand = table.cursor.tolist()
+        self.put(site, Entry(name, table.capacity, lap, until % len(table), used, hand, *cells))
         if until == len(table):
             self._db.execute("DELETE FROM profile_log WHERE site = ? AND name = ? AND lap < ?", (site, name, lap))
         return True

@@ -53,6 +53,10 @@ class SiteNames:
         sites = self._assign(proposed, dict.fromkeys(proposed, site) if site else {})
         return {str(path): sites[str(path.absolute())] for path in paths}
 
+    def adopt(self, topic: str, site: str) -> None:
+        """Take the name that another scorer has given to a topic's site."""
+        self._db.execute("REPLACE INTO site_names VALUES (?, ?)", (topic, site))
+
     def _assign(self, proposed: Mapping[str, str], named: Mapping[str, str]) -> dict[str, str]:
         """By input. The user's name for it comes first, then the stored one, then the proposed one if that is free."""
         with self._db.transaction():

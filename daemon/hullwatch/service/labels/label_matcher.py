@@ -13,7 +13,6 @@ from hullwatch.data.batch import Batch
 from hullwatch.data.label import Label
 from hullwatch.data.scored_batch import ScoredBatch
 from hullwatch.errors import HullwatchError
-from hullwatch.incidents.incident import IncidentUpdate
 from hullwatch.service.metrics import Metrics
 from hullwatch.service.pace import Every
 from hullwatch.store.connections.blocks import Block
@@ -33,8 +32,6 @@ class TrainerClient(Protocol):
     def labelled(self, scored: ScoredBatch) -> None: ...
 
     def alerts(self, scored: ScoredBatch) -> None: ...
-
-    def incidents(self, updates: Sequence[IncidentUpdate]) -> None: ...
 
     @property
     def refreshing(self) -> bool: ...

@@ -14,6 +14,7 @@ from hullwatch.transport.file.source import FileSource
 from hullwatch.transport.intake import Intake
 from hullwatch.transport.kafka.cluster import Cluster
 from hullwatch.transport.kafka.consumer import KafkaSource
+from hullwatch.transport.kafka.handover import Handover
 from hullwatch.transport.kafka.watch import TopicWatch
 
 
@@ -31,20 +32,22 @@ def followed_files(
 
 @contextmanager
 def kafka_topics(
-    pipeline: Pipeline, folder: Path, brokers: str, client: str, group: str, sites: Mapping[str, str], from_now: bool
+    pipeline: Pipeline, folder: Path, brokers: str, client: str, group: str, from_now: bool
 ) -> Iterator[Intake]:
     """The daemon has made the topics, and makes them again when they are deleted."""
+    cluster = Cluster(brokers, pipeline.kafka, client)
     with (
         explained(folder),
         State(folder) as state,
-        closing(
-            TopicWatch(Cluster(brokers, pipeline.kafka, client), dict.fromkeys(pipeline.streams.values()))
-        ) as watch,
-        closing(
-            KafkaSource(watch, pipeline, TopicPositions(state.recent_db, group), folder, from_now=from_now)
-        ) as source,
+        closing(TopicWatch(cluster, dict.fromkeys(pipeline.streams.values()))) as watch,
     ):
-        yield Intake(pipeline, source, lambda stream: decoder_for(pipeline, stream, site=sites[stream]))
+        handover = None if pipeline.records.joined else Handover(cluster, pipeline, folder, group)
+        positions, sites = TopicPositions(state.recent_db, group), state.sites
+        with closing(KafkaSource(watch, pipeline, positions, folder, from_now=from_now, handover=handover)) as source:
+            # A site that is taken over brings its name.
+            yield Intake(
+                pipeline, source, lambda each: decoder_for(pipeline, each, site=sites.of_topics(pipeline)[each])
+            )
 
 
 if __name__ == "__main__":

@@ -88,7 +88,7 @@ class Publisher:
     def flush(self) -> None:
         self._lists.refresh(self._engine, LIST_WAIT_SECONDS)
         self._follow_analysts()
-        updates = self._engine.updates()
+        updates = [] if self._stored.is_outdated() else self._engine.updates()
         self._unsaved += updates
         self._publish([self._with_decision(update.incident) for update in updates])
         if updates and self._forward:

@@ -10,7 +10,6 @@ from hullwatch.config.pipeline import Pipeline
 from hullwatch.data.batch import Batch
 from hullwatch.data.label import Label
 from hullwatch.data.scored_batch import ALERT_RISK, ScoredBatch
-from hullwatch.incidents.incident import IncidentUpdate
 from hullwatch.learning.jobs import Job, Outcome, run_job
 from hullwatch.offline.label_queue import LabelQueue
 from hullwatch.service.metrics import Metrics
@@ -72,9 +71,6 @@ class Trainer:
 
     def alerts(self, scored: ScoredBatch) -> None:
         """They are in this state folder already."""
-
-    def incidents(self, updates: Sequence[IncidentUpdate]) -> None:
-        self._state.incidents.save(updates)
 
     def signatures(self, labels: Sequence[Label]) -> None:
         self._state.labels.add(self._pipeline, labels)

@@ -14,6 +14,7 @@ from hullwatch.store.database import locked
 from hullwatch.store.history import HISTORY_LOCK
 from hullwatch.store.history.history import History
 from hullwatch.store.history.parts import FULL_ROWS, Part, Place, as_parquet, current
+from hullwatch.store.history.spool import FOLDER_DIGITS
 
 MIN_MERGED_FILES = 10
 MAX_MERGED_FILES = 1000
@@ -34,18 +35,26 @@ class Archiver:
         self._may_go_on = may_go_on
         self._history, self._spool = history, history.spool
         self._files: list[Part] = []
-        """This writer's."""
-        self._next_listing = 0.0
+        """This folder's."""
+        self._others: list[Part] = []
+        """Those of other folders that hold blocks which came here with their site."""
+        self._next_listing, self._writer = 0.0, self._spool.writer
 
     def step(self) -> None:
         """Raises OSError while the place is away or full. The rows then wait in the spool, within the budget."""
         with locked(self._history.folder.with_name(HISTORY_LOCK)):
             try:
                 place = self._history.shared or self._history.local
-                if time.time() >= self._next_listing:
-                    self._list(place)
-                self._trim(self._files + self._waiting())
-                self._empty_spool(place)
+                writer, ready = self._spool.writer, self._spool.parts(with_held=False)
+                # When a site has moved, two scorers may write the same blocks. The last of them deletes the copy.
+                has_moved = any(each != writer for each in (self._writer, *(part.writer for part in ready)))
+                if has_moved or time.time() >= self._next_listing:
+                    self._list(place, ready)
+                self._trim(self._files + self._waiting(self._spool.parts()))
+                self._empty_spool(place, ready)
+                if has_moved:
+                    self._list(place, ready)
+                    self._writer = writer
                 self._merge(place)
             except OSError:
                 self._next_listing = 0.0  # A write that seemed to fail may have succeeded.
@@ -56,37 +65,40 @@ class Archiver:
         """The bytes in files, and those that wait."""
         return sum(part.size for part in self._files), sum(part.size for part in self._spool.parts())
 
-    def _list(self, place: Place) -> None:
+    def _list(self, place: Place, spooled: Sequence[Part]) -> None:
         """It also deletes what a kill left over, and what has expired of writers that may be gone."""
-        history, writer = self._history, self._spool.writer
+        history, series = self._history, {part.series for part in spooled}
         history.folder.mkdir(mode=0o700, exist_ok=True)
-        place.delete_partial_files(writer)
+        place.delete_partial_files(self._writer[:FOLDER_DIGITS])
         for part in history.local.parts() if history.shared else ():
             place.write(part, history.local.fetch(part))
             history.local.delete(part)
-        listed = [part for part in place.parts() if not history.shared or part.writer == writer or self._is_old(part)]
-        self._files = current(listed)
-        self._delete(list({*listed} - {*self._files}))
+        files = current(listed := place.parts())
+        self._files = [part for part in files if not history.shared or self._spool.is_own(part) or self._is_old(part)]
+        self._others = [part for part in files if part.series in series and not self._spool.is_own(part)]
+        self._delete(list({*listed} - {*files}))
         self._next_listing = time.time() + LISTING_SECONDS
 
-    def _waiting(self) -> list[Part]:
+    def _waiting(self, spooled: list[Part]) -> list[Part]:
         """Rows that a file holds already, after a kill, leave the spool."""
-        spooled = self._spool.parts()
-        waiting = [part for part in current(self._files + spooled) if not part.place]
+        waiting = [part for part in current(self._files + self._others + spooled) if not part.place]
         self._spool.remove(list({*spooled} - {*waiting}))
         return waiting
 
-    def _empty_spool(self, place: Place) -> None:
-        if waiting := self._waiting():
+    def _empty_spool(self, place: Place, ready: Sequence[Part]) -> None:
+        if waiting := self._waiting(list({*ready} & {*self._spool.parts()})):
             # The checkpoint must reach the disk first. A power cut would else have these records read again.
             with self._history.folder.with_name("recent").joinpath("recent.db-wal").open("rb") as journal:
                 os.fsync(journal.fileno())
-        for run in _runs(waiting):
+        for run in _runs([part for part in waiting if self._spool.is_own(part)]):
             self._rewrite(place, run)
+        for part in waiting:  # One by one, so that any file of their own writer's holds all of one or none.
+            if not self._spool.is_own(part):
+                self._rewrite(place, [part])
 
     def _merge(self, place: Place) -> None:
         self._files = current(self._files)
-        for run in list(_runs(self._files)):
+        for run in list(_runs([part for part in self._files if self._spool.is_own(part)])):
             is_final = sum(part.rows for part in run) >= FULL_ROWS or run[-1].last / 1e3 < time.time() - QUIET_SECONDS
             while not is_final and run and MIN_GROWTH * run[0].rows > sum(part.rows for part in run[1:]):
                 run = run[1:]

@@ -145,7 +145,7 @@ class Place:
                     raise
 
     def delete_partial_files(self, writer: str) -> None:
-        for path in () if self._is_bucket else Path(self._root).glob(f"site=*/day=*/{writer}-*.partial"):
+        for path in () if self._is_bucket else Path(self._root).glob(f"site=*/day=*/{writer}*.partial"):
             path.unlink()
 
 

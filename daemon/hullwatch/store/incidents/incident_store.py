@@ -3,7 +3,7 @@
 import dataclasses
 import re
 import time
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
@@ -49,7 +49,7 @@ SCHEMA = """
 CREATE TABLE IF NOT EXISTS incident (
     id TEXT PRIMARY KEY, kind TEXT, site TEXT, risk REAL, start REAL, end REAL, connections INTEGER, stored REAL,
     revision INTEGER, dismissed_by TEXT DEFAULT '', decision TEXT DEFAULT '', terms INTEGER DEFAULT 0, data BLOB,
-    case_id TEXT, learning TEXT
+    case_id TEXT, learning TEXT, elsewhere INTEGER DEFAULT 0
 );
 CREATE INDEX IF NOT EXISTS incident_by_risk ON incident (risk DESC, id, decision, dismissed_by, kind, site, start, end);
 CREATE INDEX IF NOT EXISTS incident_by_case
@@ -117,8 +117,8 @@ class IncidentStore:
         self.notifications = NotificationStore(db)
         self._compiled: tuple[list[bytes], Rulebook] = [], Rulebook()
 
-    def save(self, updates: Sequence[IncidentUpdate]) -> None:
-        """Saving an update twice changes nothing."""
+    def save(self, updates: Sequence[IncidentUpdate], *, elsewhere: bool = False) -> None:
+        """Saving an update twice changes nothing. With `elsewhere`, no engine here goes on with these incidents."""
         if not updates:
             return
         with self._db.transaction():
@@ -131,8 +131,9 @@ class IncidentStore:
             )
             listed = self._as_listed(list({u.incident.id: u.incident for u in updates}.values()))
             self._db.executemany(
-                "INSERT INTO incident (id, site, stored) VALUES (?, ?, ?3) ON CONFLICT (id) DO UPDATE SET stored = ?3",
-                ((each.id, each.site, now) for each in listed),
+                """INSERT INTO incident (id, site, stored, elsewhere) VALUES (?, ?, ?3, ?4)
+                ON CONFLICT (id) DO UPDATE SET stored = ?3, elsewhere = ?4""",
+                ((each.id, each.site, now, elsewhere) for each in listed),
             )
             self._write(listed, revision)
             for id_ in {each.id for each in listed if not (each.decision or each.dismissed_by)}.intersection(closed):
@@ -231,8 +232,21 @@ class IncidentStore:
 
     def latest(self, limit: int) -> list[IncidentUpdate]:
         """The incidents that changed last, whole and oldest first, for an engine to go on with."""
-        incidents = self._select("1 ORDER BY revision DESC LIMIT ?", limit)[::-1]
+        incidents = self._select("NOT elsewhere ORDER BY revision DESC LIMIT ?", limit)[::-1]
         return [IncidentUpdate(each.whole or each, self.findings(each.id)) for each in incidents]
+
+    def encoded(self, site: str, revision: int, limit: int) -> Iterator[tuple[bytes, list[tuple[str, bytes]]]]:
+        """Like `latest`, but undecoded: those of one site that have changed since a revision."""
+        query = """SELECT id, data FROM incident INDEXED BY incident_by_revision
+            WHERE revision > ? AND site = ? AND NOT elsewhere ORDER BY revision DESC LIMIT ?"""
+        for id_, data in self._db.execute(query, (revision, site, limit)).fetchall()[::-1]:
+            yield data, self._db.execute("SELECT id, data FROM finding WHERE incident = ?", (id_,)).fetchall()
+
+    def set_elsewhere(self, site: str, *, elsewhere: bool) -> None:
+        self._db.execute("UPDATE incident SET elsewhere = ?2 WHERE site = ?1 AND elsewhere != ?2", (site, elsewhere))
+
+    def drop_findings(self, ids: Sequence[str]) -> None:
+        self._db.execute(f"DELETE FROM finding WHERE incident {AMONG}", (among(ids),))
 
     def follow_decisions(self, ids: Collection[str]) -> None:
         """Bring these incidents into line with the decisions that stand on them, and with the rules."""

@@ -75,7 +75,7 @@ class Cluster:
         }
         return self._client(KafkaConsumer, defaults | options)
 
-    def producer(self) -> KafkaProducer:
+    def producer(self, **options: Any) -> KafkaProducer:
         defaults = {
             # Never give a message up: callers bound what is in flight, and commit nothing until it is delivered.
             "delivery_timeout_ms": 2**31 - 1,
@@ -85,7 +85,7 @@ class Cluster:
             "allow_auto_create_topics": False,
             "metrics_enabled": False,
         }
-        return self._client(KafkaProducer, defaults)
+        return self._client(KafkaProducer, defaults | options)
 
     def admin(self) -> KafkaAdminClient:
         return self._client(KafkaAdminClient, {})
@@ -145,7 +145,11 @@ class Cluster:
             )
             if error not in REFUSED_SETTINGS:
                 break
-        raise HullwatchError(f"{self.brokers}: cannot create the topic {name}: {reasons[-1]}. Have it created.")
+        settings = "".join(f" with {key}={value}" for key, value in topic.configs.items())
+        raise HullwatchError(
+            f"{self.brokers}: cannot create the topic {name}: {reasons[-1]}. Have it created{settings}, and let this"
+            " user reach it."
+        )
 
 
 def describe(admin: KafkaAdminClient, names: Iterable[str]) -> dict[str, TopicLayout]:

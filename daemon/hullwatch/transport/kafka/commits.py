@@ -30,11 +30,14 @@ class Commit:
         return cls(Offsets(int(rewind), committed.offset, int(seen), headers), owner or "", topic_id)
 
 
-def resume_from(checkpoint: Offsets | None, commit: Commit | None, owner: str, topic_id: str) -> Offsets | None:
+def resume_from(
+    checkpoint: Offsets | None, commit: Commit | None, owner: str, topic_id: str, *, has_moved: bool = False
+) -> Offsets | None:
     """The checkpoint is exact, since it was stored with all that its records changed.
 
     The group's commit wins where an operator has set it, or another scorer has read further. It may also be ahead of
     our own checkpoint after a restore or a power cut, and then the records between the two must be read again.
+    So it is when the site `has_moved` here with its memory, which may be a little older than the last commit.
 
     >>> resume_from(Offsets.at(5), Commit(Offsets.at(9), "us"), "us", "id").resume
     5
@@ -43,6 +46,7 @@ def resume_from(checkpoint: Offsets | None, commit: Commit | None, owner: str, t
     """
     if commit is None or commit.topic_id not in (None, topic_id):
         return checkpoint
-    if checkpoint is None or commit.owner is None or (commit.owner != owner and commit.offsets.seen > checkpoint.seen):
+    if checkpoint is None or commit.owner is None:
         return commit.offsets
-    return checkpoint
+    is_ahead = commit.owner != owner and commit.offsets.seen > checkpoint.seen
+    return commit.offsets if is_ahead and not has_moved else checkpoint

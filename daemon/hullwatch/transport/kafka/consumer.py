@@ -20,6 +20,7 @@ from hullwatch.transport.kafka.batch_reader import deliveries_of
 from hullwatch.transport.kafka.cluster import PASSING, TIMEOUT_MS, end_offsets, first_offsets
 from hullwatch.transport.kafka.commits import Commit, resume_from
 from hullwatch.transport.kafka.group import GroupMember, StickyTopicAssignor
+from hullwatch.transport.kafka.handover import Handover
 from hullwatch.transport.kafka.internals import poll_whole_batches
 from hullwatch.transport.kafka.lag import Lag
 from hullwatch.transport.kafka.watch import TopicWatch
@@ -49,6 +50,7 @@ class KafkaSource:
         folder: Path,
         *,
         from_now: bool,
+        handover: Handover | None = None,
     ) -> None:
         """Joined sensors' streams are shared by partition, and others by topic."""
         self._pipeline, topics, joined = pipeline, pipeline.streams, pipeline.records.joined
@@ -57,6 +59,8 @@ class KafkaSource:
         self._streams = {topic: stream for stream, topic in topics.items()}
         self._claims = positions.last_saved()
         """A site goes to the scorer that read it last, which holds its profiles and incidents."""
+        self._handover = handover
+        self._moved: Collection[str] = ()
         self.generation = self.lost = 0
         self.lag = dict.fromkeys(topics, 0)
         self._alignment: Alignment | None = None
@@ -132,6 +136,8 @@ class KafkaSource:
 
     def saved(self, count: int, *, is_done: bool) -> None:
         """A commit that fails costs nothing here, and another scorer that takes over only repeats some verdicts."""
+        if self._handover and self._handover.checkpointed():
+            self._assignment = -1
         if count:
             self._saved, self._unsaved = self._unsaved[count - 1], self._unsaved[count:]
         if is_done and self._saved != self._committed and self._settled() and self._watch.answers():
@@ -143,6 +149,8 @@ class KafkaSource:
         return self._watch.trouble_with(self._streams) or (None if self._settled() else "joining the consumer group")
 
     def close(self) -> None:
+        if self._handover:
+            self._handover.close()
         self._member.close()
 
     def _join_group(self) -> None:
@@ -248,6 +256,9 @@ class KafkaSource:
             return []  # Topics are often made anew one after another. The next poll joins again, with their new ids.
         consumer, assignment = self._member.consumer, self._member.assignments
         assigned = {Partition(self._streams[at.topic], at.partition): at for at in sorted(consumer.assignment())}
+        if self._handover:
+            self._start({}, {})  # The engine must load the folder again, also if what follows fails.
+            self._moved = self._handover.take_over(consumer)
         counts = {topic: len(consumer.partitions_for_topic(topic)) for topic in self._streams}
         is_shared = self._joined and all(counts.values()) and 0 < len(assigned) < sum(counts.values())
         self._alignment = Alignment(counts) if is_shared else None
@@ -279,7 +290,8 @@ class KafkaSource:
         topic_id = self._topic_ids[partition.topic]
         committed = self._member.consumer.committed(partition, metadata=True, timeout_ms=TIMEOUT_MS)
         checkpoint = self._positions.get(partition.topic, topic_id, partition.partition)
-        offsets = resume_from(checkpoint, committed and Commit.decode(committed), self._owner, topic_id)
+        commit, has_moved = committed and Commit.decode(committed), partition.topic in self._moved
+        offsets = resume_from(checkpoint, commit, self._owner, topic_id, has_moved=has_moved)
         if offsets is None:
             return Offsets.at(end if self._from_now else first)
         # Past the end, either the broker has lost its newest messages, or this is another topic of the same name.

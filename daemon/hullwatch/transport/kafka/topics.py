@@ -25,3 +25,13 @@ def stream_topics(pipeline: Pipeline, existing: Collection[str]) -> dict[str, To
     """A topic that the user named as existing is never made: a typing error must not yield a silent daemon."""
     partitions = pipeline.kafka.partitions if pipeline.records.joined else 1
     return {topic: None if topic in existing else Topic(partitions) for topic in pipeline.streams.values()}
+
+
+def state_topic(pipeline: Pipeline, stream: str) -> str:
+    return f"{pipeline.topic('state')}.{stream}"
+
+
+def state_topics(pipeline: Pipeline) -> dict[str, Topic | None]:
+    """One for each site. No reader depends on tombstones, so they need not be kept."""
+    topic = Topic(configs=COMPACTED, optional={"delete.retention.ms": "60000"} | SMALL_SEGMENTS)
+    return {} if pipeline.records.joined else {state_topic(pipeline, stream): topic for stream in pipeline.streams}

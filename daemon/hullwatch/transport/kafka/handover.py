@@ -1,0 +1,216 @@
+"""A site moves between scorers with its memory.
+
+A thread copies each checkpoint from the state folder to the site's state topic, so scoring never waits for that.
+A daemon does this for the sites whose state topics exist. Scorers make them, so a lone daemon has none.
+"""
+
+import logging
+import sqlite3
+import time
+from collections.abc import Callable, Collection, Mapping
+from concurrent.futures import Future
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from queue import Empty, SimpleQueue
+from threading import Thread
+
+from kafka import KafkaConsumer, TopicPartition, errors
+
+from hullwatch.config.pipeline import Pipeline
+from hullwatch.errors import HullwatchError
+from hullwatch.store.leases import Leases
+from hullwatch.store.positions import TopicPositions
+from hullwatch.store.site_state import end_leases
+from hullwatch.store.state import State
+from hullwatch.transport.kafka.cluster import PASSING, TIMEOUT_MS, Cluster
+from hullwatch.transport.kafka.commits import Commit
+from hullwatch.transport.kafka.group import SESSION_SECONDS
+from hullwatch.transport.kafka.site_copy import SiteCopy
+from hullwatch.transport.kafka.state_topic import StateClient
+from hullwatch.transport.kafka.topics import state_topic
+
+SEND_SECONDS, CHECK_SECONDS = 1.0, 5.0
+"""At most so long after a checkpoint it is sent, and after a topic's loss that is noticed."""
+STOP_SECONDS = 10
+WARNING_SECONDS = 60
+
+log = logging.getLogger(__name__)
+
+Job = Callable[["Copies"], None]
+
+
+class Handover:
+    """The end that `KafkaSource` holds."""
+
+    def __init__(self, cluster: Cluster, pipeline: Pipeline, folder: Path, group: str) -> None:
+        self._pipeline, self._jobs = pipeline, SimpleQueue[Job | None]()
+        self._copies: Future[Copies] = Future()
+        self._error: Exception | None = None
+        self._thread = Thread(target=self._run, args=(cluster, folder, group), name="handover", daemon=True)
+        self._thread.start()
+
+    def take_over(self, consumer: KafkaConsumer) -> Collection[str]:
+        """Make the folder hold the sites that the consumer is assigned, and no others.
+
+        Call while no record waits for a checkpoint, and have the engine load the folder afterwards. Returns the
+        topics whose stored offsets outrank other scorers' commits.
+        """
+        assigned, commits = {each.topic for each in consumer.assignment()}, dict[TopicPartition, Commit]()
+        if not self._ask(Copies.look):
+            return ()
+        for topic in self._pipeline.streams.values():
+            for at in (TopicPartition(topic, number) for number in consumer.partitions_for_topic(topic)):
+                if committed := consumer.committed(at, metadata=True, timeout_ms=TIMEOUT_MS):
+                    commits[at] = Commit.decode(committed)
+        return self._ask(partial(Copies.take_over, assigned=assigned, commits=commits))
+
+    def checkpointed(self) -> bool:
+        """Have the checkpoint sent. Returns whether the sites must be taken over anew."""
+        if self._error:
+            raise self._error
+        if self._jobs.empty():
+            self._jobs.put(Copies.step)
+        return time.monotonic() >= self._copies.result().take_anew_at
+
+    def close(self) -> None:
+        """Call after the last checkpoint, and before leaving the group."""
+        self._jobs.put(Copies.step)
+        self._jobs.put(None)
+        self._thread.join(STOP_SECONDS)
+        if self._thread.is_alive():
+            log.warning("Stopping before the sites' last checkpoint is in Kafka. Another scorer would repeat it.")
+            self._copies.result().close()
+
+    def _ask(self, job: Callable[["Copies"], Collection[str]]) -> Collection[str]:
+        answer: Future[Collection[str]] = Future()
+
+        def run(copies: Copies) -> None:
+            try:
+                answer.set_result(job(copies))
+            except Exception as error:  # noqa: BLE001 (The caller gets it.)
+                copies.start_over()
+                answer.set_exception(error)
+
+        self._copies.result()
+        self._jobs.put(run)
+        return answer.result()
+
+    def _run(self, cluster: Cluster, folder: Path, group: str) -> None:
+        try:
+            state = State(folder, self._pipeline)  # A connection to SQLite serves one thread.
+            self._copies.set_result(copies := Copies(cluster, self._pipeline, state, group))
+        except Exception as error:  # noqa: BLE001 (The first caller gets it.)
+            self._copies.set_exception(error)
+            return
+        with state:
+            while job := self._next_job():
+                try:
+                    job(copies)
+                except Exception as error:  # noqa: BLE001 (`checkpointed` raises it.)
+                    self._error = error
+                    copies.start_over()
+            copies.close()
+
+    def _next_job(self) -> Job | None:
+        with suppress(Empty):
+            return self._jobs.get(timeout=SEND_SECONDS)
+        return Copies.step
+
+
+class Copies:
+    """The thread's end."""
+
+    def __init__(self, cluster: Cluster, pipeline: Pipeline, state: State, group: str) -> None:
+        self._cluster, self._pipeline, self._state, self._group = cluster, pipeline, state, group
+        self._leases, self._client = Leases(state.recent_db), StateClient(cluster)
+        self._topics = {stream: state_topic(pipeline, stream) for stream in pipeline.streams}
+        self._ids: dict[str, str] = {}
+        """Of the state topics, as they were when the sites were taken."""
+        self._held: dict[str, SiteCopy | None] = {}
+        self._is_watching = False
+        self._next_check = self._next_warning = 0.0
+        self.take_anew_at = float("inf")
+
+    def look(self) -> Collection[str]:
+        """The streams that have a state topic or a lease."""
+        self._held, self.take_anew_at = {}, float("inf")
+        if (ids := self._client.topic_ids(self._topics.values())) != self._ids and self._is_watching:
+            self.start_over()  # The clients' leader epochs belong to the old topics.
+        self._ids, self._is_watching = ids, self._is_watching or bool(ids)
+        leased = [each.stream for each in self._leases.held()]
+        return [*(stream for stream, topic in self._topics.items() if topic in ids), *leased]
+
+    def take_over(self, assigned: Collection[str], commits: Mapping[TopicPartition, Commit]) -> Collection[str]:
+        """It gives first, since another scorer may be waiting for that."""
+        positions, exact = TopicPositions(self._state.recent_db, self._group), []
+        leased = (each.stream for each in self._leases.held())
+        end_leases(self._state, [stream for stream in leased if self._topics.get(stream) not in self._ids])
+        for stream, topic in sorted(self._pipeline.streams.items(), key=lambda pair: pair[1] in assigned):
+            if (topic_id := self._ids.get(self._topics[stream])) is None:
+                continue
+            copy = self._copy(stream)
+            read = {number: offsets.seen for _, number, offsets in positions.of_topic(topic)}
+            is_behind = any(
+                at.topic == topic and each.owner is not None and each.offsets.seen > read.get(at.partition, 0)
+                for at, each in commits.items()
+            )
+            try:
+                if topic in assigned:
+                    exact += [topic] * copy.take(topic_id, is_behind=is_behind)
+                    self._held[stream] = copy
+                elif read or copy.lease:
+                    if not is_behind and not self._client.end_offset(copy.topic):
+                        copy.take(topic_id, is_behind=False)
+                        copy.send()
+                    copy.give_up()
+            except errors.TopicAuthorizationFailedError:
+                raise self._forbidden(copy.topic) from None
+        return exact
+
+    def step(self) -> None:
+        try:
+            if is_due := self._is_watching and time.monotonic() >= self._next_check:
+                self._next_check = time.monotonic() + CHECK_SECONDS
+                if self._client.topic_ids(self._topics.values()) != self._ids:
+                    self._held, self.take_anew_at = {}, 0.0
+            for stream in list(self._held):
+                self._held[stream] = copy = self._held[stream] or self._copy(stream)
+                self._send(copy, check=is_due)
+        except (*PASSING, sqlite3.OperationalError) as error:
+            if time.monotonic() >= self._next_warning:
+                self._next_warning = time.monotonic() + WARNING_SECONDS
+                log.warning("The sites' memory cannot be sent to Kafka now, and is sent later: %s", error)
+            self.start_over()
+            self._next_check = 0.0
+        except errors.KafkaError as error:
+            raise self._forbidden(", ".join(self._ids), error) from None
+
+    def start_over(self) -> None:
+        """With new clients, and from what the folder has noted."""
+        self._client.close()
+        self._client, self._held = StateClient(self._cluster), dict.fromkeys(self._held)
+
+    def close(self) -> None:
+        """Any thread may call it."""
+        self._held, self._is_watching = {}, False
+        self._client.close()
+
+    def _send(self, copy: SiteCopy, *, check: bool) -> None:
+        if check:
+            copy.check()
+        copy.send()
+        if copy.is_overtaken:
+            log.warning("Another scorer has claimed %s. What was scored here meanwhile does not count.", copy.stream)
+            # By then the group has told this scorer, unless it was the other one that had lost the site.
+            self.take_anew_at = min(self.take_anew_at, time.monotonic() + SESSION_SECONDS)
+            del self._held[copy.stream]
+
+    def _copy(self, stream: str) -> SiteCopy:
+        return SiteCopy(self._state, self._pipeline, self._group, stream, self._client)
+
+    def _forbidden(self, topic: str, error: object = "not authorized") -> HullwatchError:
+        return HullwatchError(
+            f"{self._cluster.brokers}: cannot keep a site's memory in {topic}: {error}. This user needs Read and Write"
+            " there, and the topic must take messages of 1 MB."
+        )
