@@ -1,0 +1,55 @@
+"""Which model scores a connection follows from the records alone."""
+
+import numpy as np
+import pytest
+
+from hullwatch.data.batch import Batch
+from hullwatch.data.label import Label
+from hullwatch.formats.files.file_reader import read_files
+from hullwatch.learning.traffic_sample import SWAP_AFTER
+from hullwatch.offline.simulated_daemon import SimulatedDaemon
+from hullwatch.store.state import State
+from tests.planting import HOUR, ZEEK, browsing, zeek_lines
+from tests.rig import Daemon
+
+
+@pytest.fixture(scope="module")
+def log(tmp_path_factory):
+    """Its hours are longer than `SWAP_AFTER`."""
+    path = tmp_path_factory.mktemp("site") / "conn.log"
+    path.write_bytes(b"\n".join([*zeek_lines(browsing(20, 42_000, length=3.5 * HOUR)), b""]))
+    return path
+
+
+def connections_of(log):
+    return Batch.concatenate([chunk.batch for _, chunk in read_files(ZEEK, [log])])
+
+
+def test_a_backlog_gets_the_models_that_one_thread_gives_it(log, tmp_path):
+    batch = connections_of(log)
+    with State(tmp_path / "simulated", ZEEK, create=True) as state:
+        simulated = SimulatedDaemon(ZEEK, state)
+        parts = [simulated.score(batch.take(slice(at, at + 7000))).verdicts.model for at in range(0, len(batch), 7000)]
+    with Daemon("zeek", tmp_path / "state", "--follow", log, "--set=output.publish=all") as daemon:
+        daemon.reaches("verdicts_total", len(batch), 200)
+    assert [each["hullwatch"]["model"] for each in daemon.verdicts()] == np.concatenate(parts).tolist()
+    assert parts[-1][-1] >= 4
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("labelled", [False, True])
+def test_a_refreshed_baseline_waits_for_more_connections_but_a_label_does_not(log, tmp_path, labelled):
+    batch = connections_of(log)
+    with State(tmp_path / "state", ZEEK, create=True) as state:
+        daemon, at = SimulatedDaemon(ZEEK, state), 0
+        while not daemon.learner.sample.closed:
+            daemon.score(batch.take(slice(at, at := at + 1000)))
+        before = daemon.engine.model.version
+        if labelled:
+            daemon.label([Label(batch.ids[0], "normal")], batch.take(slice(1)))
+            assert [each.reason.startswith("The baseline") for each in daemon.settle()] == [True, False]
+        else:
+            assert daemon.settle() == []
+            left = SWAP_AFTER - daemon.learner.sample.count
+            models = daemon.score(batch.take(slice(at, at + left + 1))).verdicts.model.tolist()
+            assert models == [before] * left + [before + 1]
