@@ -9,7 +9,7 @@ from typing import TypeVar
 import typer
 
 from hullwatch.cli.options import Files, PipelineName, Settings, StateFolder, opened, pipeline_of
-from hullwatch.cli.reading import Tally, require
+from hullwatch.cli.reading import Tally, read_ahead, require
 from hullwatch.cli.terminal import progress, tell
 from hullwatch.text import counted
 
@@ -28,26 +28,29 @@ def classify(name: PipelineName, files: Files, folder: StateFolder = None, setti
     """
     pipeline, tally, alerts = pipeline_of(name, settings), Tally(), 0
     require(files)
-    from hullwatch.engine import Engine
-    from hullwatch.output.verdict_documents import documents
-    from hullwatch.service.tuning import tune_for_scoring
-    from hullwatch.store.labels.label_dismissals import current_dismissals
-    from hullwatch.store.threat_list_files import ThreatListFiles
-    from hullwatch.transport.file.sink import write_lines
+    with read_ahead(pipeline, files) as chunks:
+        from hullwatch.engine import Engine
+        from hullwatch.output.verdict_documents import documents
+        from hullwatch.service.tuning import tune_for_scoring
+        from hullwatch.store.labels.label_dismissals import current_dismissals
+        from hullwatch.store.threat_list_files import ThreatListFiles
+        from hullwatch.transport.file.sink import write_lines
 
-    with opened(folder, pipeline) as state:
-        model, dismissals = state.models.load(pipeline), current_dismissals(state)
-    engine = Engine(pipeline, model)
-    engine.follow(dismissals)
-    ThreatListFiles(pipeline.network).refresh(engine)
-    tune_for_scoring()
-    with progress("Classifying", hidden=sys.stdout.isatty()) as show:
-        batches = (engine.observe(chunk.batch, time.time()) for _, chunk in tally.read(pipeline, files) if chunk.batch)
-        for batch, verdicts in one_ahead(model.classify, batches):
-            scored = engine.process(batch, time.time(), verdicts)
-            write_lines(sys.stdout.buffer, documents(pipeline, model, scored))
-            alerts += int(scored.alerts.sum())
-            show(description=f"Classified {tally.records:,}")
+        with opened(folder, pipeline) as state:
+            model, dismissals = state.models.load(pipeline), current_dismissals(state)
+        engine = Engine(pipeline, model)
+        engine.follow(dismissals)
+        ThreatListFiles(pipeline.network).refresh(engine)
+        tune_for_scoring()
+        with progress("Classifying", hidden=sys.stdout.isatty()) as show:
+            batches = (
+                engine.observe(chunk.batch, time.time()) for _, chunk in tally.count(files, chunks) if chunk.batch
+            )
+            for batch, verdicts in one_ahead(model.classify, batches):
+                scored = engine.process(batch, time.time(), verdicts)
+                write_lines(sys.stdout.buffer, documents(pipeline, model, scored))
+                alerts += int(scored.alerts.sum())
+                show(description=f"Classified {tally.records:,}")
     tell(f"{tally} Raised {counted(alerts, 'alert')}.")
     raise typer.Exit(int(tally.rejects > 0))
 

@@ -12,10 +12,10 @@ import typer
 from typer import Argument, Option
 
 from hullwatch.cli.options import Json, PipelineName, Settings, opened, pipeline_of
-from hullwatch.cli.reading import Tally, require
+from hullwatch.cli.reading import Tally, read_ahead, require
 from hullwatch.cli.terminal import clock, print_table, progress, tell
 from hullwatch.errors import HullwatchError, explained
-from hullwatch.text import counted
+from hullwatch.text import counted, moment
 
 if TYPE_CHECKING:
     from hullwatch.data.batch import Batch
@@ -56,21 +56,21 @@ def hunt(
         raise HullwatchError("--lowered: only decisions lower an incident. Give the --state folder that holds them.")
     if report and not report.parent.is_dir():
         raise HullwatchError(f"--report {report}: there is no folder {report.parent}.")
-    from hullwatch.incidents.case_story import stories
-    from hullwatch.incidents.incident import LOW
-    from hullwatch.offline.hunting import Hunt
-    from hullwatch.output.case_text import CASE_COLUMNS, case_cells
-    from hullwatch.output.incident_documents import incident_document
-    from hullwatch.text import moment
-
     with ExitStack() as stack:
         state = stack.enter_context(opened(folder, pipeline, create=True)) if folder else None
         if state:
             state.lock()
             site = site or state.sites.of_files()
+        chunks = stack.enter_context(read_ahead(pipeline, paths, site, whole=state is not None))
+        from hullwatch.incidents.case_story import stories
+        from hullwatch.incidents.incident import LOW
+        from hullwatch.offline.hunting import Hunt
+        from hullwatch.output.case_text import CASE_COLUMNS, case_cells
+        from hullwatch.output.incident_documents import incident_document
+
         search = Hunt(pipeline, state, stack.enter_context(TemporaryFile()) if report else None)
         with progress("Reading") as show:
-            search.read(_shown(tally.read(pipeline, paths, site=site, windows=state is not None), search, tally, show))
+            search.read(_shown(tally.count(paths, chunks), search, tally, show))
         found = search.incidents()
         shown = found if everything else [each for each in found if each.severity > LOW and not each.dismissed_by]
         spared = [each for each in found if each.learning == "lowered" and not (each.decision or each.dismissed_by)]

@@ -1,8 +1,10 @@
 """Read files for a command, and account for every row."""
 
+import os
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -25,6 +27,32 @@ def require(files: Sequence[str]) -> None:
             raise HullwatchError(f"{file}: no such file.")
 
 
+def read_ahead(
+    pipeline: Pipeline, files: Sequence[str], site: str = "", *, whole: bool = True
+) -> AbstractContextManager[Iterator[tuple[str, "Decoded"]]]:
+    """`read_files` on the other cores, while this one imports the engine and then runs it.
+
+    Unless they are wanted `whole`, the records have only what the detectors need.
+    """
+    from hullwatch.cli.forked import forked, keep_freed_memory
+
+    def chunks() -> Iterator[tuple[str, "Decoded"]]:
+        from hullwatch.formats.files.file_reader import read_files
+
+        for name, chunk in read_files(pipeline, files, site, windows=whole, threads=(os.cpu_count() or 1) > 2):
+            yield name, chunk if whole else _bare(chunk)
+
+    keep_freed_memory()
+    return forked(chunks)
+
+
+def _bare(chunk: "Decoded") -> "Decoded":
+    """Without the columns of text objects, which cost more to pass on than all the others."""
+    from hullwatch.data.arrays import id_characters
+
+    return replace(chunk, batch=replace(chunk.batch, ids=id_characters(chunk.batch.ids)), labels=chunk.labels[:0])
+
+
 @dataclass
 class Tally:
     needs_connections: bool = True
@@ -40,12 +68,13 @@ class Tally:
     """Each label of a rejected row, and the place of the first."""
     labels: set[str] = field(default_factory=set)
 
-    def read(
-        self, pipeline: Pipeline, files: Sequence[str], *, site: str = "", windows: bool = True
-    ) -> Iterator[tuple[str, "Decoded"]]:
+    def read(self, pipeline: Pipeline, files: Sequence[str]) -> Iterator[tuple[str, "Decoded"]]:
         from hullwatch.formats.files.file_reader import read_files
 
-        for name, chunk in read_files(pipeline, files, site, windows=windows):
+        return self.count(files, read_files(pipeline, files))
+
+    def count(self, files: Sequence[str], chunks: Iterable[tuple[str, "Decoded"]]) -> Iterator[tuple[str, "Decoded"]]:
+        for name, chunk in chunks:
             self.add(name, len(chunk.batch), chunk)
             self.events += chunk.events.counts()
             yield name, chunk

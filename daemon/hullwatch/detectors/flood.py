@@ -8,7 +8,7 @@ import numpy as np
 from hullwatch.data.arrays import Bools, Floats
 from hullwatch.detectors.detector import Detector, Group, Placement, Reading, Technique, episode
 from hullwatch.detectors.finding import Finding
-from hullwatch.detectors.signs import COUNT_BASE_RATE, WEAK, Sign, count_strength
+from hullwatch.detectors.signs import COUNT_BASE_RATE, WEAK, Observed, Sign, count_strength
 from hullwatch.detectors.story import Story
 from hullwatch.profiles.bursts import burst_sums
 from hullwatch.profiles.columns import AMPLIFIERS, Columns, networks
@@ -75,9 +75,11 @@ def _on_victims(traffic: Traffic, victims: Profiles) -> Iterator[Reading]:
     for subject, profiles in ((VICTIM, victims), (NETWORK, traffic.profiles(NETWORK))):
         (burst, usual), threshold = _rates(profiles, terms, STORM_SECONDS), PACKET_THRESHOLDS[subject]
         surplus = burst - 3 * usual
-        signs = PACKETS(surplus, count_strength(surplus, threshold)), REFLECTED(np.nan_to_num(ports), reflected)
+        signs = list[Observed]()
+        if (where := known & (surplus > threshold / 2)).any():
+            signs += PACKETS(surplus, count_strength(surplus, threshold)), REFLECTED(np.nan_to_num(ports), reflected)
         calm = burst - terms < np.maximum(2 * usual, threshold / 100)
-        yield Reading(subject, profiles, signs, known & (surplus > threshold / 2), support=weight, restart=calm)
+        yield Reading(subject, profiles, signs, where, support=weight, restart=calm)
         terms = weight * (burst < threshold / 2)
 
 

@@ -3,7 +3,7 @@
 import pickle
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from typing import IO
+from typing import IO, TYPE_CHECKING
 
 import numpy as np
 
@@ -19,15 +19,12 @@ from hullwatch.engine import Engine
 from hullwatch.incidents.activity import Activity
 from hullwatch.incidents.incident import Incident, IncidentUpdate, by_case
 from hullwatch.incidents.membership import members
-from hullwatch.learning.fit_ranking import fit_ranking
 from hullwatch.profiles.clock import PLAUSIBLE_SECONDS
 from hullwatch.profiles.columns import Columns
-from hullwatch.store.engine_store import EngineStore
-from hullwatch.store.history.archiver import Archiver
-from hullwatch.store.incidents.incident_store import IncidentFilter
-from hullwatch.store.labels.label_dismissals import store_label_dismissals
-from hullwatch.store.state import State
 from hullwatch.store.threat_list_files import ThreatListFiles
+
+if TYPE_CHECKING:
+    from hullwatch.store.state import State
 
 UPDATE_ROWS = 500_000
 """The engine forgets old incidents only once it has handed them over, which it is asked to do this often."""
@@ -35,16 +32,13 @@ MOST_PLOTTED = 100_000
 
 
 class Hunt:
-    def __init__(self, pipeline: Pipeline, state: State | None = None, spool: IO[bytes] | None = None) -> None:
+    def __init__(self, pipeline: Pipeline, state: "State | None" = None, spool: IO[bytes] | None = None) -> None:
         """With a state, it goes on from its profiles and model. `spool` keeps connections for `activities`."""
-        self.engine, self._state, self._spool = Engine(pipeline), state, spool
+        self.engine, self._spool, self._store = Engine(pipeline), spool, None
         if state:
-            store_label_dismissals(state)
-            self._stored = EngineStore(state)
-            self._stored.load(self.engine)
-            if state.models.current_number():
-                self.engine.swap(state.models.load(pipeline))
-            self.engine.rank_by(fit_ranking(state.decisions.examples()))
+            from hullwatch.offline.hunt_store import HuntStore
+
+            self._store = HuntStore(state, self.engine, self._collect)
         ThreatListFiles(pipeline.network).refresh(self.engine)
         self._earlier = {name: site.time_faults() for name, site in self.engine.sites.items()}
         self._sites_read: set[str] = set()
@@ -67,17 +61,15 @@ class Hunt:
             self._count(scored)
             if self._spool:
                 pickle.dump((scored.batch.flows, scored.times, scored.incidents), self._spool, pickle.HIGHEST_PROTOCOL)
-            if self._state:
-                self._store(self._state, scored)
+            if self._store:
+                self._store.add(scored)
             elif self.connections % UPDATE_ROWS < len(batch):
                 self._collect()
         self._save()
 
     def incidents(self) -> list[Incident]:
         """Case by case, the worst first. With a state, those of earlier runs too, where they overlap these records."""
-        if self._state:
-            return by_case(self._state.incidents.find(IncidentFilter(since=self.start, until=self.end)))
-        return by_case(self._incidents.values())
+        return by_case(self._store.incidents(self.start, self.end) if self._store else self._incidents.values())
 
     def time_faults(self) -> Iterator[str]:
         for name, site in self.engine.sites.items():
@@ -111,16 +103,11 @@ class Hunt:
         self.start, self.end = min(self.start, float(plausible.min())), max(self.end, float(plausible.max()))
 
     def _save(self) -> None:
-        self._unsaved, updates = 0, self._collect()
-        if self._state:
-            self._stored.save(self.engine, updates)
-            Archiver(self._state.history).step()
-
-    def _store(self, state: State, scored: ScoredBatch) -> None:
-        with state.recent_db.transaction():
-            self._stored.save(self.engine, self._collect())
-            new = scored.take(scored.batch.flows.repeated != 1)
-            state.recent.add(new, self.engine.pipeline.store.megabytes, state.history.spool)
+        self._unsaved = 0
+        if self._store:
+            self._store.save()
+        else:
+            self._collect()
 
     def _collect(self) -> list[IncidentUpdate]:
         for update in (updates := self.engine.updates()):

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from hullwatch.compiled import compiled
-from hullwatch.data.arrays import Bools, Floats, Ids, Ints
+from hullwatch.data.arrays import Bools, Floats, Ids, Ints, id_characters
 from hullwatch.data.keys import Keys, mix
 from hullwatch.profiles.clock import Times
 from hullwatch.profiles.columns import Columns
@@ -19,7 +19,6 @@ from hullwatch.profiles.memory import Memory
 from hullwatch.profiles.table import Records
 
 REMEMBERED_RECORDS = 1 << 20
-ID_CHARACTERS = 256
 SAME_START_SECONDS = 0.001
 """Two records that agree so well are of one connection, with no vote."""
 SKEW_TOLERANCE_SECONDS = 0.25
@@ -135,12 +134,9 @@ def _is_copy(skews: Records, later: float, voter: Any, port: float) -> bool:
 
 def id_keys(ids: Ids) -> Keys:
     """A hash of each id's characters, with no Python object made. Padding adds nothing to it."""
-    width = int(np.strings.str_len(ids).max(initial=1).clip(1, ID_CHARACTERS))
-    try:
-        characters = ids.astype(f"S{width}").view(np.uint8)
-    except UnicodeEncodeError:
-        characters = ids.astype(f"U{width}").view(np.uint32)
-    return _weighted_sums(characters.reshape(len(ids), width), mix(np.arange(1, width + 1), np.arange(width)))
+    fixed = np.ascontiguousarray(id_characters(ids))[:, None]
+    characters = fixed.view(np.uint8 if fixed.dtype.kind == "S" else np.uint32)
+    return _weighted_sums(characters, mix(np.arange(1, (width := characters.shape[1]) + 1), np.arange(width)))
 
 
 @compiled

@@ -28,6 +28,8 @@ def directions(flows: Flows, home: Sequence[str]) -> Categorical:
 def at_home(addresses: Addresses, home: Sequence[str]) -> Bools:
     """With no networks given, the private addresses."""
     inside = np.zeros(len(addresses), bool)
-    for network in home or PRIVATE + PRIVATE_V6 * bool(addresses.high.any()):
+    for network in home or PRIVATE:
         inside |= addresses.within(network)
+    if not home and len(rows := np.flatnonzero(~addresses.is_ipv4)):
+        inside[rows] = at_home(addresses[rows], PRIVATE_V6)
     return inside

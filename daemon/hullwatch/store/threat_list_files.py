@@ -9,7 +9,6 @@ from hullwatch.config.network import NetworkSettings
 from hullwatch.data.threat_lists import Indicator, ThreatLists
 from hullwatch.engine import Engine
 from hullwatch.errors import HullwatchError
-from hullwatch.formats.threat_feeds import read_feed
 from hullwatch.profiles.home import PRIVATE, PRIVATE_V6
 from hullwatch.text import counted
 
@@ -64,6 +63,8 @@ class ThreatListFiles:
         return stamp != last
 
     def _read(self, path: Path) -> list[Indicator]:
+        from hullwatch.formats.threat_feeds import read_feed  # It imports PyArrow, and most have no lists.
+
         try:
             indicators, faults = read_feed(path.read_text("utf-8-sig", errors="replace"))
         except OSError as error:

@@ -116,10 +116,7 @@ class FileCursor:
     def _advance(self) -> None:
         self.block, self._first = next(self._blocks, None), 0
         if self.block is not None:
-            times = _times(self._format, self.block)
-            known = times[np.isfinite(times)]
-            times[times > (np.median(known) + FAR if len(known) else np.inf)] = -np.inf
-            self._clock = np.maximum.accumulate(np.maximum(times, self._clock[-1]))
+            self._clock = np.maximum(running_clock(_times(self._format, self.block)), self._clock[-1])
 
 
 class TimeMerge:
@@ -188,6 +185,12 @@ class LatestReports:
         parsed.add(self._format.log, rows.placed(np.arange(len(rows))))
         parsed.others.update(["earlier reports on open connections"] * (self._count - len(rows)))
         return parsed
+
+
+def running_clock(times: Floats) -> Floats:
+    """The latest of a block's times so far, but for those that are far too late."""
+    known = times[np.isfinite(times)]
+    return np.maximum.accumulate(np.where(times > (np.median(known) + FAR if len(known) else np.inf), -np.inf, times))
 
 
 def _sort_files(format: Table, files: Sequence[LogFile]) -> SortedFiles:

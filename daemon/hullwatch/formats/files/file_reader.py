@@ -16,6 +16,7 @@ from hullwatch.formats.decoders import Decoder
 from hullwatch.formats.files.file_order import in_order
 from hullwatch.formats.files.file_parser import FileParser
 from hullwatch.formats.files.sources import files_in
+from hullwatch.formats.files.spans import in_spans
 from hullwatch.formats.registry import format_for
 from hullwatch.formats.schema.fields import Fault
 from hullwatch.formats.schema.rows import Parsed, Rows, unset_column
@@ -28,7 +29,7 @@ DELIMITER_NAMES = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
 
 
 def read_files(
-    pipeline: Pipeline, paths: Sequence[str], site: str = "", *, windows: bool = True
+    pipeline: Pipeline, paths: Sequence[str], site: str = "", *, windows: bool = True, threads: bool = True
 ) -> Iterator[tuple[str, Decoded]]:
     """Each block of records with its file's name. Traffic windows and names carry on from file to file.
 
@@ -37,10 +38,9 @@ def read_files(
     decoder, name = Decoder(format_for(pipeline, features=windows), site=site, lines=True), ""
     blocks = parse_files(decoder.format, paths)
     # A thread that waits on a pipe could not be stopped.
-    for name, parsed in (
-        _read_ahead(blocks) if all(Path(path).is_file() or Path(path).is_dir() for path in paths) else blocks
-    ):
-        yield name, decoder.finish(parsed)
+    threads = threads and all(Path(path).is_file() or Path(path).is_dir() for path in paths)
+    for name, parsed in _read_ahead(blocks) if threads else blocks:
+        yield from ((name, span) for span in in_spans(decoder.finish(parsed)))
     if (held := decoder.flush()).batch or held.events:
         yield name, held
 
