@@ -170,7 +170,7 @@ def test_every_command_has_an_example_and_help_loads_no_array_library():
         *(c for group in app.registered_groups for c in group.typer_instance.registered_commands),
     ]
     assert all("  hullwatch " in command.callback.__doc__ for command in commands)
-    code = "import sys, hullwatch.cli.main; sys.exit('numpy' in sys.modules)"
+    code = "import sys; from hullwatch.cli.main import app; sys.exit('numpy' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 

@@ -50,6 +50,22 @@ def test_hunting_twice_into_a_state_folder_counts_each_connection_once(logs):
     assert runs[0] == runs[1] == runs[2] != ""
 
 
+def test_late_requests_in_a_folder_do_not_move_the_time_at_which_a_beacon_was_raised(logs):
+    def raised():
+        return json.loads(hunt(logs, "--json").stdout)["hullwatch"]["raised"]
+
+    alone = raised()
+    records = [json.loads(line) for line in (logs / "conn.log").read_text().splitlines() if CONTROLLER in line]
+    ends = ("uid", "id.orig_h", "id.orig_p", "id.resp_h", "id.resp_p")
+    requests = (
+        {"ts": record["ts"] + later, "trans_depth": depth, "method": "GET"} | {name: record[name] for name in ends}
+        for record in records[-400:]
+        for depth, later in ((1, 0), (2, 1))
+    )
+    (logs / "http.log").write_text("".join(json.dumps(request) + "\n" for request in requests))
+    assert raised() == alone
+
+
 def test_the_report_draws_every_connection_and_keeps_names_as_text(logs):
     record = json.loads((logs / "conn.log").read_text().partition(CONTROLLER)[0].rpartition("\n")[2] + 'x"}')
     hello = {"ts": record["ts"], "uid": record["uid"], "id.orig_h": HOST, "id.resp_h": CONTROLLER, "id.resp_p": 443}

@@ -8,6 +8,7 @@ from typing import TypeVar
 
 import typer
 
+from hullwatch.cli.allocation import starting
 from hullwatch.cli.options import Files, PipelineName, Settings, StateFolder, opened, pipeline_of
 from hullwatch.cli.reading import Tally, read_ahead, require
 from hullwatch.cli.terminal import progress, tell
@@ -29,12 +30,13 @@ def classify(name: PipelineName, files: Files, folder: StateFolder = None, setti
     pipeline, tally, alerts = pipeline_of(name, settings), Tally(), 0
     require(files)
     with read_ahead(pipeline, files) as chunks:
-        from hullwatch.engine import Engine
-        from hullwatch.output.verdict_documents import documents
-        from hullwatch.service.tuning import tune_for_scoring
-        from hullwatch.store.labels.label_dismissals import current_dismissals
-        from hullwatch.store.threat_list_files import ThreatListFiles
-        from hullwatch.transport.file.sink import write_lines
+        with starting():
+            from hullwatch.engine import Engine
+            from hullwatch.output.verdict_documents import documents
+            from hullwatch.service.tuning import tune_for_scoring
+            from hullwatch.store.labels.label_dismissals import current_dismissals
+            from hullwatch.store.threat_list_files import ThreatListFiles
+            from hullwatch.transport.file.sink import write_lines
 
         with opened(folder, pipeline) as state:
             model, dismissals = state.models.load(pipeline), current_dismissals(state)

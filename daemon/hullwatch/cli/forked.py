@@ -1,6 +1,5 @@
 """Run a generator in a process of its own, ahead of its use. A thread would share the interpreter."""
 
-import ctypes
 import os
 import signal
 import traceback
@@ -17,7 +16,6 @@ from hullwatch.service.child import GONE, Channel, Snapshot
 Item = TypeVar("Item")
 ITEMS_AHEAD = 6
 """About what is read while the engine starts."""
-M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 
 
 @contextmanager
@@ -34,13 +32,6 @@ def forked(items: Callable[[], Iterable[Item]]) -> Iterator[Iterator[Item]]:
         ours.close()
         os.kill(child, signal.SIGKILL)
         os.waitpid(child, 0)
-
-
-def keep_freed_memory() -> None:
-    """glibc would give back each large array's pages, and take a fault for each of them again in the next batch."""
-    if tune := getattr(ctypes.CDLL(None), "mallopt", None):
-        tune(M_TRIM_THRESHOLD, 1 << 28)
-        tune(M_MMAP_THRESHOLD, 1 << 25)
 
 
 def _received(channel: Channel) -> Iterator[Any]:

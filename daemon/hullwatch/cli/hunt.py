@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Argument, Option
 
+from hullwatch.cli.allocation import starting
 from hullwatch.cli.options import Json, PipelineName, Settings, opened, pipeline_of
 from hullwatch.cli.reading import Tally, read_ahead, require
 from hullwatch.cli.terminal import clock, print_table, progress, tell
@@ -62,11 +63,12 @@ def hunt(
             state.lock()
             site = site or state.sites.of_files()
         chunks = stack.enter_context(read_ahead(pipeline, paths, site, whole=state is not None))
-        from hullwatch.incidents.case_story import stories
-        from hullwatch.incidents.incident import LOW
-        from hullwatch.offline.hunting import Hunt
-        from hullwatch.output.case_text import CASE_COLUMNS, case_cells
-        from hullwatch.output.incident_documents import incident_document
+        with starting():
+            from hullwatch.incidents.case_story import stories
+            from hullwatch.incidents.incident import LOW
+            from hullwatch.offline.hunting import Hunt
+            from hullwatch.output.case_text import CASE_COLUMNS, case_cells
+            from hullwatch.output.incident_documents import incident_document
 
         search = Hunt(pipeline, state, stack.enter_context(TemporaryFile()) if report else None)
         with progress("Reading") as show:

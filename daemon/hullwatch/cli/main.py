@@ -1,71 +1,51 @@
-"""The `hullwatch` command. Each command imports what it needs when it runs, so that `--help` is quick."""
+"""The `hullwatch` command. A command is imported only if it is named, and imports what it needs only when it runs."""
 
 import gc
 import os
 import sys
+from importlib import import_module
 from io import TextIOWrapper
 from typing import Annotated
 
 import typer
 
-from hullwatch.cli import (
-    backup,
-    classes,
-    classify,
-    console,
-    deciding,
-    demo,
-    evaluate,
-    hunt,
-    incidents,
-    labels,
-    models,
-    pipelines,
-    queue,
-    ranking,
-    replay,
-    rules,
-    run,
-    search,
-    status,
-    train,
-)
-from hullwatch.cli import labelling as label
 from hullwatch.cli.terminal import start_logging
 from hullwatch.errors import HullwatchError, explained
 from hullwatch.text import printable
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
-for command in (
-    hunt.hunt,
-    demo.demo,
-    run.run,
-    status.status,
-    incidents.incidents,
-    search.search,
-    deciding.confirm,
-    deciding.dismiss,
-    deciding.undo,
-    deciding.decisions,
-    train.train,
-    classify.classify,
-    evaluate.evaluate,
-    replay.replay,
-    label.label,
-    queue.queue,
-    console.console,
-    backup.backup,
-    backup.restore,
-    pipelines.check,
-    pipelines.init,
-    demo.simulate,
-):
-    app.command()(command)
-app.add_typer(rules.app, name="rules")
-app.add_typer(ranking.app, name="ranking")
-app.add_typer(classes.app, name="classes")
-app.add_typer(models.app, name="models")
-app.add_typer(labels.app, name="labels")
+COMMANDS = (
+    *("hunt", "demo", "run", "status", "incidents", "search", "confirm", "dismiss", "undo", "decisions", "train"),
+    *("classify", "evaluate", "replay", "label", "queue", "console", "backup", "restore", "check", "init", "simulate"),
+)
+GROUPS = ("rules", "ranking", "classes", "models", "labels")
+MODULES = {
+    **dict.fromkeys(("confirm", "dismiss", "undo", "decisions"), "deciding"),
+    **dict.fromkeys(("check", "init"), "pipelines"),
+    "label": "labelling",
+    "restore": "backup",
+    "simulate": "demo",
+}
+"""Of the commands that have no module of their own name."""
+
+
+def application(first_argument: str = "") -> typer.Typer:
+    """With only the command that the argument names, or else with all."""
+    app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
+    app.callback()(hullwatch)
+    for name in [first_argument] if first_argument in COMMANDS + GROUPS else COMMANDS + GROUPS:
+        module = import_module(f"hullwatch.cli.{MODULES.get(name, name)}")
+        if name in GROUPS:
+            app.add_typer(module.app, name=name)
+        else:
+            app.command()(getattr(module, name))
+    return app
+
+
+def __getattr__(name: str) -> typer.Typer:
+    """`app` has all the commands."""
+    if name != "app":
+        raise AttributeError(name)
+    return application()
 
 
 def _print_version(asked: bool) -> None:
@@ -76,7 +56,6 @@ def _print_version(asked: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def hullwatch(
     version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
 ) -> None:
@@ -100,7 +79,7 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")  # The locale may lack a letter of a name.
     try:
         with explained("hullwatch"):
-            app(prog_name="hullwatch")
+            application("".join(sys.argv[1:2]))(prog_name="hullwatch")
     except HullwatchError as error:
         sys.exit(printable(str(error)))
     except BrokenPipeError:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from hullwatch.cli.allocation import keep_freed_memory, starting
 from hullwatch.cli.terminal import tell
 from hullwatch.config.pipeline import Pipeline
 from hullwatch.errors import HullwatchError
@@ -34,10 +35,11 @@ def read_ahead(
 
     Unless they are wanted `whole`, the records have only what the detectors need.
     """
-    from hullwatch.cli.forked import forked, keep_freed_memory
+    from hullwatch.cli.forked import forked
 
     def chunks() -> Iterator[tuple[str, "Decoded"]]:
-        from hullwatch.formats.files.file_reader import read_files
+        with starting():
+            from hullwatch.formats.files.file_reader import read_files
 
         for name, chunk in read_files(pipeline, files, site, windows=whole, threads=(os.cpu_count() or 1) > 2):
             yield name, chunk if whole else _bare(chunk)

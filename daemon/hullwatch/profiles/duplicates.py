@@ -135,7 +135,7 @@ def _is_copy(skews: Records, later: float, voter: Any, port: float) -> bool:
 def id_keys(ids: Ids) -> Keys:
     """A hash of each id's characters, with no Python object made. Padding adds nothing to it."""
     fixed = np.ascontiguousarray(id_characters(ids))[:, None]
-    characters = fixed.view(np.uint8 if fixed.dtype.kind == "S" else np.uint32)
+    characters: Any = fixed.view(np.uint8 if fixed.dtype.kind == "S" else np.uint32)
     return _weighted_sums(characters, mix(np.arange(1, (width := characters.shape[1]) + 1), np.arange(width)))
 
 

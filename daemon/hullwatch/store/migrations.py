@@ -33,12 +33,11 @@ from hullwatch.store.labels.label_log import LabelLog
 from hullwatch.store.models.sample_store import PARTS, SampleStore
 from hullwatch.store.positions import Offsets, TopicPositions
 from hullwatch.store.site_names import SiteNames
+from hullwatch.store.state import UPGRADED
 from hullwatch.text import counted
 
 LONE_ALERTS = 3
 """Format 1 took so few for an oddity of normal traffic."""
-UPGRADED = "upgraded.from.format.1"
-"""The name in the stored settings until the folder has been opened with its pipeline."""
 
 
 def from_format_1(db: Database, recent_db: Database, models: Path) -> None:

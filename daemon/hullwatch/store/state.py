@@ -20,8 +20,6 @@ import msgspec
 from hullwatch.config.pipeline import Pipeline
 from hullwatch.config.sections import HistorySettings
 from hullwatch.errors import HullwatchError
-from hullwatch.store import migrations
-from hullwatch.store.connections.recent import RecentConnections
 from hullwatch.store.damage import explain_damage, explaining_damage
 from hullwatch.store.database import Database, write_whole
 from hullwatch.store.incidents.case_store import CaseStore
@@ -36,9 +34,12 @@ from hullwatch.store.models.sample_store import SampleStore
 from hullwatch.store.site_names import SiteNames
 
 if TYPE_CHECKING:
+    from hullwatch.store.connections.recent import RecentConnections
     from hullwatch.store.history.history import History
 
 FORMAT = 3
+UPGRADED = "upgraded.from.format.1"
+"""The name in the stored settings until the folder has been opened with its pipeline."""
 
 
 def default_home() -> Path:
@@ -97,7 +98,9 @@ class State:
         return self._database(self.path / "recent" / "recent.db", durable=False)
 
     @cached_property
-    def recent(self) -> RecentConnections:
+    def recent(self) -> "RecentConnections":
+        from hullwatch.store.connections.recent import RecentConnections
+
         return RecentConnections(self.recent_db, self.path / "recent", self.incidents)
 
     @cached_property
@@ -151,6 +154,8 @@ class State:
 
     def _upgrade(self) -> None:
         """The format is read again under the lock, since another process may have been first."""
+        from hullwatch.store import migrations
+
         with self._upgrading():
             for old in range(self._format(create=False), FORMAT):
                 migrations.STEPS[old](self.db, self.recent_db, self.path / "models")
@@ -165,11 +170,15 @@ class State:
                 f"{self.path}: its labels and models have other sensors or features than {pipeline.name}."
                 " Choose another --state; `hullwatch labels export` carries labels over."
             )
+        if stored.numbers == pipeline.numbers and stored.name != UPGRADED:
+            return
+        from hullwatch.store import migrations
+
         if stored.numbers != pipeline.numbers:
             with self._upgrading():
                 migrations.add_numbers(self.db, self.recent_db, stored, pipeline)
                 self.remember_settings(msgspec.structs.replace(stored, sensors=pipeline.sensors))
-        if stored.name == migrations.UPGRADED:
+        if stored.name == UPGRADED:
             migrations.correct_label_words(self.labels, pipeline)
             self.remember_settings(pipeline)
 

@@ -8,7 +8,6 @@ import numpy as np
 from hullwatch.config.pipeline import Pipeline
 from hullwatch.learning.baseline import BaselineSample, Period
 from hullwatch.learning.traffic_sample import TrafficSample
-from hullwatch.store.connections.packing import pack_once, unpack_batch
 from hullwatch.store.database import Database
 
 SCHEMA = """
@@ -51,6 +50,8 @@ class SampleStore:
         return None if data is None else msgspec.msgpack.decode(data, type=PackedSample)
 
     def load(self, pipeline: Pipeline) -> TrafficSample:
+        from hullwatch.store.connections.packing import unpack_batch  # Most commands need no PyArrow.
+
         if (packed := self.packed()) is None:
             return TrafficSample.empty(pipeline)
         return TrafficSample(
@@ -65,6 +66,8 @@ class SampleStore:
         )
 
     def save(self, sample: TrafficSample) -> None:
+        from hullwatch.store.connections.packing import pack_once
+
         baseline = sample.baseline
         packed = PackedSample(
             baseline={name: pack_once(getattr(baseline, name)) for name in PARTS},
