@@ -127,7 +127,9 @@ def _follow(
         if chain["too_late"] >= MAX_TOO_LATE:
             state["last"], state["until"], chain["length"] = 0, 0, 0
         if not chain["length"] or chain["oldest"] <= number - capacity:
-            settled[slot], chains[slot] = state, chains[0]
+            if state["attempts"] or settled[slot]["attempts"]:  # A page that is never written takes no memory.
+                settled[slot] = state
+            chains[slot] = chains[0]
             chain["oldest"] = chain["newest"] = number
         if counted[row] and time < settled[slot]["last"]:
             chain["too_late"] += 1

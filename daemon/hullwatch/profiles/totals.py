@@ -28,6 +28,7 @@ TOTALS = np.dtype(
     ]
 )
 COUNT = np.dtype([("count", "i8")])
+FIRST_VALUE = np.dtype([("key", "u8")])
 REMEMBERED_DISTINCT = 1 << 20
 
 
@@ -56,10 +57,14 @@ class Tally:
         profiles, traffic = self.profiles, self.profiles.traffic
         if subject.distinct is None:
             return np.zeros(len(self.rows), int)
-        key, rows = np.zeros(len(profiles.keys), np.uint64), profiles.at.rows
+        key, others, at = np.zeros(len(profiles.keys), np.uint64), np.zeros(len(profiles.keys), bool), profiles.at
+        # Most profiles only ever have one value, as a flood's sources do. They keep it themselves.
+        firsts, rows = profiles.part("first value", FIRST_VALUE), at.rows
         if len(rows):
             key[rows] = mix(profiles.keys[rows], self.born[rows].view(np.uint64), subject.distinct(traffic)[rows])
-        return self.count("distinct", traffic.first(f"{subject.name} values", REMEMBERED_DISTINCT, profiles.taken, key))
+            others[rows] = _differ_from_first(firsts, at.slots, self.began[rows], key[rows])
+        new = traffic.first(f"{subject.name} values", REMEMBERED_DISTINCT, others, key)
+        return self.count("distinct", self.began | new)
 
 
 def tally(profiles: Profiles, idle: float, opens: Bools, restart: Bools) -> Tally:
@@ -157,6 +162,16 @@ def _add(
             out[found]["end"] = totals["end"] if is_far else max(totals["end"], end)
             found += 1
     return places[:found]
+
+
+@compiled
+def _differ_from_first(profiles: Records, slots: Ints, began: Bools, keys: Keys) -> Bools:
+    differ = np.empty(len(slots), np.bool_)
+    for i, slot in enumerate(slots):
+        if began[i]:
+            profiles[slot]["key"] = keys[i]
+        differ[i] = profiles[slot]["key"] != keys[i]
+    return differ
 
 
 @compiled
