@@ -35,14 +35,22 @@ for path in sys.argv[1:]:
 """
 
 
+def compile_package(python=sys.executable):
+    """As pip does on installing, and did for the peers. A checkout may lack the bytecode."""
+    code = "import compileall, hullwatch; compileall.compile_dir(hullwatch.__path__[0], quiet=1)"
+    subprocess.run([python, "-c", code], check=True)
+
+
 def speed():
+    compile_package()
     with TemporaryDirectory() as folder:
         tsv, json, tenth = (Path(folder, name) for name in ("conn.log", "conn.json", "tenth.log"))
         write_tsv(log := site_log(CONNECTIONS), tsv)
         json.write_bytes(b"\n".join([*json_lines(log), b""]))
         write_tsv(site_log(CONNECTIONS // 10), tenth)
         day = _hunt(DATA / "captures" / "comfoo")
-        _seconds(day)  # Fills Numba's cache.
+        for warming in (day, _hunt(json)):  # Fills Numba's cache.
+            seconds_of(warming)
         runs = {
             f"`hunt`, {CONNECTIONS:,} connections as TSV": _hunt(tsv),
             "`read_csv` and `IsolationForest`": [sys.executable, "-c", FOREST, tsv],
@@ -51,7 +59,7 @@ def speed():
             "`hunt`, a tenth as many as TSV": _hunt(tenth),
             "`hunt`, a day of one host with its names": day,
         }
-        seconds = np.median([[_seconds(command) for command in runs.values()] for _ in range(ROUNDS)], axis=0)
+        seconds = np.median([[seconds_of(command) for command in runs.values()] for _ in range(ROUNDS)], axis=0)
     rows = [(name, f"{wall:.2f}", f"{cpu:.2f}") for name, (wall, cpu) in zip(runs, seconds, strict=True)]
     table(f"The median of {ROUNDS} rounds", ["", "Seconds", "CPU seconds"], rows)
     as_tsv, forest, as_json, loads, small, _ = seconds[:, 0]
@@ -61,6 +69,7 @@ def speed():
 
 def all_logs(copies=6):
     """The generated clinic's three days with all their logs, again and again with later times and other ids."""
+    compile_package()
     with TemporaryDirectory() as folder:
         count = 0
         for source in (DATA / "sites" / "clinic").iterdir():
@@ -69,8 +78,8 @@ def all_logs(copies=6):
                 file.writelines(_later(record, copy) for copy in range(copies) for record in records)
             count += copies * len(records)
         runs = _hunt(folder), [sys.executable, "-c", LOADS, *Path(folder).iterdir()]
-        _seconds(runs[0])  # Fills Numba's cache.
-        hunt, loads = np.median([[_seconds(command) for command in runs] for _ in range(ROUNDS)], axis=0)
+        seconds_of(runs[0])  # Fills Numba's cache.
+        hunt, loads = np.median([[seconds_of(command) for command in runs] for _ in range(ROUNDS)], axis=0)
     rows = [(name, f"{wall:.2f}", f"{cpu:.2f}") for name, (wall, cpu) in (("`hunt`", hunt), ("`json.loads`", loads))]
     table(f"{count:,} records, at {loads[0] / hunt[0]:.2f}× the peer's speed", ["", "Seconds", "CPU seconds"], rows)
 
@@ -84,7 +93,7 @@ def _hunt(path):
     return [*COMMAND, "hunt", "zeek", path]
 
 
-def _seconds(command):
+def seconds_of(command):
     """By the clock, and of CPU time."""
     began, used = time.monotonic(), _children_cpu()
     subprocess.run(command, check=True, capture_output=True)
