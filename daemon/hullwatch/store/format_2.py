@@ -109,6 +109,7 @@ def add_cases(recent_db: Database) -> None:
         with recent_db.transaction():
             recent_db.execute("ALTER TABLE incident ADD case_id TEXT")
             recent_db.execute("ALTER TABLE incident ADD learning TEXT")
+            recent_db.execute("ALTER TABLE incident ADD elsewhere INTEGER DEFAULT 0")
             recent_db.execute("UPDATE incident SET case_id = id")
 
 
