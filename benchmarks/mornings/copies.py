@@ -40,6 +40,7 @@ def one_site(cast: Cast, seed: int, *, teach: bool) -> list[list]:
             if (is_attack and implants) or (not is_attack and site.episodes_of(each) & alike):
                 watch.decide([each], NAME if implants else NORMAL)
         watch.learn()
+        rows[-1].append(watch.state.labels.quarantined())
 
     with watching() as watch:
         day(0, "The first implant", *cast.habits, implants=1)
@@ -51,15 +52,8 @@ def one_site(cast: Cast, seed: int, *, teach: bool) -> list[list]:
 
 
 def copies(cast: Cast) -> None:
-    header = [
-        "",
-        "Implants raised",
-        "Implants named",
-        "Habits named",
-        "Look-alikes named",
-        "Browsing named",
-        "Mixed incidents",
-    ]
+    named = (f"{each} named" for each in ("Implants", "Habits", "Look-alikes", "Browsing"))
+    header = ["", "Implants raised", *named, "Mixed incidents", "Labels in quarantine"]
     table(
         f"Site {cast.seeds[0]}, with no decisions",
         header[:2],

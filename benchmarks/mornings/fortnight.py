@@ -8,7 +8,7 @@ import numpy as np
 from benchmarks.mornings.casts import Cast
 from benchmarks.mornings.peers import bag_of, boosting, incremental, measures
 from benchmarks.mornings.site import Episode, Site
-from benchmarks.mornings.watch import is_shown, watching
+from benchmarks.mornings.watch import RANKING_ONLY, is_shown, watching
 from benchmarks.papers.results import table
 from hullwatch.config.pipeline import NORMAL, UNKNOWN
 from hullwatch.data.batch import Batch
@@ -78,25 +78,26 @@ def plant(site: Site, cast: Cast, day: int) -> None:
         site.run(cast.habits[day % len(cast.habits)].impostor(), day, is_attack=True)
 
 
-def one_site(cast: Cast, seed: int) -> tuple[dict[str, Tally], Counter]:
+def one_site(cast: Cast, seed: int, *, with_peers: bool) -> tuple[dict[str, Tally], Counter]:
     site, untaught, mistakes = Site(seed), Untaught(), np.random.default_rng(seed)
     tallies, counts, bags = defaultdict(Tally), Counter(), {}
 
     def seems_attack(incident: Incident) -> bool:
         return site.is_attack(incident) != (mistakes.random() < 1 / WRONG_ONE_IN)
 
-    with watching() as watch:
+    with watching(RANKING_ONLY if with_peers else ZEEK) as watch:
         for day in range(MORNINGS):
             plant(site, cast, day)
             steps = site.day(day, STEPS)
             raised, new, examples = watch.read(steps), untaught.read(steps), watch.state.decisions.examples()
             left, waiting = untaught.uncovered(new), watch.undecided()
-            flows = Batch.concatenate([batch for _, batch in steps]).flows
-            bags |= {each.id: bag for each in (*new, *waiting) if len(bag := bag_of(flows, each))}
             shown = {PRIOR: new, RULES: left, RANKING: waiting}
-            shown |= {name: peer(examples, left) for name, peer in PEERS.items()}
-            shown["`MeasureSVC`"] = measures(examples, left, bags)
-            shown["The ranking, then `MeasureSVC`"] = measures(examples, waiting, bags)
+            if with_peers:
+                flows = Batch.concatenate([batch for _, batch in steps]).flows
+                bags |= {each.id: bag for each in (*new, *waiting) if len(bag := bag_of(flows, each))}
+                shown |= {name: peer(examples, left) for name, peer in PEERS.items()}
+                shown["`MeasureSVC`"] = measures(examples, left, bags)
+                shown["The ranking, then `MeasureSVC`"] = measures(examples, waiting, bags)
             for name, incidents in shown.items():
                 tallies[name].add(site, day, incidents)
             if day >= FROM_MORNING - 1:
@@ -120,9 +121,10 @@ def one_site(cast: Cast, seed: int) -> tuple[dict[str, Tally], Counter]:
     return tallies, counts
 
 
-def fortnight(cast: Cast) -> None:
+def fortnight(cast: Cast, *, with_peers: bool) -> None:
+    """The peers have no connection SVMs, so beside them the ranking has none either."""
     for seed in cast.seeds:
-        report(seed, *one_site(cast, seed))
+        report(seed, *one_site(cast, seed, with_peers=with_peers))
 
 
 def report(seed: int, tallies: dict[str, Tally], counts: Counter) -> None:

@@ -1,16 +1,26 @@
 """The daemon's engine and learner on a state folder, with the review service that the console uses."""
 
+import time
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from hullwatch.config.loading import load_pipeline
 from hullwatch.data.scored_batch import ALERT_RISK
 from hullwatch.incidents.incident import Incident
+from hullwatch.offline.simulated_daemon import SimulatedDaemon
 from hullwatch.store.state import State
-from tests.campus import ZEEK, Campus
+from tests.campus import RARE_REFRESHES, ZEEK, Campus
+
+RANKING_ONLY = load_pipeline("zeek", [RARE_REFRESHES, "retrain.min_labels=1000000", "retrain.corrections=false"])
+"""Decisions teach the ranking and the indicators, and their labels teach the connection SVMs nothing."""
 
 
 class Watch(Campus):
+    def __init__(self, state, pipeline) -> None:
+        super().__init__(state)
+        self._daemon = SimulatedDaemon(pipeline, state, time.time())
+
     def read(self, steps) -> dict[str, Incident]:
         """Returns the incidents that were raised after any of these steps."""
         engine, raised = self.daemon.engine, {}
@@ -33,6 +43,6 @@ def is_shown(incident: Incident) -> bool:
 
 
 @contextmanager
-def watching():
+def watching(pipeline=ZEEK):
     with TemporaryDirectory() as folder, State(Path(folder), ZEEK, create=True) as state:
-        yield Watch(state)
+        yield Watch(state, pipeline)

@@ -242,6 +242,14 @@ def test_a_name_needs_more_than_a_shape_where_the_logs_tell_programs_apart():
     assert not is_named("client:implant", period=0, received=1500)
 
 
+def test_a_dismissed_backup_no_longer_takes_the_name_of_a_confirmed_upload():
+    theft = Snapshot(incident="theft", source="volume", evidence=2, sent=1e7, shares=("domain:drop.example",))
+    backup = replace(theft, incident="backup", shares=("domain:vault.example",))
+    examples = [Example("1", theft, True, class_="stealer"), Example("2", backup, False)]
+    assert [fit_ranking(examples[:count]).allows_name(backup, "stealer") for count in (1, 2)] == [True, False]
+    assert fit_ranking(examples).allows_name(replace(theft, incident="again"), "stealer")
+
+
 def test_a_copy_and_a_lookalike_on_one_host_are_two_incidents_before_either_has_a_rhythm(campus):
     campus.decide([habit(campus, 6, "intruder.example")[0]], "implant")
     learn(campus)

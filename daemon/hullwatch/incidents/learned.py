@@ -122,10 +122,10 @@ def snapshot_of(incident: Incident) -> Snapshot | None:
 
 def teach(ranking: Ranking, incident: Incident, findings: Sequence[Finding]) -> None:
     """Give an incident the ranking's sign, and the decisions behind it."""
-    snapshot = snapshot_of(incident) if ranking.machines or ranking.beacons else None
+    snapshot = snapshot_of(incident) if ranking.machines or ranking.beacons or ranking.lookalikes else None
     if snapshot is None:
         return
-    if not ranking.allows_name(snapshot, incident.class_):
+    if incident.class_ != UNKNOWN and not ranking.allows_name(snapshot, incident.class_):
         incident.doubts += (f"It differs from what was confirmed as {incident.class_}, so it does not take that name.",)
         unname(incident)
     lesson = ranking.judge_verdicts(snapshot, SOURCES) if incident.kind == LEARNED.kind else None

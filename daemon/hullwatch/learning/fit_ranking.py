@@ -38,14 +38,14 @@ def _naming(examples: Sequence[Example]) -> tuple[dict[str, tuple[Snapshot, ...]
             beacons[example.class_].append(snapshot)
         if snapshot.source != LEARNED.source and not (snapshot.period and snapshot.shares):
             mixed.add(example.class_)
-    confirmed = [beacon for own in beacons.values() for beacon in own]
-    dismissed = [each.snapshot for each in examples if each.snapshot.period and not each.is_attack]
+    confirmed = [each.snapshot for each in examples if each.is_attack and each.snapshot.sent]
+    dismissed = [each.snapshot for each in examples if not each.is_attack]
     alike = compress(dismissed, have_shape(dismissed, confirmed))
     lookalikes = frozenset(shared for each in alike for shared in each.shares if shared.startswith(OWNED))
     return (
         {class_: tuple(own) for class_, own in beacons.items()},
         frozenset(beacons.keys() - mixed),
-        lookalikes.difference(*(beacon.shares for beacon in confirmed)),
+        lookalikes.difference(*(each.shares for each in confirmed)),
     )
 
 

@@ -61,7 +61,7 @@ class Ranking(Struct, frozen=True):
     channel_classes: frozenset[str] = frozenset()
     """The classes whose confirmed behaviours were all beacons to one destination."""
     lookalikes: frozenset[str] = frozenset()
-    """The domains and certificates of dismissed beacons that had the shape of a confirmed one."""
+    """The domains and certificates of dismissed incidents that had the shape of a confirmed one."""
 
     @property
     def can_lower(self) -> bool:
@@ -114,13 +114,15 @@ class Ranking(Struct, frozen=True):
 
         It has a confirmed beacon's shape, and something else of it too, unless neither has a trait to tell them apart.
         """
-        if snapshot.incident in self.confirmed or class_ not in self.beacons:
+        if snapshot.incident in self.confirmed:
             return True
-        if not snapshot.period and class_ not in self.channel_classes:
+        if not self.lookalikes.isdisjoint(snapshot.shares):
+            return False
+        if class_ not in (self.beacons if snapshot.period else self.channel_classes):
             return True
         own, has_traits = set(snapshot.shares), _has_traits(snapshot)
         kin = [each for each in self.beacons[class_] if own & set(each.shares) or not (has_traits or _has_traits(each))]
-        return self.lookalikes.isdisjoint(own) and bool(have_shape([snapshot], kin)[0])
+        return bool(have_shape([snapshot], kin)[0])
 
     def judge_verdicts(self, snapshot: Snapshot, sources: Iterable[str]) -> Lesson | None:
         """Of connections that only have an attack's shape: whether their other end's behaviours were all dismissed."""
@@ -157,11 +159,11 @@ def _stands_out(snapshot: Snapshot, dismissals: Sequence[Example], kinds: tuple[
     return any(count >= MIN_DISMISSALS > len(dismissals) - count for count in counts.values())
 
 
-def have_shape(snapshots: Sequence[Snapshot], beacons: Sequence[Snapshot]) -> Bools:
-    """Which are near one of these beacons. Those with too few connections for a period are judged by their sizes."""
+def have_shape(snapshots: Sequence[Snapshot], others: Sequence[Snapshot]) -> Bools:
+    """Which are near one of the others. Those with no period are judged by their sizes."""
     own, shapes = (
         np.log1p([(each.period, each.sent, each.received) for each in some]).reshape(-1, 3)
-        for some in (snapshots, beacons)
+        for some in (snapshots, others)
     )
     found, ignored = np.zeros(len(own), bool), (own == 0) & (True, False, False)
     for shape in shapes:
