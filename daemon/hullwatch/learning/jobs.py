@@ -10,9 +10,10 @@ from hullwatch.data.batch import Batch
 from hullwatch.data.examples import Examples
 from hullwatch.data.snapshot import Snapshot
 from hullwatch.learning.baseline import BaselineSample, Period
-from hullwatch.learning.fitting.dataset import canonical
+from hullwatch.learning.fitting.dataset import canonical, from_files
 from hullwatch.learning.gate import Judgement, judge, judge_results
 from hullwatch.learning.gate_checks import SAMPLE, Trial, lowered_confirmations
+from hullwatch.learning.standing_labels import PackedLabels
 from hullwatch.model.model import Model
 from hullwatch.model.ranking import Ranking
 
@@ -22,7 +23,7 @@ class Job:
     pipeline: Pipeline
     number: int
     current: Model | None
-    parts: tuple[Examples, ...]
+    parts: tuple[Examples | PackedLabels, ...]
     """The examples. They are joined only where the job runs, since copying them would hold up scoring."""
     baseline: BaselineSample
     periods: tuple[Period, ...]
@@ -48,6 +49,12 @@ class Job:
     def batches(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(self.label_batches.tolist()))
 
+    def examples(self) -> Examples:
+        """A new copy at each call, so that none is held while the SVMs need the memory."""
+        return Examples.concatenate(
+            [part.unpacked().examples if isinstance(part, PackedLabels) else part for part in self.parts]
+        )
+
 
 @dataclass(frozen=True)
 class Outcome:
@@ -65,15 +72,15 @@ def run_job(job: Job, progress: Callable[[str], None] = lambda stage: None) -> O
     from hullwatch.learning.fitting.fit import train
     from hullwatch.learning.fitting.fit_reference import fit_reference, needs_baseline
 
-    job = replace(job, parts=(examples := Examples.concatenate(job.parts),))  # Lets the parts go.
     pipeline, baseline, reference = job.pipeline, job.baseline, job.current.reference if job.current else None
     for period in job.periods:
         if period.first:
             baseline = BaselineSample.begun(period)
         else:
-            reference = fit_reference(pipeline, examples.take(~examples.live), baseline, reference)
+            reference = fit_reference(pipeline, from_files(job.examples()), baseline, reference)
             baseline = baseline.refreshed(period, reference, pipeline.novelty.budget)
-    model = train(pipeline, examples, baseline, job.current, job.number, progress, reference)
+    model = train(pipeline, job.examples(), baseline, job.current, job.number, progress, reference)
+    examples = job.examples()
     model = replace(
         model, ranking=job.ranking, summary=model.summary | {"labels": dict(Counter(examples.classes.tolist()))}
     )

@@ -10,6 +10,7 @@ import numpy as np
 from hullwatch.config.pipeline import Pipeline
 from hullwatch.data.arrays import Ids
 from hullwatch.data.batch import Batch
+from hullwatch.data.examples import Examples
 from hullwatch.data.snapshot import Snapshot
 from hullwatch.learning.baseline import SIZE, SMALLEST_BASELINE
 from hullwatch.learning.drift import Drift
@@ -18,7 +19,7 @@ from hullwatch.learning.gate_checks import ORDINARY
 from hullwatch.learning.jobs import Job, Outcome
 from hullwatch.learning.sampling import among, id_hashes
 from hullwatch.learning.schedule import Schedule
-from hullwatch.learning.standing_labels import LabelChanges, StandingLabels
+from hullwatch.learning.standing_labels import LabelChanges, PackedLabels, StandingLabels
 from hullwatch.learning.traffic_sample import TrafficSample
 from hullwatch.model.geometry import evenly
 from hullwatch.model.model import Model
@@ -41,7 +42,8 @@ class Learner:
         self.confirmed: tuple[Snapshot, ...] = ()
         self.revision = 0
         """Of the label log, as far as it has been read."""
-        self.waiting = self._live = self._files = StandingLabels.none(pipeline)
+        self.waiting = self._live = StandingLabels.none(pipeline)
+        self._files = PackedLabels(self._live)
         self._file_hashes = np.zeros(0)
         """Of the ids of the rows from files, sorted."""
         self._file_normal = Batch.unset(pipeline)
@@ -68,10 +70,10 @@ class Learner:
         self.waiting = self.waiting.updated(changes.ids, changes.waiting)
         self._live = self._live.updated(changes.ids, learned.take(learned.examples.live))
         if self._changes_files(learned, changes.ids):
-            self._files = self._files.updated(changes.ids, learned.take(~learned.examples.live))
-            self._file_hashes = np.sort(id_hashes(self._files.ids))
-            normal = np.flatnonzero(~self._files.examples.is_attack)
-            self._file_normal = self._files.examples.batch.take(normal[evenly(len(normal), SIZE)])
+            files = self._files.unpacked().updated(changes.ids, learned.take(~learned.examples.live))
+            self._files, self._file_hashes = PackedLabels(files), np.sort(id_hashes(files.ids))
+            normal = np.flatnonzero(~files.examples.is_attack)
+            self._file_normal = files.examples.batch.take(normal[evenly(len(normal), SIZE)])
         if changes.outdated > self._outdated_at and self.schedule.failures:
             self.schedule.finished(now, on_labels=True)  # What made training fail may be gone.
         self.revision, self._outdated_at = changes.revision, changes.outdated
@@ -131,7 +133,7 @@ class Learner:
         if self.sample.closed:
             return self._job(number, nothing, "The baseline was refreshed." if self.model else "The first model.")
         if self.model is None:
-            has_normal = not all(each.examples.is_attack.all() for each in (waiting, self._live, self._files))
+            has_normal = self._file_normal or not all(each.examples.is_attack.all() for each in (waiting, self._live))
             ready = due and (has_normal or len(self.sample.baseline.anchor))
             return self._job(number, waiting if has_normal else nothing, "The first model.") if ready else None
         if not (due or self._retrials):
@@ -198,17 +200,17 @@ class Learner:
             self.sample.preview(now)
 
     def _job(self, number: int, new: StandingLabels, ungated: str = "") -> Job:
-        files = (
-            self._files.updated(new.ids, new.take(~new.examples.live))
-            if self._changes_files(new, new.ids)
-            else self._files
-        )
-        live = self._live.updated(new.ids, new.take(new.examples.live))
+        def marked(labels: StandingLabels) -> Examples:
+            return replace(labels.examples, new=np.isin(labels.sequence, new.sequence))
+
+        files: Examples | PackedLabels = self._files
+        if self._changes_files(new, new.ids):
+            files = marked(self._files.unpacked().updated(new.ids, new.take(~new.examples.live)))
         return Job(
             self.pipeline,
             number,
             self.model,
-            tuple(replace(part.examples, new=np.isin(part.sequence, new.sequence)) for part in (files, live)),
+            (files, marked(self._live.updated(new.ids, new.take(new.examples.live)))),
             self.sample.baseline,
             tuple(self.sample.due or self.sample.closed),
             self.sample.recent(),

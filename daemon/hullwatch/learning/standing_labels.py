@@ -1,9 +1,12 @@
 """The labels that count, as the learner holds them and as the label log reports changes to them."""
 
-from dataclasses import dataclass
+import pickle
+from dataclasses import dataclass, replace
+from io import BytesIO
 from typing import Self
 
 import numpy as np
+import zstandard
 
 from hullwatch.config.pipeline import Pipeline
 from hullwatch.data.arrays import Bools, Ids, Ints, Strings
@@ -43,6 +46,8 @@ class StandingLabels:
         if not (len(gone) or len(others)):
             return self
         kept = self.take(~among(self.ids, gone))
+        if not len(kept) and (np.diff(others.sequence) > 0).all():
+            return others  # Reading all labels at the start then copies none.
         merged = type(self)(
             Examples.concatenate([kept.examples, others.examples]),
             np.append(kept.sequence, others.sequence),
@@ -50,6 +55,23 @@ class StandingLabels:
             np.append(kept.released, others.released),
         )
         return merged.take(np.argsort(merged.sequence, kind="stable"))
+
+
+class PackedLabels:
+    """Learned labels, compressed in memory. Those from files are many, and only a retrain reads them."""
+
+    def __init__(self, labels: StandingLabels) -> None:
+        learned = replace(labels, examples=replace(labels.examples, new=np.zeros(len(labels), bool)))
+        with zstandard.ZstdCompressor(1).stream_writer(packed := BytesIO(), closefd=False) as stream:
+            pickle.dump(learned, stream, pickle.HIGHEST_PROTOCOL)
+        self._packed, self._count = packed.getvalue(), len(labels)
+
+    def __len__(self) -> int:
+        return self._count
+
+    def unpacked(self) -> StandingLabels:
+        labels: StandingLabels = pickle.load(zstandard.ZstdDecompressor().stream_reader(self._packed))
+        return labels
 
 
 @dataclass(frozen=True)

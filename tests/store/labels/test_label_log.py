@@ -187,3 +187,13 @@ def test_retracted_classes_make_room_and_a_blank_class_is_no_way_around_the_limi
     assert len(store.add(PIPELINE, mistakes)) == 2
     store.add(PIPELINE, [Label(label.id, None, batch="mistake") for label in mistakes])
     assert store.add(PIPELINE, [Label("c", "worm")]) == []
+
+
+def test_records_that_are_read_in_pieces_keep_their_places(store, monkeypatch):
+    monkeypatch.setattr("hullwatch.store.labels.labelled_records.READ_ROWS", 2)
+    stored = records(*"abcde")
+    stored.numbers[:, 0], stored.categories[:, 0] = np.arange(5), Categorical.of(list("vwxyz"))
+    store.attach(PIPELINE, stored)
+    found = store.records.read(PIPELINE, list("ec?abd"))
+    np.testing.assert_array_equal(found.numbers[:, 0], [4, 2, np.nan, 0, 1, 3])
+    assert found.categories[:, 0].tolist() == ["z", "x", "", "v", "w", "y"]

@@ -79,6 +79,12 @@ def canonical(examples: Examples, limit: int) -> Examples:
     return examples.take(rows[np.lexsort((places, examples.live[rows]))])
 
 
+def from_files(examples: Examples) -> Examples:
+    """Those that are not live. They usually come first, and are then not copied."""
+    count = np.count_nonzero(~examples.live)
+    return examples.take(~examples.live if examples.live[:count].any() else slice(count))
+
+
 def held_out(hashes: Floats, codes: Ints, live: Bools) -> Bools:
     """A tenth of the rows, by their hashes, beyond each class's reserve."""
     return np.asarray((hashes < HELD_SHARE) & ~reserved(codes, live))

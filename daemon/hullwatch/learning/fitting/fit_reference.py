@@ -15,7 +15,7 @@ from hullwatch.data.examples import Examples
 from hullwatch.errors import HullwatchError
 from hullwatch.learning.attribution import attributed
 from hullwatch.learning.baseline import BaselineSample
-from hullwatch.learning.fitting.dataset import TrainingData, canonical, numbered
+from hullwatch.learning.fitting.dataset import TrainingData, canonical, from_files, numbered
 from hullwatch.learning.fitting.feature_selection import allowed, chosen_by_tree
 from hullwatch.learning.fitting.fit_attacks import fit_attacks
 from hullwatch.learning.fitting.fit_novelty import broadened, fit_novelty
@@ -36,7 +36,7 @@ def fit_reference(
     pipeline: Pipeline, examples: Examples, baseline: BaselineSample, cached: ReferenceFit | None
 ) -> ReferenceFit:
     """Live labels count only where there is no other normal traffic to learn from."""
-    files = examples.take(~examples.live) if examples.live.any() else examples
+    files = from_files(examples)
     baseline = baseline if needs_baseline(pipeline, examples) else BaselineSample.empty(pipeline)
     if not len(baseline.anchor) and NORMAL not in files.classes:
         files = canonical(examples, pipeline.store.labels)

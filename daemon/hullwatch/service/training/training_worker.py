@@ -1,6 +1,7 @@
 """The training process, and the daemon's handle on it. It stays between retrains, with its libraries loaded."""
 
 import os
+import sys
 import time
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
@@ -84,12 +85,13 @@ def work() -> None:
             os._exit(0)
 
     Thread(target=listen, daemon=True).start()
+    sys.modules["pandas"] = None  # type: ignore[assignment]  # scikit-learn would load it and PyArrow, for nothing.
     import_module("hullwatch.learning.fitting.fit")
     threadpool_limits(1)  # Idle BLAS threads spin, on a core that scoring needs.
     with suppress(BrokenPipeError):  # The daemon was killed just as the job ended.
         while True:
             try:
-                daemon.send(run_job(jobs.get()))
+                daemon.send(run_job(jobs.get(), lambda stage: release_free_memory()))
             except HullwatchError as error:
                 daemon.send(str(error))
             release_free_memory()

@@ -22,6 +22,8 @@ CREATE TABLE IF NOT EXISTS record_findings (id TEXT PRIMARY KEY, finding TEXT NO
 CREATE TRIGGER IF NOT EXISTS forget_finding AFTER DELETE ON records
 BEGIN DELETE FROM record_findings WHERE id = old.id; END;
 """
+READ_ROWS = 5000
+"""Fetched at a time, since a row takes far more memory as Python objects than in a batch."""
 
 
 class RecordStore:
@@ -72,8 +74,8 @@ class RecordStore:
         query = """SELECT key, numbers, categories, reported, source_ip, destination_ip, coalesce(finding, ''),
             destination_port, destination_packets, refused FROM json_each(?) JOIN records ON records.id = value
             LEFT JOIN record_findings ON record_findings.id = value"""
-        batch = Batch.unset(pipeline, ids)
-        if rows := self._db.execute(query, (among(ids),)).fetchall():
+        batch, found = Batch.unset(pipeline, ids), self._db.execute(query, (among(ids),))
+        while rows := found.fetchmany(READ_ROWS):
             places, numbers, categories, reported, sources, destinations, findings, *facts = zip(*rows, strict=True)
             at, flows = np.array(places), batch.flows
             batch.numbers[at] = np.frombuffer(b"".join(numbers), "<f8").reshape(len(at), len(pipeline.numbers))
