@@ -81,6 +81,9 @@ def run(
       hullwatch run suricata --follow /var/log/suricata/eve.json
       hullwatch run nsl-kdd --brokers localhost:9092 --role sensor basic
     """
+    from hullwatch.service.tuning import tune_for_scoring, use_one_heap
+
+    use_one_heap()
     start_logging(log_format)
     stopping, more = stop_signal(), more or []
     pipeline, existing = with_topics(pipeline_of(name, settings), topics)
@@ -98,7 +101,6 @@ def run(
     from hullwatch.service.edge import builder as edge
     from hullwatch.service.health import serve
     from hullwatch.service.labels.outbox_relay import OVERDUE_SECONDS, relaying
-    from hullwatch.service.tuning import tune_for_scoring
     from hullwatch.service.webhook import notifying, webhook_url
 
     try:

@@ -8,6 +8,16 @@ from threadpoolctl import threadpool_limits
 
 from hullwatch.service.pace import Every
 
+M_ARENA_MAX = -8
+"""glibc's number for the option that bounds its heaps."""
+
+
+def use_one_heap() -> None:
+    """Each thread's heap, and Arrow's own allocator, would keep what it has freed. Call before Arrow is imported."""
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+    if set_option := getattr(ctypes.CDLL(None), "mallopt", None):
+        set_option(M_ARENA_MAX, 1)
+
 
 def tune_for_scoring() -> None:
     """One BLAS thread, since blocks are small and idle threads spin. Rare collections, since batches make no cycles."""
@@ -28,14 +38,16 @@ def release_free_memory() -> None:
 
 
 class Sweeper:
-    """Collects cycles by the clock, since a few of them can hold much.
+    """Collects cycles by the clock, since a few of them can hold much, and gives free memory back.
 
     Each poll that times out in kafka-python leaves one, with its callers' frames and so their batches and model.
     """
 
     def __init__(self) -> None:
-        self._young, self._all = Every(1), Every(60)
+        self._young, self._all, self._free = Every(1), Every(60), Every(5)
 
     def step(self) -> None:
         if self._young.due():
             gc.collect(2 if self._all.due() else 1)
+        if self._free.due():
+            release_free_memory()

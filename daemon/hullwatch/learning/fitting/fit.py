@@ -28,6 +28,9 @@ from hullwatch.model.reference import ReferenceFit
 from hullwatch.model.views import View
 from hullwatch.svm.solver.threads import thread_pool
 
+SIDE_BY_SIDE_BYTES = 30_000_000
+"""Of encoded rows. A view takes about twice as much again while it trains."""
+
 
 def train(
     pipeline: Pipeline,
@@ -95,18 +98,17 @@ def _train_views(
     pool: Executor,
     progress: Callable[[str], None],
 ) -> dict[str, Trained]:
-    """Side by side, since one view's slowest SVM leaves cores idle. The widest view goes first."""
-    names = view_names(pipeline)
+    """Side by side, since one view's slowest SVM leaves cores idle, unless they are large. The widest goes first."""
+    names, is_large = view_names(pipeline), data.X.nbytes > SIDE_BY_SIDE_BYTES
+
+    def trained(name: str) -> Trained:
+        progress(f"train {name}")
+        return train_view(pipeline.train, data, name, *reference.parameters[name], warm.get(name))
+
     # The model's summary reports a solve that hit its bound, which scikit-learn warns of.
     with warnings.catch_warnings(action="ignore", category=UserWarning):
-        jobs = {
-            name: pool.submit(train_view, pipeline.train, data, name, *reference.parameters[name], warm.get(name))
-            for name in names[::-1]
-        }
-        for name, job in jobs.items():
-            progress(f"train {name}")
-            job.result()
-    return {name: jobs[name].result() for name in names}
+        results = list(map(trained, names[::-1]) if is_large else pool.map(trained, names[::-1]))
+    return dict(zip(names, results[::-1], strict=True))
 
 
 def _scores(model: Model, held: Examples, pool: Executor) -> dict[str, Any]:
