@@ -22,7 +22,7 @@ FIRST_ROWS = 600
 """How many rows of each side repair starts from."""
 RANKED_ROWS = 2000
 """With repair, only a sample this large of each class is ranked. Ranking all rows gives no better start."""
-CLUSTERED_ROWS = 50_000
+CLUSTERED_ROWS = 20_000
 """With repair, a smaller class is one cluster: fitting its mixture would take about as long as its SVM."""
 Groups = dict[tuple[int, int], Ints]
 """Rows by class and cluster."""

@@ -37,7 +37,7 @@ def mixture_clusters(X: Floats, rng: np.random.Generator) -> Ints:
         covariance_prior=0.1 * np.eye(projection.shape[1]),
         init_params="k-means++",
         tol=1.0,
-        max_iter=30,
+        max_iter=10,
         random_state=rng.integers(2**32),
     )
     # The clusters only rank rows, so a mixture that is still moving a little serves as well.
