@@ -52,7 +52,9 @@ def _bare(chunk: "Decoded") -> "Decoded":
     """Without the columns of text objects, which cost more to pass on than all the others."""
     from hullwatch.data.arrays import id_characters
 
-    return replace(chunk, batch=replace(chunk.batch, ids=id_characters(chunk.batch.ids)), labels=chunk.labels[:0])
+    tables = [replace(table, link=id_characters(table.link)) for table in chunk.events.tables().values() if table]
+    batch = replace(chunk.batch, ids=id_characters(chunk.batch.ids))
+    return replace(chunk, batch=batch, labels=chunk.labels[:0], events=chunk.events.of(tables))
 
 
 @dataclass

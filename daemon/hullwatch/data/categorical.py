@@ -65,7 +65,7 @@ class Categorical:
         """Drop unused values once they outnumber the cells, so that a dictionary stays bounded."""
         if len(self.values) <= self.codes.size + 1:
             return self
-        used, codes = np.unique(np.append(0, self.codes), return_inverse=True)
+        used, codes = renumbered(np.append(0, self.codes))
         values = tuple(map(self.values.__getitem__, used.tolist()))
         return type(self)(codes[1:].astype(np.int32).reshape(self.codes.shape), values)
 
@@ -102,6 +102,20 @@ class Categorical:
     def concatenate(cls, parts: Sequence[Self]) -> Self:
         values, codes = _unify(parts)
         return cls(np.concatenate(codes), values)
+
+
+def renumbered(codes: Ints) -> tuple[Ints, Ints]:
+    """`np.unique` with its inverse, for small whole numbers. It counts, unless they are so few that sorting is quicker.
+
+    >>> [each.tolist() for each in renumbered(np.array([5, 2, 5]))]
+    [[2, 5], [1, 0, 1]]
+    """
+    if not len(codes) or codes.max() > 1000 + 20 * len(codes):
+        return np.unique(codes, return_inverse=True)
+    used = np.flatnonzero(np.bincount(codes) > 0)
+    numbers = np.empty(used[-1] + 1, np.int64)
+    numbers[used] = np.arange(len(used))
+    return used, numbers.take(codes)
 
 
 def _unify(parts: Sequence[Categorical]) -> tuple[tuple[str, ...], list[Ints]]:

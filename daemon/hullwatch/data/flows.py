@@ -77,6 +77,10 @@ class Flows:
     def __len__(self) -> int:
         return len(self.start)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A third of the columns are unset, and need not pass between processes."""
+        return self.of, (len(self), self.set_columns())
+
     def columns(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in COLUMN_TYPES}
 

@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from hullwatch.compiled import compiled
 from hullwatch.data.categorical import Categorical
 
 Keys: TypeAlias = NDArray[np.uint64]
@@ -14,13 +15,19 @@ Keys: TypeAlias = NDArray[np.uint64]
 
 def mix(*columns: NDArray[Any]) -> Keys:
     """One well-spread key for each row of whole numbers."""
-    keys = columns[0].astype(np.uint64)
-    for place, column in enumerate(columns):
-        if place:
-            np.bitwise_xor(keys, column, out=keys, dtype=np.uint64, casting="unsafe")
-        keys *= np.uint64(0x9E3779B97F4A7C15)
-        keys ^= keys >> np.uint64(32)
+    keys = np.zeros(len(columns[0]), np.uint64)
+    for column in columns:
+        if len(column) != len(keys):
+            raise ValueError("The columns of a key differ in length.")
+        _stir(keys, column if column.dtype == np.uint64 and column.flags.carray else column.astype(np.uint64))
     return keys
+
+
+@compiled
+def _stir(keys: Keys, column: Keys) -> None:
+    for row in range(len(keys)):
+        key = (keys[row] ^ column[row]) * np.uint64(0x9E3779B97F4A7C15)
+        keys[row] = key ^ key >> np.uint64(32)
 
 
 @lru_cache(maxsize=1 << 15)

@@ -12,7 +12,7 @@ from hullwatch.detectors.signs import COUNT_BASE_RATE, Sign, count_strength
 from hullwatch.detectors.story import Story
 from hullwatch.profiles.traffic import Subject, Traffic
 
-CLIENT = Subject("failed lookups", 1 << 16, distinct=lambda c: text_keys(c.flows.query.map(registered_domain)))
+CLIENT = Subject("failed lookups", 1 << 16, distinct=lambda c: text_keys(c.query_domains))
 DOMAINS_THRESHOLD, MEMORY_SECONDS = 12, 6 * 3600
 EXISTING_STEP = -0.1
 """What a new domain that exists takes off the count of those that do not."""
@@ -21,9 +21,10 @@ FAILED = Sign("failed_domains", 1.0, "It asked for many domains that do not exis
 
 
 def observe(traffic: Traffic, dns: Lookups) -> Iterator[Reading]:
-    domains, failed = dns.query.map(registered_domain), dns.rcode.equals("NXDOMAIN")
+    domains, failed = traffic.query_domains, dns.rcode.equals("NXDOMAIN")
     # A missing name deep below a domain says nothing of the domain.
-    missing = failed & dns.query.apply(lambda name: name.removeprefix("www.") == registered_domain(name), bool)
+    missing = failed.copy()
+    missing[failed] = dns.query[failed].apply(lambda name: name.removeprefix("www.") == registered_domain(name), bool)
     taken = traffic.from_home & domains.apply(is_registrable, bool) & (missing | dns.rcode.equals("NOERROR"))
     new = traffic.first("domains by host", 1 << 19, taken, traffic.source, text_keys(domains), missing)
     walks = traffic.keyed("domains walk", 1 << 16, new, traffic.source)

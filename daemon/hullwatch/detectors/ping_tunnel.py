@@ -33,7 +33,8 @@ def observe(traffic: Traffic) -> Iterator[Reading]:
     requests, echoes = traffic.packets.clip(min=1), np.fmax(traffic.flows.destination_packets, 1)
     out, back = traffic.sent / requests, traffic.received / echoes
     echoed = (np.minimum(requests, echoes) >= MIN_PACKETS) & (echoes >= (1 - MAX_LOSS) * requests)
-    changing = (traffic.sent % requests != 0) * (out - LARGE_PING_BYTES).clip(min=0) * LARGE_WEIGHT
+    uneven = np.fmod(traffic.sent, requests, out=np.zeros(len(requests)), where=pings.taken) != 0
+    changing = uneven * (out - LARGE_PING_BYTES).clip(min=0) * LARGE_WEIGHT
     carried = (np.abs(out - back) + changing) * np.minimum(requests, echoes) * echoed
     total = pings.fading("carried", carried * traffic.counted, HOST_MEMORY_SECONDS) + carried * (
         traffic.flows.ongoing == 1

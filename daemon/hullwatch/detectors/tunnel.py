@@ -48,12 +48,11 @@ def _payload(columns: Columns) -> Floats:
 
 def _zones(columns: Columns) -> Keys:
     """Without the query, the resolver stands for its domain."""
-    query = columns.flows.query
-    return np.where(query.known, text_keys(query.map(registered_domain)), columns.destination)
+    return np.where(columns.flows.query.known, text_keys(columns.query_domains), columns.destination)
 
 
 def _select(columns: Columns) -> tuple[Bools, list[Keys]]:
-    return columns.unicast & (_payload(columns) >= MIN_CHARACTERS), [columns.source, _zones(columns)]
+    return columns.unicast & (columns.shared(_payload) >= MIN_CHARACTERS), [columns.source, _zones(columns)]
 
 
 ZONE = Subject("zone", 1 << 17, _select, distinct=lambda c: text_keys(c.flows.query))
@@ -73,8 +72,10 @@ def on_lookups(traffic: Traffic, dns: Lookups) -> Iterator[Reading]:
     before, _ = traffic.keyed("queries", 1 << 18, taken, traffic.source, names).marks("seen", np.full(len(dns), ASKED))
     alias = dns.answers.apply(lambda answers: answers.partition(",")[0][-1:].isalpha() and "." in answers, bool)
     weight = np.where(dns.type.apply(DATA_TYPES.__contains__, bool), DATA_WEIGHT, np.where(alias, ALIAS_WEIGHT, 1))
-    unused = weight * (before == 0) * ~dns.query.apply(lambda name: bool(SERVICE_NAME.search(name)), bool)
-    if (verdicts := dns.rcode.equals("NXDOMAIN") | dns.answers.apply(lambda text: text.startswith("127."), bool)).any():
+    unused, new = np.zeros(len(dns)), np.flatnonzero(taken & (before == 0))
+    unused[new] = weight[new] * ~dns.query[new].apply(lambda name: bool(SERVICE_NAME.search(name)), bool)
+    verdicts = dns.rcode.equals("NXDOMAIN") | dns.answers.apply(lambda text: text.startswith("127."), bool)
+    if (verdicts := verdicts & (unused > 0)).any():
         unused[verdicts] *= ~dns.query[verdicts].apply(_holds_a_domain, bool)
     zones = traffic.profiles_by(ZONE, taken, mix(traffic.source, _zones(traffic)))
     yield _reading(zones, (before & ASKED == 0) * 1.0, unused)
@@ -98,7 +99,7 @@ def on_visits(traffic: Traffic, _: EventTable) -> Iterator[Reading]:
 
 def _reading(zones: Profiles, queries: Floats, unused: Floats) -> Reading:
     traffic = zones.traffic
-    query, payload = traffic.flows.query, _payload(traffic)
+    query, payload = traffic.flows.query, traffic.shared(_payload)
     characters = queries * payload * np.minimum(payload / FULL_NAME, 1) * (payload >= MIN_CHARACTERS)
     carried, names = zones.fading("carried", characters, MEMORY_SECONDS), zones.fading("unused", unused, NAMES_SECONDS)
     by_length = count_strength(carried, CHARACTERS_THRESHOLD)
@@ -107,7 +108,7 @@ def _reading(zones: Profiles, queries: Floats, unused: Floats) -> Reading:
     users, _ = users_of(zones, "zone users", 1 << 16, _zones(traffic))
     is_long = by_length >= by_count
     signs = CARRIED(carried, by_length * is_long), UNUSED(names, by_count * ~is_long)
-    shared, domains = SHARED(users, shared_strength(users) * query.known), query.map(registered_domain)
+    shared, domains = SHARED(users, shared_strength(users) * query.known), traffic.query_domains
     return Reading(ZONE, zones, (*signs, shared), ~traffic.inbound, {"users": users}, domains=domains)
 
 

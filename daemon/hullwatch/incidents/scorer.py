@@ -1,6 +1,7 @@
 """From signs to evidence, and from evidence to risk. Every weight is the model's, or else the prior."""
 
 import re
+from collections import deque
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from math import log1p
@@ -43,9 +44,7 @@ def evidence_of(weights: Weights, detector: Detector, reading: Reading) -> Float
     """For every record of the batch. Where the detector has nothing to say it is minus infinity."""
     rows, evidence = reading.profiles.at.rows, np.full(len(reading.profiles.keys), -np.inf)
     if len(rows := rows if reading.where is None else rows[reading.where[rows]]):
-        total = np.full(len(rows), weights[detector.base.name])
-        for _ in _terms(weights, reading, rows, total):
-            pass
+        deque(_terms(weights, reading, rows, total := np.full(len(rows), weights[detector.base.name])), 0)
         evidence[rows] = total.round(DIGITS)
     return evidence
 
@@ -54,18 +53,14 @@ def signs_at(weights: Weights, detector: Detector, reading: Reading, rows: Ints)
     """At each of these records: the signs that show, the largest first. Their weights add up to the evidence."""
     base = weights[detector.base.name]
     found = [[weighed(detector.base, 1, base, {})] * bool(base) for _ in rows]
-    measures = {name: column[rows].tolist() for name, column in reading.measures.items()}
-    notes = [""] * len(rows) if reading.notes is None else reading.notes[rows].tolist()
+    measures = {name: list(map(_Number, column[rows].tolist())) for name, column in reading.measures.items()}
+    columns = measures | {"note": [""] * len(rows) if reading.notes is None else reading.notes[rows].tolist()}
+    facts = [dict(zip(columns, each, strict=True)) for each in zip(*columns.values(), strict=True)]
     for each, terms in _terms(weights, reading, rows, np.full(len(rows), base)):
         sign, needs_facts = each.sign, bool(FACT.search(each.sign.reason + each.sign.doubt))
         for i, (value, added) in enumerate(zip(each.value[rows].tolist(), terms.tolist(), strict=True)):
             if added or (sign.is_ceiling and value):
-                facts = {name: _Number(column[i]) for name, column in measures.items()} if needs_facts else {}
-                found[i].append(
-                    weighed(sign, value, added, facts | {"note": notes[i]})
-                    if needs_facts
-                    else _plain(sign, value, added)
-                )
+                found[i].append(weighed(sign, value, added, facts[i]) if needs_facts else _plain(sign, value, added))
     return [tuple(sorted(signs, key=lambda sign: -abs(sign.weight))) for signs in found]
 
 

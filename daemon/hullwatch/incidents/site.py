@@ -95,9 +95,8 @@ class Site:
             if isinstance(table, Requests):
                 note_identities(traffic, Categorical.full(len(table)), table.user_agent)
                 # A connection's first request is the check-in that its own record gives.
-                traffic.timed = ~traffic.first("requested", 1 << 17, table.link != "", id_keys(table.link)) & (
-                    table.link != ""
-                )
+                links = id_keys(table.link)
+                traffic.timed = ~traffic.first("requested", 1 << 17, links != 0, links) & (links != 0)
             self._assign(
                 traffic, [(each, reading) for each in detectors for reading in each.logs[name](traffic, table)]
             )

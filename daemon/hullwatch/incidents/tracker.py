@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Sequence
 import numpy as np
 
 from hullwatch.data.arrays import Floats, Ints
-from hullwatch.data.categorical import Categorical
+from hullwatch.data.categorical import Categorical, renumbered
 from hullwatch.data.scored_batch import ALERT_RISK
 from hullwatch.detectors.controllers import CONTROLLER, note_of
 from hullwatch.detectors.detector import Reading
@@ -215,7 +215,7 @@ class Tracker:
 
     def _renew(self, traffic: Traffic, scored: Scored, since: Ints) -> Held:
         places = np.flatnonzero(np.arange(len(scored.codes)) >= since[scored.codes])
-        profiles, codes = np.unique(scored.codes[places], return_inverse=True)
+        profiles, codes = renumbered(scored.codes[places])
         rows, evidence = scored.tally.rows[places], scored.evidence[places]
         findings = [self.findings[f"{scored.profiles[code]}-{scored.detector.kind}"] for code in profiles.tolist()]
         before = np.array([finding.evidence for finding in findings])

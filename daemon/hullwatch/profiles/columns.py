@@ -1,17 +1,21 @@
 """What detectors ask of a record. All of it follows from the flows alone, and is worked out once for a batch."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cache, cached_property
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
 from hullwatch.data.addresses import Addresses
 from hullwatch.data.arrays import Bools, Floats
 from hullwatch.data.categorical import Categorical
+from hullwatch.data.domains import registered_domain
 from hullwatch.data.flows import Flows
 from hullwatch.data.keys import Keys, text_keys
 from hullwatch.profiles.home import at_home
 
+Value = TypeVar("Value")
 HEADER_BYTES = 52
 """IPv4 and TCP headers with the usual options."""
 LARGEST_SYN = 84
@@ -49,6 +53,14 @@ class Columns:
         self.outbound, self.internal = flows.direction.equals("outbound"), flows.direction.equals("internal")
         self.from_home = self.outbound | self.internal
         self.inbound = flows.direction.equals("inbound")
+        self._shared: dict[object, Any] = {}
+
+    def shared(self, measure: Callable[[Self], Value]) -> Value:
+        """What several detectors use, measured once."""
+        if measure not in self._shared:
+            self._shared[measure] = measure(self)
+        found: Value = self._shared[measure]
+        return found
 
     def on_ports(self, ports: tuple[int, ...]) -> Bools:
         return _port_table(ports).take(self.port, mode="clip")
@@ -93,6 +105,10 @@ class Columns:
     @cached_property
     def names(self) -> Keys:
         return np.asarray(text_keys(self.flows.domain) * self.named)
+
+    @cached_property
+    def query_domains(self) -> Categorical:
+        return self.flows.query.map(registered_domain)
 
     @cached_property
     def upload(self) -> Floats:

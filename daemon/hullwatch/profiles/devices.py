@@ -5,6 +5,7 @@ any lease was seen stays its history. A later holder of that address has its MAC
 """
 
 import re
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -12,7 +13,7 @@ import numpy as np
 
 from hullwatch.data.addresses import Addresses
 from hullwatch.data.arrays import Bools, Floats, Ints
-from hullwatch.data.categorical import Categorical
+from hullwatch.data.categorical import Categorical, renumbered
 from hullwatch.data.events import Leases, Logins
 from hullwatch.data.flows import Flows
 from hullwatch.data.keys import Keys, mix, text_key, text_keys
@@ -50,13 +51,15 @@ class Devices:
         self._memory = memory
 
     def observe_leases(self, leases: Leases) -> None:
-        columns = leases.time.tolist(), leases.mac.tolist(), leases.host_name.tolist(), _each(leases.assigned_ip)
-        for time, mac, name, address in zip(*columns, strict=True):
-            if MAC.fullmatch(mac) and time > 0:
-                device = self._device(mac, time)
-                device["name"] = _checked(name) or device["name"]
-                if address.ipv4:
-                    self._hold(address, time, device, mac, leased=True)
+        leases = leases.take(leases.mac.apply(lambda mac: bool(MAC.fullmatch(mac)), bool) & (leases.time > 0))
+        addresses, is_ipv4 = leases.assigned_ip, leases.assigned_ip.is_ipv4
+        devices = self._records(DEVICES, "device", DEVICE, text_keys(leases.mac), leases.time)
+        held = self._records(ADDRESSES, "holders", HOLDERS, mix(addresses.keys[is_ipv4]), leases.time[is_ipv4])
+        columns = leases.time.tolist(), leases.mac.tolist(), leases.host_name.apply(_checked), _each(addresses)
+        for time, mac, name, address, device in zip(*columns, devices, strict=True):
+            device["name"] = name or device["name"]
+            if address.ipv4:
+                self._hold(address, next(held)["holders"], time, device, mac, leased=True)
 
     def observe_logins(self, logins: Logins, at_home: Bools) -> None:
         """Kerberos proves a computer's name. NTLM only claims one, which may be relayed, so it moves no profile."""
@@ -67,12 +70,12 @@ class Devices:
             if not (name := _checked(logins.host_name.values[logins.host_name.codes[row]])):
                 continue
             time = logins.time[row]
-            holder = self._holders(address.key, time)[0]
+            holder = (holders := self._holders(address.key, time))[0]
             contested = holder["name"] not in (b"", name) and time - holder["seen"] < QUIET_SECONDS
             if proven[row] and not holder["mac"] and not contested:
                 device = self._device(name.decode(), time)
                 device["name"] = name
-                self._hold(address, time, device, "", leased=False)
+                self._hold(address, holders, time, device, "", leased=False)
             elif not holder["name"]:
                 holder["id"], holder["name"] = holder["id"] or address.text, name
 
@@ -85,8 +88,8 @@ class Devices:
         if (table := self._memory.tables.get(ADDRESSES)) is None:
             return flows
         slots, holders = table.find(mix(flows.source_ip.keys)) * at_home, table.part("holders", HOLDERS)["holders"]
-        ages = (holders["since"][slots, :-1] > starts[:, None]).sum(axis=1)
-        places, codes = np.unique(slots * MAX_HOLDERS + ages, return_inverse=True)
+        ages = sum(holders["since"][:, age][slots] > starts for age in range(MAX_HOLDERS - 1))
+        places, codes = renumbered(slots * MAX_HOLDERS + ages)
         found = holders[places // MAX_HOLDERS, places % MAX_HOLDERS]
         device, mac, name = (Categorical.of(found[field].astype(str))[codes] for field in ("id", "mac", "name"))
         if (routed := self._are_routers(mac) & ~found["leased"][codes]).any():
@@ -131,11 +134,10 @@ class Devices:
                 device["router"] = at_once or gained > MAX_DAILY_ADDRESSES
             elif address.ipv4 and device["ipv4"] != address.ipv4 and not holders[0]["leased"]:
                 device["router"] = time > device["seen"]
-            self._hold(address, time, device, mac, leased=holders[0]["leased"])
+            self._hold(address, holders, time, device, mac, leased=holders[0]["leased"])
 
-    def _hold(self, address: Address, time: float, device: Any, mac: str, *, leased: bool) -> None:
-        holders, text = self._holders(address.key, time), address.text
-        latest = holders[0]
+    def _hold(self, address: Address, holders: Any, time: float, device: Any, mac: str, *, leased: bool) -> None:
+        latest, text = holders[0], address.text
         if time < latest["since"]:
             return
         if not latest["leased"] and self._are_routers(Categorical.of([latest["mac"].decode()]))[0]:
@@ -162,17 +164,21 @@ class Devices:
             _push(holders, time, f"unknown-{mix(np.array([device['ipv4']]), np.array([time]))[0]:x}".encode())
 
     def _holders(self, key: Keys, time: float) -> Any:
-        return self._record(ADDRESSES, "holders", HOLDERS, key, time)["holders"]
+        return next(self._records(ADDRESSES, "holders", HOLDERS, key, np.array([time])))["holders"]
 
     def _device(self, mac_or_name: str, time: float) -> Any:
-        return self._record(DEVICES, "device", DEVICE, np.array([text_key(mac_or_name)], np.uint64), time)
+        key = np.array([text_key(mac_or_name)], np.uint64)
+        return next(self._records(DEVICES, "device", DEVICE, key, np.array([time])))
 
-    def _record(self, name: str, part: str, dtype: np.dtype[Any], key: Keys, time: float) -> Any:
-        table = self._memory.table(name, CAPACITY)
-        at, records = table.locate(key, np.array([time / 3600]), np.ones(1, bool)), table.part(part, dtype)
-        if at.fresh[0]:
-            records[at.slots[0]] = records[0]
-        return records[at.slots[0]]
+    def _records(self, name: str, part: str, dtype: np.dtype[Any], keys: Keys, times: Floats) -> Iterator[Any]:
+        """Each key's in turn. A new one is blanked only when its turn comes."""
+        if len(keys):
+            table = self._memory.table(name, CAPACITY)
+            at, records = table.locate(keys, times / 3600, np.ones(len(keys), bool)), table.part(part, dtype)
+            for slot, is_fresh in zip(at.slots.tolist(), at.fresh.tolist(), strict=True):
+                if is_fresh:
+                    records[slot] = records[0]
+                yield records[slot]
 
     def _are_routers(self, macs: Categorical) -> Bools:
         if (table := self._memory.tables.get(DEVICES)) is None:

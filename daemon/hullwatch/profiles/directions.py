@@ -6,7 +6,7 @@ from hullwatch.data.arrays import Bools, Floats
 from hullwatch.data.categorical import Categorical
 from hullwatch.data.flows import Flows
 from hullwatch.data.keys import Keys, mix
-from hullwatch.profiles.home import DIRECTIONS, at_home, directions
+from hullwatch.profiles.home import DIRECTIONS, at_home, directions_by
 from hullwatch.profiles.memory import Memory
 
 CAPACITY = 1 << 17
@@ -17,17 +17,14 @@ def direction_at(memory: Memory, flows: Flows, home: tuple[str, ...], proxied: F
 
     Only conn records carry the sensor's marks, so where those differ from the private ranges they are remembered.
     """
-    codes = directions(flows, home).codes
+    ends = flows.source_ip, flows.destination_ip
+    inside = [at_home(addresses, home) for addresses in ends]
+    codes = directions_by(flows, home, *inside).codes
     if not home:
         marked = (flows.source_local == 1) | (flows.destination_local == 1)
-        for addresses, bit in ((flows.source_ip, 2), (flows.destination_ip, 1)):
+        for addresses, is_private, bit in zip(ends, inside, (2, 1), strict=True):
             if marked.any():
-                _add(
-                    memory,
-                    "marked otherwise",
-                    addresses.keys,
-                    marked & (at_home(addresses, ()) != ((codes - 1) & bit != 0)),
-                )
+                _add(memory, "marked otherwise", addresses.keys, marked & (is_private != ((codes - 1) & bit != 0)))
             elif "marked otherwise" in memory.tables:
                 codes = np.where(
                     (codes > 0) & memory.knows("marked otherwise", mix(addresses.keys)), ((codes - 1) ^ bit) + 1, codes

@@ -16,13 +16,17 @@ DIRECTIONS = ("", "external", "inbound", "outbound", "internal")
 
 def directions(flows: Flows, home: Sequence[str]) -> Categorical:
     """Without `home`, the sensor's marks decide. Where it marks neither end as local, the private ranges do."""
-    source, destination = (at_home(ends, home) for ends in (flows.source_ip, flows.destination_ip))
+    return directions_by(flows, home, *(at_home(ends, home) for ends in (flows.source_ip, flows.destination_ip)))
+
+
+def directions_by(flows: Flows, home: Sequence[str], source: Bools, destination: Bools) -> Categorical:
+    """The same, given `at_home` of each end."""
     if not home:
         marked = (flows.source_local == 1) | (flows.destination_local == 1)
-        source = np.where(marked, flows.source_local == 1, source)
-        destination = np.where(marked, flows.destination_local == 1, destination)
+        source = (flows.source_local == 1) | (source & ~marked)
+        destination = (flows.destination_local == 1) | (destination & ~marked)
     known = flows.source_ip.known & flows.destination_ip.known
-    return Categorical(np.where(known, 1 + 2 * source + destination, 0).astype(np.int32), DIRECTIONS)
+    return Categorical((1 + np.int32(2) * source + destination) * known, DIRECTIONS)
 
 
 def at_home(addresses: Addresses, home: Sequence[str]) -> Bools:

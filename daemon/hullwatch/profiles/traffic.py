@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,7 +20,6 @@ from hullwatch.profiles.fading import FADING, HOST_MEMORY_SECONDS, fading_sums
 from hullwatch.profiles.memory import Memory
 from hullwatch.profiles.table import ProfileTable, Records, Slots
 
-Value = TypeVar("Value")
 MARKS = np.dtype([("bits", "u4")])
 LATEST = np.dtype([("time", "f8")])
 
@@ -54,7 +53,6 @@ class Traffic(Columns):
         self.features: dict[str, Floats] = {}
         """What detectors hand to the SVMs."""
         self._located: dict[str, Profiles] = {}
-        self._shared: dict[object, Any] = {}
 
     @cached_property
     def counted(self) -> Bools:
@@ -92,13 +90,6 @@ class Traffic(Columns):
     def knows(self, name: str, *key: NDArray[Any]) -> Bools:
         """Which keys that table holds. It adds none."""
         return self.memory.knows(name, mix(np.full(len(self.starts), self.memory.salt), *key))
-
-    def shared(self, measure: Callable[["Traffic"], Value]) -> Value:
-        """What several detectors use, measured once."""
-        if measure not in self._shared:
-            self._shared[measure] = measure(self)
-        found: Value = self._shared[measure]
-        return found
 
     def close(self) -> None:
         """Call when every detector has run."""
