@@ -12,7 +12,7 @@ from hullwatch.formats.decoded import Decoded
 from hullwatch.formats.files.file_order import LEAD, running_clock
 
 SPAN_SECONDS = 6 * 3600.0
-"""The disorder that the engine allows for."""
+"""The disorder that the engine allows for. A rest of under half a span joins the last, since each has a fixed cost."""
 
 
 def in_spans(block: Decoded) -> Iterator[Decoded]:
@@ -22,7 +22,7 @@ def in_spans(block: Decoded) -> Iterator[Decoded]:
         return
     flows, first = block.batch.flows, 0
     clock, events = running_clock(np.nan_to_num(np.fmax(flows.start, flows.end), nan=-np.inf)), block.events
-    while events and clock[-1] > (until := clock[first] + SPAN_SECONDS):
+    while events and clock[-1] > (until := clock[first] + SPAN_SECONDS) + SPAN_SECONDS / 2:
         rows = slice(first, first := int(clock.searchsorted(until, "right")))
         due, events = (events.take(partial(_are_due, until, wanted)) for wanted in (True, False))
         yield Decoded(block.batch.take(rows), block.places[rows], block.labels[rows], headers=block.headers, events=due)
