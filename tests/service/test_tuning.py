@@ -1,4 +1,6 @@
 import gc
+import subprocess
+import sys
 import weakref
 from contextlib import closing
 
@@ -26,3 +28,20 @@ def test_what_a_caller_of_an_empty_poll_held_is_freed_without_automatic_collecti
             until(lambda: sweeper.step() or all(batch() is None for batch in batches), 5)
         finally:
             gc.enable()
+
+
+SCRIPT = """
+import sys
+from hullwatch.service.tuning import defer_scipy_stats, use_one_heap
+use_one_heap()
+defer_scipy_stats()
+import hullwatch.service.roles, pyarrow
+print(pyarrow.default_memory_pool().backend_name, "scipy.stats.distributions" in sys.modules)
+from scipy import stats
+print(stats.norm.cdf(0))
+"""
+
+
+def test_the_daemon_loads_no_second_allocator_and_no_statistics_until_they_are_used():
+    done = subprocess.run([sys.executable, "-c", SCRIPT], capture_output=True, text=True, check=True)
+    assert done.stdout.split() == ["system", "False", "0.5"]

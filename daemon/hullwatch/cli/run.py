@@ -81,9 +81,10 @@ def run(
       hullwatch run suricata --follow /var/log/suricata/eve.json
       hullwatch run nsl-kdd --brokers localhost:9092 --role sensor basic
     """
-    from hullwatch.service.tuning import tune_for_scoring, use_one_heap
+    from hullwatch.service.tuning import defer_scipy_stats, tune_for_scoring, use_one_heap
 
     use_one_heap()
+    defer_scipy_stats()
     start_logging(log_format)
     stopping, more = stop_signal(), more or []
     pipeline, existing = with_topics(pipeline_of(name, settings), topics)

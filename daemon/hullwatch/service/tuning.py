@@ -3,6 +3,9 @@
 import ctypes
 import gc
 import os
+import sys
+from importlib import import_module
+from importlib.util import LazyLoader, find_spec, module_from_spec
 
 from threadpoolctl import threadpool_limits
 
@@ -17,6 +20,14 @@ def use_one_heap() -> None:
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     if set_option := getattr(ctypes.CDLL(None), "mallopt", None):
         set_option(M_ARENA_MAX, 1)
+
+
+def defer_scipy_stats() -> None:
+    """River imports it for a detector that is not used here. That would take 50 MB, and most of a second."""
+    if "scipy.stats" not in sys.modules and (spec := find_spec("scipy.stats")) and spec.loader:
+        spec.loader = LazyLoader(spec.loader)
+        vars(import_module("scipy"))["stats"] = sys.modules[spec.name] = module = module_from_spec(spec)
+        spec.loader.exec_module(module)
 
 
 def tune_for_scoring() -> None:
