@@ -23,8 +23,11 @@ from kafka.admin import (
 )
 from kafka.record import MemoryRecords
 
+from hullwatch.config.loading import load_pipeline
+from hullwatch.service.roles import READS, WRITES
+from hullwatch.store.daemon_status import Role
 from hullwatch.transport.kafka.cluster import Cluster
-from hullwatch.transport.kafka.topics import stream_topics, topics_for
+from hullwatch.transport.kafka.topics import state_topics, stream_topics, topics_for
 from tests.needs import ROOT, program
 from tests.rig import Broker, Daemon, free_port, hullwatch
 from tests.toy import SENSORS, Toy, classes, connections
@@ -209,3 +212,30 @@ def test_the_documented_acls_suffice_and_no_secret_shows(secure, tmp_path, train
     assert (
         "cannot write to" in hullwatch("label", toy.file, "c", "normal", *arguments, env=ENVIRONMENT, status=1).stderr
     )
+
+
+def test_a_scorer_with_the_acls_of_the_last_release_names_the_state_topic_that_it_lacks(secure, tmp_path):
+    pipeline = load_pipeline("zeek", [name := "name=upgraded"])
+    cluster, (topic,) = Cluster(secure.address, pipeline.kafka), state_topics(pipeline)
+    others = stream_topics(pipeline, ()) | topics_for(pipeline, READS[Role.SCORER] + WRITES[Role.SCORER])
+    cluster.ensure(others)
+
+    def allow(operation, names, kind=ResourceType.TOPIC):
+        resources = (ResourcePattern(kind, each) for each in names)
+        secure.admin.create_acls([ACL("User:scorer", "*", operation, ACLPermissionType.ALLOW, r) for r in resources])
+
+    def refusal():
+        return hullwatch(*scorer.arguments, env=ENVIRONMENT, status=1).stderr.splitlines()[-1]
+
+    arguments = "--role=scorer", f"--set={name}", *reach(secure, "SASL", mechanism="PLAIN", username="scorer")
+    scorer = Daemon("zeek", tmp_path / "state", *arguments, env=ENVIRONMENT)
+    allow(ACLOperation.READ, ["hullwatch.upgraded"], ResourceType.GROUP)
+    for operation in (ACLOperation.READ, ACLOperation.WRITE):
+        allow(operation, others)
+    assert re.search(f"cannot create the topic {topic}: .* Have it created with cleanup.policy=compact", refusal())
+    cluster.ensure(state_topics(pipeline))
+    allow(ACLOperation.READ, [topic])
+    assert re.search(f"cannot keep a site's memory in {topic}: .* needs Read and Write", refusal())
+    allow(ACLOperation.WRITE, [topic])
+    with scorer:
+        scorer.until(lambda: any(message.key.startswith(b"head") for message in secure.messages(topic)))

@@ -56,12 +56,13 @@ class ProfileStore:
         if values := self.values(site):
             memory.values = dict(_unpacked(*values))
         query = f"""SELECT name, capacity, used, hand, parts, data FROM profile_log
-            WHERE site = ? AND (? OR name {AMONG}) ORDER BY entry"""
+            WHERE site = ? AND (? OR name {AMONG}) ORDER BY name, lap, entry"""  # The index has this order.
         for name, capacity, used, hand, parts, data in self._db.execute(query, (site, not only, among(list(only)))):
             table, ((_, slots), *stored) = memory.table(name, capacity), _unpacked(parts, data)
             table.cursor[:] = used, hand
             for part, records in stored:
-                table.part(part, records.dtype)[slots] = records
+                whole = np.dtype((np.void, records.itemsize))  # NumPy would copy a record field by field.
+                table.part(part, records.dtype).view(whole)[slots] = records.view(whole)
 
     def tables(self, site: str) -> list[str]:
         return self._db.values("SELECT DISTINCT name FROM profile_log WHERE site = ?", site)

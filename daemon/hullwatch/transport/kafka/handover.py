@@ -23,7 +23,7 @@ from hullwatch.store.leases import Leases
 from hullwatch.store.positions import TopicPositions
 from hullwatch.store.site_state import end_leases
 from hullwatch.store.state import State
-from hullwatch.transport.kafka.cluster import PASSING, TIMEOUT_MS, Cluster
+from hullwatch.transport.kafka.cluster import TIMEOUT_MS, Cluster
 from hullwatch.transport.kafka.commits import Commit
 from hullwatch.transport.kafka.group import SESSION_SECONDS
 from hullwatch.transport.kafka.site_copy import SiteCopy
@@ -34,6 +34,7 @@ SEND_SECONDS, CHECK_SECONDS = 1.0, 5.0
 """At most so long after a checkpoint it is sent, and after a topic's loss that is noticed."""
 STOP_SECONDS = 10
 WARNING_SECONDS = 60
+FORBIDDEN = (errors.TopicAuthorizationFailedError, errors.MessageSizeTooLargeError, errors.RecordListTooLargeError)
 
 log = logging.getLogger(__name__)
 
@@ -164,8 +165,8 @@ class Copies:
                         copy.take(topic_id, is_behind=False)
                         copy.send()
                     copy.give_up()
-            except errors.TopicAuthorizationFailedError:
-                raise self._forbidden(copy.topic) from None
+            except FORBIDDEN as error:
+                raise self._forbidden(copy.topic, error) from None
         return exact
 
     def step(self) -> None:
@@ -177,14 +178,14 @@ class Copies:
             for stream in list(self._held):
                 self._held[stream] = copy = self._held[stream] or self._copy(stream)
                 self._send(copy, check=is_due)
-        except (*PASSING, sqlite3.OperationalError) as error:
+        except FORBIDDEN as error:
+            raise self._forbidden(", ".join(self._ids), error) from None
+        except (errors.KafkaError, sqlite3.OperationalError) as error:
             if time.monotonic() >= self._next_warning:
                 self._next_warning = time.monotonic() + WARNING_SECONDS
                 log.warning("The sites' memory cannot be sent to Kafka now, and is sent later: %s", error)
             self.start_over()
             self._next_check = 0.0
-        except errors.KafkaError as error:
-            raise self._forbidden(", ".join(self._ids), error) from None
 
     def start_over(self) -> None:
         """With new clients, and from what the folder has noted."""
@@ -209,7 +210,7 @@ class Copies:
     def _copy(self, stream: str) -> SiteCopy:
         return SiteCopy(self._state, self._pipeline, self._group, stream, self._client)
 
-    def _forbidden(self, topic: str, error: object = "not authorized") -> HullwatchError:
+    def _forbidden(self, topic: str, error: Exception) -> HullwatchError:
         return HullwatchError(
             f"{self._cluster.brokers}: cannot keep a site's memory in {topic}: {error}. This user needs Read and Write"
             " there, and the topic must take messages of 1 MB."
