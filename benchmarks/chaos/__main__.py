@@ -11,7 +11,8 @@ from random import Random
 from tempfile import TemporaryDirectory
 
 from benchmarks import DATA
-from benchmarks.chaos.capture import Capture
+from benchmarks.chaos.capture import LOGS, Capture
+from benchmarks.chaos.scorers import MovingSite, first_model
 from benchmarks.chaos.sites import FileSite, KafkaSite, Site
 from hullwatch.data.label import Label
 from hullwatch.incidents.incident import Incident
@@ -25,6 +26,9 @@ BY_MODEL = ("learned", "anomaly")
 """Which connections these kinds hold depends on the second in which a retrain on live labels ends."""
 LEARNING = ("retrain.every=10", "baseline.every=14400")
 BASELINE_ONLY = ("retrain.min_labels=1000000", "retrain.corrections=false")
+ONE_MODEL = (*BASELINE_ONLY, "baseline.every=1000000000")
+WITHOUT_HTTP = ("conn", "dns", "ssl")
+"""A batch's requests are timed before its connections, so a rhythm's features depend on where any run cuts batches."""
 HOMES = {"vps/2024-04-20": ["network.home=['64.225.56.201']"]}
 
 MakeSite = Callable[[Path, Sequence[str], Random, Capture], Site]
@@ -42,7 +46,7 @@ class Outcome:
     """How often DuckDB finds each connection in the history's files."""
 
 
-def live(site: Site, capture: Capture, count: int, disturbed: bool) -> Outcome:
+def live(site: Site, capture: Capture, count: int, disturbed: bool, labels: int = LABELS_PER_SLICE) -> Outcome:
     """The capture and its labels arrive in slices, and a fault follows each."""
     weights, faults, labelled = site.faults(), Counter[str](), list[str]()
     deck = [fault for fault, weight in weights.items() for _ in range(weight)]
@@ -52,7 +56,7 @@ def live(site: Site, capture: Capture, count: int, disturbed: bool) -> Outcome:
     written = 0
     for number, (rows, fault) in enumerate(zip(capture.slices(count), deck, strict=True)):
         site.write(rows)
-        ids = Random(number).sample(capture.connection_ids(rows), LABELS_PER_SLICE)
+        ids = Random(number).sample(capture.connection_ids(rows), labels)
         site.label([Label(id_, "normal") for id_ in ids])
         labelled += ids
         written += len(capture.connection_ids(rows))
@@ -86,7 +90,7 @@ def outcome(site: Site, capture: Capture, faults: Counter[str], labelled: list[s
     ids, daemon, deadline = set(capture.connection_ids(capture.rows)), site.daemon, time.monotonic() + 300
 
     def stored_labels() -> Counter[str]:
-        with State(daemon.state) as state:
+        with State(site.state) as state:
             return Counter(label.id for label in state.labels.listed() if label.matched)
 
     while time.monotonic() < deadline and not (ids <= set(site.verdict_ids()) and {*labelled} <= {*stored_labels()}):
@@ -95,12 +99,13 @@ def outcome(site: Site, capture: Capture, faults: Counter[str], labelled: list[s
     daemon.ready().until(lambda: daemon.metric("last_progress_timestamp_seconds") > time.time() - 2, 300)
     time.sleep(3)
     daemon.until(lambda: not daemon.metric("lag_messages"), 300)
-    daemon.stop()
+    time.sleep(2)  # The history waits until the last checkpoint is in the state topic.
+    site.finish()
     if "Traceback" in daemon.log():
         raise RuntimeError(daemon.log())
-    with State(daemon.state) as state:
+    with State(site.state) as state:
         incidents = {each.id: each for each in state.incidents.find(IncidentFilter())}
-    history = Counter(ids_in_files(daemon.state / "history"))
+    history = Counter(ids_in_files(site.history))
     return Outcome(faults, Counter(site.verdict_ids()), stored_labels(), labelled, incidents, history)
 
 
@@ -109,46 +114,65 @@ def compare(name: str, capture: Capture, calm: Outcome, rough: Outcome, *, all_k
         compared = (each for each in run.incidents.values() if all_kinds or each.kind not in BY_MODEL)
         return {it.id: (it.kind, it.connections, it.start, it.end, it.raised, it.risk, it.message) for it in compared}
 
+    def cases(run: Outcome) -> dict[str, set[str]]:
+        members: dict[str, set[str]] = {}
+        for each in run.incidents.values() if all_kinds else ():
+            members.setdefault(each.case_id, set()).add(each.id)
+        return members
+
     ids, expected, found = set(capture.connection_ids(capture.rows)), facts(calm), facts(rough)
     lost, repeated = len(ids - rough.verdicts.keys()), rough.verdicts.total() - len(rough.verdicts)
     labels = sum(rough.labels[id_] != count for id_, count in Counter(rough.sent_labels).items())
     differing = [id_ for id_ in expected.keys() | found.keys() if expected.get(id_) != found.get(id_)]
+    calm_cases, rough_cases = cases(calm), cases(rough)
+    other_cases = [id_ for id_ in calm_cases | rough_cases if calm_cases.get(id_) != rough_cases.get(id_)]
     stored = sum(rough.history[id_] != 1 for id_ in ids | rough.history.keys())
     faults = ", ".join(f"{count} {fault}" for fault, count in rough.faults.most_common())
     print(
         f"| {name} | {rough.faults.total()}: {faults} | {lost} of {len(ids):,} | {repeated:,}"
-        f" | {labels} of {len(rough.sent_labels)} | {len(differing)} of {len(expected)} | {stored} |",
+        f" | {labels} of {len(rough.sent_labels)} | {len(differing)} of {len(expected)}"
+        f" | {f'{len(other_cases)} of {len(calm_cases)}' if all_kinds else ''} | {stored} |",
         flush=True,
     )
     for id_ in differing[:5]:
         print(f"{id_}: {expected.get(id_)}, but under faults {found.get(id_)}", file=sys.stderr)
-    return not (lost or labels or differing or stored)
+    return not (lost or labels or differing or other_cases or stored)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description="Exits with 1 if anything is lost or differs.")
-    parser.add_argument("runs", nargs="*", default=["files", "kafka", "backlog"])
-    parser.add_argument("--faults", type=int, default=200, help="in all three runs together")
+    parser.add_argument("runs", nargs="*", default=["files", "kafka", "backlog", "scorers"])
+    parser.add_argument(
+        "--faults", type=int, default=200, help="in the first three runs together; `scorers` has a tenth as many"
+    )
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--keep", type=Path, help="a new folder in which to leave the states and the logs")
     arguments = parser.parse_args()
     passed = True
 
-    def run(name: str, make: MakeSite, capture_name: str, share: float, play: Callable[..., Outcome] = live) -> None:
+    def run(
+        name: str,
+        make: MakeSite,
+        capture_name: str,
+        share: float,
+        play: Callable[..., Outcome] = live,
+        learning: Sequence[str] = LEARNING,
+        logs: Sequence[str] = LOGS,
+    ) -> None:
         nonlocal passed
-        capture, outcomes = Capture.read(DATA / "captures" / capture_name), []
+        capture, outcomes = Capture.read(DATA / "captures" / capture_name, logs), []
         for disturbed in (False, True):
-            settings = [*(LEARNING if play is live else BASELINE_ONLY), *HOMES.get(capture_name, ())]
+            settings = [*learning, *HOMES.get(capture_name, ())]
             random = Random(arguments.seed)
             with closing(
                 make(folder / f"{name}-{'rough' if disturbed else 'calm'}", settings, random, capture)
             ) as site:
                 outcomes.append(play(site, capture, max(round(share * arguments.faults), 1), disturbed))
-        passed &= compare(f"{name}, `{capture_name}`", capture, *outcomes, all_kinds=play is backlog)
+        passed &= compare(f"{name}, `{capture_name}`", capture, *outcomes, all_kinds=learning is not LEARNING)
 
     print(
         "| Run | Faults | Verdicts lost | Repeated | Labels lost or doubled | Incidents that differ |"
-        " Not once in the history |\n" + "|---" * 7 + "|"
+        " Cases that differ | Not once in the history |\n" + "|---" * 8 + "|"
     )
     with TemporaryDirectory() as scratch:
         (folder := arguments.keep or Path(scratch)).mkdir(exist_ok=True)
@@ -158,7 +182,12 @@ def main() -> None:
             with Broker(folder / "broker") as broker:
                 run("kafka", partial(KafkaSite, broker=broker), "vps/2024-04-20", 0.4)
         if "backlog" in arguments.runs:
-            run("backlog", FileSite, "zetaswitch", 0.05, backlog)
+            run("backlog", FileSite, "zetaswitch", 0.05, backlog, BASELINE_ONLY)
+        if "scorers" in arguments.runs:
+            model = first_model(folder / "model", ONE_MODEL, Capture.read(DATA / "captures" / "zetaswitch"))
+            with Broker(folder / "scorers-broker") as broker:
+                make = partial(MovingSite, broker=broker, model=model)
+                run("scorers", make, "zetaswitch", 0.1, partial(live, labels=0), ONE_MODEL, WITHOUT_HTTP)
     sys.exit(not passed)
 
 

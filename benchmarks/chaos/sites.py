@@ -39,6 +39,8 @@ class Site(ABC):
         self.folder, self.random, self.stack = folder, random, ExitStack()
         settings = [f"name=chaos-{token_hex(3)}", "output.publish=all", *settings]
         self.pipeline, self.options = load_pipeline("zeek", settings), [f"--set={each}" for each in settings]
+        self.state, self.history = folder / "state", folder / "state" / "history"
+        """Where the labels and the incidents end up, and the history's files."""
         folder.mkdir()
 
     @abstractmethod
@@ -62,6 +64,9 @@ class Site(ABC):
         self.launch()
         self.daemon.until(lambda: self.daemon.get("/readyz")[1] not in ("", "starting\n"), 180)
 
+    def finish(self) -> None:
+        self.daemon.stop()
+
     def close(self) -> None:
         if self.daemon.process.poll() is None:
             self.daemon.kill()
@@ -81,7 +86,7 @@ class Site(ABC):
         self.daemon.process.send_signal(signal.SIGCONT)
 
     def workers_killed(self) -> None:
-        """The training process, and the second scoring process if there is one."""
+        """The reading process, and the training process if there is one."""
         for pid in self.daemon.until(self.daemon.children, 180):
             with suppress(ProcessLookupError):
                 os.kill(pid, signal.SIGKILL)
