@@ -1,5 +1,7 @@
 # Up to one for each site, or for each partition of joined sensors; more stand by.
-# Each keeps the connections that it decided on a volume, so that labels still find them after a restart.
+# A site's memory moves through its topic hullwatch.PIPELINE.state.SITE, on which the Kafka user needs Read and Write.
+# The volume keeps recent connections for labels, and spares a restart the reading of that topic. A takeover needs room
+# there for twice the site's state.
 apiVersion: apps/v1
 kind: StatefulSet
 metadata:
