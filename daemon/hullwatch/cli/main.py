@@ -71,6 +71,18 @@ def hullwatch(
     start_logging("text")
 
 
+def _run(command: str) -> None:
+    try:
+        application(command)(prog_name="hullwatch")
+    except SystemExit as done:
+        if command in ("hunt", "classify") and isinstance(done.code, int):
+            # They have closed all that they opened, and taking the interpreter apart would add 50 ms.
+            sys.stdout.flush()
+            sys.stderr.flush()
+            os._exit(done.code)
+        raise
+
+
 def main() -> None:
     # Imports and batches make many objects and few cycles, and the readers' threads need the interpreter only briefly.
     gc.set_threshold(100_000, 10, 10)
@@ -79,7 +91,7 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")  # The locale may lack a letter of a name.
     try:
         with explained("hullwatch"):
-            application("".join(sys.argv[1:2]))(prog_name="hullwatch")
+            _run("".join(sys.argv[1:2]))
     except HullwatchError as error:
         sys.exit(printable(str(error)))
     except BrokenPipeError:
