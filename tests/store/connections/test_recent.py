@@ -15,7 +15,7 @@ from hullwatch.engine import Engine
 from hullwatch.service.labels import label_selection
 from hullwatch.store.connections import block_store, recent
 from hullwatch.store.connections.blocks import OTHER, SPARED, encode
-from hullwatch.store.connections.packing import pack, unpack
+from hullwatch.store.connections.packing import MIN_ARROW_ROWS, pack, pack_batch, unpack
 from hullwatch.store.connections.recent import Selection
 from hullwatch.store.state import State
 from tests.formats.samples import assert_same
@@ -87,9 +87,13 @@ def test_a_large_selection_is_thinned_evenly(state, monkeypatch):
     assert found.times.tolist() == list(range(2001, 10_000, 8))
 
 
-@given(st.lists(st.text(), max_size=5))
-def test_packing_keeps_every_column(ids):
-    before = decided(ids, "dos")
+def test_a_few_connections_are_stored_without_arrows_schema():
+    assert len(pack(scored := decided(range(2)))) < 0.7 * len(pack_batch(scored.batch))
+
+
+@given(st.lists(st.text(), max_size=5), st.sampled_from([1, MIN_ARROW_ROWS]))
+def test_packing_keeps_every_column(ids, copies):
+    before = decided(ids * copies, "dos")
     after = unpack(pack(before))
     for old, new in ((before.batch, after.batch), (before.verdicts, after.verdicts)):
         assert_same(new, old) if isinstance(new, Batch) else np.testing.assert_equal(vars(new), vars(old))

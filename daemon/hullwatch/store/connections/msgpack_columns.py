@@ -1,4 +1,4 @@
-"""Arrays as MessagePack: an edge sensor's evidence, and the connections that 0.1.0 and 0.2.0 stored."""
+"""Arrays as MessagePack: an edge sensor's evidence, a few connections, and all that 0.1.0 and 0.2.0 stored."""
 
 from collections.abc import Collection, Mapping
 from typing import Any
@@ -35,10 +35,11 @@ def decompress(data: bytes) -> bytes:
         raise ValueError(f"not packed columns: {error}") from None
 
 
-def pack_columns(columns: Mapping[str, NDArray[Any]]) -> bytes:
+def pack_columns(columns: Mapping[str, Any]) -> bytes:
     packed = {
         name: PackedArray(a.dtype.str, a.shape, a.ravel("F").tolist() if a.dtype.kind in "OT" else a.tobytes("F"))
-        for name, a in columns.items()
+        for column in columns.items()
+        for name, a in _untyped(*column).items()
     }
     return compress(msgspec.msgpack.encode(packed))
 
@@ -59,6 +60,15 @@ def _array(column: PackedArray) -> NDArray[Any]:
     cells = column.cells
     flat = np.frombuffer(cells, column.dtype) if isinstance(cells, bytes) else np.array(cells, dtype=object)
     return flat.reshape(column.shape, order="F")
+
+
+def _untyped(name: str, column: Any) -> dict[str, NDArray[Any]]:
+    if isinstance(column, Addresses):
+        return {f"{name}:high": column.high, f"{name}:low": column.low} | _untyped(name, column.names)
+    if isinstance(column, Categorical):
+        text = column.compact()
+        return {name: text.codes.astype(np.int32, copy=False), f"{name}:values": np.array(text.values, object)}
+    return {name: column}
 
 
 def _typed(name: str, arrays: Mapping[str, NDArray[Any]]) -> Any:

@@ -16,13 +16,15 @@ from hullwatch.data.flows import COLUMN_TYPES, Flows
 from hullwatch.data.scored_batch import ScoredBatch
 from hullwatch.data.verdicts import Verdicts
 from hullwatch.formats.schema.arrow_arrays import from_numpy, from_texts, to_numpy
-from hullwatch.store.connections.msgpack_columns import compress, decompress, unpack_columns
+from hullwatch.store.connections.msgpack_columns import compress, decompress, pack_columns, unpack_columns
 
 BATCH_COLUMNS = ("ids", "numbers", "categories", "reported")
 FLOWS = "context."
 """The prefix of the flow columns. One that is unset in every row is left out."""
 VERDICT_COLUMNS = tuple(field.name for field in fields(Verdicts))
 SCORED_COLUMNS = ("times", "incidents", "risks")
+MIN_ARROW_ROWS = 64
+"""Fewer are packed as MessagePack, since Arrow's schema would take more room than they do."""
 ARROW_MARK = b"\xff" * 4
 """How an Arrow stream begins."""
 DTYPES: dict[pa.DataType, Any] = {pa.from_numpy_dtype(np.dtype(code)): np.dtype(code) for code in "bhilHILfd"}
@@ -32,14 +34,15 @@ _PACKED = WeakKeyDictionary[Batch, bytes]()
 
 
 def pack(scored: ScoredBatch) -> bytes:
-    verdicts = {name: getattr(scored.verdicts, name) for name in VERDICT_COLUMNS}
-    return pack_batch(scored.batch, **verdicts, **{name: getattr(scored, name) for name in SCORED_COLUMNS})
+    more = {name: getattr(scored.verdicts, name) for name in VERDICT_COLUMNS}
+    more |= {name: getattr(scored, name) for name in SCORED_COLUMNS}
+    if len(scored) < MIN_ARROW_ROWS:
+        return pack_columns(_named(scored.batch) | more)
+    return pack_batch(scored.batch, **more)
 
 
 def pack_batch(batch: Batch, **more: Any) -> bytes:
-    columns = {name: getattr(batch, name) for name in BATCH_COLUMNS} | {"ids": batch.ids.tolist()}
-    columns |= {FLOWS + name: column for name, column in batch.flows.set_columns().items()} | more
-    packed = pa.RecordBatch.from_arrays(list(map(_to_arrow, columns.values())), list(columns))
+    packed = _as_record_batch(_named(batch) | more)
     with pa.ipc.new_stream(output := pa.BufferOutputStream(), packed.schema) as stream:
         stream.write_batch(packed)
     return compress(output.getvalue())
@@ -53,13 +56,21 @@ def pack_once(batch: Batch) -> bytes:
 
 
 def record_batch(data: bytes) -> pa.RecordBatch | None:
-    """None for what a release before 0.3.0 packed. Like all unpacking, it raises ValueError for any other bytes."""
+    """None for MessagePack. Like all unpacking, it raises ValueError for any other bytes."""
     if not (plain := decompress(data)).startswith(ARROW_MARK):
         return None
     try:
         (packed := pa.ipc.open_stream(plain).read_next_batch()).validate(full=True)
     except (pa.ArrowException, OSError, StopIteration) as error:
         raise ValueError(f"not packed columns: {error}") from None
+    return packed
+
+
+def arrow_columns(data: bytes) -> pa.RecordBatch:
+    """Of scored connections, however they were packed."""
+    if (packed := record_batch(data)) is None:
+        columns = unpack_columns(data, (*BATCH_COLUMNS, *VERDICT_COLUMNS, *SCORED_COLUMNS))
+        return _as_record_batch(columns)
     return packed
 
 
@@ -74,6 +85,16 @@ def unpack(data: bytes) -> ScoredBatch:
         return columns[name].text() if isinstance(columns[name], Categorical) else columns[name]
 
     return ScoredBatch(_batch(columns), Verdicts(*map(array, VERDICT_COLUMNS)), *map(array, SCORED_COLUMNS))
+
+
+def _named(batch: Batch) -> dict[str, Any]:
+    columns = {name: getattr(batch, name) for name in BATCH_COLUMNS}
+    return columns | {FLOWS + name: column for name, column in batch.flows.set_columns().items()}
+
+
+def _as_record_batch(columns: Mapping[str, Any]) -> pa.RecordBatch:
+    columns = {**columns, "ids": columns["ids"].tolist()}
+    return pa.RecordBatch.from_arrays(list(map(_to_arrow, columns.values())), list(columns))
 
 
 def _columns(data: bytes, required: tuple[str, ...]) -> dict[str, Any]:

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from hullwatch.store.connections.block_store import STORES, create_table
 from hullwatch.store.connections.blocks import Block, microseconds
-from hullwatch.store.connections.packing import record_batch
+from hullwatch.store.connections.packing import arrow_columns
 from hullwatch.store.database import Database, StoredValue
 from hullwatch.store.history.ecs_columns import to_table
 from hullwatch.store.history.parts import Part, partition_of
@@ -92,8 +92,7 @@ class Spool:
         if (data := self._db.value(query, part.first, part.writer)) is None:
             raise FileNotFoundError(f"{part.name} has left the spool")
         try:
-            if (packed := record_batch(data)) is None:
-                raise ValueError("not packed columns")
+            packed = arrow_columns(data)
         except ValueError as error:
             raise pa.ArrowInvalid(str(error)) from None
         return to_table(packed)
