@@ -1,6 +1,8 @@
 import csv
 import json
+from dataclasses import replace
 from ipaddress import ip_address, ip_network
+from urllib.parse import quote
 
 import communityid
 import numpy as np
@@ -8,6 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from hullwatch.data.arrays import id_column
 from hullwatch.errors import HullwatchError
 from hullwatch.store.history import parts
 from hullwatch.store.history.archiver import Archiver
@@ -15,12 +18,14 @@ from hullwatch.store.history.query import PLACES
 from hullwatch.store.history.skipping import may_contain, may_mention
 from hullwatch.store.state import State
 from hullwatch.triage.history_export import csv_lines
+from hullwatch.triage.host_period import host_search
 from tests import planting
 from tests.histories import duck, found_ids, searched, store
 from tests.planting import DAY, HOUR, ZEEK
 from tests.rig import ROOT, hullwatch
 
 FLOW = communityid.FlowTuple.make_tcp("192.168.99.7", "203.0.113.9", 40_000, 443)
+PROTOCOLS = [("tcp", 6), ("udp", 17), ("icmp", 1)]
 EVIL = ["evil-0", "evil-1"]
 
 
@@ -49,6 +54,18 @@ def state(tmp_path_factory):
         *((text, EVIL) for text in ("hxxps://user@CDN.example[.]org:8443/x?y=1", '"cdn.example.org."', "cdn")),
         *((text, ["six-0"]) for text in ("2001:DB8:0::9", "[2001:db8::9]:8443", "2001:db8::/32", "8443", "six-0")),
         *((text, EVIL) for text in ("Reception-PC", "02-00-5E-10-00-01")),
+        *(
+            (text, EVIL)
+            for text in ('["203.0.113.9"]', '"id.resp_h": "203.0.113.9",', "dst=203.0.113.9", "203.0.113.9:")
+        ),
+        *((text, EVIL) for text in ("192.168.99.7 -> 203.0.113.9", "192.168.99.7,203.0.113.9", "203.0.113.9.443")),
+        *((text, EVIL) for text in ("203.0.113.3-203.0.113.20", "203.000.113.009", "::ffff:203.0.113.9", "203.0.*.9")),
+        *((text, EVIL) for text in ("cdn*", "*.EXAMPLE.*", r"cdn\.example\.org", "cdn [.] example [.] org!")),
+        *((text, EVIL) for text in ("0200.5e10.0001", r"\\RECEPTION-PC\c$", "http://reception-pc/a,b")),
+        *((text, ["six-0"]) for text in ("2001:db8:*", "8443/tcp", "tcp/8443", '{"uid":"six-0",', "2001:db8::9:")),
+        *((text, []) for text in ("203.0.113.10-203.0.113.20", "c_n*", "c%n*", "dn*")),
+        (quote(communityid.CommunityID().calc(FLOW), safe=""), ["evil-0"]),
+        (communityid.CommunityID().calc(FLOW).rstrip("="), ["evil-0"]),
         ("example[.]org", ["dns-0", *EVIL]),
         ("example.org 53", ["dns-0"]),
         (communityid.CommunityID().calc(FLOW), ["evil-0"]),
@@ -103,6 +120,43 @@ def test_a_name_is_found_among_more_than_fit_a_usual_dictionary_and_behind_unset
         store(state, planting.connections("dns", range(len(names)), "10.0.0.1", "10.0.0.53", 53, query=names))
         Archiver(state.history).step()
         assert found_ids(state, name=names[-1]) == ["dns-40000"]
+
+
+def test_each_flow_is_found_by_the_reference_packages_community_id(tmp_path):
+    random, flows = np.random.default_rng(0), {}
+    pools = ["10.0.0.1", "10.0.0.2", "9.255.0.200"], ["fd00::1", "fd00::2", "2001:db8::ff"]
+    with State(tmp_path, ZEEK, create=True) as state:
+        for number in range(40):
+            ends, (transport, code) = random.choice(pools[number % 2], 2).tolist(), PROTOCOLS[number % 3]
+            ports = [8, 0] if transport == "icmp" else random.choice([53, 255, 256, 65_535], 2).tolist()
+            batch = planting.connections(str(number), [number], *ends, ports[1], transport=transport)
+            store(state, batch.with_flows(source_port=np.array(ports[:1], float)))
+            flow = communityid.FlowTuple(58 if code == 1 and number % 2 else code, *ends, *ports)
+            flows.setdefault(communityid.CommunityID().calc(flow), []).append(f"{number}-0")
+        Archiver(state.history).step()
+        assert {id_: found_ids(state, id_) for id_ in flows} == {id_: sorted(own) for id_, own in flows.items()}
+
+
+def test_a_uid_finds_a_connection_that_is_still_open(tmp_path):
+    batch = planting.connections("ssh", [0, 1], "10.0.0.1", "10.0.0.2", 22, ongoing=1)
+    with State(tmp_path, ZEEK, create=True) as state:
+        store(state, replace(batch, ids=id_column(["CShell-open-3600", "CShell2-open-60"])))
+        waiting = found_ids(state, "CShell")
+        Archiver(state.history).step()
+        assert found_ids(state, "CShell") == waiting == ["CShell-open-3600"]
+
+
+def test_a_lookup_is_listed_under_the_name_that_it_asked_for(tmp_path):
+    names = {"domain": "resolver.example", "query": "bad.example"}
+    with State(tmp_path, ZEEK, create=True) as state:
+        store(state, planting.connections("dns", [0], "10.0.0.1", "10.0.0.53", 53, **names))
+        assert [pair.name for pair in searched(state, "bad.example").talkers(9).pairs] == ["bad.example"]
+
+
+@pytest.mark.parametrize("host", ["192.168.99.7", "Reception-PC"])
+@pytest.mark.parametrize(("since", "until", "count"), [("", "", 1), ("2026-01-04", "", 2), ("", "2026-01-06", 2)])
+def test_a_hosts_period_is_its_last_hour_or_all_that_was_asked_for(state, host, since, until, count):
+    assert host_search(ZEEK, state, host, since, until).talkers(9).records == count
 
 
 def test_the_sums_are_those_of_the_manuals_query(state):

@@ -10,12 +10,13 @@ from werkzeug import Response
 
 from hullwatch.console.visit import PAGE_ROWS, current
 from hullwatch.errors import HullwatchError
+from hullwatch.store.history.ecs_columns import seconds_of
 from hullwatch.store.state import State
 from hullwatch.text import printable
 from hullwatch.triage.history_export import csv_lines, json_lines, rows_of
 from hullwatch.triage.history_search import Search, query_of
 from hullwatch.triage.search import incident_filter
-from hullwatch.triage.search_terms import terms
+from hullwatch.triage.search_terms import EDGES, terms
 
 MAX_PAGED_ROWS = 100_000
 MOST_LISTED = 8
@@ -37,7 +38,7 @@ def search() -> str:
         host=found[0].text if [term.kind for term in found] == ["address"] and "/" not in found[0].text else "",
         incidents=review.state.incidents.find(wanted, MOST_LISTED),
         total=review.state.incidents.count(wanted),
-        noted=review.state.decisions.with_note(text.split(), MOST_LISTED),
+        noted=review.state.decisions.with_note([word.strip(EDGES) or word for word in text.split()], MOST_LISTED),
         **answer(Search(review.pipeline, review.state, query)),
     )
 
@@ -64,7 +65,9 @@ def answer(search: Search) -> dict[str, Any]:
         raise HullwatchError(f"Pages end after {MAX_PAGED_ROWS:,} rows. Narrow the period, or export them all.")
     talkers = search.talkers(PAGE_ROWS, offset)
     if request.args.get("view") == "connections" or talkers.records == 1:
-        rows = list(rows_of(visit.review.pipeline, search.latest(PAGE_ROWS, offset)))
+        table = search.latest(PAGE_ROWS, offset)
+        timed = zip(rows_of(visit.review.pipeline, table), seconds_of(table).tolist(), strict=True)
+        rows = [row | {"start": start} for row, start in timed]
     return {"search": search, "talkers": talkers, "rows": rows, "page_rows": PAGE_ROWS, "new": None}
 
 

@@ -34,7 +34,7 @@ from hullwatch.store.history.parts import FILE_SCHEMA, site_folder
 from hullwatch.store.site_names import DEFAULT_SITE
 from hullwatch.store.state import State
 from hullwatch.text import listed, moment
-from hullwatch.triage.search_terms import Term, terms
+from hullwatch.triage.search_terms import Term, networks_in, terms
 from hullwatch.triage.wording import parse_time
 
 MAX_TERMS = 20
@@ -54,6 +54,7 @@ class Pair:
     source: str
     destination: str
     name: str
+    """For DNS it is what was asked for, and not the resolver's own."""
     port: int | None
     first: float
     last: float
@@ -78,7 +79,7 @@ def query_of(
 ) -> q.Query:
     conditions = [_condition(term) for term in terms(text)]
     if address:
-        if [term.kind for term in terms(address)] != ["address"]:
+        if [term.kind for term in terms(address)] not in (["address"], ["range"]):
             raise HullwatchError(f"{address!r} is not an address or a network. Write 10.0.0.7 or 10.0.0.0/24.")
         conditions.append(_condition(terms(address)[0]))
     if name:
@@ -101,6 +102,10 @@ def _condition(term: Term) -> q.Condition:
     match term.kind:
         case "address":
             return q.address_is(text)
+        case "range":
+            return [match for network in networks_in(text) for match in q.address_is(network)]
+        case "pattern":
+            return q.text_like(text)
         case "name" | "below":
             return q.name_is(text, itself=term.kind == "name", below=True, columns=q.NAMES + q.DEVICE)
         case "mac":
@@ -109,7 +114,7 @@ def _condition(term: Term) -> q.Condition:
             return q.port_is(int(text)) + q.id_is(text)
         case "community_id":
             return q.community_id_is(text)
-    return q.name_holds(text) + q.id_is(text)
+    return q.name_holds(text) + q.id_is(text) + q.reports_on(text)
 
 
 class Search:
@@ -135,7 +140,8 @@ class Search:
         if not self.period:
             return "The history does not cover this period."
         start, end = (moment(each, SECONDS) for each in self.period)
-        return f"Nothing found from {start} to {end} UTC{', in what could be searched' * bool(self.gaps)}."
+        said = f"Nothing found from {start} to {end} UTC{', in what could be searched' * bool(self.gaps)}."
+        return said + " A connection must match all that was asked for." * (len(self.query.conditions) > 1)
 
     @cached_property
     def gaps(self) -> str:
@@ -202,7 +208,7 @@ def _bars(start: float, end: float) -> list[float]:
 def _as_pairs(table: pa.Table) -> pa.Table:
     ended, times = pc.invert(table[ONGOING]).cast(pa.int64()), table[TIME].cast(pa.int64())
     sizes = (pc.multiply(table[name], ended) for name in (SENT, RECEIVED))
-    keys = table[SOURCE], table[DESTINATION], pc.coalesce(table[DOMAIN], table[QUERY]), table[PORT]
+    keys = table[SOURCE], table[DESTINATION], pc.coalesce(table[QUERY], table[DOMAIN]), table[PORT]
     return pa.table([*keys, times, times, ended, *sizes], [*PAIR, *TOTALS])
 
 

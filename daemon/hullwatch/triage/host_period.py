@@ -1,13 +1,12 @@
 """What a host did in a period, and which of its destinations were new to it."""
 
 from dataclasses import dataclass, replace
-from math import inf
 
 import pyarrow.compute as pc
 
 from hullwatch.config.pipeline import Pipeline
 from hullwatch.store.history.ecs_columns import DESTINATION, SOURCE, TIME, seconds_of
-from hullwatch.store.history.query import NAMES, Match, Query, address_is, name_is
+from hullwatch.store.history.query import DEVICE, NAMES, Match, Query, address_is, name_is
 from hullwatch.store.state import State
 from hullwatch.triage.history_search import THREADS, Pair, Search, query_of
 from hullwatch.triage.search_terms import terms
@@ -24,16 +23,14 @@ class NewPairs:
 
 
 def host_search(pipeline: Pipeline, state: State, host: str, since: str, until: str) -> Search:
-    """A missing end of the period lies an hour from the other. With neither, it is the host's last hour."""
+    """Without a period, it is the host's last hour."""
     query = replace(query_of(since=since, until=until), conditions=[_is_host(host, (SOURCE, DESTINATION))])
     search = Search(pipeline, state, query)
-    if (query.since, query.until) == (-inf, inf):
-        latest = search.latest(1, columns=[TIME])
-        query = replace(query, until=int(seconds_of(latest)[0]) + 1 if latest else search.listing.end or inf)
-    start = query.since if since else query.until - HOUR if query.until < inf else -inf
-    return Search(
-        pipeline, state, replace(query, since=start, until=query.until if until or not since else start + HOUR)
-    )
+    if since or until or search.listing.end is None:
+        return search
+    latest = search.latest(1, columns=[TIME])
+    end = int(seconds_of(latest)[0]) + 1 if latest else search.listing.end
+    return Search(pipeline, state, replace(query, since=end - HOUR, until=end))
 
 
 def new_pairs(state: State, search: Search, host: str, pairs: list[Pair]) -> NewPairs | None:
@@ -55,7 +52,7 @@ def new_pairs(state: State, search: Search, host: str, pairs: list[Pair]) -> New
 
 
 def _is_host(host: str, columns: tuple[str, ...]) -> list[Match]:
-    """A table may hold a name in place of an address."""
+    """A table may hold a name in place of an address, and a device has its own."""
     if [term.kind for term in terms(host)] == ["address"]:
         return address_is(terms(host)[0].text, columns)
-    return name_is(host.lower(), columns=columns)
+    return name_is(host.lower(), columns=columns + DEVICE)

@@ -8,8 +8,10 @@ from hullwatch.detectors.registry import DETECTORS
 from hullwatch.errors import HullwatchError
 from hullwatch.incidents.incident import SEVERITIES
 from hullwatch.store.incidents.incident_store import DECISIONS, IncidentFilter
-from hullwatch.triage.search_terms import terms
+from hullwatch.triage.search_terms import HAS_CONTENT, terms
 from hullwatch.triage.wording import parse_time
+
+MARKS = {"below": ".", "port": ":"}
 
 
 def incident_filter(
@@ -45,10 +47,14 @@ def incident_filter(
 def _as_words(pasted: str) -> str:
     """
     >>> _as_words("hxxp://evil[.]example/a, *.b.example 10.1.* 3.17 10.0.0.7:22 445/tcp")
-    'evil.example .b.example 10.1.0.0/16 3.17 10.0.0.7:22 445/tcp'
+    'evil.example .b.example 10.1.0.0/16 3.17 10.0.0.7:22 :445'
+    >>> _as_words("10.0.0.7 -> *evil*")
+    '10.0.0.7 evil'
     """
-    return " ".join(
-        word if re.fullmatch(r"[\w.:-]*\w|\[[\w:]+\]:\d+", word) else "." * (term.kind == "below") + term.text
-        for word in pasted.split()
-        for term in terms(word)
-    )
+    words = []
+    for word in filter(HAS_CONTENT.search, pasted.split()):
+        if re.fullmatch(r"[\w.:-]*\w|\[[\w:]+\]:\d+", word):
+            words.append(word)
+        else:
+            words += [MARKS.get(term.kind, "") + term.text.replace("*", " ").strip() for term in terms(word)]
+    return " ".join(words)

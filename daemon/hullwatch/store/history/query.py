@@ -1,5 +1,6 @@
 """Which connections are wanted. It is data, and no text of a user's becomes code."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from ipaddress import ip_network
@@ -13,12 +14,12 @@ import pyarrow.parquet as pq
 
 from hullwatch.data.addresses import Addresses
 from hullwatch.data.arrays import Bools
-from hullwatch.output.community_id import community_ids
 from hullwatch.store.connections.blocks import microseconds
 from hullwatch.store.history.ecs_columns import (
     DESTINATION,
     DOMAIN,
     ID,
+    ONGOING,
     PORT,
     QUERY,
     SCHEMA,
@@ -47,9 +48,15 @@ class Match:
     """Only text that has it, in any case, can pass. For an id, it is the whole."""
     is_prefix: bool = False
     """Whether that text also begins with it, in this case."""
+    only_if: str = ""
+    """A column that is true in every row that passes."""
 
     def may_hold(self, source: pa.NativeFile, file: pq.ParquetFile, group: pq.RowGroupMetaData, number: int) -> bool:
         """By a row group's statistics, and then by its Bloom filter or its dictionary."""
+        if self.only_if:
+            return bool(
+                pc.any(file.reader.read_row_group(number, [PLACES[self.only_if]], use_threads=False)[0]).as_py()
+            )
         column = group.column(place := PLACES[self.columns[0]])
         if not self.test_values:
             return not (self.part and column.bloom_filter_length) or may_contain(source, column, self.part)
@@ -97,6 +104,14 @@ def name_holds(word: str) -> list[Match]:
     return text_in((*NAMES, *DEVICE), lambda values: pc.match_substring(values, word, ignore_case=True), word)
 
 
+def text_like(pattern: str) -> list[Match]:
+    """A name or an address, where `*` stands for any text."""
+    pieces = pattern.split("*")
+    like = "%".join(re.sub(r"([%_\\])", r"\\\1", piece) for piece in pieces)
+    columns = (*NAMES, *DEVICE, SOURCE, DESTINATION)
+    return text_in(columns, lambda values: pc.match_like(values, like, ignore_case=True), max(pieces, key=len))
+
+
 def port_is(port: int) -> list[Match]:
     return [Match((PORT,), lambda table: np.asarray(table[0].to_numpy() == port))]
 
@@ -105,14 +120,23 @@ def id_is(id_: str) -> list[Match]:
     return [Match((ID,), lambda table: np.asarray(pc.equal(table[0], id_).to_numpy()), part=id_)]
 
 
+def reports_on(id_: str) -> list[Match]:
+    """Those on a connection that is still open. Their ids go on after the sensor's, so no Bloom filter helps."""
+
+    def test(table: pa.Table) -> Bools:
+        return np.asarray(pc.starts_with(table[ID], f"{id_}-open-").to_numpy())
+
+    return [Match((ID,), test, only_if=ONGOING)]
+
+
 def community_id_is(id_: str) -> list[Match]:
     """It is worked out for each connection of the period, since storing it would take half as much disk again."""
+    from hullwatch.store.history.community_search import has_community_id  # Other searches do not wait for Numba.
 
     def test(table: pa.Table) -> Bools:
         transport, source, destination = map(categorical, table.columns[:3])
         ports = (column.to_numpy() for column in table.columns[3:])
-        hashes = community_ids(transport, Addresses.of(source), Addresses.of(destination), *ports)
-        return np.array([each == id_ for each in hashes], bool)
+        return has_community_id(id_, transport, Addresses.of(source), Addresses.of(destination), *ports)
 
     return [Match(("network.transport", SOURCE, DESTINATION, "source.port", PORT), test)]
 
