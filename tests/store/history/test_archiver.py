@@ -160,6 +160,17 @@ def test_the_oldest_leave_first_when_the_budget_is_spent_and_the_reach_says_so(t
         assert {*batch.ids[batch.flows.start >= start].tolist()} <= {*found_ids(state)}
 
 
+def test_a_backlog_that_fits_the_budget_once_it_is_written_pushes_nothing_out(tmp_path):
+    with State(tmp_path, load_pipeline("zeek", ["history.megabytes=1"]), create=True) as state:
+        running = Archiver(state.history)
+        store(state, planting.connections("filed", [-DAY], "10.0.0.1", "10.0.0.2"))
+        running.step()
+        store(state, planting.browsing(5, 30_000), 200)
+        assert running.sizes()[1] > 1 << 20
+        running.step()
+        assert len(found_ids(state)) == 30_001
+
+
 def test_a_wrong_timestamp_is_kept_and_does_not_stretch_the_reach(state):
     store(state, planting.browsing(5, 5000))
     store(state, planting.connections("stray", [-2 * MIDNIGHT, 1e15], "10.9.9.9", "10.0.0.2"))

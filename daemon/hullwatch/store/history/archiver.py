@@ -50,8 +50,11 @@ class Archiver:
                 has_moved = any(each != writer for each in (self._writer, *(part.writer for part in ready)))
                 if has_moved or time.time() >= self._next_listing:
                     self._list(place, ready)
-                self._trim(self._files + self._waiting(self._spool.parts()))
+                self._trim(self._files)  # It may make room on a full disk.
                 self._empty_spool(place, ready)
+                # Rows take several times the room while they wait, so they must not push files out.
+                self._trim(self._files)
+                self._trim(self._waiting(self._spool.parts()))
                 if has_moved:
                     self._list(place, ready)
                     self._writer = writer
