@@ -146,6 +146,14 @@ def test_a_uid_finds_a_connection_that_is_still_open(tmp_path):
         assert found_ids(state, "CShell") == waiting == ["CShell-open-3600"]
 
 
+def test_an_open_connection_shows_what_it_has_sent_so_far_until_it_ends(tmp_path):
+    with State(tmp_path, ZEEK, create=True) as state:
+        for sent, ongoing in ((100, 1), (700, 1), (900, 0)):
+            store(state, planting.connections(f"at{sent}", [0], "10.0.0.1", "10.0.0.2", 22, sent, ongoing=ongoing))
+            (pair,) = searched(state).talkers(9).pairs
+            assert (pair.connections, pair.sent) == (1 - ongoing, sent)
+
+
 def test_a_lookup_is_listed_under_the_name_that_it_asked_for(tmp_path):
     names = {"domain": "resolver.example", "query": "bad.example"}
     with State(tmp_path, ZEEK, create=True) as state:

@@ -44,6 +44,7 @@ MAX_PAIRS = 200_000
 """Beyond so many, the pairs with the fewest connections are left out, so that memory stays bounded."""
 PAIR = [SOURCE, DESTINATION, DOMAIN, PORT]
 TOTALS = {"first": "min", "last": "max", "connections": "sum", "sent": "sum", "received": "sum"}
+TOTALS |= {"most_sent": "max", "most_received": "max"}
 SECONDS = "%Y-%m-%d %H:%M:%S"
 
 
@@ -62,6 +63,7 @@ class Pair:
     """Those that have ended. Like the bytes, it leaves out reports on open ones, which would count twice."""
     sent: int
     received: int
+    """If none has ended, the bytes are those of the largest report."""
 
 
 @dataclass(frozen=True)
@@ -209,7 +211,7 @@ def _as_pairs(table: pa.Table) -> pa.Table:
     ended, times = pc.invert(table[ONGOING]).cast(pa.int64()), table[TIME].cast(pa.int64())
     sizes = (pc.multiply(table[name], ended) for name in (SENT, RECEIVED))
     keys = table[SOURCE], table[DESTINATION], pc.coalesce(table[QUERY], table[DOMAIN]), table[PORT]
-    return pa.table([*keys, times, times, ended, *sizes], [*PAIR, *TOTALS])
+    return pa.table([*keys, times, times, ended, *sizes, table[SENT], table[RECEIVED]], [*PAIR, *TOTALS])
 
 
 def _summed(tables: list[pa.Table]) -> pa.Table:
@@ -219,5 +221,5 @@ def _summed(tables: list[pa.Table]) -> pa.Table:
 
 def _pair(row: dict[str, Any]) -> Pair:
     source, destination, name = (row[each] or "" for each in PAIR[:3])
-    totals = row["first"] / 1e6, row["last"] / 1e6, row["connections"], row["sent"] or 0, row["received"] or 0
-    return Pair(source, destination, name, row[PORT], *totals)
+    sizes = (row[each if row["connections"] else f"most_{each}"] or 0 for each in ("sent", "received"))
+    return Pair(source, destination, name, row[PORT], row["first"] / 1e6, row["last"] / 1e6, row["connections"], *sizes)
