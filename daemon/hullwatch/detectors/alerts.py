@@ -57,7 +57,8 @@ def observe(traffic: Traffic, alerts: Alerts) -> Iterator[Reading]:
         NOISE(noise),
     )
     profiles = traffic.profiles_by(SIGNATURE, taken, traffic.source, traffic.destination, signature)
-    yield Reading(SIGNATURE, profiles, signs, notes=alerts.signature)
+    measures = {"notice": alerts.origin.equals("notice")}
+    yield Reading(SIGNATURE, profiles, signs, measures=measures, notes=alerts.signature)
 
 
 def place(finding: Finding) -> Placement:

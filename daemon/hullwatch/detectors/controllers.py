@@ -9,14 +9,18 @@ from hullwatch.data.categorical import Categorical
 from hullwatch.data.domains import registered_domain
 from hullwatch.data.events import EventTable, Handshakes
 from hullwatch.data.keys import text_keys
+from hullwatch.data.snapshot import IMPORTED
 from hullwatch.detectors.channels import on_channel
 from hullwatch.detectors.detector import DAY, Detector, Reading, Technique
 from hullwatch.detectors.listed import LISTED
 from hullwatch.detectors.signs import OPENS, Sign
 from hullwatch.detectors.story import Story
+from hullwatch.profiles.identities import outside_users
 from hullwatch.profiles.traffic import Subject, Traffic
 
 CONTACT = Subject("controller", 1 << 14)
+MAX_INDICATOR_USERS = 3
+"""A destination that more hosts use is shared or popular, unless it was seen to spread."""
 FADING_DAYS = (7, 45)
 """After the confirmed incident's last connection, an indicator loses its weight between these ages."""
 
@@ -29,7 +33,14 @@ def observe(traffic: Traffic, table: EventTable | None = None) -> Iterator[Readi
     flows = traffic.flows
 
     def among(kind: str, values: Categorical) -> Categorical:
-        return values.map(lambda value: indicator if (indicator := f"{kind}:{value}") in known else "")
+        return values.map(lambda value: f"{kind}:{value}" if counts(kind, value) else "")
+
+    def counts(kind: str, value: str) -> bool:
+        """What is rare at another site may be popular at this one."""
+        if (controller := known.get(f"{kind}:{value}")) is None or not controller.incident.startswith(IMPORTED):
+            return controller is not None
+        what, values = ("name", [value, f"www.{value}"]) if kind == "domain" else (kind, [value])
+        return bool(outside_users(traffic.memory, what, values).max() <= MAX_INDICATOR_USERS)
 
     addresses = Addresses.of([each.removeprefix("address:") for each in known if each.startswith("address:")])
     at_address = Categorical.full(len(flows))

@@ -64,6 +64,8 @@ class Finding(Struct, kw_only=True, omit_defaults=True, gc=False):
     client: str = ""
     server: str = ""
     """Of its latest connection, as `profiles/identities.py` has them."""
+    site_users: dict[str, float] = {}
+    """The home hosts that use its outside `address`, `name` and `certificate`."""
     role: str = ""
     """Of its home host, as `profiles/host_roles.py` has it."""
     groups: tuple[str, ...] = ()

@@ -2,13 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from math import inf
 from zlib import crc32
 
 from hullwatch.config.pipeline import UNKNOWN
-from hullwatch.data.domains import registered_domain
+from hullwatch.data.domains import is_hosted, registered_domain
 from hullwatch.data.snapshot import IMPORTED, Snapshot
 from hullwatch.detectors.alerts import ALERT, INTEL
 from hullwatch.detectors.channels import USUAL_PORTS
+from hullwatch.detectors.controllers import MAX_INDICATOR_USERS
 from hullwatch.detectors.finding import Finding, WeighedSign
 from hullwatch.detectors.listed import LISTED
 from hullwatch.detectors.registry import DETECTORS
@@ -24,8 +26,8 @@ from hullwatch.text import counted
 
 COMMON_PORTS = {*USUAL_PORTS, *TLS_PORTS, 22, 25, 8000, 8080}
 MAX_SHARES = 16
-MAX_INDICATOR_USERS = 3
-"""A destination that more hosts use is shared or popular, unless it was seen to spread."""
+LATER_SPREAD = 2
+"""What was seen to spread may since have reached so many times as many hosts, and still be an indicator."""
 CONTROL_TACTICS = ("Command and Control", "Exfiltration", "Initial Access")
 SPOT_CHECK_ONE_IN, OWNED_SPOT_CHECK_ONE_IN = 20, 50
 """Of what could be lowered; and of that with a dismissed domain or certificate, which is harder to copy."""
@@ -47,7 +49,9 @@ def describe(incident: Incident, findings: Sequence[Finding]) -> None:
 
 
 def _signature(finding: Finding) -> str:
-    return f"signature:{finding.note}" if finding.kind == ALERT.kind else ""
+    """A notice's text tells of its traffic, with hosts and accounts, so it is kept apart and is never exported."""
+    what = "notice" if finding.measures.get("notice") else "signature"
+    return f"{what}:{finding.note}" if finding.kind == ALERT.kind else ""
 
 
 def _shares(incident: Incident, findings: Sequence[Finding], raised: Sequence[Finding]) -> tuple[str, ...]:
@@ -59,7 +63,9 @@ def _shares(incident: Incident, findings: Sequence[Finding], raised: Sequence[Fi
         by_end = defaultdict[tuple[str, ...], set[str]](set)
         for finding in (each for each in findings if each.destination or each.domain):
             domain = registered_domain(finding.domain) or finding.server
-            known = {"domain": domain, "certificate": finding.certificate, "client": finding.client}
+            # A provider that hands out names serves all its customers with one certificate.
+            certificate = "" if is_hosted(domain) else finding.certificate
+            known = {"domain": domain, "certificate": certificate, "client": finding.client}
             by_end[finding.addresses] |= {f"{what}:{value}" for what, value in known.items() if value}
         # An intruder's channel may join a habit's incident, so only what all its raised channels have counts.
         shares |= set.intersection(*(by_end[finding.addresses] for finding in raised))
@@ -75,23 +81,26 @@ def _shares(incident: Incident, findings: Sequence[Finding], raised: Sequence[Fi
 
 
 def _indicators(incident: Incident, findings: Sequence[Finding]) -> tuple[str, ...]:
-    technique, found = DETECTORS[incident.kind].technique, set[str]()
+    technique = DETECTORS[incident.kind].technique
     if incident.kind == TUNNEL.kind:
-        return (
-            (f"domain:{incident.domain}",) if incident.domain and (incident.users or 1) <= MAX_INDICATOR_USERS else ()
-        )
+        users = max(incident.users or 1, *(each.site_users.get("name", 0) for each in findings))
+        return (f"domain:{incident.domain}",) if incident.domain and users <= MAX_INDICATOR_USERS else ()
     if incident.direction != "outbound" or (technique and technique.tactic not in CONTROL_TACTICS):
         return ()
-    for finding in findings:
-        spreads = any(sign.name == "spreading" for sign in finding.signs)
-        users, at_address = (finding.measures.get(name, float("inf")) for name in ("users", "address_users"))
-        if users <= MAX_INDICATOR_USERS or spreads:
-            found |= {f"name:{finding.domain}"} if finding.domain else set()
-            # A certificate may cover a whole content network, so it counts only where its address does.
-            if finding.destination and at_address <= users:
-                found |= {f"address:{finding.destination}"}
-                found |= {f"certificate:{finding.certificate}"} if finding.certificate else set()
-    return tuple(sorted(found)[: MAX_SHARES * 16])
+    spreading = (each for each in findings if any(sign.name == "spreading" for sign in each.signs))
+    most_users = max([MAX_INDICATOR_USERS, *(LATER_SPREAD * each.measures["users"] for each in spreading)])
+    return tuple(sorted({value for each in findings for value in _rare_ends(each, most_users)})[: MAX_SHARES * 16])
+
+
+def _rare_ends(finding: Finding, most_users: float) -> list[str]:
+    """A content network has many addresses, each of which may be rare here. Its names and certificates give it away."""
+    ends = {"name": finding.domain, "address": finding.destination, "certificate": finding.certificate}
+    shared = {what for what in ends if finding.site_users.get(what, inf) > most_users}
+    # Behind a popular name, only a rare certificate tells an intruder's server from one of the owner's.
+    is_rare = not shared or (shared == {"name"} and finding.certificate)
+    if not (is_rare and finding.destination) or is_hosted(finding.domain or finding.server):
+        shared |= {"address", "certificate"}
+    return [f"{what}:{value}" for what, value in ends.items() if value and what not in shared]
 
 
 def snapshot_of(incident: Incident) -> Snapshot | None:

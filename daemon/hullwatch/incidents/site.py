@@ -26,7 +26,7 @@ from hullwatch.profiles.devices import Devices
 from hullwatch.profiles.directions import direction_at
 from hullwatch.profiles.duplicates import find_duplicates, id_keys, largest_skew
 from hullwatch.profiles.host_roles import roles_of
-from hullwatch.profiles.identities import identities_of, note_identities
+from hullwatch.profiles.identities import identities_of, note_identities, outside_users
 from hullwatch.profiles.memory import Memory
 from hullwatch.profiles.one_sided import with_unseen_replies
 from hullwatch.profiles.timing import DISORDER
@@ -145,10 +145,25 @@ class Site:
             finding.certificate, finding.client = identity.certificate or finding.certificate, identity.client
             finding.server = identity.server or finding.server
         changed = [finding for finding in self.tracker.changed() if finding.addresses]
+        self._count_users([each for each in changed if each.direction == "outbound" or each.domain])
         hosts = [finding.addresses[finding.direction == "inbound"] for finding in changed]
         for finding, role in zip(changed, roles_of(self.memory, hosts), strict=True):
             finding.role = role
         return self.tracker.updates()
+
+    def _count_users(self, findings: Sequence[Finding]) -> None:
+        """Of a tunnel or an alert only the registered domain is known, which people visit as www."""
+        if not findings:
+            return
+        domains = [each.domain or each.server for each in findings]
+        names = [outside_users(self.memory, "name", [www + each for each in domains]) for www in ("", "www.")]
+        counts = {
+            "address": outside_users(self.memory, "address", [each.destination for each in findings]),
+            "name": np.maximum(*names),
+            "certificate": outside_users(self.memory, "certificate", [each.certificate for each in findings]),
+        }
+        for finding, row in zip(findings, np.transpose(list(counts.values())).tolist(), strict=True):
+            finding.site_users = dict(zip(counts, row, strict=True))
 
     def _assign(self, traffic: Traffic, readings: Sequence[tuple[Detector, Reading]]) -> tuple[Categorical, Floats]:
         found = self.tracker.add(traffic, score(self.tracker.weights, readings))

@@ -51,6 +51,8 @@ class Tracker:
         self._overlapping: dict[str, set[str]] = {}
         """For each incident, the others that it may explain."""
         self._changed: dict[str, None] = {}
+        self._restored: set[str] = set()
+        """Incidents that a ranking moved before the start. It may have been rolled back since."""
 
     def add(self, traffic: Traffic, readings: Sequence[Scored]) -> tuple[Categorical, Floats]:
         """Returns each record's strongest finding, and its incident's risk when it arrived."""
@@ -101,7 +103,7 @@ class Tracker:
         """Judge anew each incident that the change may touch. What a withdrawn indicator found no longer counts."""
         old, self.ranking = self.ranking, ranking
         touched = ranking.changed_shares(old) | (old.lookalikes ^ ranking.lookalikes)
-        guarded = old.confirmed ^ ranking.confirmed
+        guarded, self._restored = (old.confirmed ^ ranking.confirmed) | self._restored, set()
         for id_ in (id_ for id_, shares in self._shares.items() if id_ in guarded or not touched.isdisjoint(shares)):
             self._changed[next(iter(self._members[id_]))] = None
         notes = {
@@ -141,6 +143,8 @@ class Tracker:
     def restore(self, updates: Iterable[IncidentUpdate]) -> None:
         for update in updates:
             self._cases.restore(update.incident)
+            if update.incident.learned:
+                self._restored.add(update.incident.id)
             self._note_standing(update.incident)
             if (raised := update.incident.raised or update.incident.lowered * update.incident.opened) and max(
                 update.incident.sources.values(), default=0

@@ -8,7 +8,7 @@ import numpy as np
 
 from hullwatch.data.snapshot import Controller, Example, Snapshot
 from hullwatch.detectors.verdicts import LEARNED
-from hullwatch.model.ranking import MIN_DISMISSALS, OWNED, Machine, Ranking, have_shape, kernel, key_of
+from hullwatch.model.ranking import ENDS, MIN_DISMISSALS, OWNED, Machine, Ranking, have_shape, kernel, key_of
 from hullwatch.svm.offset_svm import fit_offset
 
 ATTACK_MARGIN, DISMISSAL_MARGIN, C = 3.0, 5.0, 8.0
@@ -21,12 +21,14 @@ def fit_ranking(examples: Sequence[Example]) -> Ranking:
     """`examples` has the oldest first."""
     groups: defaultdict[str, list[Example]] = defaultdict(list)
     for example in examples:
-        for shared in example.snapshot.shares:
+        for shared in set(example.snapshot.shares):
             groups[key_of(example.snapshot, shared)].append(example)
     machines = {key: machine for key, group in sorted(groups.items()) if (machine := _machine(group))}
     confirmed = frozenset(example.snapshot.incident for example in examples if example.is_attack)
     taught = [each for each in examples if not each.is_set_aside]
-    return Ranking(machines, _controllers(taught), confirmed, *_naming(taught))
+    ends = (shared for each in examples if each.is_attack for shared in each.snapshot.shares)
+    hostile = frozenset(shared for shared in ends if shared.startswith(ENDS))
+    return Ranking(machines, controllers_of(taught), confirmed, *_naming(taught), hostile)
 
 
 def _naming(examples: Sequence[Example]) -> tuple[dict[str, tuple[Snapshot, ...]], frozenset[str], frozenset[str]]:
@@ -63,7 +65,7 @@ def _machine(group: list[Example]) -> Machine | None:
     return Machine(tuple(kept), tuple(coefficients.round(4).tolist()))
 
 
-def _controllers(examples: Sequence[Example]) -> dict[str, Controller]:
+def controllers_of(examples: Sequence[Example]) -> dict[str, Controller]:
     """What was dismissed more often than it was confirmed is no indicator."""
     votes, found = Counter[str](), dict[str, Controller]()
     for example in examples:

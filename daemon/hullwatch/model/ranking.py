@@ -22,10 +22,13 @@ MIN_SIMILARITY = 0.5
 MIN_DISMISSALS = 2
 """Lowering takes so many, and so many for each confirmation that is about the incident too."""
 MAX_RAISE = 4.0
+MAX_NEW_SIGN = 2.0
+"""In nats. A dismissal says nothing of a heavier sign that it lacked, such as a program written to another host."""
 MAX_SHAPE_FACTOR = 2.5
 """By which a beacon's period or sizes may differ from a confirmed one's, and it still take that one's name."""
 OWNED = ("domain:", "certificate:")
 """What belongs to the other end. Anyone can have its port, its client software or its signature."""
+ENDS = (*OWNED, "address:")
 PROGRAM_TRAITS = ("client:", "port:")
 """What a program keeps when it moves to another server."""
 
@@ -62,6 +65,8 @@ class Ranking(Struct, frozen=True):
     """The classes whose confirmed behaviours were all beacons to one destination."""
     lookalikes: frozenset[str] = frozenset()
     """The domains and certificates of dismissed incidents that had the shape of a confirmed one."""
+    hostile: frozenset[str] = frozenset()
+    """The domains, certificates and addresses of confirmed incidents."""
 
     @property
     def can_lower(self) -> bool:
@@ -78,10 +83,12 @@ class Ranking(Struct, frozen=True):
     def judge(self, snapshot: Snapshot) -> Lesson | None:
         """It lowers only what several dismissals are about, and what lies nearer to one of them than to any attack.
 
-        An attack that has only its port, software or signature is further off than what has its domain or certificate.
+        What has only its port, software or signature is further off than what has its other end.
         """
-        owned = self._judge(snapshot, [shared for shared in snapshot.shares if shared.startswith(OWNED)])
-        return owned or self._judge(snapshot, snapshot.shares)
+        by_end = self._judge(snapshot, [shared for shared in snapshot.shares if shared.startswith(ENDS)])
+        if by_end or (lesson := self._judge(snapshot, snapshot.shares)) is None:
+            return by_end
+        return lesson if lesson.shift > 0 or self.hostile.isdisjoint(snapshot.shares) else None
 
     def _judge(self, snapshot: Snapshot, shares: Sequence[str]) -> Lesson | None:
         lessons, attacks, to_attack, to_harmless = list[Lesson](), set[str](), 0.0, 0.0
@@ -95,7 +102,7 @@ class Ranking(Struct, frozen=True):
             shift, nearest = float(row @ machine.coefficients), np.argsort(-row, kind="stable")
             near = nearest[row[nearest] >= MIN_SIMILARITY].tolist()
             attacks |= {machine.examples[at].snapshot.incident for at in near if is_attack[at]}
-            like = [at for at in near if _supports(machine.examples[at], snapshot, shift)]
+            like = [at for at in near if _supports(machine.examples[at], snapshot, shared, shift)]
             if shift and like:
                 examples = tuple(machine.examples[at] for at in like)
                 lessons.append(
@@ -144,11 +151,16 @@ def _in_common(snapshot: Snapshot, example: Example) -> tuple[str, ...]:
     return tuple(shared for shared in snapshot.shares if shared in example.snapshot.shares)
 
 
-def _supports(example: Example, snapshot: Snapshot, shift: float) -> bool:
-    """A dismissal says nothing of a behaviour or a signature that its incident lacked, nor of another role."""
+def _supports(example: Example, snapshot: Snapshot, shared: str, shift: float) -> bool:
+    """A dismissal says nothing of a behaviour, a signature or a heavy sign that it lacked, nor of another role."""
     if shift > 0:
         return example.is_attack and not example.is_set_aside
     dismissed = example.snapshot
+    # Unrelated programs get one fingerprint from one library. Where there was a name, that is what was dismissed.
+    if shared.startswith("client:") and any(each.startswith("domain:") for each in dismissed.shares):
+        return False
+    if any(weight > MAX_NEW_SIGN and name not in dismissed.signs for name, weight in snapshot.signs.items()):
+        return False
     return not example.is_attack and snapshot.role == dismissed.role and set(snapshot.grounds) <= set(dismissed.grounds)
 
 

@@ -5,10 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from hullwatch.data.addresses import Addresses
+from hullwatch.data.arrays import Floats
 from hullwatch.data.categorical import Categorical
 from hullwatch.data.domains import registered_domain
 from hullwatch.data.keys import mix, text_keys
 from hullwatch.profiles.memory import Memory
+from hullwatch.profiles.prevalence import stored_users, users_of
 from hullwatch.profiles.traffic import Traffic
 
 TABLE, CAPACITY = "identities", 1 << 17
@@ -31,6 +33,10 @@ def note_identities(traffic: Traffic, certificates: Categorical, clients: Catego
         return
     new = traffic.first("clients by destination", 1 << 17, direct & clients.known, keys, traffic.destination)
     destinations = traffic.keyed("clients", 1 << 14, direct & clients.known, keys).fading("count", new, np.inf)
+    if (presented := traffic.outbound & certificates.known).any():
+        digests = text_keys(certificates)
+        uses = traffic.keyed("certificates by host", 1 << 17, presented, traffic.source, digests)
+        users_of(uses, "certificates", 1 << 16, digests)
     profiles = traffic.keyed(TABLE, CAPACITY, taken, traffic.source, traffic.destination)
     part, rows, slots = profiles.part("identity", IDENTITY), profiles.at.rows, profiles.at.slots
     part[slots[profiles.at.fresh]] = part[0]
@@ -57,3 +63,10 @@ def identities_of(memory: Memory, sources: list[str], destinations: list[str]) -
         )
         for certificate, server, client, spread in found
     ]
+
+
+def outside_users(memory: Memory, what: str, values: list[str]) -> Floats:
+    """How many home hosts use each outside `address`, `name` or `certificate`. A name counts at all its addresses."""
+    if what == "address":
+        return stored_users(memory, "destinations", mix(Addresses.of(values).keys, np.zeros(len(values), int)))
+    return stored_users(memory, "destinations" if what == "name" else "certificates", text_keys(Categorical.of(values)))

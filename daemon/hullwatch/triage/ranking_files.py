@@ -20,7 +20,7 @@ from hullwatch.data.label import new_batch
 from hullwatch.data.snapshot import IMPORTED, Example, Snapshot
 from hullwatch.detectors.detector import DAY
 from hullwatch.errors import HullwatchError
-from hullwatch.learning.fit_ranking import MAX_DISMISSALS
+from hullwatch.learning.fit_ranking import MAX_DISMISSALS, controllers_of
 from hullwatch.model.ranking import key_of
 from hullwatch.profiles.home import at_home
 from hullwatch.store.incidents.decisions import Decision
@@ -69,11 +69,15 @@ class Import:
 
 
 def exported(review: ReviewService) -> Iterator[bytes]:
-    """The site's own decisions that stand, without hosts, home addresses, private names and times of day."""
+    """The site's own decisions that stand, without hosts, home addresses, private names, notices and times of day."""
     store, home = review.state.decisions, review.pipeline.network.home
     origin = store.imports.origin()
-    for example in (each for each in _own(review) if not each.is_set_aside):
-        fields = asdict(snapshot := example.snapshot) | _outside(snapshot.shares, snapshot.indicators, home)
+    controllers = controllers_of(examples := [each for each in _own(review) if not each.is_set_aside])
+    for example in examples:
+        snapshot = example.snapshot
+        indicators = [each for each in snapshot.indicators if example.is_attack and each in controllers]
+        fields = asdict(snapshot) | _outside(snapshot.shares, indicators, home)
+        fields |= {"grounds": [each for each in snapshot.grounds if not each.startswith("notice:")]}
         fields |= {"origin": origin, "id": sha256(example.decision.encode()).hexdigest()[:12]}
         fields |= {"attack": example.is_attack, "end": snapshot.end // DAY * DAY}
         if fields["shares"] or fields["indicators"]:
