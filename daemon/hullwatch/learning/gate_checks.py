@@ -34,6 +34,8 @@ SMALL_COUNT = 8
 """Added to an allowance, since a few rows may change by chance."""
 ORDINARY, NEW_TRAFFIC = 0.01, 0.05
 """The share of ordinary traffic that may become alerts; and of later traffic, if the baseline is spared."""
+SAMPLING_NOISE = 1.645
+"""Standard deviations by which a sample must exceed that share, if the labels are about one thing: a test at 5%."""
 LARGE = 0.2
 """The share of new labels that may contradict, of a named attack that may fall silent, or of unrelated new alerts."""
 FEED_ERRORS = 0.25
@@ -162,17 +164,18 @@ def overturned_attacks(trial: Trial) -> Iterator[CheckResult]:
 def ordinary_alerts(trial: Trial) -> Iterator[CheckResult]:
     """New alerts on traffic that is not more of the labelled attack. That attack may well be most of the baseline."""
     encoder, share = trial.candidate.encoder, ORDINARY
+    is_one_thing = bool(len(trial.baseline.anchor) and coherent(encoder, trial.new).all())
     samples = {"baseline": trial.baseline.established, "later": trial.baseline.rolling, "recent": trial.recent}
     times = {"baseline": "from the first baseline", "later": "from its refreshes", "recent": "in recent traffic"}
     for name, sample in samples.items() if len(trial.baseline.anchor) else ():
         unflagged = sample.take(~trial.current.classify(sample).alerts)
         unflagged = unflagged.take(unexplained(encoder, unflagged, encoder(unflagged), trial.examples))
         raised = unflagged.take(trial.candidate.classify(unflagged).alerts)
-        allowed = max(int(share * len(unflagged)), SMALL_COUNT // 2)
+        allowed = _ordinary_allowance(share * len(unflagged), SAMPLING_NOISE * is_one_thing)
         what = f"ordinary connections {times[name]} would become alerts"
         yield CheckResult(f"{name} alerts", len(raised), allowed, len(unflagged), what, _kinds(raised))
-        spares_baseline = name == "baseline" and len(raised) <= allowed / 2
-        if spares_baseline and len(trial.new) >= SEVERAL and coherent(encoder, trial.new).all():
+        spares_baseline = name == "baseline" and len(raised) <= _ordinary_allowance(share * len(unflagged), 0) / 2
+        if spares_baseline and len(trial.new) >= SEVERAL and is_one_thing:
             share = NEW_TRAFFIC
 
 
@@ -242,6 +245,15 @@ def _channels(batch: Batch) -> Iterator[tuple[str, str, float]]:
 
 def _allowance(share: float, rows: int) -> int:
     return SMALL_COUNT + int(share * rows)
+
+
+def _ordinary_allowance(expected: float, deviations: float) -> int:
+    """The count in a sample varies as Poisson's.
+
+    >>> [_ordinary_allowance(ORDINARY * rows, SAMPLING_NOISE) for rows in (100, 600, 2500)]
+    [4, 10, 33]
+    """
+    return max(int(expected + deviations * expected**0.5), SMALL_COUNT // 2)
 
 
 def _kinds(batch: Batch) -> list[str]:
