@@ -157,6 +157,8 @@ def test_where_two_sites_disagree_each_keeps_its_own_ranking(campus, other, tmp_
         ({"period": -1}, "period"),
         ({"evidence": 1e300}, "evidence"),
         ({"attack": "yes"}, "attack"),
+        ({"role": "Mail Server"}, "`role` is .Mail Server., and not one of domain controller"),
+        ({"source": "timing."}, "`source` is"),
         ({"host": "10.0.0.1"}, "unknown field `host`"),
         ({"indicators": ["address:192.0.2.300"]}, "192.0.2.300"),
         (None, "truncated"),

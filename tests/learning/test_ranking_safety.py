@@ -130,3 +130,30 @@ def test_a_heavy_sign_that_the_dismissed_incidents_lacked_ends_the_lowering():
 
 def test_a_dismissal_that_lists_a_share_twice_counts_once():
     assert fit_ranking([Example("1", replace(SEEN, incident="1", shares=SEEN.shares * 2), False)]).judge(SEEN) is None
+
+
+def test_a_channels_first_verdicts_are_no_second_incident_once_its_beacon_has_joined_its_like(campus):
+    def beacon(number, host, start):
+        when = {"start": DAY + start * HOUR, "length": 6 * HOUR, "seed": number, "name": f"console{number}"}
+        campus.feed(planting.beacon(host, f"192.0.2.{number}", 70, 0.2, port=6568, **when))
+
+    beacon(1, "10.1.0.1", 0)
+    campus.decide([campus.incident("10.1.0.1")], "implant")
+    learn(campus)
+    beacon(2, "10.1.0.2", 7)
+    beacon(3, "10.1.0.2", 14)
+    (shown,) = (each for each in campus.undecided() if each.source == "10.1.0.2")
+    assert (shown.class_, sorted(shown.related[1:])) == ("implant", ["192.0.2.2", "192.0.2.3"])
+    assert shown.id in campus.incident("10.1.0.2", "learned").doubts[0]
+
+
+def test_a_new_controller_that_spreads_to_many_hosts_is_an_indicator(campus):
+    hosts = [f"10.1.0.{n}" for n in (1, 2, 4, 6, 8, 9)]
+    when = {"length": 6 * HOUR, "domain": "worm.example"}
+    beacons = (
+        planting.beacon(host, "192.0.2.1", 60, 0.2, start=2 * DAY + 900 * n, seed=n, name=f"worm{n}", **when)
+        for n, host in enumerate(hosts)
+    )
+    campus.feed(planting.connections("settled", DAY + 600 * np.arange(144), "10.1.0.19", "198.18.0.1"))
+    campus.feed(planting.merged(*beacons))
+    assert campus.incident(hosts[0]).indicators == ("address:192.0.2.1", "name:worm.example")

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from hashlib import blake2b
 
+from hullwatch.detectors.channels import on_channel
 from hullwatch.detectors.finding import Finding
 from hullwatch.detectors.registry import DETECTORS
 
@@ -14,8 +15,8 @@ class Groups:
         self._salt = salt
         self._groups: defaultdict[str, dict[str, tuple[Finding, Finding]]] = defaultdict(dict)
 
-    def place(self, finding: Finding) -> None:
-        """Give a new finding its groups, and its incident unless it has one."""
+    def place(self, finding: Finding) -> str:
+        """Give a new finding its groups, and its incident unless it has one. Returns the one it would have alone."""
         placement = DETECTORS[finding.kind].place(finding)
         finding.groups = placement.offers
         for group in placement.joins:
@@ -24,8 +25,15 @@ class Groups:
                     finding.incident, finding.peers = incident, latest.peers + 1 if group.of_peers else 0
                     finding.device = first.host if group.of_one_device else finding.device
                     break
-        finding.incident = finding.incident or id_of(self._salt, placement.about)
+        alone = id_of(self._salt, placement.about)
+        finding.incident = finding.incident or alone
         self.add(finding)
+        return alone
+
+    def later_on_channel(self, finding: Finding) -> set[str]:
+        """The other incidents that have taken in a behaviour on its channel since it opened."""
+        found = (each for group in on_channel(finding).joins for each in self._groups.get(group.key, {}).items())
+        return {incident for incident, (first, _) in found if first.opened >= finding.opened} - {finding.incident}
 
     def add(self, finding: Finding) -> None:
         for group in finding.groups:

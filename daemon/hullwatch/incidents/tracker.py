@@ -125,7 +125,9 @@ class Tracker:
         """The incidents that have changed since the last call."""
         changed: dict[str, list[Finding]] = {}
         for id_ in self._changed:
-            changed.setdefault(self.findings[id_].incident, []).append(self.findings[id_])
+            changed.setdefault((finding := self.findings[id_]).incident, []).append(finding)
+            if finding.kind == LEARNED.kind:
+                self._yield_to_behaviour(finding)
         for id_ in list(changed):
             changed |= {other: changed.get(other, []) for other in sorted(self._overlapping.get(id_, ()))}
         self._changed, alone = {}, {id_: self._alone(id_) for id_ in changed if id_ in self._members}
@@ -208,9 +210,17 @@ class Tracker:
         for row, finding in sorted(new, key=lambda pair: pair[0]):
             if behaviour := self.findings.get(behaviours.values[behaviours.codes[row]]):
                 finding.incident = behaviour.incident
-            self._groups.place(finding)
+            if (alone := self._groups.place(finding)) != finding.incident:
+                self._changed |= {id_: None for id_ in self._members.get(alone, ()) if id_.endswith(LEARNED.kind)}
             self._admit(finding)
         return since
+
+    def _yield_to_behaviour(self, verdicts: Finding) -> None:
+        """The model may flag a channel before its behaviour shows, which then joins the incident of its like."""
+        if verdicts.destination and verdicts.support and verdicts.incident not in self.ranking.confirmed:
+            later = self._groups.later_on_channel(verdicts)
+            verdicts.overlaps = verdicts.overlaps | dict.fromkeys(sorted(later), verdicts.support)
+            self._note_overlapping(verdicts)
 
     def _admit(self, finding: Finding) -> None:
         self.findings[finding.id] = finding

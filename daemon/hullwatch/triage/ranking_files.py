@@ -20,9 +20,11 @@ from hullwatch.data.label import new_batch
 from hullwatch.data.snapshot import IMPORTED, Example, Snapshot
 from hullwatch.detectors.detector import DAY
 from hullwatch.errors import HullwatchError
+from hullwatch.incidents.learned import SOURCES
 from hullwatch.learning.fit_ranking import MAX_DISMISSALS, controllers_of
 from hullwatch.model.ranking import key_of
 from hullwatch.profiles.home import at_home
+from hullwatch.profiles.host_roles import ROLES
 from hullwatch.store.incidents.decisions import Decision
 from hullwatch.store.incidents.imports import not_overruled
 from hullwatch.text import counted
@@ -95,6 +97,9 @@ def read_examples(path: Path) -> list[SharedExample]:
             example = msgspec.json.decode(line, type=SharedExample)
             for value in (each for each in (*example.shares, *example.indicators) if each.startswith("address:")):
                 ip_address(value.removeprefix("address:"))
+            for field, known in (("source", SOURCES), ("role", ("", *ROLES))):
+                if (text := getattr(example, field)) not in known:
+                    raise ValueError(f"`{field}` is {text!r}, and not one of {', '.join(filter(None, known))}")
         except (msgspec.DecodeError, ValueError, RecursionError) as error:
             cause, cure = str(error).replace("`$.", "`"), "Each line is as `hullwatch ranking export` prints it."
             raise HullwatchError(f"{path}, line {number}: {cause}. {cure} {UNCHANGED}") from None
