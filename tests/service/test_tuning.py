@@ -32,7 +32,8 @@ def test_what_a_caller_of_an_empty_poll_held_is_freed_without_automatic_collecti
 
 SCRIPT = """
 import sys
-from hullwatch.service.tuning import defer_scipy_stats, use_one_heap
+from hullwatch.allocator import use_one_heap
+from hullwatch.service.tuning import defer_scipy_stats
 use_one_heap()
 defer_scipy_stats()
 import hullwatch.service.roles, pyarrow

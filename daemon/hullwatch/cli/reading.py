@@ -8,7 +8,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from hullwatch.cli.allocation import keep_freed_memory, starting
+from hullwatch.allocator import keep_freed_memory
+from hullwatch.cli.allocation import starting
 from hullwatch.cli.terminal import tell
 from hullwatch.config.pipeline import Pipeline
 from hullwatch.errors import HullwatchError

@@ -81,7 +81,8 @@ def run(
       hullwatch run suricata --follow /var/log/suricata/eve.json
       hullwatch run nsl-kdd --brokers localhost:9092 --role sensor basic
     """
-    from hullwatch.service.tuning import defer_scipy_stats, tune_for_scoring, use_one_heap
+    from hullwatch.allocator import use_one_heap
+    from hullwatch.service.tuning import defer_scipy_stats, tune_for_scoring
 
     use_one_heap()
     defer_scipy_stats()

@@ -1,6 +1,5 @@
 """Settings of the whole process that scoring needs."""
 
-import ctypes
 import gc
 import os
 import sys
@@ -9,17 +8,8 @@ from importlib.util import LazyLoader, find_spec, module_from_spec
 
 from threadpoolctl import threadpool_limits
 
+from hullwatch.allocator import keep_freed_memory, release_free_memory
 from hullwatch.service.pace import Every
-
-M_ARENA_MAX = -8
-"""glibc's number for the option that bounds its heaps."""
-
-
-def use_one_heap() -> None:
-    """Each thread's heap, and Arrow's own allocator, would keep what it has freed. Call before Arrow is imported."""
-    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
-    if set_option := getattr(ctypes.CDLL(None), "mallopt", None):
-        set_option(M_ARENA_MAX, 1)
 
 
 def defer_scipy_stats() -> None:
@@ -33,6 +23,7 @@ def defer_scipy_stats() -> None:
 def tune_for_scoring() -> None:
     """One BLAS thread, since blocks are small and idle threads spin. Rare collections, since batches make no cycles."""
     threadpool_limits(1)
+    keep_freed_memory()
     gc.freeze()
     gc.set_threshold(100_000, 10, 10)
 
@@ -40,12 +31,6 @@ def tune_for_scoring() -> None:
 def spare_cores() -> int:
     """Beside the loop's and the reading process's, but at least one. Eight keep up with any loop."""
     return min(max((os.cpu_count() or 1) - 2, 1), 8)
-
-
-def release_free_memory() -> None:
-    """glibc keeps what a large job has freed, unless it is asked to give it back. Other C libraries need no asking."""
-    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
-        trim(0)
 
 
 class Sweeper:

@@ -6,6 +6,7 @@ its own, for the checkpoint that holds its records. So what it has read ahead ma
 
 import logging
 import os
+import pickle
 import signal
 import sys
 import time
@@ -13,7 +14,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
 from logging.handlers import QueueHandler
 from multiprocessing.connection import Connection
-from queue import SimpleQueue
+from queue import Queue, SimpleQueue
 from threading import Thread
 from traceback import format_exception
 from typing import NamedTuple
@@ -24,6 +25,8 @@ from hullwatch.service.tuning import Sweeper, tune_for_scoring
 from hullwatch.transport.intake import TRICKLE, Arrivals, InputState, Intake
 
 POLL_SECONDS = 0.3
+POLLS_AHEAD = 2
+"""So that reading goes on through a checkpoint."""
 SILENCE_SECONDS = 300
 """A process that sends nothing for so long hangs. Taking over a large site is the longest that it may be busy."""
 STOP_SECONDS = 15
@@ -117,8 +120,33 @@ class Reader:
         log.warning("The reading process %s. Another goes on from the last record that was scored.", ending)
 
 
+class Outbox:
+    """Sends in a thread, with what was logged before each message."""
+
+    def __init__(self, daemon: Connection) -> None:
+        self._daemon, self._queue, self._logged = daemon, Queue[bytes](POLLS_AHEAD), SimpleQueue[object]()
+        logging.getLogger().addHandler(QueueHandler(self._logged))
+        Thread(target=self._forward, daemon=True).start()
+
+    def send(self, message: object) -> None:
+        while not self._logged.empty():
+            self._queue.put(pickle.dumps(self._logged.get()))
+        self._queue.put(pickle.dumps(message, pickle.HIGHEST_PROTOCOL))
+
+    def end_with(self, message: object) -> None:
+        self.send(message)
+        self._queue.join()
+
+    def _forward(self) -> None:
+        while True:
+            with suppress(OSError):  # The daemon is gone.
+                self._daemon.send_bytes(self._queue.get())
+            self._queue.task_done()
+
+
 def read() -> None:
-    daemon, orders, logged = Connection(0), SimpleQueue[Order](), SimpleQueue[object]()
+    daemon, orders = Connection(0), SimpleQueue[Order]()
+    outbox = Outbox(daemon)
 
     def listen() -> None:
         try:
@@ -127,25 +155,18 @@ def read() -> None:
         finally:
             os._exit(0)  # The daemon is gone, and its lock on the state folder with it.
 
-    def send(message: object) -> None:
-        while not logged.empty():
-            daemon.send(logged.get())
-        daemon.send(message)
-
     # Another process would fail on the same record, so the daemon must end with this one.
-    sys.excepthook = lambda kind, error, frames: send(RuntimeError("".join(format_exception(error))))
+    sys.excepthook = lambda kind, error, frames: outbox.end_with(RuntimeError("".join(format_exception(error))))
     signal.signal(signal.SIGTERM, signal.SIG_IGN)  # systemd sends it to all, and the last commit is still to come.
     Thread(target=listen, daemon=True).start()
-    logging.getLogger().addHandler(QueueHandler(logged))
     logging.getLogger("hullwatch").setLevel(logging.INFO)
     logging.getLogger("kafka").setLevel(logging.CRITICAL + 1)
-    with suppress(BrokenPipeError, ConnectionResetError):
-        try:
-            if callable(opener := orders.get()):
-                with opener() as intake:
-                    _serve(intake, orders, send)
-        except HullwatchError as error:
-            send(error)
+    try:
+        if callable(opener := orders.get()):
+            with opener() as intake:
+                _serve(intake, orders, outbox.send)
+    except HullwatchError as error:
+        outbox.end_with(error)
 
 
 def _serve(intake: Intake, orders: SimpleQueue[Order], send: Callable[[object], None]) -> None:

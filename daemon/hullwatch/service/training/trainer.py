@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from hullwatch.allocator import release_free_memory
 from hullwatch.config.pipeline import Pipeline
 from hullwatch.data.batch import Batch
 from hullwatch.data.label import Label
@@ -17,7 +18,6 @@ from hullwatch.service.pace import Every
 from hullwatch.service.scoring.serving import Serving
 from hullwatch.service.training.incident_monitor import IncidentMonitor
 from hullwatch.service.training.training_worker import TrainingWorker
-from hullwatch.service.tuning import release_free_memory
 from hullwatch.store.models.model_store import Version
 from hullwatch.store.models.sample_checkpoint import SampleCheckpoint
 from hullwatch.store.models.stored_learner import StoredLearner

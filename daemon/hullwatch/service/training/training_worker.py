@@ -11,10 +11,10 @@ from threading import Thread
 
 from threadpoolctl import threadpool_limits
 
+from hullwatch.allocator import release_free_memory
 from hullwatch.errors import HullwatchError
 from hullwatch.learning.jobs import Job, Outcome, run_job
 from hullwatch.service.child import GONE, Child, Snapshot, parent
-from hullwatch.service.tuning import release_free_memory
 
 IDLE_SECONDS = 120
 TIME_LIMIT_SECONDS = 3600
