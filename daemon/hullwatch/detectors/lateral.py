@@ -116,7 +116,7 @@ def _read(traffic: Traffic, shown: Mapping[Sign, Bools]) -> Iterator[Reading]:
     signs = (
         *(sign(rows) for sign, rows in has.items()),
         FIRST(traffic.hours * 3600, links.fresh & (traffic.hours > SETTLED_HOURS)),
-        FAN_OUT(lately, np.log(lately.clip(1, MAX_FAN_OUT))),
+        FAN_OUT(np.ceil(lately), np.log(lately.clip(1, MAX_FAN_OUT))),
         HABIT(earlier, np.interp(earlier, HABIT_LINKS, (0, 1))),
     )
     yield Reading(LINK, links, signs, before != marks, support=taken * 1.0)

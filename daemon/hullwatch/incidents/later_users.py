@@ -9,6 +9,7 @@ from hullwatch.data.categorical import Categorical
 from hullwatch.detectors.channels import BY_ADDRESS
 from hullwatch.detectors.detector import Reading
 from hullwatch.detectors.finding import LATER_USERS, Finding
+from hullwatch.profiles.fading import DISORDER_SECONDS
 
 MAX_FOLLOWED_USERS = 5
 """A finding that counted more keeps its count, or each new user of a popular service would rewrite many incidents."""
@@ -64,6 +65,8 @@ class LaterUsers:
 def _count_for(finding: Finding, reading: Reading, row: int, address: str) -> float:
     """The users as of a record with the finding's name or address, or zero if it says nothing of the finding's."""
     traffic, users = reading.profiles.traffic, float(reading.measures["users"][row])
+    if np.fmax(traffic.flows.end[row], traffic.starts[row]) < finding.end - DISORDER_SECONDS:
+        return 0  # The finding's own count has it, as far as it has not faded.
     if reading.subject is BY_ADDRESS:
         return users * (finding.direction != "internal" or finding.port in (None, traffic.port[row]))
     if "address_users" not in reading.measures:

@@ -9,7 +9,7 @@ from hullwatch.data.categorical import Categorical, renumbered
 from hullwatch.data.scored_batch import ALERT_RISK
 from hullwatch.detectors.controllers import CONTROLLER, note_of
 from hullwatch.detectors.detector import Reading
-from hullwatch.detectors.finding import Finding
+from hullwatch.detectors.finding import LATER_USERS, Finding
 from hullwatch.detectors.registry import DETECTORS
 from hullwatch.detectors.signs import OPENS
 from hullwatch.detectors.verdicts import LEARNED, VERDICTS
@@ -303,6 +303,7 @@ def _bring_up_to_date(finding: Finding, latest: Finding) -> None:
     finding.connections = max(finding.connections * goes_on, latest.connections)
     kept = {name: finding.measures[name] for name in DETECTORS[finding.kind].kept_at_peak}
     finding.measures = finding.measures | latest.measures | kept
+    finding.measures.pop(LATER_USERS, None)
     finding.device = latest.source and (latest.device or finding.device)
     for name in FROM_PROFILE:
         setattr(finding, name, getattr(latest, name))
