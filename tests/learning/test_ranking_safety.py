@@ -6,7 +6,7 @@ import pytest
 from msgspec.structs import replace
 
 from hullwatch.config.pipeline import NORMAL
-from hullwatch.data.events import Alerts, Events, Handshakes
+from hullwatch.data.events import Alerts, Events, Handshakes, Lookups
 from hullwatch.data.snapshot import Example, Snapshot
 from hullwatch.learning.fit_ranking import fit_ranking
 from hullwatch.store.models.rollback import roll_back
@@ -72,6 +72,21 @@ def test_a_confirmed_alert_makes_its_rare_address_an_indicator(campus):
     log(campus, Alerts, [DAY], "10.1.0.1", "192.0.2.1", 443, **TROJAN)
     campus.feed(planting.connections("once", [DAY], "10.1.0.1", "192.0.2.1"))
     assert campus.incident("10.1.0.1", "alert").indicators == ("address:192.0.2.1",)
+
+
+@pytest.mark.parametrize("port", [53, 123, 853])
+def test_a_resolver_or_a_time_server_is_no_indicator(campus, port):
+    log(campus, Alerts, [DAY], "10.1.0.1", "192.0.2.1", port, **TROJAN)
+    campus.feed(planting.connections("once", [DAY], "10.1.0.1", "192.0.2.1", port))
+    assert campus.incident("10.1.0.1", "alert").indicators == ()
+
+
+def test_generated_names_neither_share_their_resolver_nor_make_it_an_indicator(campus):
+    names = [f"q{number}zx.com" for number in range(40)]
+    log(campus, Lookups, DAY + np.arange(40.0), "10.1.0.1", "192.0.2.1", 53, query=names, rcode="NXDOMAIN")
+    campus.feed(planting.connections("lookup", [DAY], "10.1.0.1", "192.0.2.1", 53))
+    incident = campus.incident("10.1.0.1", "generated_names")
+    assert (incident.indicators, incident.shares) == ((), (f"host:{incident.site}/10.1.0.1",))
 
 
 def test_another_sites_indicator_counts_only_if_it_is_rare_here(campus):

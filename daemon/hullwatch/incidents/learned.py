@@ -9,9 +9,10 @@ from hullwatch.config.pipeline import UNKNOWN
 from hullwatch.data.domains import is_hosted, registered_domain
 from hullwatch.data.snapshot import IMPORTED, Snapshot
 from hullwatch.detectors.alerts import ALERT, INTEL
-from hullwatch.detectors.channels import USUAL_PORTS
+from hullwatch.detectors.channels import NTP_PORT, USUAL_PORTS
 from hullwatch.detectors.controllers import MAX_INDICATOR_USERS
 from hullwatch.detectors.finding import Finding, WeighedSign
+from hullwatch.detectors.generated_names import GENERATED_NAMES
 from hullwatch.detectors.listed import LISTED
 from hullwatch.detectors.registry import DETECTORS
 from hullwatch.detectors.signs import OPENS
@@ -25,6 +26,8 @@ from hullwatch.model.ranking import OWNED, Lesson, Ranking
 from hullwatch.text import counted
 
 COMMON_PORTS = {*USUAL_PORTS, *TLS_PORTS, 22, 25, 8000, 8080}
+RELAY_PORTS = (53, NTP_PORT, 853)
+"""Malware uses the same resolvers and time servers as everyone, however few hosts here do."""
 MAX_SHARES = 16
 LATER_SPREAD = 2
 """What was seen to spread may since have reached so many times as many hosts, and still be an indicator."""
@@ -59,6 +62,8 @@ def _shares(incident: Incident, findings: Sequence[Finding], raised: Sequence[Fi
     shares = set(filter(None, map(_signature, raised)))
     if incident.kind == TUNNEL.kind:
         shares |= {f"domain:{registered_domain(name)}" for name in incident.names if len(incident.names) == 1}
+    elif incident.kind == GENERATED_NAMES.kind:  # Its destination is only the resolver.
+        shares |= {f"host:{incident.site}/{incident.source}"}
     elif incident.direction == "outbound":
         by_end = defaultdict[tuple[str, ...], set[str]](set)
         for finding in (each for each in findings if each.destination or each.domain):
@@ -85,11 +90,13 @@ def _indicators(incident: Incident, findings: Sequence[Finding]) -> tuple[str, .
     if incident.kind == TUNNEL.kind:
         users = max(incident.users or 1, *(each.site_users.get("name", 0) for each in findings))
         return (f"domain:{incident.domain}",) if incident.domain and users <= MAX_INDICATOR_USERS else ()
-    if incident.direction != "outbound" or (technique and technique.tactic not in CONTROL_TACTICS):
+    is_control = incident.kind != GENERATED_NAMES.kind and (not technique or technique.tactic in CONTROL_TACTICS)
+    if incident.direction != "outbound" or not is_control:
         return ()
     spreading = (each for each in findings if any(sign.name == "spreading" for sign in each.signs))
     most_users = max([MAX_INDICATOR_USERS, *(LATER_SPREAD * each.measures["users"] for each in spreading)])
-    return tuple(sorted({value for each in findings for value in _rare_ends(each, most_users)})[: MAX_SHARES * 16])
+    ends = (each for each in findings if (each.port or each.main_port) not in RELAY_PORTS)
+    return tuple(sorted({value for each in ends for value in _rare_ends(each, most_users)})[: MAX_SHARES * 16])
 
 
 def _rare_ends(finding: Finding, most_users: float) -> list[str]:
