@@ -95,7 +95,9 @@ def on_kafka(
         reader = stack.enter_context(closing(Reader(opener)))
         topics = stream_topics(pipeline, existing) | (state_topics(pipeline) if role is Role.SCORER else {})
         builder = KafkaBuilder(stack, pipeline, state, brokers, role, pipeline.streams, topics)
-        yield builder.daemon(builder.scorer(reader, pipeline.streams, builder.publisher()))
+        daemon = builder.daemon(builder.scorer(reader, pipeline.streams, builder.publisher()))
+        stack.callback(reader.close)  # First, since the history waits until the state topic has the last checkpoint.
+        yield daemon
 
 
 def group_of(pipeline: Pipeline) -> str:

@@ -8,6 +8,8 @@ import logging
 import os
 import pickle
 import signal
+import socket
+import struct
 import sys
 import time
 from collections.abc import Callable
@@ -29,6 +31,8 @@ POLLS_AHEAD = 2
 """So that reading goes on through a checkpoint."""
 SILENCE_SECONDS = 300
 """A process that sends nothing for so long hangs. Taking over a large site is the longest that it may be busy."""
+STALL_SECONDS = 15
+"""After so long a silent process makes the daemon unready, and one that is halfway through a message hangs."""
 STOP_SECONDS = 15
 
 log = logging.getLogger(__name__)
@@ -75,19 +79,25 @@ class Reader:
                 self._connection.send(Pause(paused))
             while sum(map(len, polls)) < TRICKLE and self._connection.poll(0 if polls else timeout):
                 polls += self._receive()
-            if time.monotonic() - self._heard > SILENCE_SECONDS:
+            if (silence := time.monotonic() - self._heard) > SILENCE_SECONDS:
                 raise TimeoutError
-        except GONE:
+            if silence > STALL_SECONDS:
+                polls.append(Arrivals(InputState(trouble="waiting for the reading process")))
+        except GONE as error:
             polls.append(Arrivals(InputState(trouble="starting the reading process again")))
-            self._give_up()
+            self._give_up(error)
         self._unsaved += sum(each.progress is not None for each in polls)
         return polls
 
     def saved(self, polls: int, *, is_done: bool) -> None:
         self._unsaved -= polls
         if self._paused is not None:
-            with suppress(*GONE):  # The next poll finds that out.
+            try:
                 self._connection.send(Saved(polls, is_done))
+            except BlockingIOError as error:
+                self._give_up(error)
+            except GONE:
+                pass  # The next poll finds that out, after it has read why.
 
     def close(self) -> None:
         """Let it commit the last checkpoint and leave its group."""
@@ -96,12 +106,18 @@ class Reader:
             with suppress(*GONE), self._connection:
                 self._connection.send(None)
                 while (left := deadline - time.monotonic()) > 0 and self._connection.poll(left):
-                    self._connection.recv_bytes()
+                    try:
+                        self._receive()
+                    except (HullwatchError, RuntimeError) as error:  # The daemon may be ending with another.
+                        log.error("%s", error)
             self._child.end()
+            self._child = None
 
     def _start(self) -> None:
         """It loads its libraries at once, but reads only from the first poll on."""
         self._child: Child | None = (child := Child("hullwatch.service.scoring.inputs"))
+        for option in (socket.SO_RCVTIMEO, socket.SO_SNDTIMEO):
+            child.socket.setsockopt(socket.SOL_SOCKET, option, struct.pack("ll", STALL_SECONDS, 0))
         self._connection = Connection(child.socket.detach())
         self._heard = time.monotonic()
 
@@ -114,9 +130,11 @@ class Reader:
             return []
         return [message]
 
-    def _give_up(self) -> None:
+    def _give_up(self, error: Exception) -> None:
         self._connection.close()
         ending, self._child, self._paused = self._child and self._child.end(), None, None
+        if isinstance(error, TimeoutError | BlockingIOError):
+            ending = "did not answer, and was ended"
         log.warning("The reading process %s. Another goes on from the last record that was scored.", ending)
 
 
@@ -165,6 +183,7 @@ def read() -> None:
         if callable(opener := orders.get()):
             with opener() as intake:
                 _serve(intake, orders, outbox.send)
+            outbox.end_with(Arrivals(InputState(trouble="stopping")))  # With what was logged on the way out.
     except HullwatchError as error:
         outbox.end_with(error)
 
