@@ -1,5 +1,8 @@
 """Which model scores a connection follows from the records alone."""
 
+from contextlib import closing
+from threading import Event
+
 import numpy as np
 import pytest
 
@@ -8,9 +11,15 @@ from hullwatch.data.label import Label
 from hullwatch.formats.files.file_reader import read_files
 from hullwatch.learning.traffic_sample import SWAP_AFTER
 from hullwatch.offline.simulated_daemon import SimulatedDaemon
+from hullwatch.service.metrics import Metrics
+from hullwatch.service.roles import on_files
+from hullwatch.service.scoring.refresh_barrier import RefreshBarrier
+from hullwatch.service.scoring.serving import Serving
+from hullwatch.service.training.trainer import Trainer
+from hullwatch.store.engine_store import moves
 from hullwatch.store.state import State
 from tests.planting import HOUR, ZEEK, browsing, zeek_lines
-from tests.rig import Daemon
+from tests.rig import Daemon, until
 
 
 @pytest.fixture(scope="module")
@@ -53,3 +62,40 @@ def test_a_refreshed_baseline_waits_for_more_connections_but_a_label_does_not(lo
             left = SWAP_AFTER - daemon.learner.sample.count
             models = daemon.score(batch.take(slice(at, at + left + 1))).verdicts.model.tolist()
             assert models == [before] * left + [before + 1]
+
+
+@pytest.fixture
+def early(log, tmp_path):
+    """A state folder with a refresh of the baseline that may train, and is not due yet."""
+    batch = connections_of(log)
+    with State(tmp_path / "state", ZEEK, create=True) as state:
+        daemon, at = SimulatedDaemon(ZEEK, state), 0
+        while not daemon.learner.sample.closed:
+            daemon.score(batch.take(slice(at, at := at + 1000)))
+        daemon.stored.save()
+        yield state
+
+
+@pytest.mark.slow
+def test_a_refresh_that_fails_is_reported_before_it_is_due(early, caplog):
+    metrics = Metrics((), ZEEK.classes)
+    with closing(Trainer(ZEEK, early, Serving(ZEEK, metrics), lambda kind, data: None, metrics)) as trainer:
+        trainer.start_job()
+        trainer._worker._child.kill()
+        until(lambda: trainer.step() or "Retraining failed" in caplog.text, 20)
+        assert not trainer._learner.sample.due
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("has_moved", [False, True])
+def test_held_connections_that_are_scored_while_a_site_moves_are_not_stored(early, log, tmp_path, has_moved):
+    db, barrier = early.recent_db, RefreshBarrier(None, early.recent_db)
+    barrier.add([connections_of(log).take(slice(30)).with_flows(sent=np.zeros(30))])
+    barrier.save()
+    (empty := tmp_path / "empty.log").touch()
+    with (tmp_path / "verdicts").open("wb") as output, on_files(ZEEK, early, [empty], output.fileno()) as daemon:
+        moves(db).set(int(has_moved))
+        daemon.scorer.step(0)
+        daemon._checkpoint(Event())
+        assert len(RefreshBarrier(None, db)) == 30 * has_moved
+        assert daemon.matcher.holds(connections_of(log).ids[:30]).sum() == 30 * (not has_moved)

@@ -24,6 +24,7 @@ from hullwatch.service.scoring.refresh_barrier import RefreshBarrier
 from hullwatch.service.scoring.serving import Serving
 from hullwatch.service.tuning import spare_cores
 from hullwatch.store.connections.blocks import BLOCK_ROWS, Block, encode
+from hullwatch.store.engine_store import moves
 from hullwatch.store.state import State
 from hullwatch.transport.intake import BATCH_SECONDS, TRICKLE, Arrivals, Input
 from hullwatch.transport.interfaces import Progress, Sink
@@ -93,6 +94,7 @@ class Scorer:
         self._sink, self._matcher, self._trainer, self._metrics = sink, matcher, trainer, metrics
         self.inputs, self.clocks = inputs, ClockMonitor(serving.engine)
         self._db, self._recent, self._spool = state.recent_db, state.recent, state.history.spool
+        self._moves = moves(self._db).get()
         self._barrier = RefreshBarrier(trainer, self._db)
         self._lookback = Lookback(pipeline, state, serving.engine) if stage.gives_verdicts else None
         self._threads = ThreadPoolExecutor(spare_cores())
@@ -132,6 +134,8 @@ class Scorer:
 
     def save(self) -> None:
         """Call after `flush`, once all is delivered, inside the checkpoint's transaction."""
+        if moves(self._db).get() != self._moves:
+            return  # The held connections have left or come with a site, and the input is about to start over.
         total = sum(len(scored) for scored, _ in self._packing)
         while self._packing:
             scored, blocks = self._packing.popleft()
@@ -158,6 +162,7 @@ class Scorer:
         for arrivals in self._input.poll(timeout, paused=paused):
             if arrivals.starts_over:  # Only once all before it is saved.
                 self._pending, self._scored, self._packing, batches, events = deque(), [], deque(), [], []
+                self._moves = moves(self._db).get()
                 self._barrier = RefreshBarrier(self._trainer, self._db)
                 self._trainer.restore()
                 self._stage.restore()

@@ -87,7 +87,7 @@ class Trainer:
         self._incidents.step()
         if (job := self._worker.job) and (result := self._worker.result()) is not None:
             self._trained, self._training_seconds = (job, result), time.monotonic() - self._worker.began
-        if self._trained and not (self._trained[0].periods and learner.is_early(now)):
+        if self._trained and not self._is_held(*self._trained, now):
             (job, result), self._trained = self._trained, None
             self._finish(job, result, now)
         self._serve()
@@ -137,6 +137,9 @@ class Trainer:
         self._worker.close()
         self.restore()
         self._stored.save()
+
+    def _is_held(self, job: Job, result: Outcome | str, now: float) -> bool:
+        return bool(job.periods) and not isinstance(result, str) and self._learner.is_early(now)
 
     def _finish(self, job: Job, result: Outcome | str, now: float) -> None:
         if isinstance(result, str):
