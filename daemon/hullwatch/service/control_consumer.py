@@ -12,8 +12,8 @@ from hullwatch.incidents.rule import Rule
 from hullwatch.model.model_file import load
 from hullwatch.model.overrides import Overrides
 from hullwatch.service.forwarding import Forwarded, ScorerReports, receive, receive_incident
-from hullwatch.service.labels.label_matcher import LabelMatcher, TrainerClient, store_labels
-from hullwatch.service.labels.outbox_relay import store_from_topic
+from hullwatch.service.labels.label_matcher import LabelMatcher, TrainerClient
+from hullwatch.service.labels.outbox_relay import store_from_topic, store_on_scorer
 from hullwatch.service.metrics import BAD_FORWARD, BAD_LABEL, Metrics
 from hullwatch.service.scoring.serving import Serving
 from hullwatch.store.positions import Offsets, TopicPositions
@@ -65,6 +65,9 @@ class ControlConsumer:
                 (self._take_labels if purpose == "labels" else self._take_connections)(delivery)
                 topic_id, offsets = self.tail.topic_id(purpose), Offsets.at(int(delivery.offsets[-1]) + 1)
                 self._positions[purpose].put(delivery.origin, topic_id, delivery.partition.number, offsets)
+        if deliveries and not self._trains and (subjects := self._state.decisions.unapplied()):
+            self._state.incidents.follow_decisions(subjects)
+            self._state.decisions.mark_applied(subjects)
         self.starting = self.starting and not self.tail.has_read("models")
         if self._payloads and not self.starting:
             self._serve_payloads()
@@ -89,7 +92,7 @@ class ControlConsumer:
                     places.append(place)
                 else:
                     faults.append((place, label))
-        refused = (store_from_topic if self._trains else store_labels)(self._state, self._pipeline, labels)
+        refused = (store_from_topic if self._trains else store_on_scorer)(self._state, self._pipeline, labels)
         self.labels_until = float(delivery.sent[-1])
         # Every scorer sees the same faults. The trainer alone reports them.
         if (faults := faults + [(places[index], why) for index, why in refused.items()]) and self._trains:

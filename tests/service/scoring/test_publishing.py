@@ -8,10 +8,14 @@ import numpy as np
 import pytest
 
 from hullwatch.config.sections import Kafka
+from hullwatch.engine import Engine
 from hullwatch.incidents.incident import MEDIUM
 from hullwatch.incidents.scopes import dismissal
+from hullwatch.service.metrics import Metrics
+from hullwatch.service.scoring.publishing import Publisher
 from hullwatch.store.incidents.incident_store import IncidentFilter
 from hullwatch.store.state import State
+from hullwatch.transport.file.sink import FileSink
 from hullwatch.transport.kafka.cluster import Cluster, Topic
 from tests import planting
 from tests.campus import AGENTS, BACKUP, oddities
@@ -144,3 +148,16 @@ def test_the_list_the_topics_and_the_metrics_agree_on_a_dismissal_in_quarantine_
         assert after(stolen, agent) == ("alert", "exfiltration", True)
         assert campus.incident(AGENTS[0], "exfiltration") in campus.undecided()
         assert daemon.metric("incidents_total") == 1
+
+
+@pytest.mark.parametrize("has_left", [False, True])
+def test_a_scorer_publishes_nothing_more_on_a_site_that_has_left_it(day, tmp_path, has_left):
+    with State(tmp_path / "state", ZEEK, create=True) as state, (tmp_path / "verdicts").open("wb") as output:
+        (engine := Engine(ZEEK)).observe(day)
+        state.incidents.save(engine.updates(), elsewhere=has_left)
+        sink = FileSink(output.fileno(), path := tmp_path / "incidents.jsonl")
+        publisher = Publisher(ZEEK, Engine(ZEEK), sink, state, Metrics((), ZEEK.classes), lambda updates: None)
+        state.incidents.follow_decisions(list(expected(day)))
+        publisher.flush()
+        assert sink.delivered(10)
+    assert (path.exists() and CONTROLLER in path.read_text()) != has_left

@@ -87,6 +87,13 @@ def store_from_topic(state: State, pipeline: Pipeline, labels: Sequence[Label]) 
     return refused
 
 
+def store_on_scorer(state: State, pipeline: Pipeline, labels: Sequence[Label]) -> dict[int, str]:
+    """As `store_labels`. It keeps the decisions for its incidents' documents; their rules come with the model."""
+    for fields in filter(None, (label.decision for label in labels)):
+        _adopt(state, pipeline, fields)
+    return store_labels(state, pipeline, labels)
+
+
 def _adopt(state: State, pipeline: Pipeline, fields: object) -> str | None:
     """Returns the fault, if there is one."""
     try:

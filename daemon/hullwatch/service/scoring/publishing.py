@@ -129,7 +129,9 @@ class Publisher:
         """Take up the rules and decisions that another process has stored."""
         if (revision := self._incidents.revision()) != self._revision:
             self._engine.follow(self._incidents.rules())
-            self._publish(self._incidents.changed(self._revision), by_traffic=False)
+            # Only a trainer is kept up to date on the sites that have moved away.
+            changed = self._incidents.changed(self._revision, with_elsewhere=self._forward is None)
+            self._publish(changed, by_traffic=False)
             self._revision = revision
 
     def _with_decision(self, incident: Incident) -> Incident:

@@ -226,9 +226,9 @@ class IncidentStore:
         """Grows whenever an incident is saved, decided or dismissed."""
         return self._revision.get()
 
-    def changed(self, revision: int) -> list[Incident]:
+    def changed(self, revision: int, *, with_elsewhere: bool = True) -> list[Incident]:
         """Those that have changed since `revision()` gave that number."""
-        return self._select("revision > ? ORDER BY revision", revision)
+        return self._select("revision > ? AND (? OR NOT elsewhere) ORDER BY revision", revision, with_elsewhere)
 
     def latest(self, limit: int) -> list[IncidentUpdate]:
         """The incidents that changed last, whole and oldest first, for an engine to go on with."""
