@@ -3,6 +3,7 @@
 import json
 import shutil
 import tarfile
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -11,8 +12,10 @@ from typer.testing import CliRunner
 from hullwatch.cli.main import app
 from hullwatch.engine import Engine
 from hullwatch.store.connections.recent import Selection
+from hullwatch.store.database import Database
 from hullwatch.store.engine_store import EngineStore
 from hullwatch.store.incidents.incident_store import IncidentFilter
+from hullwatch.store.positions import Offsets, TopicPositions
 from hullwatch.store.state import FORMAT, State
 from tests.histories import found_ids
 from tests.planting import MIDNIGHT, ZEEK, connections
@@ -83,6 +86,17 @@ def test_its_stored_connections_are_in_the_history_once(folder):
     with State(folder, ZEEK) as state:
         stored = [part.batch.ids[part.batch.flows.repeated != 1] for part in state.recent.select(Selection())]
         assert found_ids(state) == sorted(id_ for ids in stored for id_ in ids.tolist()) != []
+
+
+@pytest.mark.parametrize("folder", ["zeek"], indirect=True)
+def test_a_trainers_copies_of_connections_stay_out_of_the_history(folder):
+    with closing(Database(folder / "recent" / "recent.db", durable=False)) as db:
+        positions = TopicPositions(db)
+        db.execute("DELETE FROM topic_positions")
+        positions.put("hullwatch.zeek.connections", "id", 0, Offsets.at(5))
+    with State(folder, ZEEK) as state:
+        assert list(state.recent.select(Selection()))
+        assert not found_ids(state)
 
 
 def test_an_upgrade_that_was_interrupted_runs_again(folder):

@@ -147,6 +147,8 @@ def _begin_history(recent_db: Database) -> None:
     from hullwatch.store.history.spool import Spool
 
     spool, tables = Spool(recent_db), recent_db.values("SELECT name FROM sqlite_master")
+    if "topic_positions" in tables and recent_db.values("SELECT DISTINCT consumer_group FROM topic_positions") == [""]:
+        return  # A trainer's folder has only copies from scorers, which write the history.
     with recent_db.transaction():
         for table in {"alerts", "others"}.intersection(tables) if not spool.parts() else ():
             blocks = recent_db.execute(f"SELECT data FROM {table}")
