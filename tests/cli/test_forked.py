@@ -41,3 +41,12 @@ def test_the_process_is_gone_when_its_items_are_no_longer_wanted():
         child = next(items)
     with pytest.raises(ProcessLookupError):
         os.kill(child, 0)
+
+
+def test_it_works_under_a_parent_that_ignores_sigchld():
+    before = signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    try:
+        with forked(lambda: (1, 2)) as items:
+            assert list(items) == [1, 2]
+    finally:
+        signal.signal(signal.SIGCHLD, before)

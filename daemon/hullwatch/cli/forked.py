@@ -4,7 +4,7 @@ import os
 import signal
 import traceback
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from queue import Queue
 from socket import socketpair
 from threading import Event, Thread
@@ -30,8 +30,9 @@ def forked(items: Callable[[], Iterable[Item]]) -> Iterator[Iterator[Item]]:
         yield _received(ours)
     finally:
         ours.close()
-        os.kill(child, signal.SIGKILL)
-        os.waitpid(child, 0)
+        with suppress(ProcessLookupError, ChildProcessError):  # Where SIGCHLD is ignored, the system reaps it.
+            os.kill(child, signal.SIGKILL)
+            os.waitpid(child, 0)
 
 
 def _received(channel: Channel) -> Iterator[Any]:
