@@ -36,9 +36,10 @@ spec:
           startupProbe: {httpGet: {path: /healthz, port: metrics}, periodSeconds: 5, failureThreshold: 60}
           livenessProbe: {httpGet: {path: /healthz, port: metrics}, periodSeconds: 20, timeoutSeconds: 5}
           readinessProbe: {httpGet: {path: /readyz, port: metrics}, periodSeconds: 10, timeoutSeconds: 5}
+          # For two sites of 5,000 hosts. Memory grows with each site that a scorer may have to take: docs/deployment.md.
           resources:
-            requests: {cpu: "1", memory: 512Mi}
-            limits: {memory: 1Gi}
+            requests: {cpu: "1", memory: 1536Mi}
+            limits: {memory: 3Gi}
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true

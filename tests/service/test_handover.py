@@ -15,7 +15,7 @@ from hullwatch.transport.kafka.cluster import Cluster, Topic
 from hullwatch.transport.kafka.topics import COMPACTED
 from tests import planting
 from tests.histories import ids_in_files
-from tests.rig import Daemon
+from tests.rig import Daemon, hullwatch
 
 SITES = {"north": "203.0.113.1", "south": "203.0.113.2"}
 
@@ -56,6 +56,12 @@ def test_sites_keep_their_memory_from_a_lone_daemon_to_a_scorer_and_back_past_a_
         lone.until(lambda: counts() == [600, 600])
         assert scorer.metric("verdicts_total") == 300
 
+        ids = [each.id for each in state.incidents.find(IncidentFilter(kinds=["beacon"]))]
+        for id_ in ids:
+            hullwatch("confirm", "zeek", id_, "--state", lone.state, "--brokers", broker.address, f"--set=name={name}")
+        with State(scorer.state) as other:
+            scorer.until(lambda: other.incidents.count(IncidentFilter(decision="confirmed")) == 1)
+
         send(2)
         scorer.process.send_signal(signal.SIGSTOP)
         for pid in (children := scorer.children()):
@@ -76,3 +82,21 @@ def test_sites_keep_their_memory_from_a_lone_daemon_to_a_scorer_and_back_past_a_
             scorer.until(lambda: any(each.topic_id in ids for each in Leases(other.recent_db).held()))
         lone.until(lambda: counts() == [1200, 1200])
     assert ids_in_files(history) == sorted(id_ for beacon in beacons.values() for id_ in beacon.ids.tolist())
+
+
+def test_the_scorer_that_starts_first_waits_for_the_memory_on_another_disk(tmp_path, broker):
+    """As after an upgrade, when no state topic has anything yet."""
+    name = f"first-{token_hex(3)}"
+    Cluster(broker.address, load_pipeline("zeek").kafka).ensure({name: Topic()})
+    arguments = ["--brokers", broker.address, f"--topic={name}", f"--set=name={name}", "--set=baseline.connections=100"]
+    lines = [(None, line) for line in planting.zeek_lines(planting.beacon("10.1.0.7", SITES["north"], 60))]
+    broker.send(name, lines[:300])
+    with Daemon("zeek", tmp_path / "old", *arguments) as old:
+        old.reaches("verdicts_total", 300)
+    broker.send(name, lines[300:600])
+    with Daemon("zeek", tmp_path / "empty", *arguments, "--role", "scorer") as empty:
+        empty.until(lambda: "Waiting up to" in empty.log())
+        with old, State(old.state) as state:
+            beacons = IncidentFilter(kinds=["beacon"])
+            old.until(lambda: [each.connections for each in state.incidents.find(beacons)] == [600])
+    assert "Going on without it" not in empty.log()

@@ -257,8 +257,12 @@ class KafkaSource:
         consumer, assignment = self._member.consumer, self._member.assignments
         assigned = {Partition(self._streams[at.topic], at.partition): at for at in sorted(consumer.assignment())}
         if self._handover:
+            if self._handover.waits(consumer):
+                return []
             self._start({}, {})  # The engine must load the folder again, also if what follows fails.
-            self._moved = self._handover.take_over(consumer)
+            if (moved := self._handover.take_over(consumer)) is None:
+                return []
+            self._moved = moved
         counts = {topic: len(consumer.partitions_for_topic(topic)) for topic in self._streams}
         is_shared = self._joined and all(counts.values()) and 0 < len(assigned) < sum(counts.values())
         self._alignment = Alignment(counts) if is_shared else None

@@ -7,13 +7,14 @@ A daemon does this for the sites whose state topics exist. Scorers make them, so
 import logging
 import sqlite3
 import time
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from concurrent.futures import Future
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from queue import Empty, SimpleQueue
 from threading import Thread
+from typing import TypeVar
 
 from kafka import KafkaConsumer, TopicPartition, errors
 
@@ -33,12 +34,15 @@ from hullwatch.transport.kafka.topics import state_topic
 SEND_SECONDS, CHECK_SECONDS = 1.0, 5.0
 """At most so long after a checkpoint it is sent, and after a topic's loss that is noticed."""
 STOP_SECONDS = 10
+ABSENCE_SECONDS, ASK_SECONDS = 60, 0.3
+"""How long to wait for a scorer whose disk alone has a site's memory, as after an upgrade, and how often to look."""
 WARNING_SECONDS = 60
 FORBIDDEN = (errors.TopicAuthorizationFailedError, errors.MessageSizeTooLargeError, errors.RecordListTooLargeError)
 
 log = logging.getLogger(__name__)
 
 Job = Callable[["Copies"], None]
+Answer = TypeVar("Answer")
 
 
 class Handover:
@@ -51,11 +55,16 @@ class Handover:
         self._thread = Thread(target=self._run, args=(cluster, folder, group), name="handover", daemon=True)
         self._thread.start()
 
-    def take_over(self, consumer: KafkaConsumer) -> Collection[str]:
+    def waits(self, consumer: KafkaConsumer) -> bool:
+        """Whether `take_over` would only return None again."""
+        return self._ask(partial(Copies.waits, assigned={each.topic for each in consumer.assignment()}))
+
+    def take_over(self, consumer: KafkaConsumer) -> Collection[str] | None:
         """Make the folder hold the sites that the consumer is assigned, and no others.
 
         Call while no record waits for a checkpoint, and have the engine load the folder afterwards. Returns the
-        topics whose stored offsets outrank other scorers' commits.
+        topics whose stored offsets outrank other scorers' commits, or None while a site's memory is awaited. Stay in
+        the group meanwhile, so that the scorer which has it can join.
         """
         assigned, commits = {each.topic for each in consumer.assignment()}, dict[TopicPartition, Commit]()
         if not self._ask(Copies.look):
@@ -83,8 +92,8 @@ class Handover:
             log.warning("Stopping before the sites' last checkpoint is in Kafka. Another scorer would repeat it.")
             self._copies.result().close()
 
-    def _ask(self, job: Callable[["Copies"], Collection[str]]) -> Collection[str]:
-        answer: Future[Collection[str]] = Future()
+    def _ask(self, job: Callable[["Copies"], Answer]) -> Answer:
+        answer: Future[Answer] = Future()
 
         def run(copies: Copies) -> None:
             try:
@@ -132,6 +141,18 @@ class Copies:
         self._is_watching = False
         self._next_check = self._next_warning = 0.0
         self.take_anew_at = float("inf")
+        self._assigned: Collection[str] = ()
+        self._awaited: list[str] = []
+        """The empty state topics of the assigned sites that another scorer has read further."""
+        self._wait_until: float | None = None
+
+    def waits(self, assigned: Collection[str]) -> bool:
+        awaited, self._awaited = self._awaited, []
+        if not awaited or assigned != self._assigned or time.monotonic() >= (self._wait_until or 0):
+            return False
+        time.sleep(ASK_SECONDS)
+        self._awaited = [topic for topic in awaited if not self._client.end_offset(topic)]
+        return bool(self._awaited)
 
     def look(self) -> Collection[str]:
         """The streams that have a state topic or a lease."""
@@ -142,31 +163,35 @@ class Copies:
         leased = [each.stream for each in self._leases.held()]
         return [*(stream for stream, topic in self._topics.items() if topic in ids), *leased]
 
-    def take_over(self, assigned: Collection[str], commits: Mapping[TopicPartition, Commit]) -> Collection[str]:
+    def take_over(self, assigned: Collection[str], commits: Mapping[TopicPartition, Commit]) -> Collection[str] | None:
         """It gives first, since another scorer may be waiting for that."""
-        positions, exact = TopicPositions(self._state.recent_db, self._group), []
+        positions, taking = TopicPositions(self._state.recent_db, self._group), dict[str, bool]()
         leased = (each.stream for each in self._leases.held())
         end_leases(self._state, [stream for stream in leased if self._topics.get(stream) not in self._ids])
-        for stream, topic in sorted(self._pipeline.streams.items(), key=lambda pair: pair[1] in assigned):
-            if (topic_id := self._ids.get(self._topics[stream])) is None:
+        for stream, topic in self._pipeline.streams.items():
+            if self._topics[stream] not in self._ids:
                 continue
-            copy = self._copy(stream)
             read = {number: offsets.seen for _, number, offsets in positions.of_topic(topic)}
             is_behind = any(
                 at.topic == topic and each.owner is not None and each.offsets.seen > read.get(at.partition, 0)
                 for at, each in commits.items()
             )
-            try:
-                if topic in assigned:
-                    exact += [topic] * copy.take(topic_id, is_behind=is_behind)
-                    self._held[stream] = copy
-                elif read or copy.lease:
+            if topic in assigned:
+                taking[stream] = is_behind
+            elif (copy := self._copy(stream)).lease or read:
+                with self._explained(copy.topic):
                     if not is_behind and not self._client.end_offset(copy.topic):
-                        copy.take(topic_id, is_behind=False)
+                        copy.take(self._ids[copy.topic], is_behind=False)
                         copy.send()
                     copy.give_up()
-            except FORBIDDEN as error:
-                raise self._forbidden(copy.topic, error) from None
+        if self._must_wait(assigned, [self._topics[stream] for stream, is_behind in taking.items() if is_behind]):
+            return None
+        exact = []
+        for stream, is_behind in taking.items():
+            copy = self._copy(stream)
+            with self._explained(copy.topic):
+                exact += [self._pipeline.streams[stream]] * copy.take(self._ids[copy.topic], is_behind=is_behind)
+            self._held[stream] = copy
         return exact
 
     def step(self) -> None:
@@ -197,6 +222,18 @@ class Copies:
         self._held, self._is_watching = {}, False
         self._client.close()
 
+    def _must_wait(self, assigned: Collection[str], topics: Collection[str]) -> bool:
+        """What a scorer sends after it has begun a site from nothing would replace the memory on the other's disk."""
+        with self._explained(", ".join(topics)):
+            empty = [topic for topic in topics if not self._client.end_offset(topic)]
+        if empty and self._wait_until is None:
+            self._wait_until = time.monotonic() + ABSENCE_SECONDS
+            log.info("Waiting up to %d s for the scorer that has the memory for %s.", ABSENCE_SECONDS, ", ".join(empty))
+        if not empty or time.monotonic() >= (self._wait_until or 0):
+            empty, self._wait_until = [], None
+        self._assigned, self._awaited = assigned, empty
+        return bool(empty)
+
     def _send(self, copy: SiteCopy, *, check: bool) -> None:
         if check:
             copy.check()
@@ -209,6 +246,13 @@ class Copies:
 
     def _copy(self, stream: str) -> SiteCopy:
         return SiteCopy(self._state, self._pipeline, self._group, stream, self._client)
+
+    @contextmanager
+    def _explained(self, topic: str) -> Iterator[None]:
+        try:
+            yield
+        except FORBIDDEN as error:
+            raise self._forbidden(topic, error) from None
 
     def _forbidden(self, topic: str, error: Exception) -> HullwatchError:
         return HullwatchError(

@@ -17,7 +17,7 @@ from hullwatch.transport.kafka.state_topic import HEAD, Head, StateClient, State
 from hullwatch.transport.kafka.topics import state_topic
 
 OFFER_SECONDS = 10
-"""How long a scorer waits for the state of a site whose last reader had no state topic to send it to."""
+"""How long a scorer waits for more of a site's first checkpoint, which another scorer is sending."""
 OTHERS = (HEAD, SUPERSEDED)
 """The series of a chain that are no part of the state."""
 
@@ -53,7 +53,7 @@ class SiteCopy:
                     return bool(self._chain[POSITION]) or not is_behind
         with TemporaryFile(dir=self._state.path) as file:
             began, whole = time.monotonic(), StateLog(topic_id, 0, file)
-            self._catch_up(whole, OFFER_SECONDS * is_behind)
+            self._catch_up(whole, OFFER_SECONDS * (is_behind and client.end_offset(topic) > 0))
             client.read(topic, whole, (epoch := client.claim(topic)) + 1)
             try:
                 if (head := whole.head()) and head.group == self._group and self._load(whole, head, topic_id, epoch):
