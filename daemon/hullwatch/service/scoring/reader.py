@@ -58,6 +58,8 @@ class Reader:
 
     def __init__(self, opener: Opener) -> None:
         self._opener, self._unsaved = opener, 0
+        self._child: Child | None
+        self._connection: Connection
         self._paused: bool | None = None
         """As the process was last told. None until the first poll."""
         self._start()
@@ -115,7 +117,7 @@ class Reader:
 
     def _start(self) -> None:
         """It loads its libraries at once, but reads only from the first poll on."""
-        self._child: Child | None = (child := Child("hullwatch.service.scoring.inputs"))
+        self._child = (child := Child("hullwatch.service.scoring.inputs"))
         for option in (socket.SO_RCVTIMEO, socket.SO_SNDTIMEO):
             child.socket.setsockopt(socket.SOL_SOCKET, option, struct.pack("ll", STALL_SECONDS, 0))
         self._connection = Connection(child.socket.detach())
