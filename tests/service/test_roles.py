@@ -149,6 +149,7 @@ def test_the_latest_tsv_header_passes_to_the_next_scorer_though_its_message_is_g
         admin.delete_records({TopicPartition(topic, 0): 100, TopicPartition(topic, 1): 3})
     send(200)
     with Daemon("zeek", tmp_path / "two", *arguments, "--role", "scorer") as two:
+        two.until(lambda: "Going on without it" in two.log(), 180)  # It waits a minute for the first daemon.
         two.until(lambda: two.metric("verdicts_total") + two.metric("rejects_total") >= 200)
         assert (two.metric("verdicts_total"), two.metric("rejects_total")) == (200, 0)
 
