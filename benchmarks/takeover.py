@@ -10,6 +10,7 @@ from pathlib import Path
 from secrets import token_hex
 from tempfile import TemporaryDirectory
 
+from benchmarks.daemon.bench import megabytes
 from benchmarks.papers.results import table
 from hullwatch.config.loading import load_pipeline
 from hullwatch.config.pipeline import Pipeline
@@ -88,13 +89,20 @@ def measure(folder: Path, broker: Broker, pieces: int) -> float:
         shutil.rmtree(old.state)
         send(piece(pieces + 1, 100))
         new.until(lambda: check_ins() == (pieces + 2) * 180, 300)  # Never, unless the memory has come along.
-        seconds = time.monotonic() - killed
+        seconds, memory = time.monotonic() - killed, sum(megabytes(new))
         (loading,) = re.findall(r"with its memory, in ([\d.]+) s", new.log())
     sizes = f"{whole / 1e6:,.0f}", f"{(size - whole) / count:,.0f}"
     table(
         f"{HOSTS:,} hosts",
-        ["Connections", "State, MB", "Bytes a further connection", "Reading the state, s", "Kill to incident, s"],
-        [[f"{pieces * PIECE:,}", *sizes, loading, f"{seconds:.1f}"]],
+        [
+            "Connections",
+            "State, MB",
+            "Bytes a further connection",
+            "Reading the state, s",
+            "Kill to incident, s",
+            "Scorer, MB",
+        ],
+        [[f"{pieces * PIECE:,}", *sizes, loading, f"{seconds:.1f}", f"{memory:,.0f}"]],
     )
     return seconds
 
