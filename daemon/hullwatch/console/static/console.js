@@ -227,6 +227,9 @@ document.addEventListener("submit", (event) => {
   inTurn((wanted) => go(wanted, ...request));
 });
 
+// An answer that lacks a tick ends the word too, so that the space bar can set the tick.
+document.addEventListener("invalid", () => (typed = ""), { capture: true });
+
 page.addEventListener("change", ({ target }) => {
   if (target.id === "all") target.form.querySelectorAll("[name=incident]").forEach((box) => (box.checked = target.checked));
   if (target.matches("#filters select")) target.form.requestSubmit();
