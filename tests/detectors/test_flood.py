@@ -1,10 +1,11 @@
 import numpy as np
 import pytest
 
+from hullwatch.data.batch import Batch
 from hullwatch.engine import Engine
 from tests.habits import datagrams
-from tests.hunts import raised, ranked
-from tests.planting import DAY, HOUR, ZEEK, browsing, merged
+from tests.hunts import hunted, raised, ranked
+from tests.planting import DAY, HOUR, ZEEK, browsing, connections, merged
 
 VICTIM = "10.8.0.77"
 
@@ -64,3 +65,11 @@ def test_a_flood_is_the_same_in_small_batches():
     for first in range(0, len(batch), 97):
         cut.process(batch.take(slice(first, first + 97)), 0)
     assert ranked(cut) == ranked(whole) != []
+
+
+def test_a_floods_last_connection_counts_when_it_is_logged_first():
+    attempts = connections("syn", HOUR + np.arange(900) / 200, reflectors(900), VICTIM, 80, sent=60, received=0)
+    incident, *_ = hunted(
+        Batch.concatenate([browsing(20, 400, length=HOUR), attempts.take(np.roll(np.arange(900), 1))])
+    )
+    assert (incident.kind, incident.connections) == ("flood", 900)

@@ -30,6 +30,8 @@ TOTALS = np.dtype(
 COUNT = np.dtype([("count", "i8")])
 FIRST_VALUE = np.dtype([("key", "u8")])
 REMEMBERED_DISTINCT = 1 << 20
+SAME_BURST_SECONDS = 25.0
+"""A lone record that arrives before a burst, and began at most so long after it, is one of the burst's."""
 
 
 @dataclass(frozen=True)
@@ -126,8 +128,8 @@ def _add(
             if start < totals["start"] - 1:  # It belongs to the quiet before.
                 continue
             began[row] = start >= totals["end"] or not totals["open"]
-        elif totals["calm"] and not totals["open"] and start < totals["start"] - 1:  # A burst that comes late.
-            began[row] = True
+        elif totals["calm"] and not totals["open"] and start < totals["start"] - SAME_BURST_SECONDS:
+            began[row] = True  # A burst that comes late.
         if began[row]:
             profiles[slots[i]], is_far = profiles[0], False
             totals["born"] = totals["start"] = totals["end"] = born[row] = start
