@@ -165,6 +165,7 @@ class Walk:
         if number == self.campus.state.models.current_number():
             raise NotPossibleError
         roll_back(self.campus.state, number)
+        self.campus.daemon.label([])  # It takes up the model that is current now, as a running daemon does.
 
     def discard(self):
         """It undoes the decision that gave the labels."""
