@@ -1,11 +1,9 @@
-"""Rerun every paper, or those named, a core each, and write the tables into docs/reproductions.md."""
+"""Rerun every paper, or those named, a core each, and print their tables beside ours."""
 
 import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-
-from benchmarks.papers.results import DOCS
 
 PAPERS = ("gutta", "hiray", "myint", "fang", "batta")
 TIME_LIMIT = 900
@@ -17,15 +15,8 @@ def rerun(paper):
     try:
         return subprocess.check_output(command, env=environment, encoding="utf-8", timeout=TIME_LIMIT)
     except subprocess.SubprocessError as error:
-        print(f"{error} Its tables stay as they were.", file=sys.stderr)
+        print(error, file=sys.stderr)
         return None
-
-
-def publish(paper, tables):
-    page = DOCS / "reproductions.md"
-    before, opening, rest = page.read_text("utf-8").partition(f"<!-- {paper} -->\n")
-    page.write_text(f"{before}{opening}\n{tables}{rest[rest.index('<!-- end -->') :]}", "utf-8")
-    print(f"## {paper}\n\n{tables}", flush=True)
 
 
 def main(papers):
@@ -35,7 +26,7 @@ def main(papers):
         results = dict(zip(papers, pool.map(rerun, papers), strict=True))
     for paper, tables in results.items():
         if tables:
-            publish(paper, tables)
+            print(f"## {paper}\n\n{tables}")
     sys.exit(not all(results.values()))
 
 
