@@ -8,7 +8,7 @@ from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 
-from typer.testing import CliRunner
+from click.testing import CliRunner
 
 from benchmarks.papers.results import table
 from hullwatch.cli.main import app

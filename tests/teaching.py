@@ -1,6 +1,6 @@
 """A harmless habit of several hosts on the simulated campus, and what dismissing it teaches."""
 
-from typer.testing import CliRunner
+from click.testing import CliRunner
 
 from hullwatch.cli.main import app
 from hullwatch.config.pipeline import NORMAL

@@ -165,10 +165,7 @@ def test_a_mistake_gives_one_clear_line(tmp_path, monkeypatch, words, says):
 
 
 def test_every_command_has_an_example_and_help_loads_no_array_library():
-    commands = [
-        *app.registered_commands,
-        *(c for group in app.registered_groups for c in group.typer_instance.registered_commands),
-    ]
+    commands = [command for each in app.commands.values() for command in getattr(each, "commands", {"": each}).values()]
     assert all("  hullwatch " in command.callback.__doc__ for command in commands)
     code = "import sys; from hullwatch.cli.main import app; sys.exit('numpy' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

@@ -1,7 +1,7 @@
 import json
 
 import pytest
-from typer.testing import CliRunner
+from click.testing import CliRunner
 
 from hullwatch.cli.main import app
 from tests.planting import beacon, browsing, merged, scan, zeek_lines

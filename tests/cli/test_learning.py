@@ -3,8 +3,8 @@
 import json
 
 import pytest
+from click.testing import CliRunner
 from msgspec.structs import replace
-from typer.testing import CliRunner
 
 from hullwatch.cli.main import app
 from hullwatch.config.pipeline import NORMAL

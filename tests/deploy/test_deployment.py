@@ -9,7 +9,6 @@ from pathlib import Path
 
 import kubernetes_validate
 import pytest
-import typer
 import yaml
 
 from hullwatch.cli.main import app
@@ -35,7 +34,7 @@ def silent(*command):
 @pytest.fixture
 def parsed(monkeypatch):
     """What the command makes of some arguments and an environment. It must know all of both."""
-    commands = typer.main.get_command(app).commands
+    commands = app.commands
     known = {parameter.envvar for command in commands.values() for parameter in command.params}
 
     def parse(arguments, environment):

@@ -6,7 +6,6 @@ import shlex
 
 import msgspec
 import pytest
-from typer.main import get_command
 
 from hullwatch.cli.main import app
 from hullwatch.config.loading import load_pipeline
@@ -59,7 +58,7 @@ def test_examples_are_valid(page, tmp_path):
             (file := tmp_path / "example.toml").write_text(text)
             load_pipeline(str(file))
     for line in re.findall(r"^hullwatch [^|>&\n]*", "".join(blocks(page, "sh")).replace("\\\n", ""), re.MULTILINE):
-        command, words = get_command(app), shlex.split(line, comments=True)[1:]
+        command, words = app, shlex.split(line, comments=True)[1:]
         while hasattr(command, "commands"):
             command = command.commands[words.pop(0)]
         command.make_context("hullwatch", words)

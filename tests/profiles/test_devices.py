@@ -2,7 +2,7 @@ import json
 
 import numpy as np
 import pytest
-from typer.testing import CliRunner
+from click.testing import CliRunner
 
 from hullwatch.cli.main import app
 from hullwatch.data.events import Events, Leases, Logins

@@ -3,9 +3,8 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
-
 from hullwatch.cli.options import PipelineName, Settings, StateFolder, pipeline_of
+from hullwatch.cli.parsing import Argument, Option
 from hullwatch.cli.terminal import clock, tell
 from hullwatch.errors import explained
 

@@ -3,22 +3,20 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-import typer
-from typer import Argument
-
 from hullwatch.cli.options import Brokers, PipelineName, Settings, StateFolder
+from hullwatch.cli.parsing import Argument, Commands
 from hullwatch.cli.reviewing import Author, reviewing
 from hullwatch.cli.terminal import print_table, tell
 
 if TYPE_CHECKING:
     from hullwatch.triage.review_service import ReviewService
 
-app = typer.Typer(no_args_is_help=True, help="List, rename, merge or remove attack classes.")
+app = Commands(help="List, rename, merge or remove attack classes.")
 
 ClassName = Annotated[str, Argument(metavar="CLASS")]
 
 
-@app.command("list")
+@app.register
 def list_(name: PipelineName, folder: StateFolder = None, settings: Settings = None) -> None:
     """List the attack classes.
 
@@ -34,7 +32,7 @@ def list_(name: PipelineName, folder: StateFolder = None, settings: Settings = N
     print_table(("CLASS", "LABELS", "DECISIONS", "DEFINED BY"), rows)
 
 
-@app.command()
+@app.register
 def rename(
     name: PipelineName,
     old: ClassName,
@@ -51,7 +49,7 @@ def rename(
     _rename(name, settings, folder, old, new, merge=False)
 
 
-@app.command()
+@app.register
 def merge(
     name: PipelineName,
     old: ClassName,
@@ -68,7 +66,7 @@ def merge(
     _rename(name, settings, folder, old, into, merge=True)
 
 
-@app.command()
+@app.register
 def remove(
     name: PipelineName,
     class_: ClassName,

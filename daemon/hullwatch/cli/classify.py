@@ -6,8 +6,6 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
-import typer
-
 from hullwatch.cli.allocation import starting
 from hullwatch.cli.options import Files, PipelineName, Settings, StateFolder, opened, pipeline_of
 from hullwatch.cli.reading import Tally, read_ahead, require
@@ -54,7 +52,7 @@ def classify(name: PipelineName, files: Files, folder: StateFolder = None, setti
                 alerts += int(scored.alerts.sum())
                 show(description=f"Classified {tally.records:,}")
     tell(f"{tally} Raised {counted(alerts, 'alert')}.")
-    raise typer.Exit(int(tally.rejects > 0))
+    raise SystemExit(int(tally.rejects > 0))
 
 
 def one_ahead(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[tuple[Item, Result]]:

@@ -6,9 +6,8 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
-
 from hullwatch.cli.options import Brokers, PipelineName, Settings, StateFolder, address, opened, pipeline_of
+from hullwatch.cli.parsing import Option
 from hullwatch.cli.reviewing import Author, author_of
 from hullwatch.cli.run import stop_signal
 from hullwatch.cli.terminal import LogFormat, start_logging, tell

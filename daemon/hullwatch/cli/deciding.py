@@ -3,16 +3,16 @@
 from typing import Annotated, Literal
 
 import msgspec
-from typer import Argument, Option
 
 from hullwatch.cli.options import Brokers, Json, PipelineName, Settings, StateFolder
+from hullwatch.cli.parsing import Argument, Option
 from hullwatch.cli.reviewing import Author, DryRun, carry_out, reviewing, tell_stages
 from hullwatch.cli.terminal import clock, print_json, print_table, tell
 from hullwatch.config.pipeline import NORMAL
 from hullwatch.errors import HullwatchError
 
 IncidentIds = Annotated[list[str], Argument(metavar="ID...", help="Cases or incidents, from `hullwatch incidents`.")]
-Note = Annotated[str, Option(metavar="TEXT", help="Why, for whoever reads it later.", show_default=False)]
+Note = Annotated[str, Option(metavar="TEXT", help="Why, for whoever reads it later.")]
 
 
 def confirm(

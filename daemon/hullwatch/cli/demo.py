@@ -7,8 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Annotated
 
-from typer import Option
-
+from hullwatch.cli.parsing import Option
 from hullwatch.cli.run import stop_signal
 from hullwatch.cli.terminal import tell
 from hullwatch.errors import HullwatchError
@@ -62,7 +61,7 @@ def demo(
 def simulate(
     count: Annotated[int | None, Option(metavar="N", min=0, help="How many records. [default: no end]")] = None,
     attack: Annotated[list[str] | None, Option(metavar="NAME", help="Mix in an attack, as 2% of the records.")] = None,
-    seed: int = 0,
+    seed: Annotated[int, Option(metavar="N")] = 0,
 ) -> None:
     """Print simulated Zeek conn records, to try a set-up with.
 

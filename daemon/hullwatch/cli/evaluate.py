@@ -5,9 +5,8 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated, Literal
 
-from typer import Option
-
 from hullwatch.cli.options import Files, Json, PipelineName, Settings, StateFolder, opened, pipeline_of
+from hullwatch.cli.parsing import Option
 from hullwatch.cli.reading import Tally, require
 from hullwatch.cli.terminal import progress, tell
 from hullwatch.errors import HullwatchError

@@ -8,11 +8,9 @@ from pathlib import Path
 from tempfile import TemporaryFile
 from typing import TYPE_CHECKING, Annotated
 
-import typer
-from typer import Argument, Option
-
 from hullwatch.cli.allocation import starting
 from hullwatch.cli.options import Json, PipelineName, Settings, opened, pipeline_of
+from hullwatch.cli.parsing import Argument, Option
 from hullwatch.cli.reading import Tally, read_ahead, require
 from hullwatch.cli.terminal import clock, print_table, progress, tell
 from hullwatch.errors import HullwatchError, explained
@@ -90,7 +88,7 @@ def hunt(
         print_table(("Severity", "Risk", "Start (UTC)", "Case", *CASE_COLUMNS), rows)
     sys.stdout.flush()
     tell(summary)
-    raise typer.Exit(int(tally.rejects > 0))
+    raise SystemExit(int(tally.rejects > 0))
 
 
 def _shown(

@@ -6,9 +6,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Literal
 
-from typer import Argument, Option
-
 from hullwatch.cli.options import Json, PipelineName, Settings, StateFolder
+from hullwatch.cli.parsing import Argument, Option
 from hullwatch.cli.reviewing import reviewing
 from hullwatch.cli.terminal import print_table, tell
 from hullwatch.errors import HullwatchError
@@ -32,18 +31,16 @@ def incidents(
     everything: Annotated[
         bool, Option("--all", help="Add the decided and the low ones. With ID: leave nothing out.")
     ] = False,
-    address: Annotated[str, Option(metavar="ADDRESS_OR_CIDR", help="At either end.", show_default=False)] = "",
-    find: Annotated[
-        str, Option(metavar="TEXT", help="Part of an address or a name, a port, a class or an id.", show_default=False)
-    ] = "",
+    address: Annotated[str, Option(metavar="ADDRESS_OR_CIDR", help="At either end.")] = "",
+    find: Annotated[str, Option(metavar="TEXT", help="Part of an address or a name, a port, a class or an id.")] = "",
     kinds: Annotated[list[str] | None, Option("--kind", metavar="KIND", help="Such as beacon or scan.")] = None,
     severity: Annotated[Literal["low", "medium", "high", "critical"] | None, Option(help="This or worse.")] = None,
     decision: Annotated[Literal["undecided", "confirmed", "dismissed"] | None, Option(help="Only those.")] = None,
     lowered: Annotated[bool, Option("--lowered", help="Only those that learning keeps off the list.")] = False,
     promoted: Annotated[bool, Option("--found", help="Only those that learning has put on it.")] = False,
-    site: Annotated[str, Option(metavar="NAME", help="Only at this site.", show_default=False)] = "",
-    since: Annotated[str, Option(metavar="TIME", help="ISO 8601 in UTC, or 6h, 7d.", show_default=False)] = "",
-    until: Annotated[str, Option(metavar="TIME", help="Likewise.", show_default=False)] = "",
+    site: Annotated[str, Option(metavar="NAME", help="Only at this site.")] = "",
+    since: Annotated[str, Option(metavar="TIME", help="ISO 8601 in UTC, or 6h, 7d.")] = "",
+    until: Annotated[str, Option(metavar="TIME", help="Likewise.")] = "",
     limit: Annotated[
         int | None, Option(metavar="N", min=1, help="Cases, or incidents with --json. [default: 100, or all]")
     ] = None,

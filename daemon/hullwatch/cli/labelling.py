@@ -7,9 +7,8 @@ from math import inf
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Option
-
 from hullwatch.cli.options import Brokers, PipelineName, Settings, StateFolder, opened, pipeline_of
+from hullwatch.cli.parsing import Argument, Option
 from hullwatch.cli.reviewing import Author, carry_out, reviewing, tell_stages
 from hullwatch.cli.terminal import clock, print_table, tell
 from hullwatch.config.pipeline import NORMAL, Pipeline

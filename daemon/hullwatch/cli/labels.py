@@ -6,10 +6,8 @@ from itertools import islice
 from shlex import quote
 from typing import TYPE_CHECKING, Annotated
 
-import typer
-from typer import Argument, Option
-
 from hullwatch.cli.options import Brokers, PipelineName, Settings, StateFolder, opened, pipeline_of
+from hullwatch.cli.parsing import Argument, Commands, Option
 from hullwatch.cli.reviewing import Author, reviewing, tell_stages
 from hullwatch.cli.terminal import clock, print_json, print_table, tell
 from hullwatch.data.label import Label
@@ -21,13 +19,13 @@ if TYPE_CHECKING:
     from hullwatch.store.state import State
     from hullwatch.triage.review_service import ReviewService
 
-app = typer.Typer(no_args_is_help=True, help="List, export, retract, release, discard or restore stored labels.")
+app = Commands(help="List, export, retract, release, discard or restore stored labels.")
 
 BatchOption = Annotated[str | None, Option("--batch", metavar="BATCH", help="Only this batch.")]
 BatchName = Annotated[str, Argument(metavar="BATCH")]
 
 
-@app.command("list")
+@app.register
 def list_(
     name: PipelineName,
     batch: BatchOption = None,
@@ -64,7 +62,7 @@ def list_(
         tell(line)
 
 
-@app.command()
+@app.register
 def export(
     name: PipelineName, batch: BatchOption = None, folder: StateFolder = None, settings: Settings = None
 ) -> None:
@@ -88,7 +86,7 @@ def export(
             tell(f"Left out {counted(aside, 'label')} in quarantine. `hullwatch labels release` puts them in force.")
 
 
-@app.command()
+@app.register
 def retract(
     name: PipelineName,
     batch: BatchName,
@@ -109,7 +107,7 @@ def retract(
         _report_removal(review, name, batch, "Retracted", quarantine.retract(review, batch))
 
 
-@app.command()
+@app.register
 def discard(
     name: PipelineName,
     batch: BatchName,
@@ -132,7 +130,7 @@ def discard(
             tell(f"The batch keeps {counted(spared, 'other label')}, not in quarantine.")
 
 
-@app.command()
+@app.register
 def restore(
     name: PipelineName,
     batch: BatchName,
@@ -156,7 +154,7 @@ def restore(
             tell_stages(review, [decision])
 
 
-@app.command()
+@app.register
 def release(
     name: PipelineName,
     batch: Annotated[str | None, Argument(metavar="[BATCH]", help="[default: all]")] = None,

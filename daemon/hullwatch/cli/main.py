@@ -5,10 +5,10 @@ import os
 import sys
 from importlib import import_module
 from io import TextIOWrapper
-from typing import Annotated
 
-import typer
+from click import version_option
 
+from hullwatch.cli.parsing import Commands
 from hullwatch.cli.terminal import start_logging
 from hullwatch.errors import HullwatchError, explained
 from hullwatch.text import printable
@@ -26,49 +26,35 @@ MODULES = {
     "simulate": "demo",
 }
 """Of the commands that have no module of their own name."""
+HELP = """A network intrusion detector that keeps learning.
+
+\b
+Examples:
+  hullwatch hunt zeek /opt/zeek/logs/2027-01-01
+  hullwatch demo
+  hullwatch run zeek --follow conn.log
+  hullwatch run zeek --brokers localhost:9092 --topic zeek
+"""
 
 
-def application(first_argument: str = "") -> typer.Typer:
+def application(first_argument: str = "") -> Commands:
     """With only the command that the argument names, or else with all."""
-    app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
-    app.callback()(hullwatch)
+    app = Commands("hullwatch", help=HELP, callback=lambda: start_logging("text"))
+    version_option(package_name="hullwatch", message="hullwatch %(version)s", help="Print the version.")(app)
     for name in [first_argument] if first_argument in COMMANDS + GROUPS else COMMANDS + GROUPS:
         module = import_module(f"hullwatch.cli.{MODULES.get(name, name)}")
         if name in GROUPS:
-            app.add_typer(module.app, name=name)
+            app.add_command(module.app, name)
         else:
-            app.command()(getattr(module, name))
+            app.register(getattr(module, name))
     return app
 
 
-def __getattr__(name: str) -> typer.Typer:
+def __getattr__(name: str) -> Commands:
     """`app` has all the commands."""
     if name != "app":
         raise AttributeError(name)
     return application()
-
-
-def _print_version(asked: bool) -> None:
-    if asked:
-        from importlib.metadata import version
-
-        print(f"hullwatch {version('hullwatch')}")
-        raise typer.Exit
-
-
-def hullwatch(
-    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
-) -> None:
-    """A network intrusion detector that keeps learning.
-
-    \b
-    Examples:
-      hullwatch hunt zeek /opt/zeek/logs/2027-01-01
-      hullwatch demo
-      hullwatch run zeek --follow conn.log
-      hullwatch run zeek --brokers localhost:9092 --topic zeek
-    """
-    start_logging("text")
 
 
 def _run(command: str) -> None:

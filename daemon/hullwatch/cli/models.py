@@ -7,11 +7,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-import typer
 from msgspec import to_builtins
-from typer import Argument
 
 from hullwatch.cli.options import Json, StateFolder, pipeline_of
+from hullwatch.cli.parsing import Argument, Commands
 from hullwatch.cli.reviewing import DryRun
 from hullwatch.cli.terminal import clock, print_table, tell
 from hullwatch.errors import HullwatchError, explained
@@ -21,15 +20,15 @@ if TYPE_CHECKING:
     from hullwatch.store.models.model_store import Version
     from hullwatch.store.state import State
 
-app = typer.Typer(no_args_is_help=True, help="List and inspect models, or go back to an earlier one.")
+app = Commands(help="List and inspect models, or go back to an earlier one.")
 
 Name = Annotated[
     str | None, Argument(metavar="[PIPELINE]", help="Not needed with --state, or if only one has a state.")
 ]
-Words = Annotated[list[str] | None, Argument(metavar="[PIPELINE] [VERSION]", show_default=False)]
+Words = Annotated[list[str] | None, Argument(metavar="[PIPELINE] [VERSION]")]
 
 
-@app.command("list")
+@app.register
 def list_(name: Name = None, folder: StateFolder = None, as_json: Json = False) -> None:
     """List the versions, newest first.
 
@@ -57,7 +56,7 @@ def list_(name: Name = None, folder: StateFolder = None, as_json: Json = False) 
     print_table(("VERSION", "STATUS", "TRAINED (UTC)", "RECORDS", "WHY"), rows)
 
 
-@app.command()
+@app.register
 def show(words: Words = None, folder: StateFolder = None, as_json: Json = False) -> None:
     """Show what a version learned, the gate's checks, its scores and its features.
 
@@ -75,7 +74,7 @@ def show(words: Words = None, folder: StateFolder = None, as_json: Json = False)
     print(json.dumps(described, indent=2) if as_json else "\n".join(map(printable, _report(version, described))))
 
 
-@app.command()
+@app.register
 def rollback(words: Words = None, dry_run: DryRun = False, folder: StateFolder = None) -> None:
     """Go back to an earlier model, by default the last.
 
@@ -115,7 +114,7 @@ def rollback(words: Words = None, dry_run: DryRun = False, folder: StateFolder =
         tell("`hullwatch labels release` lets those decisions teach again.")
 
 
-@app.command()
+@app.register
 def relearn(name: Name = None, folder: StateFolder = None) -> None:
     """Forget the baseline, and learn it anew.
 

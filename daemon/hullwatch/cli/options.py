@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from msgspec import ValidationError, convert, to_builtins
-from typer import Argument, Option
 
+from hullwatch.cli.parsing import Argument, Option
 from hullwatch.config.loading import load_pipeline
 from hullwatch.config.pipeline import Pipeline
 from hullwatch.errors import HullwatchError, explained

@@ -4,9 +4,8 @@ from collections import Counter
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Exit, Option
-
 from hullwatch.cli.options import PipelineName, Settings, pipeline_of
+from hullwatch.cli.parsing import Argument, Option
 from hullwatch.cli.reading import Tally, require
 from hullwatch.config.pipeline import Pipeline
 from hullwatch.data.coverage import CONNECTIONS, coverage
@@ -40,7 +39,7 @@ def check(
         lines.append(f"  classes: {', '.join(pipeline.classes)}")
     print("\n".join(map(printable, lines)))
     sound = [_check_file(pipeline, file) for file in files or ()]
-    raise Exit(int(not all(sound)))
+    raise SystemExit(int(not all(sound)))
 
 
 def _check_file(pipeline: Pipeline, file: str) -> bool:

@@ -4,9 +4,8 @@ import json
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Option
-
 from hullwatch.cli.options import Json, PipelineName, Settings, StateFolder
+from hullwatch.cli.parsing import Option
 from hullwatch.cli.reviewing import reviewing
 from hullwatch.cli.terminal import print_json, print_table, tell
 from hullwatch.config.pipeline import Pipeline

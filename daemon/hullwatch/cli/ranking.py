@@ -4,18 +4,16 @@ import sys
 from pathlib import Path
 from typing import Annotated, Literal
 
-import typer
-from typer import Argument, Option
-
 from hullwatch.cli.options import PipelineName, Settings, StateFolder
+from hullwatch.cli.parsing import Argument, Commands, Option
 from hullwatch.cli.reviewing import Author, DryRun, reviewing, tell_stages
 from hullwatch.cli.terminal import tell
 from hullwatch.text import counted
 
-app = typer.Typer(no_args_is_help=True, help="Export what decisions have taught, or import another site's.")
+app = Commands(help="Export what decisions have taught, or import another site's.")
 
 
-@app.command()
+@app.register
 def export(
     name: PipelineName,
     form: Annotated[
@@ -47,7 +45,7 @@ def export(
     tell(f"Exported {counted(len(rows), 'indicator')}.{invalid}")
 
 
-@app.command("import")
+@app.register
 def import_(
     name: PipelineName,
     file: Annotated[Path, Argument(metavar="FILE", help="As `ranking export` prints it.")],

@@ -3,9 +3,8 @@
 from collections.abc import Iterator
 from typing import Annotated
 
-from typer import Option
-
 from hullwatch.cli.options import Brokers, Files, PipelineName, Settings, Topics, pipeline_of, with_topics
+from hullwatch.cli.parsing import Option
 from hullwatch.cli.reading import Tally, require
 from hullwatch.cli.terminal import progress, tell
 from hullwatch.errors import HullwatchError

@@ -7,9 +7,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Option
-
 from hullwatch.cli.options import opened, pipeline_of
+from hullwatch.cli.parsing import Option
 from hullwatch.cli.terminal import tell
 from hullwatch.errors import HullwatchError
 from hullwatch.text import counted

@@ -5,11 +5,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import msgspec
-import typer
-from typer import Argument, Option
 
 from hullwatch.cli.deciding import Note
 from hullwatch.cli.options import Brokers, Json, PipelineName, Settings, StateFolder
+from hullwatch.cli.parsing import Argument, Commands, Option
 from hullwatch.cli.reviewing import Author, DryRun, reviewing, tell_stages
 from hullwatch.cli.terminal import clock, print_json, print_table, tell
 from hullwatch.text import counted
@@ -20,10 +19,10 @@ if TYPE_CHECKING:
 
 MOST_SHOWN = 10
 
-app = typer.Typer(no_args_is_help=True, help="List, add, share or remove the rules that silence incidents.")
+app = Commands(help="List, add, share or remove the rules that silence incidents.")
 
 
-@app.command("list")
+@app.register
 def list_(name: PipelineName, as_json: Json = False, folder: StateFolder = None, settings: Settings = None) -> None:
     """List the rules, with how often each has matched.
 
@@ -59,7 +58,7 @@ def list_(name: PipelineName, as_json: Json = False, folder: StateFolder = None,
         tell(f"Review {rule.id}. {rule.review}")
 
 
-@app.command()
+@app.register
 def add(
     name: PipelineName,
     *,
@@ -91,7 +90,7 @@ def add(
         _add(review, preview_one(review, typed_rule(review, **typed)), dry_run=dry_run)
 
 
-@app.command()
+@app.register
 def export(name: PipelineName, folder: StateFolder = None, settings: Settings = None) -> None:
     """Print the rules as TOML, for `rules import` or a pipeline file.
 
@@ -109,7 +108,7 @@ def export(name: PipelineName, folder: StateFolder = None, settings: Settings = 
                 tell(f"Left out of {rule.id}: what it says of one incident alone, or of a name that is not valid.")
 
 
-@app.command("import")
+@app.register
 def import_(
     name: PipelineName,
     file: Annotated[Path, Argument(metavar="FILE", help="As `rules export` prints it.")],
@@ -136,7 +135,7 @@ def import_(
             _add(review, found, dry_run=dry_run)
 
 
-@app.command()
+@app.register
 def remove(
     name: PipelineName,
     id_: Annotated[str, Argument(metavar="RULE")],

@@ -8,8 +8,6 @@ from pathlib import Path
 from threading import Event
 from typing import Annotated, Literal
 
-from typer import Argument, Exit, Option
-
 from hullwatch.cli.options import (
     Brokers,
     PipelineName,
@@ -21,6 +19,7 @@ from hullwatch.cli.options import (
     pipeline_of,
     with_topics,
 )
+from hullwatch.cli.parsing import Argument, Option
 from hullwatch.cli.terminal import LogFormat, start_logging
 from hullwatch.config.pipeline import Pipeline
 from hullwatch.errors import HullwatchError
@@ -44,7 +43,9 @@ def stop_signal() -> Event:
 
 def run(
     name: PipelineName,
-    more: Annotated[list[str] | None, Argument(hidden=True, metavar="")] = None,
+    more: Annotated[
+        list[str] | None, Argument(metavar="[SENSOR | PATH...]", help="For --role sensor, or --follow.")
+    ] = None,
     brokers: Brokers = None,
     follow: Annotated[
         list[str] | None,
@@ -123,7 +124,7 @@ def run(
                 daemon.run(stopping)
     except HullwatchError as error:
         log.error("%s", error)
-        raise Exit(1) from None
+        raise SystemExit(1) from None
     log.info("Stopped.")
 
 

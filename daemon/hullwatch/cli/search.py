@@ -3,9 +3,8 @@
 import sys
 from typing import Annotated
 
-from typer import Argument, Option
-
 from hullwatch.cli.options import PipelineName, Settings, StateFolder, opened, pipeline_of
+from hullwatch.cli.parsing import Argument, Option
 from hullwatch.cli.terminal import clock, print_table, tell
 from hullwatch.text import byte_size, counted
 

@@ -3,7 +3,6 @@
 import json
 from collections import Counter
 
-import typer
 from msgspec import to_builtins
 
 from hullwatch.cli.options import Json, PipelineName, Settings, StateFolder, opened, pipeline_of
@@ -71,4 +70,4 @@ def status(name: PipelineName, as_json: Json = False, folder: StateFolder = None
         if overview.quarantined:
             lines.append(f"In quarantine: {counted(overview.quarantined, 'label')}. `hullwatch labels list` says why.")
         print("\n".join(map(printable, lines)))
-    raise typer.Exit(int(overview.outage is not None))
+    raise SystemExit(int(overview.outage is not None))

@@ -4,9 +4,8 @@ import time
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument
-
 from hullwatch.cli.options import PipelineName, Settings, StateFolder, opened, pipeline_of
+from hullwatch.cli.parsing import Argument
 from hullwatch.cli.reading import Tally, require
 from hullwatch.cli.terminal import progress, tell
 from hullwatch.errors import HullwatchError
