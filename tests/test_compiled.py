@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from hullwatch import compiled
+from hullwatch import compiled, jit
 
 FILES = {
     "__init__.py": "",
@@ -18,22 +18,25 @@ from hullwatch.constants import FACTOR
 @compiled
 def scaled(x): return FACTOR * x
 """,
-    "outer.py": """from hullwatch import (
+    "outer.py": """import numpy as np
+from hullwatch import (
     inner,
 )
 from hullwatch.compiled import compiled
 @compiled
-def total(x): return inner.scaled(x) + 1
+def total(x): return inner.scaled(x) + np.ones(1, np.int64)[0]
 """,
 }
-CALL = "from hullwatch.outer import total; print(total({}), 'loaded' if total.stats.cache_hits else 'compiled')"
+CALL = """from hullwatch.outer import total
+print(total({}), 'loaded' if total.dispatcher.stats.cache_hits else 'compiled')"""
 
 
 class Package:
     def __init__(self, folder):
         self.folder, self.files = folder, folder / "hullwatch"
         self.files.mkdir()
-        shutil.copy(compiled.__file__, self.files)
+        for module in (compiled, jit):
+            shutil.copy(module.__file__, self.files)
         for name, text in FILES.items():
             (self.files / name).write_text(text)
 
@@ -55,9 +58,14 @@ def package(tmp_path):
 
 
 def test_stored_code_is_loaded_without_what_only_the_compiler_needs(package):
-    report = "import atexit, sys; atexit.register(lambda: print('numba.np.arraymath' in sys.modules));"
+    report = "import atexit, sys; atexit.register(lambda: print('numba.np.arrayobj' in sys.modules));"
     assert package.run(before=report).split() == ["21", "compiled", "True"]
     assert package.run(before=report).split() == ["21", "loaded", "False"]
+
+
+def test_numba_is_not_imported_before_the_first_call(package):
+    report = "import sys, hullwatch.outer; print('numba' in sys.modules);"
+    assert package.run(before=report).split() == ["False", "21", "compiled"]
 
 
 def test_a_change_in_an_imported_file_is_compiled_and_one_elsewhere_is_not(package):

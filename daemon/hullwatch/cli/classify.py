@@ -10,6 +10,7 @@ from hullwatch.cli.allocation import starting
 from hullwatch.cli.options import Files, PipelineName, Settings, StateFolder, opened, pipeline_of
 from hullwatch.cli.reading import Tally, read_ahead, require
 from hullwatch.cli.terminal import progress, tell
+from hullwatch.compiled import load_numba
 from hullwatch.text import counted
 
 Item = TypeVar("Item")
@@ -35,6 +36,8 @@ def classify(name: PipelineName, files: Files, folder: StateFolder = None, setti
             from hullwatch.store.labels.label_dismissals import current_dismissals
             from hullwatch.store.threat_list_files import ThreatListFiles
             from hullwatch.transport.file.sink import write_lines
+
+            load_numba()
 
         with opened(folder, pipeline) as state:
             model, dismissals = state.models.load(pipeline), current_dismissals(state)

@@ -1,6 +1,5 @@
 """`hullwatch hunt`."""
 
-import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
@@ -13,6 +12,7 @@ from hullwatch.cli.options import Json, PipelineName, Settings, opened, pipeline
 from hullwatch.cli.parsing import Argument, Option
 from hullwatch.cli.reading import Tally, read_ahead, require
 from hullwatch.cli.terminal import clock, print_table, progress, tell
+from hullwatch.compiled import load_numba
 from hullwatch.errors import HullwatchError, explained
 from hullwatch.text import counted, moment
 
@@ -48,7 +48,6 @@ def hunt(
       hullwatch hunt zeek /opt/zeek/logs/2027-01-01
       hullwatch hunt zeek conn.log --set 'network.home=["192.0.2.0/24"]' --report hunt.html
     """
-    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")  # Or its idle threads spin for 0.1 s after each import.
     pipeline, tally = pipeline_of(name, settings), Tally(needs_connections=False)
     require(paths)
     if lowered and not folder:
@@ -67,6 +66,8 @@ def hunt(
             from hullwatch.offline.hunting import Hunt
             from hullwatch.output.case_text import CASE_COLUMNS, case_cells
             from hullwatch.output.incident_documents import incident_document
+
+            load_numba()
 
         search = Hunt(pipeline, state, stack.enter_context(TemporaryFile()) if report else None)
         with progress("Reading") as show:

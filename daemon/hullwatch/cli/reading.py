@@ -45,6 +45,7 @@ def read_ahead(
         for name, chunk in read_files(pipeline, files, site, windows=whole, threads=(os.cpu_count() or 1) > 2):
             yield name, chunk if whole else _bare(chunk)
 
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")  # Or its idle threads spin for 0.1 s after each import.
     keep_freed_memory()
     return forked(chunks)
 

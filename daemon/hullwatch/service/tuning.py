@@ -9,6 +9,7 @@ from importlib.util import LazyLoader, find_spec, module_from_spec
 from threadpoolctl import threadpool_limits
 
 from hullwatch.allocator import keep_freed_memory, release_free_memory
+from hullwatch.compiled import load_numba
 from hullwatch.service.pace import Every
 
 
@@ -22,6 +23,7 @@ def defer_scipy_stats() -> None:
 
 def tune_for_scoring() -> None:
     """One BLAS thread, since blocks are small and idle threads spin. Rare collections, since batches make no cycles."""
+    load_numba()
     threadpool_limits(1)
     keep_freed_memory()
     gc.freeze()
