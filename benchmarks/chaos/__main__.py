@@ -11,7 +11,7 @@ from random import Random
 from tempfile import TemporaryDirectory
 
 from benchmarks import DATA
-from benchmarks.chaos.capture import LOGS, Capture
+from benchmarks.chaos.capture import Capture
 from benchmarks.chaos.scorers import MovingSite, first_model
 from benchmarks.chaos.sites import FileSite, KafkaSite, Site
 from hullwatch.data.label import Label
@@ -27,8 +27,6 @@ BY_MODEL = ("learned", "anomaly")
 LEARNING = ("retrain.every=10", "baseline.every=14400")
 BASELINE_ONLY = ("retrain.min_labels=1000000", "retrain.corrections=false")
 ONE_MODEL = (*BASELINE_ONLY, "baseline.every=1000000000")
-WITHOUT_HTTP = ("conn", "dns", "ssl")
-"""A batch's requests are timed before its connections, so a rhythm's features depend on where any run cuts batches."""
 HOMES = {"vps/2024-04-20": ["network.home=['64.225.56.201']"]}
 
 MakeSite = Callable[[Path, Sequence[str], Random, Capture], Site]
@@ -157,10 +155,9 @@ def main() -> None:
         share: float,
         play: Callable[..., Outcome] = live,
         learning: Sequence[str] = LEARNING,
-        logs: Sequence[str] = LOGS,
     ) -> None:
         nonlocal passed
-        capture, outcomes = Capture.read(DATA / "captures" / capture_name, logs), []
+        capture, outcomes = Capture.read(DATA / "captures" / capture_name), []
         for disturbed in (False, True):
             settings = [*learning, *HOMES.get(capture_name, ())]
             random = Random(arguments.seed)
@@ -187,7 +184,7 @@ def main() -> None:
             model = first_model(folder / "model", ONE_MODEL, Capture.read(DATA / "captures" / "zetaswitch"))
             with Broker(folder / "scorers-broker") as broker:
                 make = partial(MovingSite, broker=broker, model=model)
-                run("scorers", make, "zetaswitch", 0.1, partial(live, labels=0), ONE_MODEL, WITHOUT_HTTP)
+                run("scorers", make, "zetaswitch", 0.1, partial(live, labels=0), ONE_MODEL)
     sys.exit(not passed)
 
 

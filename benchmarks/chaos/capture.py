@@ -1,6 +1,5 @@
 """A capture's logs as the one stream of lines that its sensor wrote."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import takewhile
 from pathlib import Path
@@ -21,9 +20,9 @@ class Capture:
     """Each with the name of its log."""
 
     @classmethod
-    def read(cls, folder: Path, logs: Sequence[str] = LOGS) -> "Capture":
+    def read(cls, folder: Path) -> "Capture":
         headers, rows, times = {}, [], []
-        for name in logs:
+        for name in LOGS:
             lines = []
             for path in sorted(folder.glob(f"{name}.*")):
                 with open_log(path) as file:

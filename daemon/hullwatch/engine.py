@@ -6,7 +6,6 @@ follow from them. `process` adds the model's verdicts. Between the two, the mode
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,7 +14,7 @@ from hullwatch.config.pipeline import NORMAL, UNKNOWN, Pipeline
 from hullwatch.data.arrays import Bools, Floats, Ints
 from hullwatch.data.batch import Batch
 from hullwatch.data.categorical import Categorical
-from hullwatch.data.events import Events, EventTable
+from hullwatch.data.events import NO_EVENTS, Events
 from hullwatch.data.flows import Flows
 from hullwatch.data.scored_batch import ALERT_RISK, ScoredBatch
 from hullwatch.data.snapshot import Controller
@@ -78,26 +77,21 @@ class Engine:
             site.tracker.rank_by(ranking)
 
     def observe_events(self, events: Events, now: float) -> None:
-        """Take the records of the other logs. Call it just before observing the connections read with them."""
-        names = {
-            name
-            for table in events.tables().values()
-            for name in table.site.compact().values
-            if table.site.equals(name).any()
-        }
-        for name in sorted(names):
-            own = events if len(names) == 1 else events.take(partial(_is_at, name))
-            self.site(name).observe_events(own, self.lists, now)
+        """Take records of the other logs that no connection came between."""
+        self.observe(Batch.unset(self.pipeline), now, events)
 
-    def observe(self, batch: Batch, now: float = 0.0) -> Batch:
-        """Fill in the profiles' features, and the last columns of `Flows`. `now` is for records with no time."""
+    def observe(self, batch: Batch, now: float = 0.0, events: Events = NO_EVENTS) -> Batch:
+        """Fill in the profiles' features, and the last columns of `Flows`. `now` is for records with no time.
+
+        `events` are the records of the other logs that were read with the batch.
+        """
         flows, numbers = batch.flows, batch.numbers.copy()
         filled: dict[str, Any] = {name: Categorical.full(len(batch)) for name in FILLED_BY_SITE}
         findings, risks, repeated = Categorical.full(len(batch)), np.zeros(len(batch)), np.zeros(len(batch))
-        for site, rows in self._by_site(flows.site):
-            seen = site.observe(batch.ids[rows], flows.take(rows), self.lists, now)
+        for site, rows, own in self._with_events(flows.site, events):
+            seen = site.observe(batch.ids[rows], flows.take(rows), own, self.lists, now)
             for name, filling in filled.items():
-                filling[rows] = getattr(seen.flows, name)
+                filling[rows] = getattr(seen.flows, name)[seen.rows]
             findings[rows], risks[rows], repeated[rows] = seen.findings, seen.risks, seen.repeated
             for column, name in enumerate(self.pipeline.numbers[: numbers.shape[1]]):
                 if name in seen.features:
@@ -154,6 +148,16 @@ class Engine:
         for code in codes:
             yield self.site(sites.values[code]), slice(None) if len(codes) == 1 else np.flatnonzero(sites.codes == code)
 
+    def _with_events(self, sites: Categorical, events: Events) -> Iterator[tuple[Site, Ints | slice, Events]]:
+        columns = sites, *(table.site for table in events.tables().values() if table)
+        names = sorted({each.values[code] for each in columns for code in np.flatnonzero(np.bincount(each.codes))})
+        for name in names:
+            if len(names) == 1:
+                yield self.site(name), slice(None), events
+            else:
+                rows = np.flatnonzero(sites.equals(name))
+                yield self.site(name), rows, events.of_site(name, rows)
+
     def _verdicts(self, batch: Batch, verdicts: Verdicts | None) -> Verdicts:
         if self.model is None:
             return verdicts or Verdicts.normal(batch.reported.shape)
@@ -186,10 +190,6 @@ class Engine:
             ruling = self.rulebook.ruling(site.tracker.findings_of(incidents.values[incidents.codes[rows[0]]]))
             if ruling.covered:
                 risks[rows] = np.minimum(risks[rows], ruling.ceilings(flows, rows))
-
-
-def _is_at(site: str, table: EventTable) -> Bools:
-    return table.site.equals(site)
 
 
 def _with_behaviours(verdicts: Verdicts, risks: Floats) -> Verdicts:

@@ -29,6 +29,10 @@ class EventTable:
     source_port: Floats
     destination_ip: Addresses
     destination_port: Floats
+    after: Floats
+    """How many of the connections that were read with it came before it. Unset, it counts as ahead of them all."""
+    number: Floats
+    """With `after`: its place among the records of its stream."""
 
     def __len__(self) -> int:
         return len(self.time)
@@ -216,6 +220,10 @@ class Alerts(EventTable):
     """1 if the server sent what matched."""
 
 
+def _count_below(rows: Ints, limits: Floats) -> Floats:
+    return np.where(np.isnan(limits), np.nan, rows.searchsorted(limits))
+
+
 def _column(kind: Any, count: int, given: Any) -> Any:
     if kind is Floats:
         return np.full(count, np.nan) if given is None else np.asarray(given, float)
@@ -259,6 +267,16 @@ class Events:
         tables = filter(None, self.tables().values())
         return self.of([replace(table, site=Categorical.full(len(table), site)) for table in tables])
 
+    def of_site(self, site: str, connections: Ints) -> Self:
+        """One site's, placed among its own connections, which are at these rows."""
+        tables = (table.take(table.site.equals(site)) for table in self.tables().values() if table)
+        return self.of([replace(each, after=_count_below(connections, each.after)) for each in tables])
+
+    def behind(self, connections: int) -> Self:
+        """For when so many connections are put in front of those that were read with them."""
+        tables = filter(None, self.tables().values())
+        return self.of([replace(table, after=table.after + connections) for table in tables])
+
     @classmethod
     def of(cls, tables: Sequence[EventTable]) -> Self:
         """From any number of tables of any kinds.
@@ -273,3 +291,6 @@ class Events:
     @classmethod
     def concatenate(cls, parts: Iterable[Self]) -> Self:
         return cls.of([table for part in parts for table in part.tables().values()])
+
+
+NO_EVENTS = Events()

@@ -37,8 +37,9 @@ COMMON = Sign("alert_hosts", 1.0, doubt="The same alert fires on {0:,.0f} home h
 NOISE = Sign("alert_from_outside", -2.5, doubt="The Internet sets off such alerts all day.", is_ceiling=True)
 
 
-def observe(traffic: Traffic, alerts: Alerts) -> Iterator[Reading]:
-    taken, signature = traffic.flows.direction.known, text_keys(alerts.id)
+def observe(traffic: Traffic) -> Iterator[Reading]:
+    alerts = traffic.logs.table("alerts", Alerts)
+    taken, signature = traffic.flows.direction.known & traffic.logs.of("alerts"), text_keys(alerts.id)
     host = np.where(traffic.from_home, traffic.source, traffic.destination)
     uses = traffic.keyed("signatures by host", 1 << 17, taken, host, signature)
     hosts, _ = users_of(uses, "signatures", 1 << 16, signature, hosts=host)
@@ -83,8 +84,8 @@ ALERT = Detector(
     caveat="Signatures also match harmless traffic.",
     deed="set off alerts with {whom}",
     advice="Read the signature, and look up the matching records in the sensor's log. If it holds, isolate {host}.",
-    observe=None,
-    logs={"alerts": observe},
+    observe=observe,
+    logs=("alerts",),
     place=place,
     message=message,
     yields=False,

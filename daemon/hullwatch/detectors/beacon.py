@@ -11,7 +11,6 @@ import numpy as np
 
 from hullwatch.data.arrays import Bools, Floats
 from hullwatch.data.domains import registered_domain
-from hullwatch.data.events import Requests
 from hullwatch.detectors.channels import (
     CHANNELS,
     CONTEXT,
@@ -26,6 +25,7 @@ from hullwatch.detectors.detector import Detector, Group, Placement, Reading, Te
 from hullwatch.detectors.finding import Finding
 from hullwatch.detectors.signs import HARMLESS, SLOPE_BELOW, WEAK, Observed, Sign, log_ratio, shortfall
 from hullwatch.detectors.story import Story
+from hullwatch.profiles.logs import CONN
 from hullwatch.profiles.timing import MEMORY_SECONDS, Timing, timing_of
 from hullwatch.profiles.traffic import Subject, Traffic
 from hullwatch.text import duration
@@ -64,21 +64,18 @@ SAME_SIZE = Sign("same_size", 1.0, "The connections are all about one size.", "T
 PEERS = Sign("peers", 1.5, "It keeps the same schedule with {0:,.0f} peers on high ports, as a peer-to-peer bot does.")
 
 
-def on_connections(traffic: Traffic) -> Iterator[Reading]:
+def observe(traffic: Traffic) -> Iterator[Reading]:
+    """Each further HTTP request on a connection is a check-in too."""
     yield from _on_channels(traffic)
-    yield from _across_channels(traffic)
-
-
-def on_requests(traffic: Traffic, _: Requests) -> Iterator[Reading]:
-    """Each further request on a connection is a check-in too."""
-    return _on_channels(traffic) if traffic.timed.any() else iter(())
+    if traffic.logs.has(CONN):
+        yield from _across_channels(traffic)
 
 
 def _on_channels(traffic: Traffic) -> Iterator[Reading]:
     relayed = _is_relayed(traffic)
     for channel in traffic.shared(channels_of):
         timing = channel.timing
-        if not (beating := _is_beating(timing)).any():
+        if not (beating := _is_beating(timing) & (traffic.connections | traffic.timed)).any():
             yield channel.reading((), beating, timing.checked_in, 1.0, _measures(timing))
             continue
         jittered = _jittered(timing) * (timing.jitter >= MIN_ADDED_JITTER)
@@ -97,7 +94,8 @@ def _on_channels(traffic: Traffic) -> Iterator[Reading]:
 def _is_relayed(traffic: Traffic) -> Bools:
     """The lookups of a host that answers others' lookups keep its clients' rhythms."""
     hosts = np.where(traffic.internal, traffic.destination, traffic.flows.source_ip.keys)
-    resolvers = traffic.keyed("resolvers", 1 << 16, traffic.dns & traffic.from_home & traffic.answered, hosts)
+    answered = traffic.dns & traffic.from_home & traffic.answered & traffic.connections
+    resolvers = traffic.keyed("resolvers", 1 << 16, answered, hosts)
     return np.asarray(traffic.outbound & (resolvers.marks("answers", traffic.internal)[0] > 0))
 
 
@@ -115,6 +113,7 @@ def _across_channels(traffic: Traffic) -> Iterator[Reading]:
     rare = traffic.outbound & traffic.tcp & (users == 1) & (by_address.hosts >= MIN_HOSTS) & ~traffic.empty
     taken = (
         rare
+        & traffic.connections
         & (check_ins < MAX_OWN_SHARE * attempts)
         & (by_address.timing.check_ins < MAX_OWN_SHARE * by_address.timing.attempts)
     )
@@ -185,8 +184,8 @@ BEACON = Detector(
     caveat="Much harmless software keeps time too.",
     deed="beaconed to {whom}",
     advice="Find the program on {host} that makes these calls. If nobody knows it, block {other}.",
-    observe=on_connections,
-    logs={"http": on_requests},
+    observe=observe,
+    logs=(CONN, "http"),
     place=place,
     message=message,
     peers=PEERS,

@@ -5,11 +5,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from hullwatch.data.arrays import Bools
-from hullwatch.data.events import Alerts
+from hullwatch.detectors.channels import channels_of
 from hullwatch.detectors.detector import Detector, Reading, Technique, episode
 from hullwatch.detectors.signs import Sign
 from hullwatch.detectors.story import Story
-from hullwatch.profiles.traffic import Profiles, Subject, Traffic
+from hullwatch.profiles.logs import CONN
+from hullwatch.profiles.traffic import Subject, Traffic
 
 FOLLOW_UP = Subject("follow-up", 1 << 14)
 PROBED, REMEMBERED_PROBED = "probed servers", 1 << 17
@@ -24,35 +25,31 @@ CALLBACK = Sign("callback", 6.0, "The server opened a connection to the address 
 ENTERED = Sign("login_after_probing", 4.5, "An address that had just probed the server then held a session on it.")
 
 
-def on_connections(traffic: Traffic) -> Iterator[Reading]:
-    probing = traffic.inbound & traffic.counted & ~traffic.remote_login & ~traffic.on_ports(MUTUAL_PORTS)
-    if not (probing.any() or PROBED in traffic.memory.tables):
-        return
-    calls = traffic.outbound & traffic.tcp & ~traffic.empty & ~traffic.on_ports(MUTUAL_PORTS)
+def observe(traffic: Traffic) -> Iterator[Reading]:
+    calls = traffic.outbound & traffic.tcp & ~traffic.empty & ~traffic.on_ports(MUTUAL_PORTS) & traffic.connections
     enters = traffic.inbound & traffic.remote_login & (traffic.sent + traffic.received >= MIN_SESSION_BYTES)
-    # A pair is remembered only from its first probe, or a server's call, so that browsing fills no table.
-    ends = np.where(traffic.inbound, (traffic.source, traffic.destination), (traffic.destination, traffic.source))
-    follows = calls | enters
-    follows[follows] = traffic.knows(PROBED, *ends)[follows] | np.isin(ends[0][follows], traffic.source[probing])
-    traffic.first("public servers", 1 << 14, probing & ~traffic.empty, traffic.destination)
-    by_name = calls & traffic.named & (traffic.port == 443) & traffic.knows("public servers", traffic.source)
-    pairs = traffic.keyed(PROBED, REMEMBERED_PROBED, probing | follows | by_name, *ends)
-    probed = _remember(pairs, probing & (pairs.fading("burst", probing, BURST_SECONDS) >= MIN_PROBES))
+    follows = _after_probes(traffic, calls | enters & traffic.connections)
     # A service that the server already used answers through webhooks, which come in bursts.
-    is_partner = by_name & (pairs.marks("partner", by_name & ~probed)[0] > 0)
-    if (follows := follows & probed & ~is_partner).any():
+    if (by_name := calls & traffic.named & (traffic.port == 443)).any():
+        _, by_address = traffic.shared(channels_of)
+        follows &= ~(by_name & (by_address.profiles.marks("partner", by_name & ~follows)[0] > 0))
+    if follows.any():
         profiles = traffic.profiles_by(FOLLOW_UP, follows, traffic.source, traffic.destination)
         yield Reading(FOLLOW_UP, profiles, (CALLBACK(calls), ENTERED(enters)))
 
 
-def on_alerts(traffic: Traffic, alerts: Alerts) -> Iterator[Reading]:
-    attacks = traffic.inbound & (alerts.severity == 1)
-    _remember(traffic.keyed(PROBED, REMEMBERED_PROBED, attacks, traffic.source, traffic.destination), attacks)
-    return iter(())
-
-
-def _remember(pairs: Profiles, probes: Bools) -> Bools:
-    return np.asarray(pairs.fading("probed", probes, MEMORY_SECONDS) >= MIN_MEMORY)
+def _after_probes(traffic: Traffic, asked: Bools) -> Bools:
+    """Those of the `asked` records whose outside end has lately probed their home end, or set off a severe alert."""
+    probing = traffic.inbound & traffic.counted & ~traffic.remote_login & ~traffic.on_ports(MUTUAL_PORTS)
+    attacks = traffic.inbound & traffic.logs.spread("alerts", traffic.logs.events.alerts.severity == 1)
+    if not ((hostile := probing | attacks).any() or PROBED in traffic.memory.tables):
+        return np.zeros(len(asked), bool)
+    # A pair is remembered only from its first probe, so that browsing fills no table.
+    ends = np.where(traffic.inbound, (traffic.source, traffic.destination), (traffic.destination, traffic.source))
+    asked[asked] = traffic.knows(PROBED, *ends)[asked] | np.isin(ends[0][asked], traffic.source[hostile])
+    pairs = traffic.keyed(PROBED, REMEMBERED_PROBED, hostile | asked, *ends)
+    probes = attacks | probing & (pairs.fading("burst", probing, BURST_SECONDS) >= MIN_PROBES)
+    return np.asarray(asked & (pairs.fading("probed", probes, MEMORY_SECONDS) >= MIN_MEMORY))
 
 
 def message(story: Story) -> str:
@@ -72,8 +69,8 @@ BREACH = Detector(
     deed="called back {whom}",
     inbound_deed="got into {whom}",
     advice="Read the server's log on {host} for the requests just before this. Block {other}, and patch.",
-    observe=on_connections,
-    logs={"alerts": on_alerts},
+    observe=observe,
+    logs=(CONN, "alerts"),
     place=lambda finding: episode(finding, "breach", finding.host, finding.addresses[1]),
     message=message,
     yields=False,

@@ -16,6 +16,7 @@ from hullwatch.detectors.signs import BACKGROUND, COUNT_BASE_RATE, Observed, Sig
 from hullwatch.detectors.story import Story
 from hullwatch.profiles.bursts import burst_sums
 from hullwatch.profiles.fading import HOST_MEMORY_SECONDS
+from hullwatch.profiles.logs import CONN
 from hullwatch.profiles.prevalence import users_of
 from hullwatch.profiles.table import Records
 from hullwatch.profiles.traffic import Subject, Traffic
@@ -54,6 +55,12 @@ CLIENT = Sign(
 
 
 def observe(traffic: Traffic) -> Iterator[Reading]:
+    yield from _on_connections(traffic)
+    if traffic.logs.has("logins"):
+        yield from _on_logins(traffic, traffic.logs.table("logins", Logins))
+
+
+def _on_connections(traffic: Traffic) -> Iterator[Reading]:
     if not (logins := traffic.profiles(LOGINS)):
         return
     service, remote, home = (traffic.destination, traffic.port), traffic.remote_login, traffic.from_home
@@ -78,7 +85,7 @@ def observe(traffic: Traffic) -> Iterator[Reading]:
         yield Reading(SERVICE, services, signs, restart=sources < 1.5)
 
 
-def on_logins(traffic: Traffic, logins: Logins) -> Iterator[Reading]:
+def _on_logins(traffic: Traffic, logins: Logins) -> Iterator[Reading]:
     """Spraying as Kerberos and NTLM records show it: failures for many accounts."""
     wrong = logins.error.apply(WRONG_CREDENTIALS.__contains__, bool) | (
         logins.protocol.equals("ntlm") & (logins.success == 0)
@@ -132,7 +139,7 @@ BRUTE_FORCE = Detector(
     deed="guessed passwords on {whom}",
     advice="Check the logs of {whom} for a login that succeeded, and reset that account. Block {who}.",
     observe=observe,
-    logs={"logins": on_logins},
+    logs=(CONN, "logins"),
     place=place,
     message=message,
     may_be_scheduled=True,

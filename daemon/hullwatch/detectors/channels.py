@@ -22,6 +22,7 @@ from hullwatch.detectors.finding import Finding
 from hullwatch.detectors.signs import ROUTINE, WEAK, Observed, Sign
 from hullwatch.detectors.story import Story
 from hullwatch.profiles.columns import are_temporary
+from hullwatch.profiles.logs import CONN
 from hullwatch.profiles.prevalence import users_of
 from hullwatch.profiles.timing import Timing, timing_of
 from hullwatch.profiles.traffic import Profiles, Subject, Traffic
@@ -142,8 +143,9 @@ class Channel:
 
 def channels_of(traffic: Traffic) -> tuple[Channel, Channel]:
     """Call it through `Traffic.shared`. It also gives the SVMs their features of a channel."""
-    pairs, names = traffic.profiles(BY_ADDRESS), traffic.profiles(BY_NAME)
-    hosts, context = _context(traffic)
+    among = traffic.logs.of(CONN, "tls", "http") | downloads_of(traffic)
+    pairs, names = traffic.profiles(BY_ADDRESS, among), traffic.profiles(BY_NAME, among)
+    hosts, context = _context(traffic, traffic.outbound & pairs.taken)
     share = np.clip(hosts.max(initial=0), *SIZED_HOSTS) / SIZED_HOSTS[1]
     for table in (pairs.table, names.table):
         table.limit = int(share * table.capacity)
@@ -176,6 +178,12 @@ def channels_of(traffic: Traffic) -> tuple[Channel, Channel]:
             context,
         ),
     )
+
+
+def downloads_of(traffic: Traffic) -> Bools:
+    """The records of programs that a server sent. No other file's says anything of its channel."""
+    files = traffic.logs.events.files
+    return np.asarray(traffic.logs.spread("files", (files.executable == 1) & (files.upload != 1)))
 
 
 def shared_strength(users: Floats, hosts: Floats | float = 1.0) -> Floats:
@@ -219,9 +227,9 @@ def _users(channels: Profiles, destinations: Keys) -> tuple[Floats, Floats]:
     return users_of(channels, "destinations", 1 << 20, destinations, counts=channels.traffic.from_home)
 
 
-def _context(traffic: Traffic) -> tuple[Floats, list[Observed]]:
+def _context(traffic: Traffic, outbound: Bools) -> tuple[Floats, list[Observed]]:
     """For each connection: how many hosts its site has, and the signs in its direction, name and port."""
-    outbound, port = traffic.outbound & traffic.unicast, traffic.port
+    port = traffic.port
     new_host = traffic.first("home hosts", 1 << 17, outbound, traffic.source)
     site = traffic.keyed("sites", 1 << 10, outbound, np.full(len(port), traffic.memory.salt))
     hosts = site.fading("hosts", new_host & ~traffic.temporary, inf)

@@ -7,7 +7,6 @@ import numpy as np
 from hullwatch.data.addresses import Addresses
 from hullwatch.data.categorical import Categorical
 from hullwatch.data.domains import registered_domain
-from hullwatch.data.events import EventTable, Handshakes
 from hullwatch.data.keys import text_keys
 from hullwatch.data.snapshot import IMPORTED
 from hullwatch.detectors.channels import on_channel
@@ -27,7 +26,7 @@ FADING_DAYS = (7, 45)
 CONFIRMED = Sign("confirmed_indicator", 7.0, "A confirmed incident had the same {note}.")
 
 
-def observe(traffic: Traffic, table: EventTable | None = None) -> Iterator[Reading]:
+def observe(traffic: Traffic) -> Iterator[Reading]:
     if not (known := traffic.controllers):
         return
     flows = traffic.flows
@@ -46,10 +45,10 @@ def observe(traffic: Traffic, table: EventTable | None = None) -> Iterator[Readi
     at_address = Categorical.full(len(flows))
     hits = np.isin(traffic.destination, addresses.keys)
     at_address[hits] = among("address", Categorical.of(flows.destination_ip[hits].text()))
-    certificates = table.fingerprint if isinstance(table, Handshakes) else Categorical.full(len(flows))
+    certificates = traffic.logs.spread("tls", traffic.logs.events.tls.fingerprint)
     by_name = among("name", flows.domain), among("domain", flows.query.map(registered_domain))
     matches = Categorical.first_known(*by_name, at_address, among("certificate", certificates))
-    taken = matches.known & (traffic.outbound | flows.query.known)
+    taken = matches.known & (traffic.outbound | flows.query.known) & traffic.logs.of(*CONTROLLER.logs)
     hosts = Addresses.of(matches[taken].apply(lambda each: known[each].host if each else ""))
     taken[taken] = traffic.source[taken] != hosts.keys
     if taken.any():
@@ -80,7 +79,7 @@ CONTROLLER = Detector(
     deed="contacted the confirmed controller {whom}",
     advice="Treat {host} as you did the first host, and check that the controller is blocked.",
     observe=observe,
-    logs=dict.fromkeys(("dns", "tls", "http"), observe),
+    logs=LISTED.logs,
     place=on_channel,
     message=message,
     yields=False,

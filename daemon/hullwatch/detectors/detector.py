@@ -12,6 +12,7 @@ from hullwatch.data.categorical import Categorical
 from hullwatch.detectors.finding import Finding
 from hullwatch.detectors.signs import Observed, Sign
 from hullwatch.detectors.story import Story
+from hullwatch.profiles.logs import CONN
 from hullwatch.profiles.traffic import Profiles, Subject, Traffic
 
 DAY = 86_400
@@ -91,7 +92,6 @@ class Detector:
     caveat: str
     """Why that is so low: what harmless traffic looks the same."""
     observe: Callable[[Traffic], Iterable[Reading]] | None
-    """For connections."""
     place: Callable[[Finding], Placement]
     message: Callable[[Story], str]
     deed: str = "contacted {whom}"
@@ -100,8 +100,8 @@ class Detector:
     """The same, where the deed of an outside address is another."""
     advice: str = "Find the program on {host} that does this."
     """What to check or block next. `{who}` did it to `{whom}`. Of those, `{host}` is at home and `{other}` is not."""
-    logs: Mapping[str, Callable[[Traffic, Any], Iterable[Reading]]] = field(default_factory=dict)
-    """For the records of other logs, by their table in `Events`."""
+    logs: tuple[str, ...] = (CONN,)
+    """Whose records it judges: connections, or tables of `Events`. It is called where a batch has any, with all."""
     may_be_scheduled: bool = False
     """Whether a daily job looks like it, as a backup does like an upload."""
     reaches_target: bool = False

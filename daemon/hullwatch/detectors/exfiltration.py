@@ -6,7 +6,7 @@ from math import log
 import numpy as np
 
 from hullwatch.data.arrays import Bools, Floats
-from hullwatch.detectors.channels import BY_ADDRESS, CHANNELS, CONTEXT, channels_of, on_channel, sharing
+from hullwatch.detectors.channels import CHANNELS, CONTEXT, channels_of, on_channel, sharing
 from hullwatch.detectors.detector import Detector, Reading, Technique
 from hullwatch.detectors.signs import BACKGROUND, HARMLESS, SLOPE_ABOVE, WEAK, Sign, log_ratio
 from hullwatch.detectors.story import Story
@@ -44,7 +44,8 @@ ONE_SIDED = Sign("one_sided", -WEAK, doubt="The sensor does not see what came ba
 
 def observe(traffic: Traffic) -> Iterator[Reading]:
     download = (traffic.received - HEADER_BYTES * np.fmax(traffic.flows.destination_packets, 0)).clip(min=0)
-    surplus, ongoing = traffic.upload - RECEIVED_WEIGHT * download, traffic.flows.ongoing == 1
+    surplus = (traffic.upload - RECEIVED_WEIGHT * download) * traffic.connections
+    ongoing = traffic.flows.ongoing == 1
     uploaders = traffic.keyed("uploaders", 1 << 16, traffic.outbound & (surplus > MIN_HABIT_BYTES), traffic.source)
     media = surplus.clip(min=0) * _is_media(traffic, surplus)
     unseen = np.isnan(traffic.flows.destination_bytes)
@@ -77,9 +78,10 @@ def observe(traffic: Traffic) -> Iterator[Reading]:
 
 def _peers(traffic: Traffic) -> Floats:
     """For a connection to a nameless peer on a high port: how many new ones its host has lately had."""
-    taken = traffic.outbound & ~traffic.named & (traffic.port > 1024)
+    taken = traffic.outbound & ~traffic.named & (traffic.port > 1024) & traffic.connections
     swarms = traffic.keyed("swarms", 1 << 16, taken, traffic.source)
-    return swarms.fading("peers", traffic.profiles(BY_ADDRESS).fresh, SWARM_SECONDS)
+    _, by_address = traffic.shared(channels_of)
+    return swarms.fading("peers", by_address.profiles.fresh, SWARM_SECONDS)
 
 
 def _is_media(traffic: Traffic, surplus: Floats) -> Bools:

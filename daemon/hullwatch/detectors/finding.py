@@ -44,6 +44,8 @@ class Finding(Struct, kw_only=True, omit_defaults=True, gc=False):
     end: float
     opened: float
     """The start of the connection that made it a finding."""
+    raised: float | None = None
+    """When it reached medium."""
     connections: int = 0
     unanswered: int = 0
     sent: int = 0

@@ -20,7 +20,8 @@ EXISTING_STEP = -0.1
 FAILED = Sign("failed_domains", 1.0, "It asked for many domains that do not exist, such as {note}.")
 
 
-def observe(traffic: Traffic, dns: Lookups) -> Iterator[Reading]:
+def observe(traffic: Traffic) -> Iterator[Reading]:
+    dns = traffic.logs.table("dns", Lookups)
     domains, failed = traffic.query_domains, dns.rcode.equals("NXDOMAIN")
     # A missing name deep below a domain says nothing of the domain.
     missing = failed.copy()
@@ -48,8 +49,8 @@ GENERATED_NAMES = Detector(
     caveat="A mail filter or a crawler asks for dead domains too.",
     deed="asked for generated names",
     advice="Find the program on {host} that asks. Block any of these names that did resolve.",
-    observe=None,
-    logs={"dns": observe},
+    observe=observe,
+    logs=("dns",),
     place=lambda finding: episode(finding, "generated_names", finding.host),
     message=message,
 )

@@ -9,12 +9,12 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from hullwatch.data.arrays import Bools
-from hullwatch.data.events import Logins, RemoteCalls, ShareActions, Transfers
 from hullwatch.detectors.channels import SETTLED_HOURS
 from hullwatch.detectors.detector import Detector, Reading, Technique, episode
 from hullwatch.detectors.signs import Sign
 from hullwatch.detectors.story import Story
 from hullwatch.profiles.columns import Columns
+from hullwatch.profiles.logs import CONN
 from hullwatch.profiles.traffic import Subject, Traffic
 
 SESSION_PORTS, WINRM_PORTS = (22, 23, 3389, 5900), (5985, 5986)
@@ -61,42 +61,32 @@ def _is_session(columns: Columns) -> Bools:
 LINK = Subject("link", 1 << 17, lambda c: (_is_session(c), [c.source, c.destination]), FORGOTTEN_SECONDS)
 
 
-def on_connections(traffic: Traffic) -> Iterator[Reading]:
-    _note_controllers(traffic, (traffic.port == KERBEROS_PORT) & ~traffic.empty)
-    sessions, winrm = _is_session(traffic), traffic.on_ports(WINRM_PORTS)
-    return _read(traffic, {SESSION: sessions & ~winrm, WINRM: sessions & winrm})
-
-
-def on_logins(traffic: Traffic, logins: Logins) -> Iterator[Reading]:
-    _note_controllers(traffic, logins.protocol.equals("kerberos"))
-    return iter(())
-
-
-def on_shares(traffic: Traffic, smb: ShareActions) -> Iterator[Reading]:
-    share = smb.share.apply(lambda name: bool(ADMIN_SHARE.fullmatch(name)), bool)
-    return _read(traffic, {SHARE: share, PROGRAM: (smb.executable == 1) & smb.action.equals("write")})
-
-
-def on_files(traffic: Traffic, files: Transfers) -> Iterator[Reading]:
-    return _read(traffic, {PROGRAM: (files.executable == 1) & (files.upload == 1) & files.protocol.equals("smb")})
-
-
-def on_calls(traffic: Traffic, rpc: RemoteCalls) -> Iterator[Reading]:
-    _note_controllers(traffic, rpc.interface.equals("drsuapi"))
-    is_controller = traffic.knows("domain controllers", traffic.source)
-    return _read(
-        traffic,
-        {
-            EXECUTION: rpc.operation.apply(lambda name: bool(RUNS.fullmatch(name)), bool),
-            REPLICATION: rpc.operation.equals("DRSGetNCChanges") & ~is_controller,
-            ENUMERATION: rpc.operation.equals("NetrShareEnum") | rpc.operation.equals("NetrSessionEnum"),
-        },
+def observe(traffic: Traffic) -> Iterator[Reading]:
+    if not traffic.internal.any():
+        return
+    spread, events = traffic.logs.spread, traffic.logs.events
+    smb, files, rpc = events.smb, events.files, events.rpc
+    serves = (traffic.port == KERBEROS_PORT) & ~traffic.empty & traffic.connections
+    serves |= spread("logins", events.logins.protocol.equals("kerberos")) | spread(
+        "rpc", rpc.interface.equals("drsuapi")
     )
-
-
-def _note_controllers(traffic: Traffic, serves: Bools) -> None:
     if (serves := serves & traffic.internal).any():
         traffic.first("domain controllers", 1 << 12, serves, traffic.destination)
+    if (replicates := spread("rpc", rpc.operation.equals("DRSGetNCChanges"))).any():
+        replicates &= ~traffic.knows("domain controllers", traffic.source)
+    sessions, winrm = _is_session(traffic) & traffic.connections, traffic.on_ports(WINRM_PORTS)
+    written = spread("smb", (smb.executable == 1) & smb.action.equals("write"))
+    written |= spread("files", (files.executable == 1) & (files.upload == 1) & files.protocol.equals("smb"))
+    shown = {
+        SESSION: sessions & ~winrm,
+        WINRM: sessions & winrm,
+        SHARE: spread("smb", smb.share.apply(lambda name: bool(ADMIN_SHARE.fullmatch(name)), bool)),
+        PROGRAM: written,
+        EXECUTION: spread("rpc", rpc.operation.apply(lambda name: bool(RUNS.fullmatch(name)), bool)),
+        REPLICATION: replicates,
+        ENUMERATION: spread("rpc", rpc.operation.equals("NetrShareEnum") | rpc.operation.equals("NetrSessionEnum")),
+    }
+    yield from _read(traffic, shown)
 
 
 def _read(traffic: Traffic, shown: Mapping[Sign, Bools]) -> Iterator[Reading]:
@@ -138,8 +128,8 @@ LATERAL = Detector(
     caveat="Administrators and deployment tools do the same.",
     deed="moved to {whom}",
     advice="Check which account logged in on {whom} and what it ran. If no administrator did, isolate both ends.",
-    observe=on_connections,
-    logs={"logins": on_logins, "smb": on_shares, "files": on_files, "rpc": on_calls},
+    observe=observe,
+    logs=(CONN, "logins", "smb", "files", "rpc"),
     place=lambda finding: episode(finding, "lateral", finding.host, finding.addresses[1]),
     message=message,
     reaches_target=True,

@@ -6,7 +6,6 @@ import numpy as np
 
 from hullwatch.data.arrays import Strings
 from hullwatch.data.categorical import Categorical
-from hullwatch.data.events import EventTable
 from hullwatch.data.flows import Flows
 from hullwatch.data.keys import mix, text_keys
 from hullwatch.data.threat_lists import ThreatLists
@@ -15,6 +14,7 @@ from hullwatch.detectors.finding import Finding
 from hullwatch.detectors.scan import NOISE
 from hullwatch.detectors.signs import OPENS, Sign
 from hullwatch.detectors.story import Story
+from hullwatch.profiles.logs import CONN
 from hullwatch.profiles.traffic import Subject, Traffic
 
 ENTRY = Subject("listed", 1 << 16)
@@ -32,13 +32,15 @@ def entries_of(flows: Flows, lists: ThreatLists) -> Strings:
     return entries
 
 
-def observe(traffic: Traffic, _: EventTable | None = None) -> Iterator[Reading]:
+def observe(traffic: Traffic) -> Iterator[Reading]:
     if not (lists := traffic.lists):
         return
     flows = traffic.flows
     entries = entries_of(flows, lists)
     notes, failed, outside = Categorical.of(entries), traffic.empty | flows.query.known, ~traffic.from_home
-    profiles = traffic.profiles_by(ENTRY, notes.known, mix(traffic.source, text_keys(notes)))
+    profiles = traffic.profiles_by(
+        ENTRY, notes.known & traffic.logs.of(*LISTED.logs), mix(traffic.source, text_keys(notes))
+    )
     signs = MATCH(notes.known), ATTEMPT(failed), NOISE(outside), KNOCK(outside & failed)
     yield Reading(ENTRY, profiles, signs, notes=notes)
 
@@ -64,7 +66,7 @@ LISTED = Detector(
     deed="matched a threat list with {whom}",
     advice="Check that the list's entry is current. If it is, block it and examine {host}.",
     observe=observe,
-    logs=dict.fromkeys(("dns", "tls", "http"), observe),
+    logs=(CONN, "dns", "tls", "http"),
     place=place,
     message=message,
     yields=False,

@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from functools import partial
 
 import numpy as np
 
 from hullwatch.data.arrays import Bools, Ints
 from hullwatch.data.categorical import Categorical
 from hullwatch.data.domains import is_hosted
-from hullwatch.data.events import Handshakes, Lookups, Requests, Transfers
 from hullwatch.data.keys import text_keys
 from hullwatch.detectors.channels import (
     CHANNELS,
@@ -17,12 +17,14 @@ from hullwatch.detectors.channels import (
     RARE,
     USUAL_PORTS,
     channels_of,
+    downloads_of,
     on_channel,
     sharing,
 )
 from hullwatch.detectors.detector import Detector, Reading, Technique
 from hullwatch.detectors.signs import Sign
 from hullwatch.detectors.story import Story
+from hullwatch.profiles.logs import CONN
 from hullwatch.profiles.prevalence import users_of
 from hullwatch.profiles.traffic import Traffic
 
@@ -80,60 +82,57 @@ PHRASES = {
 }
 
 
-def on_connections(traffic: Traffic) -> Iterator[Reading]:
+def observe(traffic: Traffic) -> Iterator[Reading]:
+    logs, shown = traffic.logs, {EXECUTABLE: downloads_of(traffic)}
+    # The lack of a lookup says something only of a host whose lookups are seen.
+    looked_up = traffic.came(LOOKUPS, 1 << 17, traffic.from_home & logs.of("dns"), traffic.source, traffic.source)
+    if not (logs.has(CONN, "tls", "http") or shown[EXECUTABLE].any()):
+        return iter(())
+    for name, traits_of in (
+        (CONN, partial(_of_connections, looked_up=looked_up)),
+        ("tls", _of_handshakes),
+        ("http", _of_requests),
+    ):
+        for sign, rows in traits_of(traffic).items() if logs.has(name) else ():
+            shown[sign] = rows & logs.of(name) | shown.get(sign, False)
+    return _read(traffic, shown)
+
+
+def _of_connections(traffic: Traffic, looked_up: Bools) -> dict[Sign, Bools]:
     speaks_ssh = traffic.flows.protocol.equals("ssh")
-    looked_up = traffic.knows(LOOKUPS, traffic.source)
     odd = traffic.outbound & traffic.tcp & ~traffic.on_ports((*USUAL_PORTS, *TLS_PORTS, 22, 25))
     hosted = odd & traffic.named
     hosted[hosted] = traffic.flows.domain[hosted].apply(is_hosted, bool)
-    return _read(
-        traffic,
-        {
-            HOSTED: hosted,
-            NO_LOOKUP: looked_up & ~traffic.named & traffic.tcp,
-            ODD_PORT: odd,
-            WRONG_PORT: speaks_ssh & traffic.on_ports(USUAL_PORTS),
-        },
-    )
+    return {
+        HOSTED: hosted,
+        NO_LOOKUP: looked_up & ~traffic.named & traffic.tcp,
+        ODD_PORT: odd,
+        WRONG_PORT: speaks_ssh & traffic.on_ports(USUAL_PORTS),
+    }
 
 
-def on_lookups(traffic: Traffic, _: Lookups) -> Iterator[Reading]:
-    """The lack of a lookup says something only of a host whose lookups are seen."""
-    traffic.first(LOOKUPS, 1 << 17, traffic.from_home, traffic.source)
-    return iter(())
+def _of_handshakes(traffic: Traffic) -> dict[Sign, Bools]:
+    tls, spread = traffic.logs.events.tls, traffic.logs.spread
+    return {
+        NO_SERVER_NAME: ~traffic.named,
+        SELF_SIGNED: spread("tls", tls.self_signed == 1),
+        DEFAULT_CERTIFICATE: spread("tls", tls.subject.apply(lambda subject: bool(PLACEHOLDER.search(subject)), bool)),
+        WRONG_PORT: ~traffic.on_ports(TLS_PORTS),
+        RARE_FINGERPRINT: _is_rare(traffic, "fingerprints", spread("tls", Categorical.first_known(tls.ja4, tls.ja3))),
+    }
 
 
-def on_handshakes(traffic: Traffic, tls: Handshakes) -> Iterator[Reading]:
-    return _read(
-        traffic,
-        {
-            NO_SERVER_NAME: ~traffic.named,
-            SELF_SIGNED: tls.self_signed == 1,
-            DEFAULT_CERTIFICATE: tls.subject.apply(lambda subject: bool(PLACEHOLDER.search(subject)), bool),
-            WRONG_PORT: ~traffic.on_ports(TLS_PORTS),
-            RARE_FINGERPRINT: _is_rare(traffic, "fingerprints", Categorical.first_known(tls.ja4, tls.ja3)),
-        },
-    )
-
-
-def on_requests(traffic: Traffic, http: Requests) -> Iterator[Reading]:
-    bare = http.host.known & ~traffic.named
-    return _read(
-        traffic,
-        {
-            BARE_ADDRESS: bare,
-            POST: bare & (http.method.equals("POST") | http.method.equals("PUT")),
-            WRONG_PORT: ~traffic.on_ports(HTTP_PORTS),
-            CLEAR_TEXT: (traffic.port == 443) & (http.proxied != 1),
-            EXECUTABLE: http.response_type.apply(lambda name: bool(PROGRAM_TYPE.search(name)), bool),
-            RARE_AGENT: _is_rare(traffic, "user agents", http.user_agent),
-        },
-    )
-
-
-def on_files(traffic: Traffic, files: Transfers) -> Iterator[Reading]:
-    if (programs := (files.executable == 1) & (files.upload != 1)).any():
-        yield from _read(traffic, {EXECUTABLE: programs})
+def _of_requests(traffic: Traffic) -> dict[Sign, Bools]:
+    http, spread = traffic.logs.events.http, traffic.logs.spread
+    bare = spread("http", http.host.known) & ~traffic.named
+    return {
+        BARE_ADDRESS: bare,
+        POST: bare & spread("http", http.method.equals("POST") | http.method.equals("PUT")),
+        WRONG_PORT: ~traffic.on_ports(HTTP_PORTS),
+        CLEAR_TEXT: (traffic.port == 443) & spread("http", http.proxied != 1),
+        EXECUTABLE: spread("http", http.response_type.apply(lambda name: bool(PROGRAM_TYPE.search(name)), bool)),
+        RARE_AGENT: _is_rare(traffic, "user agents", spread("http", http.user_agent)),
+    }
 
 
 def _is_rare(traffic: Traffic, name: str, values: Categorical) -> Bools:
@@ -156,7 +155,9 @@ def _read(traffic: Traffic, shown: Mapping[Sign, Bools]) -> Iterator[Reading]:
     users = np.where(traffic.named, by_name.users, by_address.users)
     for channel, own in ((by_name, traffic.proxied), (by_address, traffic.outbound & ~traffic.proxied)):
         before, marks = channel.profiles.marks("traits", bits * own)
+        measures = {"users": users, "hosts": channel.hosts, "address_users": channel.address_users}
         if not (where := own & (marks > 1)).any():
+            yield Reading(channel.subject, channel.profiles, (), where, measures)  # The totals count them all the same.
             continue
         has = _unpacked(marks)
         has[NO_LOOKUP] &= ~has[NAMED]
@@ -171,13 +172,7 @@ def _read(traffic: Traffic, shown: Mapping[Sign, Bools]) -> Iterator[Reading]:
         signs += [REPEATED(check_ins, rhythmic), SEVERAL(several, np.interp(several, SEVERAL_DESTINATIONS, (0, 1)))]
         signs += [RETRYING(channel.timing.failed, channel.timing.failed * rhythmic * has[ODD_PORT])]
         signs += [RARE(users, channel.rarity(where, RARITY_SHARE, users, may_spread=has[SELF_SIGNED] | has[POST]))]
-        yield Reading(
-            channel.subject,
-            channel.profiles,
-            signs,
-            where,
-            {"users": users, "hosts": channel.hosts, "address_users": channel.address_users},
-        )
+        yield Reading(channel.subject, channel.profiles, signs, where, measures)
 
 
 def _unpacked(marks: Ints) -> dict[Sign, Bools]:
@@ -208,8 +203,8 @@ ODD_CHANNEL = Detector(
     caveat="Appliances, VPNs and old software cut the same corners.",
     deed="opened odd channels to {whom}",
     advice="Find the program on {host} that connects. If nobody knows it, block {whom}.",
-    observe=on_connections,
-    logs={"dns": on_lookups, "tls": on_handshakes, "http": on_requests, "files": on_files},
+    observe=observe,
+    logs=(CONN, "dns", "tls", "http", "files"),
     place=on_channel,
     message=message,
 )

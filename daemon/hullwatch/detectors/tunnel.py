@@ -10,13 +10,14 @@ import numpy as np
 
 from hullwatch.data.arrays import Bools, Floats
 from hullwatch.data.domains import has_public_suffix, is_registrable, registered_domain
-from hullwatch.data.events import EventTable, Lookups
+from hullwatch.data.events import Lookups
 from hullwatch.data.keys import Keys, mix, text_keys
 from hullwatch.detectors.channels import shared_strength
 from hullwatch.detectors.detector import Detector, Reading, Technique, episode
 from hullwatch.detectors.signs import COUNT_BASE_RATE, Sign, count_strength
 from hullwatch.detectors.story import Story
 from hullwatch.profiles.columns import Columns
+from hullwatch.profiles.logs import CONN
 from hullwatch.profiles.prevalence import users_of
 from hullwatch.profiles.traffic import Profiles, Subject, Traffic
 
@@ -58,27 +59,41 @@ def _select(columns: Columns) -> tuple[Bools, list[Keys]]:
 ZONE = Subject("zone", 1 << 17, _select, distinct=lambda c: text_keys(c.flows.query))
 
 
-def on_connections(traffic: Traffic) -> Iterator[Reading]:
-    if zones := traffic.profiles(ZONE):
-        query = traffic.flows.query
-        new = traffic.first("queries", 1 << 18, zones.taken, traffic.source, text_keys(query))
-        count = np.where(query.known, new * np.fmax(traffic.flows.queries, 1), traffic.packets) * traffic.counted
-        yield _reading(zones, count, np.zeros(len(count)))
-
-
-def on_lookups(traffic: Traffic, dns: Lookups) -> Iterator[Reading]:
+def observe(traffic: Traffic) -> Iterator[Reading]:
+    """A name that a TLS or HTTP record shows in use does not count, whether its lookup came before or comes after."""
+    logs, dns, query = traffic.logs, traffic.logs.events.dns, traffic.flows.query
+    long, keys = ZONE.keys(traffic)
     below = dns.query.apply(lambda name: is_registrable(domain := registered_domain(name)) and name != domain, bool)
-    taken, names = traffic.unicast & below, text_keys(dns.query)
-    before, _ = traffic.keyed("queries", 1 << 18, taken, traffic.source, names).marks("seen", np.full(len(dns), ASKED))
+    long, asks = long & traffic.connections, traffic.unicast & logs.spread("dns", below)
+    if not (taken := long | asks | (visits := traffic.named & logs.of("tls", "http"))).any():
+        return
+    queries = traffic.keyed(
+        "queries", 1 << 18, taken, traffic.source, np.where(visits, traffic.names, text_keys(query))
+    )
+    before, _ = queries.marks("seen", ASKED * asks + USED * visits)
+    count = np.where(query.known, queries.fresh * np.fmax(traffic.flows.queries, 1), traffic.packets) * traffic.counted
+    count = np.where(asks, before & ASKED == 0, count)
+    unused, new = np.zeros(len(count)), (asks & (before == 0))[logs.rows.get("dns", slice(0))]
+    if new.any():
+        unused[logs.rows["dns"][new]] = _weights(dns.take(new))
+    if len(used := np.flatnonzero(visits & (before == ASKED))):
+        keys[used] = mix(traffic.source[used], text_keys(traffic.flows.domain[used].map(registered_domain)))
+        unused[used] = -1
+    zones = traffic.profiles_by(ZONE, long | asks | (unused < 0), keys)
+    names = zones.fading("unused", unused, NAMES_SECONDS)
+    if zones := zones.only(~visits):
+        yield _reading(zones, count, names)
+
+
+def _weights(dns: Lookups) -> Floats:
+    """What each lookup of a new name counts for."""
     alias = dns.answers.apply(lambda answers: answers.partition(",")[0][-1:].isalpha() and "." in answers, bool)
-    weight = np.where(dns.type.apply(DATA_TYPES.__contains__, bool), DATA_WEIGHT, np.where(alias, ALIAS_WEIGHT, 1))
-    unused, new = np.zeros(len(dns)), np.flatnonzero(taken & (before == 0))
-    unused[new] = weight[new] * ~dns.query[new].apply(lambda name: bool(SERVICE_NAME.search(name)), bool)
+    weights = np.where(dns.type.apply(DATA_TYPES.__contains__, bool), DATA_WEIGHT, np.where(alias, ALIAS_WEIGHT, 1.0))
+    weights *= ~dns.query.apply(lambda name: bool(SERVICE_NAME.search(name)), bool)
     verdicts = dns.rcode.equals("NXDOMAIN") | dns.answers.apply(lambda text: text.startswith("127."), bool)
-    if (verdicts := verdicts & (unused > 0)).any():
-        unused[verdicts] *= ~dns.query[verdicts].apply(_holds_a_domain, bool)
-    zones = traffic.profiles_by(ZONE, taken, mix(traffic.source, _zones(traffic)))
-    yield _reading(zones, (before & ASKED == 0) * 1.0, unused)
+    if (verdicts := verdicts & (weights > 0)).any():
+        weights[verdicts] *= ~dns.query[verdicts].apply(_holds_a_domain, bool)
+    return weights
 
 
 def _holds_a_domain(name: str) -> bool:
@@ -87,21 +102,11 @@ def _holds_a_domain(name: str) -> bool:
     return any(map(has_public_suffix, labels))
 
 
-def on_visits(traffic: Traffic, _: EventTable) -> Iterator[Reading]:
-    """A name that a TLS or HTTP record shows in use does not count, whether its lookup came before or comes after."""
-    queries = traffic.keyed("queries", 1 << 18, traffic.named, traffic.source, traffic.names)
-    before, _marks = queries.marks("seen", np.full(len(traffic.names), USED))
-    if (counted := queries.taken & (before == ASKED)).any():
-        keys = mix(traffic.source, text_keys(traffic.flows.domain.map(registered_domain)))
-        traffic.profiles_by(ZONE, counted, keys).fading("unused", -1.0 * counted, NAMES_SECONDS)
-    return iter(())
-
-
-def _reading(zones: Profiles, queries: Floats, unused: Floats) -> Reading:
+def _reading(zones: Profiles, queries: Floats, names: Floats) -> Reading:
     traffic = zones.traffic
     query, payload = traffic.flows.query, traffic.shared(_payload)
     characters = queries * payload * np.minimum(payload / FULL_NAME, 1) * (payload >= MIN_CHARACTERS)
-    carried, names = zones.fading("carried", characters, MEMORY_SECONDS), zones.fading("unused", unused, NAMES_SECONDS)
+    carried = zones.fading("carried", characters, MEMORY_SECONDS)
     by_length = count_strength(carried, CHARACTERS_THRESHOLD)
     by_count = count_strength(np.minimum(names, MAX_NAMES), NAMES_THRESHOLD)
     # Security and content services put hashes in names too, but for many hosts.
@@ -129,8 +134,8 @@ TUNNEL = Detector(
     caveat="Some security products look up hashes through DNS.",
     deed="tunnelled through DNS to {whom}",
     advice="Block {whom} at the resolver, and find the program on {host} that asks.",
-    observe=on_connections,
-    logs={"tls": on_visits, "http": on_visits, "dns": on_lookups},
+    observe=observe,
+    logs=(CONN, "dns", "tls", "http"),
     place=lambda finding: episode(finding, "tunnel", finding.host, finding.domain),
     message=message,
 )

@@ -47,6 +47,6 @@ class Decoded:
     notes: tuple[str, ...] = ()
     """What the user should know about the input, such as its absent columns. A decoder gives each once."""
     events: Events = field(default_factory=Events)
-    """What the other logs said. The engine takes them just before the batch."""
+    """What the other logs said."""
     lines_to_keep: Sequence[bytes] | None = None
     """For a followed sensor's log: lines that bring a new decoder to the same state, with no secrets in them."""

@@ -53,7 +53,8 @@ class Decoder:
             lambda line: values[parsed.places[line]],
         )
         is_sensors_log = self._in_file and self.format.event_logs and not self._splitter
-        return replace(self.finish(parsed), lines_to_keep=self._to_keep(values, parsed) if is_sensors_log else None)
+        decoded = self._decoded(self.format.connections(parsed), parsed, as_written=True)
+        return replace(decoded, lines_to_keep=self._to_keep(values, parsed) if is_sensors_log else None)
 
     def write_times(self, values: Sequence[bytes]) -> Floats:
         """About when the sensor wrote each message, or minus infinity. For a decoder that decodes nothing."""
@@ -72,9 +73,10 @@ class Decoder:
         """Turn fields into features. Call it once for all records, in their order."""
         return self._decoded(self.format.connections(parsed), parsed)
 
-    def _decoded(self, rows: Rows, parsed: Parsed) -> Decoded:
+    def _decoded(self, rows: Rows, parsed: Parsed, *, as_written: bool = False) -> Decoded:
+        """A stream's lines are in the order in which they were written. Those of several whole files are not."""
         format = self.format
-        events, records = self._events.read(parsed)
+        events, records = self._events.read(parsed, rows.places if as_written else None)
         batch = format.in_traffic(format.batch(rows), rows, records)
         if self.site:
             batch = replace(batch, flows=replace(batch.flows, site=Categorical.full(len(batch), self.site)))

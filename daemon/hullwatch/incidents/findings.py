@@ -1,12 +1,13 @@
 """From a scored reading to findings. Python works here for each finding in a batch, and never for each record."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import inf
 
 import numpy as np
 
 from hullwatch.data.arrays import Floats, Ints
+from hullwatch.data.categorical import renumbered
 from hullwatch.data.keys import mix, text_key
 from hullwatch.detectors.detector import Detector, Reading
 from hullwatch.detectors.finding import Finding
@@ -31,15 +32,21 @@ class Scored:
     codes: Ints
     """Each record's place in `profiles`."""
 
-    def findings_at(self, places: Ints, site: str, known: Mapping[str, Finding]) -> list[Finding]:
-        """The findings as they stood at these of the records, with no evidence and no signs."""
+    def findings_at(
+        self, places: Ints, site: str, known: Mapping[str, Finding], named: Ints | None = None
+    ) -> list[Finding]:
+        """The findings as they stood at these of the records, with no evidence and no signs.
+
+        `named` are the records whose names they take, since not every record of a profile has one.
+        """
         reading, traffic = self.reading, self.reading.profiles.traffic
         rows, totals, flows = self.tally.rows[places], self.tally.totals[places], traffic.flows
         sources, destinations = flows.source_ip[rows].tolist(), flows.destination_ip[rows].tolist()
         several, directions = totals["several"].tolist(), flows.direction[rows].tolist()
         transports, opened = flows.transport[rows].tolist(), traffic.starts[rows].tolist()
+        at = rows if named is None else self.tally.rows[named]
         domains = (
-            flows.domain[rows].text() * traffic.named[rows] if reading.domains is None else reading.domains[rows].text()
+            flows.domain[at].text() * traffic.named[at] if reading.domains is None else reading.domains[rows].text()
         )
         is_named = reading.domains is not None or reading.subject.name == "name"
         ports = np.where(np.isnan(flows.destination_port[rows]) | traffic.icmp[rows], -1, traffic.port[rows]).tolist()
@@ -91,6 +98,19 @@ class Scored:
         return [{name: column[i] for name, column in columns.items()} for i in range(len(rows))]
 
 
+def _of_own_logs(scored: Scored) -> Scored:
+    """Detectors of one subject share its totals, but each speaks only at the records of its own logs."""
+    tally = scored.tally
+    if (own := tally.profiles.traffic.logs.of(*scored.detector.logs)[tally.rows]).all():
+        return scored
+    used, codes = renumbered(scored.codes[own])
+    tally, names = (
+        replace(tally, rows=tally.rows[own], totals=tally.totals[own]),
+        [scored.profiles[code] for code in used.tolist()],
+    )
+    return Scored(scored.detector, scored.reading, tally, scored.evidence[own], scored.counts[:, own], names, codes)
+
+
 def score(weights: Weights, readings: Sequence[tuple[Detector, Reading]]) -> list[Scored]:
     """Weigh each reading, and update each subject's totals once, however many detectors read it."""
     evidence, by_subject = [evidence_of(weights, *each) for each in readings], dict[Subject, list[int]]()
@@ -111,7 +131,10 @@ def score(weights: Weights, readings: Sequence[tuple[Detector, Reading]]) -> lis
         salts = (np.full(count, salt, np.uint64) for salt in (text_key(subject.name), profiles.traffic.memory.salt))
         keys, codes = np.unique(mix(*salts, profiles.keys[totals.rows], born), return_inverse=True)
         names = [f"{key:016x}" for key in keys.tolist()]
-        scored |= {at: Scored(*readings[at], totals, evidence[at][totals.rows], counts, names, codes) for at in places}
+        scored |= {
+            at: _of_own_logs(Scored(*readings[at], totals, evidence[at][totals.rows], counts, names, codes))
+            for at in places
+        }
     found = [scored[place] for place in sorted(scored)]
     for detector in dict.fromkeys(each.detector for each in found if each.detector.subjects_overlap):
         views = {each.reading.subject: each for each in found if each.detector is detector}

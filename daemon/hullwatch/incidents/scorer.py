@@ -43,7 +43,8 @@ def risk_of(evidence: Any) -> Any:
 def evidence_of(weights: Weights, detector: Detector, reading: Reading) -> Floats:
     """For every record of the batch. Where the detector has nothing to say it is minus infinity."""
     rows, evidence = reading.profiles.at.rows, np.full(len(reading.profiles.keys), -np.inf)
-    if len(rows := rows if reading.where is None else rows[reading.where[rows]]):
+    judged = reading.profiles.traffic.logs.of(*detector.logs)
+    if len(rows := rows[(judged if reading.where is None else judged & reading.where)[rows]]):
         deque(_terms(weights, reading, rows, total := np.full(len(rows), weights[detector.base.name])), 0)
         evidence[rows] = total.round(DIGITS)
     return evidence

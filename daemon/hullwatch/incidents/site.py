@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from hullwatch.data.arrays import Bools, Floats, Ids
+from hullwatch.data.arrays import Bools, Floats, Ids, Ints
 from hullwatch.data.categorical import Categorical
-from hullwatch.data.events import Events, Handshakes, Leases, Logins, Requests
+from hullwatch.data.events import Events
 from hullwatch.data.flows import Flows
 from hullwatch.data.keys import text_key
 from hullwatch.data.snapshot import Controller
@@ -19,26 +19,28 @@ from hullwatch.detectors.finding import AFTERWARDS, Finding
 from hullwatch.detectors.registry import DETECTORS
 from hullwatch.incidents.findings import score
 from hullwatch.incidents.incident import IncidentUpdate
-from hullwatch.incidents.logs import as_flows, in_order
 from hullwatch.incidents.tracker import Tracker
-from hullwatch.profiles.clock import CLOCK, advance, hours_by, peek
+from hullwatch.profiles.clock import CLOCK, Times, advance, advance_with_others, peek
 from hullwatch.profiles.devices import Devices
 from hullwatch.profiles.directions import direction_at
 from hullwatch.profiles.duplicates import find_duplicates, id_keys, largest_skew
 from hullwatch.profiles.host_roles import roles_of
 from hullwatch.profiles.identities import identities_of, note_identities, outside_users
+from hullwatch.profiles.logs import CONN, Logs
 from hullwatch.profiles.memory import Memory
 from hullwatch.profiles.one_sided import with_unseen_replies
 from hullwatch.profiles.timing import DISORDER
 from hullwatch.profiles.traffic import Traffic
 
+JOINT_CLOCK = "clock of all logs"
+
 
 @dataclass(frozen=True)
 class Observation:
-    """A value for each record."""
-
     flows: Flows
-    """With their direction and their device."""
+    """Of all logs, with their direction and their device."""
+    rows: Ints
+    """Where the connections are among them. The other fields have a value for each connection."""
     findings: Categorical
     risks: Floats
     repeated: Bools
@@ -50,56 +52,41 @@ class Site:
         self._home = home
         self.name, self.memory, self.tracker = name, Memory(text_key(salt)), Tracker(name, salt)
 
-    def observe(self, ids: Ids, flows: Flows, lists: ThreatLists, now: float) -> Observation:
+    def observe(self, ids: Ids, connections: Flows, events: Events, lists: ThreatLists, now: float) -> Observation:
         """`now` is for records with no time."""
-        flows, starts = replace(flows, direction=direction_at(self.memory, flows, self._home)), flows.times(now)
-        times = advance(self.memory.value("clock", CLOCK), starts, np.fmax(flows.end, starts))
+        logs, devices = Logs(len(connections), events), Devices(self.memory)
+        flows, rows = logs.flows(connections), logs.rows[CONN]
+        flows = replace(
+            flows, direction=direction_at(self.memory, flows, self._home, logs.spread("http", events.http.proxied == 1))
+        )
+        times = self._advance(logs, flows, starts := flows.times(now))
+        if events.dhcp:
+            devices.observe_leases(events.dhcp.take(events.dhcp.time.argsort(kind="stable")))
+        if events.logins:
+            order = logs.rows["logins"].argsort()
+            devices.observe_logins(
+                events.logins.take(order), flows.direction.equals("internal")[logs.rows["logins"][order]]
+            )
         if not flows.direction.known.any():
-            return Observation(
-                flows, Categorical.full(len(flows)), np.zeros(len(flows)), np.zeros(len(flows), bool), {}
-            )
-        flows = Devices(self.memory).identify(flows, starts)
-        traffic = Traffic(with_unseen_replies(self.memory, flows, times.hours), times, self.memory, lists)
+            count = len(rows)
+            return Observation(flows, rows, Categorical.full(count), np.zeros(count), np.zeros(count, bool), {})
+        flows = devices.identify(flows, starts)
+        traffic = Traffic(with_unseen_replies(self.memory, flows, times.hours), times, self.memory, lists, logs)
         traffic.controllers = self.tracker.ranking.controllers
-        traffic.repeated, times = find_duplicates(self.memory, ids, traffic, times)
-        traffic.starts, traffic.ends = times.starts, times.ends
-        readings = [(each, reading) for each in DETECTORS.values() if each.observe for reading in each.observe(traffic)]
-        return Observation(flows, *self._assign(traffic, readings), traffic.repeated, traffic.features)
-
-    def observe_events(self, events: Events, lists: ThreatLists, now: float) -> None:
-        devices, tables = Devices(self.memory), dict(in_order(events))
-        if isinstance(leases := tables.get("dhcp"), Leases):
-            devices.observe_leases(leases)
-        if isinstance(logins := tables.get("logins"), Logins):
-            devices.observe_logins(logins, direction_at(self.memory, as_flows(logins), self._home).equals("internal"))
-        # One log alone may be silent all night, which would make the next day seem to be the first.
-        clock = self.memory.value("clock", CLOCK)
-        watched = hours_by(clock, np.concatenate([np.zeros(0), *(table.time for table in tables.values())]))
-        for name, table in tables.items():
-            detectors, flows = [each for each in DETECTORS.values() if name in each.logs], as_flows(table)
-            if not detectors:
-                continue
-            proxied = table.proxied if isinstance(table, Requests) else None
-            flows, starts = (
-                replace(flows, direction=direction_at(self.memory, flows, self._home, proxied)),
-                flows.times(now),
-            )
-            # Connections alone keep the site's time. These records, which come just before them, run on a copy.
-            times = advance(clock.copy(), starts, starts)
-            times = replace(times, hours=np.maximum(times.hours, watched(times.starts)))
-            flows = devices.identify(flows, starts)
-            traffic = Traffic(flows, times, self.memory, lists)
-            traffic.controllers = self.tracker.ranking.controllers
-            if isinstance(table, Handshakes):
-                note_identities(traffic, table.fingerprint, Categorical.first_known(table.ja4, table.ja3))
-            if isinstance(table, Requests):
-                note_identities(traffic, Categorical.full(len(table)), table.user_agent)
-                # A connection's first request is the check-in that its own record gives.
-                links = id_keys(table.link)
-                traffic.timed = ~traffic.first("requested", 1 << 17, links != 0, links) & (links != 0)
-            self._assign(
-                traffic, [(each, reading) for each in detectors for reading in each.logs[name](traffic, table)]
-            )
+        if logs.has(CONN):
+            keys = logs.spread(CONN, id_keys(ids))
+            traffic.repeated, times = find_duplicates(self.memory, keys, traffic.connections, traffic, times)
+            traffic.starts, traffic.ends = times.starts, times.ends
+        note_identities(traffic)
+        readings = [
+            (each, reading)
+            for each in DETECTORS.values()
+            if each.observe and logs.has(*each.logs)
+            for reading in each.observe(traffic)
+        ]
+        findings, risks = self._assign(traffic, readings)
+        features = {name: column[rows] for name, column in traffic.features.items()}
+        return Observation(flows, rows, findings[rows], risks[rows], traffic.repeated[rows], features)
 
     def observe_verdicts(
         self, flows: Flows, classes: Categorical, confidence: Floats, rhythmic: Bools, now: float
@@ -150,6 +137,14 @@ class Site:
         for finding, role in zip(changed, roles_of(self.memory, hosts), strict=True):
             finding.role = role
         return self.tracker.updates()
+
+    def _advance(self, logs: Logs, flows: Flows, starts: Floats) -> Times:
+        """Connections alone keep the site's time. Another log alone may be silent all night, so those share a clock."""
+        clock, ends = self.memory.value("clock", CLOCK), np.fmax(flows.end, starts)
+        if logs.only(CONN) and JOINT_CLOCK not in self.memory.values:
+            return advance(clock, starts, ends)
+        order = np.append(starts[: logs.unplaced].argsort(kind="stable"), np.arange(logs.unplaced, len(logs)))
+        return advance_with_others(clock, self.memory.value(JOINT_CLOCK, CLOCK), starts, ends, logs.of(CONN), order)
 
     def _count_users(self, findings: Sequence[Finding]) -> None:
         """Of a tunnel or an alert only the registered domain is known, which people visit as www."""

@@ -71,10 +71,11 @@ class Tracker:
         places = np.concatenate([first + each.codes for first, each in zip(firsts, held, strict=False)])
         rows, evidence = (np.concatenate([getattr(each, name) for each in held]) for name in ("rows", "evidence"))
         by_model = findings[0].subject == VERDICTS.name
-        # Other logs are read before their connections, so only a finding's own first rise tells when it was raised.
-        times = np.maximum(traffic.ends, traffic.now)[rows]
-        times[np.concatenate([each.was_raised for each in held])] = np.inf
-        so_far = self._risks_so_far(incidents[places], rows, evidence, times, by_model)
+        rising = (evidence >= 0) & ~np.concatenate([each.was_raised for each in held])
+        risen, first = np.unique(places[rising], return_index=True)
+        for place, row in zip(risen.tolist(), rows[rising][first].tolist(), strict=True):
+            self._raise(findings[place], float(traffic.ends[row]), float(traffic.now[row]))
+        so_far = self._risks_so_far(incidents[places], rows, evidence, by_model)
         lifted = incidents.apply(lambda id_: self._lifted.get(id_, 0), float)[places]
         so_far = np.where((so_far < ALERT_RISK) & (lifted >= ALERT_RISK), lifted, so_far)
         won = winners(rows, so_far, evidence)
@@ -175,7 +176,10 @@ class Tracker:
             self.lowered.pop(incident.id, None)
 
     def _forget(self, finding: Finding) -> None:
-        finding.note, finding.evidence, finding.signs = "", FORGOTTEN_EVIDENCE, ()
+        finding.note, finding.evidence, finding.signs, finding.raised = "", FORGOTTEN_EVIDENCE, (), None
+        if all(times := [each.raised for each in self.findings_of(finding.incident) if self._evidence(each) >= 0]):
+            self._raised.pop(finding.incident, None)
+            self._raised |= {finding.incident: min(filter(None, times))} if times else {}
         self._changed[finding.id], by_model = None, finding.subject == VERDICTS.name
         rest = (each for each in self.findings_of(finding.incident) if (each.subject == VERDICTS.name) == by_model)
         self._risks[finding.incident, by_model] = float(risk_of(max(map(self._evidence, rest))))
@@ -237,8 +241,11 @@ class Tracker:
 
         last, new = np.full(len(findings), -1), np.flatnonzero(~traffic.repeated[rows])
         last[codes[new]] = places[new]
+        named, new = last.copy(), new[traffic.named[rows[new]]]
+        named[codes[new]] = places[new]
+        renewed = np.flatnonzero(last >= 0)
         for place, latest in zip(
-            np.flatnonzero(last >= 0), scored.findings_at(last[last >= 0], self._site, self.findings), strict=True
+            renewed, scored.findings_at(last[renewed], self._site, self.findings, named[renewed]), strict=True
         ):
             _bring_up_to_date(findings[place], latest)
         peaks = winners(codes, evidence, evidence)
@@ -260,17 +267,17 @@ class Tracker:
             note_hours(held, traffic.starts[rows])
         return held
 
-    def _risks_so_far(
-        self, incidents: Categorical, rows: Ints, evidence: Floats, times: Floats, by_model: bool
-    ) -> Floats:
+    def _raise(self, finding: Finding, end: float, now: float) -> None:
+        """Verdicts come when the clock has run on to the end of a later batch, so they go by their record's time."""
+        is_own_time = end > now or (finding.subject == VERDICTS.name and now - end < PLAUSIBLE_SECONDS)
+        finding.raised = time = end if is_own_time else now
+        self._raised[finding.incident] = min(self._raised.get(finding.incident, time), time)
+
+    def _risks_so_far(self, incidents: Categorical, rows: Ints, evidence: Floats, by_model: bool) -> Floats:
         before = np.array([self._risks.get((id_, by_model), 0) for id_ in incidents.values])
         risks = running_maxima(np.maximum(risk_of(evidence), before[incidents.codes]), incidents.codes, rows)
         for place in winners(incidents.codes, risks, risks).tolist():
             self._risks[incidents.values[incidents.codes[place]], by_model] = float(risks[place])
-        if len(alerts := np.flatnonzero((evidence >= 0) & (times < np.inf))):
-            for place in alerts[winners(incidents.codes[alerts], -times[alerts], risks[alerts])].tolist():
-                id_ = incidents.values[incidents.codes[place]]
-                self._raised[id_] = min(self._raised.get(id_, np.inf), float(times[place]))
         return risks
 
     def _evict(self) -> None:

@@ -1,12 +1,11 @@
 """A site's clock, from its records' times. Wrong timestamps do not move it."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from hullwatch.compiled import compiled
-from hullwatch.data.arrays import Floats
+from hullwatch.data.arrays import Bools, Floats, Ints
 from hullwatch.profiles.fading import DISORDER_SECONDS
 from hullwatch.profiles.table import Records
 
@@ -49,11 +48,14 @@ def advance(clock: Records, starts: Floats, ends: Floats) -> Times:
     return Times(*_advance(clock, starts, ends))
 
 
-def hours_by(clock: Records, times: Floats) -> Callable[[Floats], Floats]:
-    """The hours that will have been watched by any time, once records with these times have come."""
-    minutes = np.unique(np.append(times[np.isfinite(times)] // 60 * 60, clock["latest"]))
-    hours = advance(clock.copy(), minutes, minutes).hours
-    return lambda at: np.interp(at, minutes, hours)
+def advance_with_others(clock: Records, joint: Records, starts: Floats, ends: Floats, own: Bools, order: Ints) -> Times:
+    """Only its `own` records move the clock. The others read the `joint` one, which all records move in this order."""
+    if not joint["records"][0]:
+        joint[:] = clock
+    columns = np.empty((4, len(starts)))
+    columns[:, order] = _advance(joint, starts[order], ends[order])
+    columns[:, own] = _advance(clock, starts[own], ends[own])
+    return Times(*columns)
 
 
 def peek(clock: Records, starts: Floats, ends: Floats) -> Times:

@@ -37,12 +37,14 @@ SKEW = np.dtype([("seconds", "f8"), ("votes", "i8"), ("voter", "u8"), ("port", "
 SKEWS = np.dtype([("each", SKEW, MAX_SKEWS)])
 
 
-def find_duplicates(memory: Memory, ids: Ids, columns: Columns, times: Times) -> tuple[Bools, Times]:
-    """Which records are repeats, and the times with a second sensor's skew taken out."""
-    flows, known = columns.flows, columns.flows.direction.known
+def find_duplicates(
+    memory: Memory, ids: Keys, connections: Bools, columns: Columns, times: Times
+) -> tuple[Bools, Times]:
+    """Which of the `connections` are repeats, and the times with a second sensor's skew taken out."""
+    flows, known = columns.flows, columns.flows.direction.known & connections
     salt, ends = np.full(len(ids), memory.salt), (columns.source, columns.destination)
     # An id need not be unique across files, so the start and the ends must match too.
-    keys = mix(salt, id_keys(ids), np.nan_to_num(flows.start).view(np.uint64), *ends)
+    keys = mix(salt, ids, np.nan_to_num(flows.start).view(np.uint64), *ends)
     repeated = known.copy()
     repeated[known] = ~memory.table("records", REMEMBERED_RECORDS).locate(keys, times.hours, known).fresh
 

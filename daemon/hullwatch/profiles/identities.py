@@ -27,8 +27,13 @@ class Identity(NamedTuple):
     """The registered domain that was asked for. A signature's alert does not tell it."""
 
 
-def note_identities(traffic: Traffic, certificates: Categorical, clients: Categorical) -> None:
-    direct, keys = traffic.outbound & ~traffic.proxied, text_keys(clients)
+def note_identities(traffic: Traffic) -> None:
+    if not (logs := traffic.logs).has("tls", "http"):
+        return
+    tls, agents = logs.events.tls, logs.spread("http", logs.events.http.user_agent)
+    certificates = logs.spread("tls", tls.fingerprint)
+    clients = Categorical.first_known(logs.spread("tls", Categorical.first_known(tls.ja4, tls.ja3)), agents)
+    direct, keys = traffic.outbound & ~traffic.proxied & logs.of("tls", "http"), text_keys(clients)
     if not (taken := direct & (certificates.known | clients.known | traffic.named)).any():
         return
     new = traffic.first("clients by destination", 1 << 17, direct & clients.known, keys, traffic.destination)

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from hullwatch.data.arrays import Bools
+from hullwatch.data.arrays import Bools, Floats
 from hullwatch.data.keys import Keys
 from hullwatch.profiles.table import ProfileTable, Records
 
@@ -25,6 +25,15 @@ class Memory:
 
     def knows(self, name: str, keys: Keys) -> Bools:
         return self.tables[name].find(keys) != 0 if name in self.tables else np.zeros(len(keys), bool)
+
+    def came(self, name: str, capacity: int, taken: Bools, keys: Keys, asked: Keys, hours: Floats) -> Bools:
+        """Add the `keys` that are `taken` to a table. Returns which of the `asked` it held at their row."""
+        held = self.knows(name, asked)
+        if taken.any() and (at := self.table(name, capacity).locate(keys, hours, taken)).fresh.any():
+            firsts = at.rows[at.fresh][keys[at.rows[at.fresh]].argsort(kind="stable")]
+            nearest = firsts[keys[firsts].searchsorted(asked).clip(max=len(firsts) - 1)]
+            held |= (keys[nearest] == asked) & (nearest <= np.arange(len(asked)))
+        return held
 
     def value(self, name: str, dtype: np.dtype[Any]) -> Records:
         if name not in self.values or self.values[name].dtype != dtype:

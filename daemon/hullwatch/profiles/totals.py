@@ -142,11 +142,13 @@ def _add(
             elif end <= max(now[row], totals["end"]) + AHEAD_SECONDS:
                 totals["end"] = max(totals["end"], end)
         totals["name"] = totals["name"] or name
+        if counted[row] and not totals["connections"]:  # Other logs do not tell the transport.
+            totals["tcp"] = tcp[row]
         totals["several"] |= (
             SOURCES * (totals["source"] != source)
             + DESTINATIONS * (totals["destination"] != destination)
             + PORTS * (totals["port"] != ports[row])
-            + TRANSPORTS * (totals["tcp"] != tcp[row])
+            + TRANSPORTS * (counted[row] and totals["tcp"] != tcp[row])
             + NAMES * (name != 0 and totals["name"] != name)
         )
         if counted[row]:

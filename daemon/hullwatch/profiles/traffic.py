@@ -1,7 +1,7 @@
 """A batch of one site's records as detectors take it, and the counters that they can declare on it."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -16,7 +16,9 @@ from hullwatch.data.snapshot import Controller
 from hullwatch.data.threat_lists import ThreatLists
 from hullwatch.profiles.clock import Times
 from hullwatch.profiles.columns import Columns
+from hullwatch.profiles.duplicates import id_keys
 from hullwatch.profiles.fading import FADING, HOST_MEMORY_SECONDS, fading_sums
+from hullwatch.profiles.logs import CONN, Logs
 from hullwatch.profiles.memory import Memory
 from hullwatch.profiles.table import ProfileTable, Records, Slots
 
@@ -44,8 +46,13 @@ class Subject:
 
 
 class Traffic(Columns):
-    def __init__(self, flows: Flows, times: Times, memory: Memory, lists: ThreatLists) -> None:
+    def __init__(
+        self, flows: Flows, times: Times, memory: Memory, lists: ThreatLists, logs: Logs | None = None
+    ) -> None:
+        """Without `logs`, all the records are connections."""
         super().__init__(flows)
+        self.logs = logs or Logs(len(flows))
+        self.connections = self.logs.of(CONN)
         self.starts, self.ends, self.now, self.hours = times.starts, times.ends, times.now, times.hours
         self.memory, self.lists, self.repeated = memory, lists, np.asarray(flows.repeated == 1)
         self.controllers: Mapping[str, Controller] = {}
@@ -61,12 +68,17 @@ class Traffic(Columns):
 
     @cached_property
     def timed(self) -> Bools:
-        """The records that count towards a rhythm."""
-        return self.counted
+        """The records that count towards a rhythm. A connection's own record stands for its first HTTP request."""
+        if not self.logs.has("http"):
+            return self.counted
+        links = self.logs.spread("http", id_keys(self.logs.events.http.link))
+        return np.asarray(self.counted | (links != 0) & ~self.first("requested", 1 << 17, links != 0, links))
 
-    def profiles(self, subject: Subject) -> "Profiles":
+    def profiles(self, subject: Subject, among: Bools | None = None) -> "Profiles":
+        """The profiles of the connections that a subject selects, or of those that it selects `among` other records."""
         if subject.name not in self._located:
-            self.profiles_by(subject, *subject.keys(self))
+            taken, keys = subject.keys(self)
+            self.profiles_by(subject, taken & (self.connections if among is None else among), keys)
         return self._located[subject.name]
 
     def profiles_by(self, subject: Subject, taken: Bools, *key: NDArray[Any]) -> "Profiles":
@@ -90,6 +102,11 @@ class Traffic(Columns):
     def knows(self, name: str, *key: NDArray[Any]) -> Bools:
         """Which keys that table holds. It adds none."""
         return self.memory.knows(name, mix(np.full(len(self.starts), self.memory.salt), *key))
+
+    def came(self, name: str, capacity: int, taken: Bools, keys: Keys, asked: Keys) -> Bools:
+        """Add the `keys` that are `taken` to a table. Returns which of the `asked` it held at their record."""
+        salt = np.full(len(keys), self.memory.salt)
+        return self.memory.came(name, capacity, taken, mix(salt, keys), mix(salt, asked), self.hours)
 
     def close(self) -> None:
         """Call when every detector has run."""
@@ -120,6 +137,12 @@ class Profiles:
     def fresh(self) -> Bools:
         """The records that began their profile."""
         return self.spread(self.at.fresh)
+
+    def only(self, kept: Bools) -> "Profiles":
+        """Without the other records, for all that is counted from here on."""
+        at, stay = self.at, kept[self.at.rows]
+        self.table.blank(at.slots[at.fresh & ~stay], self.used)
+        return replace(self, at=Slots(at.rows[stay], at.slots[stay], at.fresh[stay]))
 
     def fading(self, name: str, terms: NDArray[Any], seconds: float, least: float = 0.0) -> Floats:
         """A counter: each profile's sum of terms so far, which falls by a factor of e in `seconds`."""

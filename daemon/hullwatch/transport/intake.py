@@ -85,7 +85,7 @@ class Arrivals:
     signatures: list[tuple[str, str]] = field(default_factory=list)
     late: int = 0
     events: list[Events] = field(default_factory=list)
-    """The new records of the other logs."""
+    """The new records of the other logs, placed among the connections of `whole`."""
 
     def __len__(self) -> int:
         return sum(counts.records + counts.event_records for counts in self.streams.values())
@@ -177,7 +177,7 @@ class Intake:
             counts.event_records += decoded.event_records
             counts.events += decoded.events.counts()
             arrivals.signatures += decoded.signatures
-            arrivals.events.append(decoded.events)
+            arrivals.events.append(decoded.events.behind(sum(map(len, arrivals.whole))))
         else:
             arrivals.streams[delivery.stream].reread += len(batch)
         if self._join is not None:

@@ -11,6 +11,7 @@ from hullwatch.data.events import Events, EventTable
 from hullwatch.formats.decoders import decoder_for
 from hullwatch.formats.files.file_reader import read_files
 from hullwatch.formats.files.messages import messages_from
+from hullwatch.profiles.logs import Logs
 from tests.formats.samples import CONN, ZEEK, decode, line, tsv, zeek_header
 from tests.formats.test_suricata import FLOW, SURICATA
 from tests.rig import hullwatch
@@ -85,6 +86,7 @@ EVE = [
         back=True),
     eve("alert", 443, {"signature_id": 9, "signature": "A rule", "category": "Trojan", "severity": 1}, back=True),
 ]  # fmt: skip
+PLACE = ("after", "number")
 CERTIFICATE = "CN=me, O=A, Inc."
 BOTH = [
     ("dns", {"query": r"a\x001.example", "type": "A", "rcode": "NOERROR", "answers": "b.example,192.0.2.9"}),
@@ -107,7 +109,7 @@ SURICATAS = [("alerts", {"origin": "signature", "id": "9", "severity": 1, "from_
 
 
 def rows(table: EventTable):
-    columns = {each.name: getattr(table, each.name).tolist() for each in fields(table)}
+    columns = {each.name: getattr(table, each.name).tolist() for each in fields(table) if each.name not in PLACE}
     return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
 
@@ -252,3 +254,13 @@ def test_a_connection_is_written_after_its_end_and_its_timeout_in_any_envelope(w
     records = [CONN, CONN | {"conn_state": "S1"}, CONN | {"proto": "udp", "service": "dns"}]
     times = decoder_for(ZEEK, "site").write_times([*map(wrap, records), line(ZEEK_LOGS["dns"]), b"nothing"])
     assert (times - NOW).tolist() == [6.5, 301.5, 11.5, 0, -np.inf]
+
+
+@pytest.mark.parametrize("cut", range(7))
+def test_a_stream_keeps_its_order_across_logs_wherever_it_is_cut(cut):
+    names = ["http", "conn", "dns", "http", "conn", "conn", "dns"]
+    lines, decoder = [line(ZEEK_LOGS.get(name, CONN)) for name in names], decoder_for(ZEEK, "site")
+    first, second = (decoder.decode(part, [None] * len(part)) for part in (lines[:cut], lines[cut:]))
+    events = Events.concatenate([first.events, second.events.behind(len(first.batch))])
+    found = {name: rows.tolist() for name, rows in Logs(3, events).rows.items()}
+    assert found == {"conn": [1, 4, 5], "http": [0, 3], "dns": [2, 6]}

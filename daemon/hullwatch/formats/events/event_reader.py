@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from hullwatch.data.arrays import Ints
 from hullwatch.data.categorical import Categorical
 from hullwatch.data.events import Events, EventTable, Handshakes, Lookups
 from hullwatch.features.names import Placed
@@ -23,17 +24,24 @@ MAX_WAITING = 50_000
 class EventReader:
     def __init__(self, logs: Sequence[EventLog]) -> None:
         self._logs, self._memory = logs, defaultdict[str, RecentFacts](RecentFacts)
-        self._queries = WaitingQueries()
+        self._queries, self._lines = WaitingQueries(), 0
 
-    def read(self, parsed: Parsed) -> tuple[Events, list[Placed]]:
-        """The events that are now whole, and every record at its place. Call it once for all records, in order."""
+    def read(self, parsed: Parsed, connections: Ints | None = None) -> tuple[Events, list[Placed]]:
+        """The events that are now whole, and every record at its place. Call it once for all records, in order.
+
+        With the places of the `connections`, each event says where among them it came.
+        """
         placed: list[Placed] = []
         whole: list[EventTable] = []
         for log in (log for log in self._logs if log in parsed.parts):
             for kind, rows in log.tables(parsed.rows(log), self._memory):
                 if rows:
                     placed.append((table := _table(kind, rows), rows.places))
+                    if connections is not None:
+                        after, number = connections.searchsorted(rows.places), self._lines + rows.places
+                        table = replace(table, after=after.astype(float), number=number.astype(float))
                     whole.append(self._queries.pair(table, rows) if log.tag else table)
+        self._lines += len(parsed.places)
         return Events.of([*whole, self._queries.unanswered()]), placed
 
     def flush(self) -> Events:
@@ -69,7 +77,7 @@ class WaitingQueries:
         if waits.all():
             return Events().dns
         given_up, self._queries, self._keys = self._queries.take(~waits), self._queries.take(waits), self._keys[waits]
-        return given_up
+        return replace(given_up, after=np.full(len(given_up), np.nan))
 
 
 def _table(kind: type[EventTable], rows: Rows) -> EventTable:

@@ -95,10 +95,7 @@ class FusionCentre:
     def __init__(self, pipeline: Pipeline, store: EvidenceStore, intake: Intake, publisher: Publisher) -> None:
         self._pipeline, self._store, self._intake, self._publisher = pipeline, store, intake, publisher
 
-    def observe_events(self, events: Events) -> None:
-        """Sensors send none."""
-
-    def observe(self, batch: Batch) -> Batch:
+    def observe(self, batch: Batch, events: Events) -> Batch:
         return batch
 
     def score(self, model: Model, batch: Batch, verdicts: Verdicts | None) -> ScoredBatch:

@@ -24,10 +24,7 @@ class EdgeSensor:
     def __init__(self, pipeline: Pipeline, sensor: str, source: Source, producer: Producer) -> None:
         self._pipeline, self._sensor, self._source, self._producer = pipeline, sensor, source, producer
 
-    def observe_events(self, events: Events) -> None:
-        """A sensor sends only its SVMs' evidence."""
-
-    def observe(self, batch: Batch) -> Batch:
+    def observe(self, batch: Batch, events: Events) -> Batch:
         return batch
 
     def score(self, model: Model, batch: Batch, verdicts: Verdicts | None) -> ScoredBatch:

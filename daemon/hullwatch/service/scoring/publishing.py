@@ -59,12 +59,9 @@ class Publisher:
         """The incident store's, when this process last looked or wrote."""
         self.restore()
 
-    def observe_events(self, events: Events) -> None:
-        self._engine.observe_events(events, time.time())
-
-    def observe(self, batch: Batch) -> Batch:
+    def observe(self, batch: Batch, events: Events) -> Batch:
         self._lists.refresh(self._engine, LIST_WAIT_SECONDS)
-        return self._engine.observe(batch, time.time())
+        return self._engine.observe(batch, time.time(), events)
 
     def score(self, model: Model, batch: Batch, verdicts: Verdicts | None) -> ScoredBatch:
         self._follow_analysts()

@@ -45,11 +45,8 @@ class ScoringStage(Protocol):
     classifies: bool
     """Whether it has all of a connection's features, and so needs the model's own verdicts."""
 
-    def observe_events(self, events: Events) -> None:
-        """Take the records of the other logs, just before the connections that were read with them."""
-
-    def observe(self, batch: Batch) -> Batch:
-        """Add the features that depend on earlier connections. Called in their order, before any model sees them."""
+    def observe(self, batch: Batch, events: Events) -> Batch:
+        """Add the features that depend on earlier records. Called in their order, before any model sees them."""
 
     def score(self, model: Model, batch: Batch, verdicts: Verdicts | None) -> ScoredBatch:
         """`verdicts` are given to a stage that `classifies`."""
@@ -166,18 +163,19 @@ class Scorer:
                 self._barrier = RefreshBarrier(self._trainer, self._db)
                 self._trainer.restore()
                 self._stage.restore()
+            events += [each.behind(sum(map(len, batches))) for each in arrivals.events]
             batches += [*arrivals.whole, *self._unscored_partials(arrivals)]
             batches += filter(None, (each.take(~self._matcher.holds(each.ids)) for each in arrivals.paired))
-            events += arrivals.events
             self._progress += [arrivals.progress] if arrivals.progress else []
             self.inputs.count(arrivals)
             if arrivals.signatures:
                 self._trainer.signatures([Label(id_, class_, source=SIGNATURE) for id_, class_ in arrivals.signatures])
             if rejected := [each for counts in arrivals.streams.values() for each in counts.rejected]:
                 self._sink.reject(rejected)
-        if joined := Events.concatenate(events):
-            self._stage.observe_events(joined)
-        return [self._stage.observe(Batch.concatenate(batches))] if batches else []
+        if not ((joined := Events.concatenate(events)) or batches):
+            return []
+        observed = self._stage.observe(Batch.concatenate(batches or [Batch.unset(self._pipeline)]), joined)
+        return [observed] if batches else []
 
     def _submit(self, model: Model, batch: Batch) -> None:
         """The kernels run without the interpreter's lock, so threads put the spare cores to use."""
