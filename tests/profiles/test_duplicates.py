@@ -2,8 +2,13 @@ import numpy as np
 import pytest
 
 from hullwatch.data.batch import Batch
+from hullwatch.data.threat_lists import Indicator, ThreatLists
 from hullwatch.engine import Engine
+from hullwatch.offline.hunting import Hunt
+from hullwatch.store.history.ecs_columns import to_flows
+from hullwatch.store.state import State
 from tests.arrivals import attacked_day, by_subject, each_of, interleaved, shifted
+from tests.histories import found_ids, ids_in_files, searched
 from tests.planting import HOUR, ZEEK, connections, merged
 
 
@@ -47,3 +52,17 @@ def test_sockets_that_all_come_again_each_minute_are_no_second_sensor(ports, sec
         )
     )
     assert not Engine(ZEEK).observe(batch).flows.repeated.any()
+
+
+def test_the_history_keeps_each_id_once_and_counts_a_second_report_as_no_connection(tmp_path):
+    first = connections("first", [0, 60], "10.1.0.7", "192.0.2.1", domain="a.example")
+    second = shifted(first, 0.0001)
+    with State(tmp_path, ZEEK, create=True) as state:
+        Hunt(ZEEK, state).read([first, second, first, second])
+        assert found_ids(state) == ids_in_files(tmp_path / "history") == sorted([*first.ids, *second.ids])
+        assert found_ids(state, second.ids[0]) == [second.ids[0]]
+        (pair,), (table,) = searched(state).talkers(10).pairs, searched(state).tables()
+    assert (pair.connections, pair.sent) == (2, 1800)
+    lists, engine = ThreatLists([("made-up.txt", [Indicator("a.example")])]), Engine(ZEEK)
+    engine.look_back(to_flows(table), lists, ThreatLists(), {})
+    assert [update.incident.connections for update in engine.updates()] == [2]

@@ -12,6 +12,8 @@ from hullwatch.data.arrays import Bools, Floats, Ints
 from hullwatch.data.categorical import Categorical
 
 FlowColumn: TypeAlias = Floats | Categorical | Addresses
+SAME_RECORD, SECOND_REPORT = 1, 2
+"""A second report has its own id, as another sensor's has. It may be another connection after all, so it is kept."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +68,7 @@ class Flows:
     source_domain: Categorical
     """That device's name."""
     repeated: Floats
-    """1 if the same record came before, and else 0."""
+    """`SAME_RECORD` or `SECOND_REPORT` if its connection came before, and else 0. Either counts as no connection."""
     behaviour: Categorical
     """The kind of behaviour that the connection is part of."""
     finding: Categorical

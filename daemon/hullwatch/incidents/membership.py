@@ -23,4 +23,4 @@ def members(id_: str, findings: Sequence[Finding], columns: Columns, times: Floa
             found |= taken & (keys == finding.key) & (finding.start <= times) & (times <= finding.end)
     # A report on an open connection stands for it only until its last record has come.
     ended = any(finding.connections for finding in findings)
-    return np.asarray(found & (flows.repeated != 1) & ~((flows.ongoing == 1) & ended))
+    return np.asarray(found & ~(flows.repeated > 0) & ~((flows.ongoing == 1) & ended))

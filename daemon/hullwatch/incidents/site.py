@@ -43,7 +43,7 @@ class Observation:
     """Where the connections are among them. The other fields have a value for each connection."""
     findings: Categorical
     risks: Floats
-    repeated: Bools
+    repeated: Ints
     features: dict[str, Floats]
 
 
@@ -69,14 +69,15 @@ class Site:
             )
         if not flows.direction.known.any():
             count = len(rows)
-            return Observation(flows, rows, Categorical.full(count), np.zeros(count), np.zeros(count, bool), {})
+            return Observation(flows, rows, Categorical.full(count), np.zeros(count), np.zeros(count, int), {})
         flows = devices.identify(flows, starts)
         traffic = Traffic(with_unseen_replies(self.memory, flows, times.hours), times, self.memory, lists, logs)
         traffic.controllers = self.tracker.ranking.controllers
+        repeated = np.zeros(len(logs), int)
         if logs.has(CONN):
             keys = logs.spread(CONN, id_keys(ids))
-            traffic.repeated, times = find_duplicates(self.memory, keys, traffic.connections, traffic, times)
-            traffic.starts, traffic.ends = times.starts, times.ends
+            repeated, times = find_duplicates(self.memory, keys, traffic.connections, traffic, times)
+            traffic.repeated, traffic.starts, traffic.ends = repeated > 0, times.starts, times.ends
         note_identities(traffic)
         readings = [
             (each, reading)
@@ -86,7 +87,7 @@ class Site:
         ]
         findings, risks = self._assign(traffic, readings)
         features = {name: column[rows] for name, column in traffic.features.items()}
-        return Observation(flows, rows, findings[rows], risks[rows], traffic.repeated[rows], features)
+        return Observation(flows, rows, findings[rows], risks[rows], repeated[rows], features)
 
     def observe_verdicts(
         self, flows: Flows, classes: Categorical, confidence: Floats, rhythmic: Bools, now: float
@@ -109,7 +110,7 @@ class Site:
         traffic.controllers, readings = controllers, []
         known = [finding for finding in self.tracker.findings.values() if finding.kind == detector.kind]
         for reading in detector.observe(traffic) if detector.observe else ():
-            traffic.repeated = _are_counted(traffic, reading, known)
+            traffic.repeated |= _are_counted(traffic, reading, known)
             readings.append(
                 (detector, replace(reading, measures={**reading.measures, AFTERWARDS: np.ones(len(flows))}))
             )

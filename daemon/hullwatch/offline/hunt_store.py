@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from hullwatch.data.flows import SAME_RECORD
 from hullwatch.data.scored_batch import ScoredBatch
 from hullwatch.engine import Engine
 from hullwatch.incidents.incident import Incident, IncidentUpdate
@@ -27,7 +28,7 @@ class HuntStore:
         state = self._state
         with state.recent_db.transaction():
             self._stored.save(self._engine, self._updates())
-            new = scored.take(scored.batch.flows.repeated != 1)
+            new = scored.take(scored.batch.flows.repeated != SAME_RECORD)
             state.recent.add(new, self._engine.pipeline.store.megabytes, state.history.spool)
 
     def save(self) -> None:

@@ -12,6 +12,7 @@ import numpy as np
 
 from hullwatch.compiled import compiled
 from hullwatch.data.arrays import Bools, Floats, Ids, Ints, id_characters
+from hullwatch.data.flows import SAME_RECORD, SECOND_REPORT
 from hullwatch.data.keys import Keys, mix
 from hullwatch.profiles.clock import Times
 from hullwatch.profiles.columns import Columns
@@ -39,8 +40,8 @@ SKEWS = np.dtype([("each", SKEW, MAX_SKEWS)])
 
 def find_duplicates(
     memory: Memory, ids: Keys, connections: Bools, columns: Columns, times: Times
-) -> tuple[Bools, Times]:
-    """Which of the `connections` are repeats, and the times with a second sensor's skew taken out."""
+) -> tuple[Ints, Times]:
+    """`Flows.repeated` for the `connections`, and the times with a second sensor's skew taken out."""
     flows, known = columns.flows, columns.flows.direction.known & connections
     salt, ends = np.full(len(ids), memory.salt), (columns.source, columns.destination)
     # An id need not be unique across files, so the start and the ends must match too.
@@ -55,8 +56,9 @@ def find_duplicates(
     passing = (ports >= 1024) & (ports != columns.port) & (times.ends - times.starts < VOTER_SECONDS)
     voters = mix(*ends) * (passing & ~columns.empty)
     state = sockets.part("socket", SOCKET), _skews(memory), at.rows, at.slots, at.fresh
-    shifts = _match(*state, times.starts, times.ends, times.now, voters, ports, repeated)
-    return repeated, replace(times, starts=times.starts + shifts, ends=times.ends + shifts)
+    shifts = _match(*state, times.starts, times.ends, times.now, voters, ports, copies := np.zeros(len(ids), bool))
+    times = replace(times, starts=times.starts + shifts, ends=times.ends + shifts)
+    return SAME_RECORD * repeated + SECOND_REPORT * copies, times
 
 
 def largest_skew(memory: Memory) -> float:

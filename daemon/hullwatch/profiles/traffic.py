@@ -54,7 +54,7 @@ class Traffic(Columns):
         self.logs = logs or Logs(len(flows))
         self.connections = self.logs.of(CONN)
         self.starts, self.ends, self.now, self.hours = times.starts, times.ends, times.now, times.hours
-        self.memory, self.lists, self.repeated = memory, lists, np.asarray(flows.repeated == 1)
+        self.memory, self.lists, self.repeated = memory, lists, np.asarray(flows.repeated > 0)
         self.controllers: Mapping[str, Controller] = {}
         """By indicator: the confirmed incidents that the ranking has learned."""
         self.features: dict[str, Floats] = {}

@@ -20,6 +20,7 @@ from hullwatch.store.history import query as q
 from hullwatch.store.history.ecs_columns import (
     DESTINATION,
     DOMAIN,
+    DUPLICATE,
     ID,
     ONGOING,
     PORT,
@@ -60,7 +61,7 @@ class Pair:
     first: float
     last: float
     connections: int
-    """Those that have ended. Like the bytes, it leaves out reports on open ones, which would count twice."""
+    """Those that have ended. Like the bytes, it leaves out duplicates and reports on open ones."""
     sent: int
     received: int
     """If none has ended, the bytes are those of the largest report."""
@@ -184,7 +185,7 @@ class Search:
     def talkers(self, limit: int, offset: int = 0) -> Talkers:
         totals, records, is_cut = list[pa.Table](), 0, False
         order = [("connections", "descending"), *((name, "ascending") for name in PAIR)]
-        columns = [*PAIR, QUERY, TIME, SENT, RECEIVED, ONGOING]
+        columns = [*PAIR, QUERY, TIME, SENT, RECEIVED, ONGOING, DUPLICATE]
         edges = _bars(*self.period or (0, 1))
         counts = np.zeros(len(edges) - 1, int)
         for table in self._state.history.scan(self.query, self.listing.parts, columns, THREADS):
@@ -208,7 +209,7 @@ def _bars(start: float, end: float) -> list[float]:
 
 
 def _as_pairs(table: pa.Table) -> pa.Table:
-    ended, times = pc.invert(table[ONGOING]).cast(pa.int64()), table[TIME].cast(pa.int64())
+    ended, times = pc.invert(pc.or_(table[ONGOING], table[DUPLICATE])).cast(pa.int64()), table[TIME].cast(pa.int64())
     sizes = (pc.multiply(table[name], ended) for name in (SENT, RECEIVED))
     keys = table[SOURCE], table[DESTINATION], pc.coalesce(table[QUERY], table[DOMAIN]), table[PORT]
     return pa.table([*keys, times, times, ended, *sizes, table[SENT], table[RECEIVED]], [*PAIR, *TOTALS])

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from hullwatch.data.arrays import Floats, Ints, Strings
 from hullwatch.data.categorical import Categorical
+from hullwatch.data.flows import SAME_RECORD
 from hullwatch.data.scored_batch import ScoredBatch
 from hullwatch.store.connections.packing import pack
 from hullwatch.text import LAST_TIME
@@ -68,7 +69,7 @@ def _block(scored: ScoredBatch, site: str, kind: int) -> Block:
         float(scored.times.max()),
         id_hashes(scored.batch.ids.tolist()),
         Counter(filter(None, scored.incidents.tolist())),
-        int(np.count_nonzero(scored.batch.flows.repeated != 1)),
+        int(np.count_nonzero(scored.batch.flows.repeated != SAME_RECORD)),
     )
 
 

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from hullwatch.data.addresses import Addresses
 from hullwatch.data.arrays import Bools, Floats
 from hullwatch.data.categorical import Categorical
-from hullwatch.data.flows import Flows
+from hullwatch.data.flows import SAME_RECORD, SECOND_REPORT, Flows
 from hullwatch.formats.schema.arrow_arrays import from_mask, from_numpy, from_texts, to_numpy
 from hullwatch.store.connections.blocks import microseconds
 from hullwatch.store.connections.packing import FLOWS
@@ -18,6 +18,7 @@ from hullwatch.store.connections.packing import FLOWS
 TIME, ID, DURATION, SITE, ONGOING = "@timestamp", "event.id", "event.duration", "observer.name", "hullwatch.ongoing"
 SOURCE, DESTINATION, PORT = "source.ip", "destination.ip", "destination.port"
 DOMAIN, QUERY, SENT, RECEIVED = "destination.domain", "dns.question.name", "source.bytes", "destination.bytes"
+DUPLICATE = "hullwatch.duplicate"
 FLOW_TEXTS = {
     SITE: "site",
     SOURCE: "source_ip",
@@ -46,7 +47,7 @@ SCHEMA = pa.schema(
     {TIME: pa.timestamp("us", "UTC"), ID: pa.string()}
     | dict.fromkeys((DURATION, *FLOW_COUNTS, "event.risk_score"), pa.int64())
     | dict.fromkeys(TEXTS, TEXT)
-    | {ONGOING: pa.bool_()}
+    | dict.fromkeys((ONGOING, DUPLICATE), pa.bool_())
 )
 
 
@@ -70,12 +71,13 @@ def to_table(packed: pa.RecordBatch) -> pa.Table:
         "hullwatch.class": texts("classes"),
         "hullwatch.incident": texts("incidents"),
         ONGOING: from_mask(numbers(f"{FLOWS}ongoing") == 1),
+        DUPLICATE: from_mask(numbers(f"{FLOWS}repeated") == SECOND_REPORT),
     }
     columns |= {name: _counts(numbers(FLOWS + own)) for name, own in FLOW_COUNTS.items()}
     columns |= {name: texts(FLOWS + own) for name, own in FLOW_TEXTS.items()}
     table, is_new = (
         pa.Table.from_arrays([columns[name] for name in SCHEMA.names], schema=SCHEMA),
-        numbers(f"{FLOWS}repeated") != 1,
+        numbers(f"{FLOWS}repeated") != SAME_RECORD,
     )
     return table if is_new.all() else table.filter(from_mask(is_new))
 
@@ -85,7 +87,7 @@ def to_flows(table: pa.Table) -> Flows:
     columns: dict[str, Any] = {own: table[name].to_numpy() for name, own in FLOW_COUNTS.items()}
     columns |= {own: categorical(table[name]) for name, own in FLOW_TEXTS.items()}
     columns |= {"start": start, "end": start + table[DURATION].to_numpy() / 1e9, "ongoing": table[ONGOING].to_numpy()}
-    return Flows.of(len(table), columns)
+    return Flows.of(len(table), columns | {"repeated": SECOND_REPORT * table[DUPLICATE].to_numpy()})
 
 
 def seconds_of(table: pa.Table) -> Floats:
