@@ -53,7 +53,8 @@ class OneVsRestSVC(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def _merge(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None) -> Merged:
         require_positive("C", self.C)
         rows, labels = validate_data(self, X, y, dtype=[np.float64, np.float32], order="C")
-        check_classification_targets(labels)
+        if labels.dtype.kind not in "biuU":  # Those are always classes, and the check costs a tenth of a small fit.
+            check_classification_targets(labels)
         weights = _checked_weights(sample_weight, len(rows))
         used = np.flatnonzero(weights)
         labels, weights = labels[used], weights[used]
@@ -73,11 +74,11 @@ class OneVsRestSVC(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def _kernel(self, merged: Merged) -> Kernel:
         """The kernel as `SVC` reads its parameters, counting a row as often as its weight says."""
-        X, weights, gamma = merged.X, merged.weights.sum(axis=1), self.gamma
+        X, weights, gamma = merged.X, np.einsum("ij->i", merged.weights), self.gamma
         if gamma == "scale":
-            rows = merged.take(slice(None))
-            mean = np.average(rows.mean(axis=1), weights=weights)
-            variance = np.average(rows.var(axis=1) + (rows.mean(axis=1) - mean) ** 2, weights=weights)
+            rows, cells = merged.take(slice(None)), weights.sum() * X.shape[1]
+            rows -= np.einsum("ij->i", rows) @ weights / cells
+            variance = np.einsum("ij,ij->i", rows, rows) @ weights / cells
             gamma = 1 / (rows.shape[1] * variance) if variance > 0 else 1.0
         elif gamma == "auto":
             gamma = 1 / X.shape[1]

@@ -1,61 +1,76 @@
 """Platt's sigmoid, which turns an SVM's score into a probability (Gutta 2011, Appendix A)."""
 
+import math
+from typing import Any
+
 import numpy as np
 
+from hullwatch.compiled import compiled
 from hullwatch.data.arrays import Floats
 
-PRIOR = np.array([-2.0, 0.0])
+PRIOR_A, PRIOR_B = -2.0, 0.0
 """Without evidence, a row on the margin is 88% sure, and one on the boundary is even."""
 PRIOR_STRENGTH = 0.5
 MAX_SLOPE = -1e-3
 """The greatest A."""
+MIN_STEP = 1e-4
 
 
 def fit_sigmoid(scores: Floats, positive: Floats, negative: Floats) -> Floats:
     """A and B of P = 1 / (1 + exp(A·score + B)), from held-out scores and each row's weight on either side.
 
     Newton's method with backtracking on Platt's smoothed targets (eq. A.4). A weak prior serves a class with few rows
-    or none, and A stays negative, so that a higher score is never less probable. Arguments with a row for each of
-    several SVMs give a row for each.
+    or none, and A stays negative, so that a higher score is never less probable.
 
     >>> fit_sigmoid(np.array([]), np.array([]), np.array([]))
     array([-2.,  0.])
     """
-    design, weights = np.stack([scores, np.ones(scores.shape)], axis=-2), positive + negative
-    ups, downs = (side.sum(axis=-1, keepdims=True) for side in (positive, negative))
-    hits = positive * (ups + 1) / (ups + 2) + negative / (downs + 2)
-
-    def loss(sigmoid: Floats) -> tuple[Floats, Floats]:
-        """With each row's probability, from the same exponentials."""
-        z = np.matmul(sigmoid[..., None, :], design)[..., 0, :]
-        small, prior = np.exp(-np.abs(z)), PRIOR_STRENGTH / 2 * ((sigmoid - PRIOR) ** 2).sum(axis=-1)
-        total = np.vecdot(weights, np.log(1 + small) - np.minimum(z, 0)) + np.vecdot(hits, z) + prior
-        return total, np.where(z > 0, small, 1) / (1 + small)
-
-    sigmoid = PRIOR + np.zeros((*scores.shape[:-1], 2))
-    before, p = loss(sigmoid)
-    for _ in range(100):
-        gradient = np.vecdot(design, (hits - weights * p)[..., None, :]) + PRIOR_STRENGTH * (sigmoid - PRIOR)
-        hessian = design * (weights * p * (1 - p))[..., None, :] @ design.mT + PRIOR_STRENGTH * np.eye(2)
-        step = np.linalg.solve(hessian, gradient[..., None])[..., 0]
-        step[..., 0] = np.maximum(step[..., 0], sigmoid[..., 0] - MAX_SLOPE)
-        step[..., 1] = (gradient[..., 1] - hessian[..., 1, 0] * step[..., 0]) / hessian[..., 1, 1]
-        while True:
-            moving, (after, p) = np.abs(step).max(axis=-1) > 1e-4, loss(sigmoid - step)
-            overshot = moving & (after > before - 1e-4 * np.vecdot(gradient, step))
-            if not overshot.any():
-                break
-            step[overshot] /= 2
-        sigmoid, before = sigmoid - step, after
-        if not moving.any():
-            break
-    return np.asarray(sigmoid)
+    ups, downs = positive.sum(), negative.sum()
+    hits = positive * ((ups + 1) / (ups + 2)) + negative / (downs + 2)
+    return np.array(_minimise((np.array(scores, float), positive + negative, hits)))
 
 
 def fit_sigmoids(scores: Floats, weights: Floats) -> Floats:
     """A row (A, B) for each one-vs-rest SVM. Both arguments have a column for each class."""
-    own = np.ascontiguousarray(weights.T)
-    return fit_sigmoid(np.ascontiguousarray(scores.T), own, own.sum(axis=0) - own)
+    total = weights.sum(axis=1)
+    return np.array([fit_sigmoid(f, own, total - own) for f, own in zip(scores.T, weights.T, strict=True)])
+
+
+@compiled
+def _minimise(rows: Any) -> tuple[float, float]:
+    a, b = PRIOR_A, PRIOR_B
+    loss, gradient, hessian = _loss(rows, a, b)
+    for _ in range(100):
+        (by_a, by_b), (aa, ab, bb), before = gradient, hessian, loss
+        step_a = max((bb * by_a - ab * by_b) / (aa * bb - ab * ab), a - MAX_SLOPE)
+        step_b = (by_b - ab * step_a) / bb
+        while max(abs(step_a), abs(step_b)) > MIN_STEP:
+            loss, gradient, hessian = _loss(rows, a - step_a, b - step_b)
+            if not loss > before - 1e-4 * (by_a * step_a + by_b * step_b):
+                break
+            step_a, step_b = step_a / 2, step_b / 2
+        a, b = a - step_a, b - step_b
+        if not max(abs(step_a), abs(step_b)) > MIN_STEP:
+            break
+    return a, b
+
+
+@compiled
+def _loss(rows: Any, a: float, b: float) -> tuple[float, tuple[float, float], tuple[float, float, float]]:
+    """With its gradient, and the three entries of its Hessian."""
+    scores, weights, hits = rows
+    loss = PRIOR_STRENGTH / 2 * ((a - PRIOR_A) ** 2 + (b - PRIOR_B) ** 2)
+    by_a, by_b = PRIOR_STRENGTH * (a - PRIOR_A), PRIOR_STRENGTH * (b - PRIOR_B)
+    aa, ab, bb = PRIOR_STRENGTH, 0.0, PRIOR_STRENGTH
+    for t, score in enumerate(scores):
+        z = a * score + b
+        small = math.exp(-abs(z))
+        p = (small if z > 0 else 1.0) / (1 + small)
+        loss += weights[t] * (math.log(1 + small) - min(z, 0.0)) + hits[t] * z
+        error, curvature = hits[t] - weights[t] * p, weights[t] * p * (1 - p)
+        by_a, by_b = by_a + error * score, by_b + error
+        aa, ab, bb = aa + curvature * score * score, ab + curvature * score, bb + curvature
+    return loss, (by_a, by_b), (aa, ab, bb)
 
 
 def log_odds(scores: Floats, sigmoids: Floats) -> Floats:

@@ -53,6 +53,7 @@ def test_the_order_in_which_threads_fill_the_cache_changes_nothing(monkeypatch):
     one = EllipsoidSVC(n_jobs=1).fit(X, Y)
     monkeypatch.setattr(kernel_cache, "FILL_ROWS", 3)
     monkeypatch.setattr(kernel_cache, "MIN_THREADED_ROWS", 0)
+    monkeypatch.setattr(kernel_cache, "MIN_THREADED_VALUES", 0)
     other = EllipsoidSVC(n_jobs=3).fit(X, Y)
     np.testing.assert_array_equal(one.dual_coef_, other.dual_coef_)
     np.testing.assert_array_equal(one.sigmoids_, other.sigmoids_)

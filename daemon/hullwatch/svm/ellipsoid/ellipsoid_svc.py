@@ -130,7 +130,7 @@ class EllipsoidSVC(SupportVectorSVC):
                         else calibration.eliminated_sigmoids(problem, svms, machines)
                     )
         self.state_ = to_state(problem, svms, scores, ellipsoids)
-        self.n_kept_ = len(np.unique(np.concatenate([svm.kept for svm in svms])))
+        self.n_kept_ = np.count_nonzero(np.bincount(np.concatenate([svm.kept for svm in svms])))
         self.n_iter_ = np.array([self.max_iter - svm.iterations_left for svm in svms])
         self._set_fitted(machines, all(svm.certified if self.repair else svm.solved for svm in svms))
         self.certified_ = all(svm.certified for svm in svms)

@@ -3,9 +3,11 @@
 from concurrent.futures import Executor
 from dataclasses import replace
 from functools import partial
+from itertools import cycle
 
 import numpy as np
 
+from hullwatch.compiled import compiled
 from hullwatch.data.arrays import Floats, Ints
 from hullwatch.svm.machines import Machines
 from hullwatch.svm.platt import fit_sigmoid, fit_sigmoids, log_odds
@@ -19,28 +21,31 @@ ENOUGH_ROWS = 400
 
 def held_out_sigmoids(problem: Problem, svms: list[BinarySVM], cache: KernelCache | None, pool: Executor) -> Floats:
     """Take a fold out, retrain from the full solution, and score the fold."""
-    merged, held_scores, held_weights = problem.merged, [], []
-    folds = min(FOLDS, max(1, round(FOLDS * ENOUGH_ROWS / len(merged))))
-    for fold in range(folds):
-        held = _fold(merged.weights, fold)
-        rest = replace(problem, merged=replace(merged, weights=merged.weights - held), tol=max(problem.tol, NEAR))
-        rows = np.flatnonzero(held.any(axis=1))
-        refits = [BinarySVM(rest, target, svm.coefficients) for target, svm in zip(merged.targets, svms, strict=True)]
-        if cache:
-            own = solve_cached(rest, refits, cache)[:, rows].T
-        if not (cache and all(refit.settled for refit in refits)):
-            own = np.column_stack(list(pool.map(partial(_refit, rest, rows), refits, svms)))
-        held_scores.append(own if len(svms) > 1 else np.hstack([-own, own]))
-        held_weights.append(held[rows])
-    return fit_sigmoids(np.vstack(held_scores), np.vstack(held_weights))
+    merged, loose = problem.merged, replace(problem, tol=max(problem.tol, NEAR))
+    folds = [_fold(merged.weights, k) for k in range(min(FOLDS, max(1, round(FOLDS * ENOUGH_ROWS / len(merged)))))]
+    refits, held_rows = [], []
+    for held, rows in folds:
+        rest = replace(loose, merged=replace(merged, weights=merged.weights - held))
+        refits += [BinarySVM(rest, target, svm.coefficients) for target, svm in zip(merged.targets, svms, strict=True)]
+        held_rows += [rows] * len(svms)
+    if cache:
+        own = [every[rows] for every, rows in zip(solve_cached(loose, refits, cache), held_rows, strict=True)]
+    if not (cache and all(refit.settled for refit in refits)):
+        own = list(pool.map(partial(_refit, loose), held_rows, refits, cycle(svms)))
+    scores = np.array([np.concatenate(own[k :: len(svms)]) for k in range(len(svms))]).T
+    weights = np.concatenate([held[rows] for held, rows in folds])
+    if len(svms) > 1:
+        return fit_sigmoids(scores, weights)
+    a, b = fit_sigmoid(scores[:, 0], weights[:, 1], weights[:, 0])
+    return np.array([[a, -b], [a, b]])
 
 
-def _refit(rest: Problem, held: Ints, refit: BinarySVM, svm: BinarySVM) -> Floats:
+def _refit(problem: Problem, held: Ints, refit: BinarySVM, svm: BinarySVM) -> Floats:
     """The held rows' scores. One solve on the rows that the SVM kept serves a sigmoid as well as a certified SVM."""
     refit.keep(svm.kept)
-    refit.solve_on(refit.kept, rest.tol, rough=True)
+    refit.solve_on(refit.kept, problem.tol, rough=True)
     support = np.flatnonzero(refit.coefficients)
-    sums = rest.points[held].sums(rest.points[support], refit.coefficients[support, None], np.float64)
+    sums = problem.points[held].sums(problem.points[support], refit.coefficients[support, None], np.float64)
     return np.asarray(sums[0] + refit.intercept)
 
 
@@ -67,9 +72,22 @@ def class_probabilities(scores: Floats, sigmoids: Floats) -> Floats:
     return np.asarray(p / p.sum(axis=1, keepdims=True))
 
 
-def _fold(weights: Floats, fold: int) -> Floats:
-    """Assign each class's rows to folds in turn, a row of weight n as n rows. A class of one row is never held out."""
-    copies = np.ceil(weights)
-    ends = copies.cumsum(axis=0) + fold
-    dealt = (ends // FOLDS - (ends - copies) // FOLDS) * (copies.sum(axis=0) > 1)
-    return np.asarray(weights * (dealt / copies.clip(1)))
+@compiled
+def _fold(weights: Floats, fold: int) -> tuple[Floats, Ints]:
+    """The weights that a fold holds out, and their rows.
+
+    Each class's rows go to the folds in turn, a row of weight n as n rows. A class of one row is never held out.
+    """
+    held, holds = np.zeros(weights.shape), np.zeros(len(weights), np.bool_)
+    totals, dealt = np.zeros(weights.shape[1]), np.zeros(weights.shape[1])
+    for row in range(len(weights)):
+        for k in range(len(totals)):
+            totals[k] += np.ceil(weights[row, k])
+    for row in range(len(weights)):
+        for k in range(len(totals)):
+            if weights[row, k] and totals[k] > 1:
+                copies, before = np.ceil(weights[row, k]), dealt[k] + fold
+                taken = np.floor((before + copies) / FOLDS) - np.floor(before / FOLDS)
+                held[row, k], dealt[k] = weights[row, k] * (taken / copies), dealt[k] + copies
+                holds[row] |= taken > 0
+    return held, np.flatnonzero(holds)

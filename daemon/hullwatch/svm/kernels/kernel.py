@@ -143,7 +143,8 @@ def mahalanobis_metric(X: Floats, weights: Floats, alpha: float = 1.0) -> Floats
 def origin_among(X: Floats) -> Floats:
     """The mean of a sample, but zero in the columns that are often zero, so that they stay sparse."""
     sample = X[:: 1 + len(X) // ORIGIN_ROWS]
-    return np.where((sample != 0).mean(axis=0) > 0.75, sample.mean(axis=0), 0.0)
+    shares, means = np.ones(len(sample)) @ (sample != 0) / len(sample), np.einsum("ij->j", sample) / len(sample)
+    return np.where(shares > 0.75, means, 0.0)
 
 
 def _chi2_distances(left: Array, right: Array) -> Array:

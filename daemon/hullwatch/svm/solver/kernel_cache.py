@@ -4,9 +4,11 @@ In a round each SVM is solved on the cached rows, and then asks for those that v
 computed together, so what the cache holds does not depend on the threads.
 """
 
+import math
+from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
 from itertools import compress
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -16,11 +18,13 @@ from hullwatch.svm.kernels.points import Points
 from hullwatch.svm.solver import kkt, smo
 from hullwatch.svm.solver.decomposition import INNER_TOL, MAX_GRAM_ROWS, Solution
 
+Result = TypeVar("Result")
+
 MAX_CACHED_ROWS = 30_000
 MAX_VALUES = 25_000_000
 """200 MB, as `SVC`'s cache. Memory is taken only as rows are computed."""
-MIN_THREADED_ROWS = 1500
-"""On fewer rows, threads would only queue for the interpreter's lock."""
+MIN_THREADED_ROWS, MIN_THREADED_VALUES = 1500, 400_000
+"""On fewer rows, or with fewer values in the cache, threads would only queue for the interpreter's lock."""
 FILL_ROWS = 128
 """The most rows that one thread computes at a time."""
 MIN_WANTED, WANTED_SHARE = 10, 0.1
@@ -31,8 +35,7 @@ INNER_GAP = 0.1
 
 class KernelCache:
     def __init__(self, points: Points, pool: Executor) -> None:
-        self._points, self._diagonal = points, points.diagonal
-        self._map = pool.map if len(points) >= MIN_THREADED_ROWS else map
+        self._points, self._diagonal, self._pool = points, points.diagonal, pool
         self._matrix = np.empty((min(len(points), MAX_VALUES // len(points)), len(points)))
         self._slots, self._used = np.full(len(points), -1), 0
 
@@ -59,12 +62,16 @@ class KernelCache:
             steps[k] += taken
             return is_waiting
 
-        while waiting := list(compress(waiting, list(self._map(descend, waiting)))):
-            if self._used + wanted.sum() > len(self._matrix):
+        while waiting := list(compress(waiting, self._map(descend, waiting))):
+            if self._used + len(rows := np.flatnonzero(wanted)) > len(self._matrix):
                 break
-            self._fill(np.flatnonzero(wanted))
+            self._fill(rows)
             wanted[:] = False
         return [Solution.of(*dual, tol, taken) for dual, taken in zip(duals, steps, strict=True)]
+
+    def _map(self, work: Callable[[Any], Result], items: Sequence[Any] | Floats) -> list[Result]:
+        large = len(self._points) >= MIN_THREADED_ROWS and self._used * len(self._points) >= MIN_THREADED_VALUES
+        return list(self._pool.map(work, items) if large and len(items) > 1 else map(work, items))
 
     def _fill(self, rows: Ints) -> None:
         def fill(part: Ints) -> None:
@@ -73,7 +80,8 @@ class KernelCache:
 
         if len(rows):
             self._slots[rows], self._used = np.arange(len(rows)) + self._used, self._used + len(rows)
-            list(self._map(fill, np.array_split(rows, -(-len(rows) // FILL_ROWS))))
+            size = math.ceil(len(rows) / math.ceil(len(rows) / FILL_ROWS))
+            self._map(fill, [rows[first : first + size] for first in range(0, len(rows), size)])
 
 
 @compiled

@@ -51,8 +51,12 @@ class Merged:
 
     def sides(self, target: int) -> tuple[Floats, Floats]:
         """Each row's weight in one class, and in the rest, with the class weights."""
-        own = np.arange(len(self.class_weights)) == target
-        return self.weights @ (self.class_weights * own), self.weights @ (self.class_weights * ~own)
+        own = self.weights[:, target] * self.class_weights[target]
+        return own, self._totals - own
+
+    @cached_property
+    def _totals(self) -> Floats:
+        return self.weights @ self.class_weights
 
 
 def merge(X: Floats, codes: Ints, weights: Floats, rows: Ints | None = None) -> Merged:

@@ -5,17 +5,17 @@ from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
 
-from joblib import effective_n_jobs
+from joblib import cpu_count, effective_n_jobs
 from threadpoolctl import ThreadpoolController
 
-_controller = cache(ThreadpoolController)
+_controller, _cores = cache(ThreadpoolController), cache(cpu_count)
 
 
 @contextmanager
 def thread_pool(n_jobs: int | None) -> Iterator[Executor]:
     """The products are too small for BLAS to split well, so each thread gets a BLAS of one."""
     with _controller().limit(limits=1):
-        pool, interrupted = ThreadPoolExecutor(effective_n_jobs(n_jobs)), False
+        pool, interrupted = ThreadPoolExecutor(_cores() if n_jobs == -1 else effective_n_jobs(n_jobs)), False
         try:
             yield pool
         except KeyboardInterrupt:
