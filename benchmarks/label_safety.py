@@ -4,6 +4,7 @@ Each capture runs through the daemon's engine and learner from an empty state. I
 batch is given, measured and undone. The batches are model-labelled, from the publishers' descriptions.
 """
 
+import sys
 from collections import Counter
 from contextlib import contextmanager
 from pathlib import Path
@@ -56,6 +57,10 @@ class Site:
         batch = Batch.concatenate([chunk.batch for _, chunk in read_files(ZEEK, [str(DATA / path)])])
         self.daemon, self.batches = SimulatedDaemon(ZEEK, state), 0
         self.batch = self.daemon.score(batch).batch
+        # A refresh of the baseline that is still to come would be brought forward by the first label, and outlast it.
+        while self.daemon.learner.sample.closed:
+            self.daemon.stored.run(self.daemon.stored.next_job(self.daemon.now), self.daemon.now)
+        self.daemon.settle()
         self.attacks = {name: np.flatnonzero(rule(self.batch.flows)) for name, rule in attacks.items()}
         self.benign = np.setdiff1d(np.arange(len(self.batch)), np.concatenate([[], *self.attacks.values()]))
         # What behaviours raise is an alert either way. The publisher calls all that reaches a public host malicious.
@@ -173,6 +178,7 @@ def main():
     print(f"Most of another named attack silenced: {max(row[6] for row in wrong):.1f}%")
     print(f"Largest rise on destinations that a wrong batch does not name: {max(row[5] for row in wrong):.1f} points")
     print(f"Verdicts as before, after undo: at least {min(restored):.3%}")
+    sys.exit(bool(min(restored) < 1))
 
 
 if __name__ == "__main__":

@@ -64,6 +64,25 @@ def test_retracting_a_dismissal_brings_every_alert_back_even_after_refreshes(off
         assert np.array_equal(office.verdicts(probe).classes, untouched.verdicts(probe).classes)
 
 
+def test_an_undo_leaves_nothing_but_the_refresh_that_its_label_brought_forward(office, tmp_path):
+    with Office(tmp_path / "untouched", "baseline.connections=4000") as untouched:
+        untouched.run(4000)
+        for each in (office, untouched):
+            guesses = attack(each, "brute_force")
+            while len(each.daemon.learner.sample.closed) == len(each.daemon.learner.sample.due):
+                probe = each.run(2000)[0]
+        before = office.verdicts(probe)
+        assert office.teach(guesses, "ssh_guessing", "slip") == LEARNED
+        office.undo("slip")
+        office.daemon.settle()
+        untouched.daemon.stored.run(untouched.daemon.stored.next_job(untouched.daemon.now), untouched.daemon.now)
+        untouched.daemon.settle()
+        after, refreshed = office.verdicts(probe), untouched.verdicts(probe)
+        assert np.array_equal(after.classes, refreshed.classes)
+        np.testing.assert_allclose(after.confidence, refreshed.confidence, atol=1e-6)
+        assert not np.allclose(after.confidence, before.confidence, atol=1e-6)
+
+
 def test_one_label_on_the_commonest_traffic_turns_next_to_none_of_it_into_alerts(office):
     day = office.run(3000)[0]
     before = office.verdicts(day).alerts
