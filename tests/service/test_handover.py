@@ -74,6 +74,7 @@ def test_sites_keep_their_memory_from_a_lone_daemon_to_a_scorer_and_back_past_a_
         scorer.until(lambda: scorer.log().count("over with its memory") == 2)
 
         with closing(cluster.admin()) as admin:
+            logged = {each: len(each.log()) for each in (lone, scorer)}
             admin.delete_topics(names := state_topics())
         send(3)
         lone.until(lambda: not state_topics())
@@ -81,6 +82,9 @@ def test_sites_keep_their_memory_from_a_lone_daemon_to_a_scorer_and_back_past_a_
         with State(scorer.state) as other:
             scorer.until(lambda: any(each.topic_id in ids for each in Leases(other.recent_db).held()))
         lone.until(lambda: counts() == [1200, 1200])
+        since = "".join(each.log()[length:] for each, length in logged.items())
+        assert "was deleted. The site's memory is on this disk" in since
+        assert "Another scorer has claimed" not in since
     assert ids_in_files(history) == sorted(id_ for beacon in beacons.values() for id_ in beacon.ids.tolist())
 
 

@@ -198,9 +198,8 @@ class Copies:
         try:
             if is_due := self._is_watching and time.monotonic() >= self._next_check:
                 self._next_check = time.monotonic() + CHECK_SECONDS
-                if self._client.topic_ids(self._topics.values()) != self._ids:
-                    self._held, self.take_anew_at = {}, 0.0
-            for stream in list(self._held):
+                self._topics_have_changed()
+            for stream in filter(lambda each: each in self._held, list(self._held)):
                 self._held[stream] = copy = self._held[stream] or self._copy(stream)
                 self._send(copy, check=is_due)
         except FORBIDDEN as error:
@@ -238,11 +237,21 @@ class Copies:
         if check:
             copy.check()
         copy.send()
-        if copy.is_overtaken:
+        if copy.is_overtaken and not self._topics_have_changed():  # A new topic's offsets look like a rival's.
             log.warning("Another scorer has claimed %s. What was scored here meanwhile does not count.", copy.stream)
             # By then the group has told this scorer, unless it was the other one that had lost the site.
             self.take_anew_at = min(self.take_anew_at, time.monotonic() + SESSION_SECONDS)
             del self._held[copy.stream]
+
+    def _topics_have_changed(self) -> bool:
+        """If so, the sites are to be taken over anew."""
+        if (ids := self._client.topic_ids(self._topics.values())) == self._ids:
+            return False
+        for topic in (self._topics[stream] for stream in self._held):
+            if ids.get(topic) != self._ids[topic]:
+                log.warning("%s was deleted. The site's memory is on this disk, and is sent once it exists.", topic)
+        self._held, self.take_anew_at = {}, 0.0
+        return True
 
     def _copy(self, stream: str) -> SiteCopy:
         return SiteCopy(self._state, self._pipeline, self._group, stream, self._client)
