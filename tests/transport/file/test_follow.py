@@ -290,10 +290,23 @@ def test_zeeks_folder_is_read_from_its_archive_on_with_names_ahead_of_their_conn
     assert found == expected
 
 
-def test_a_folder_without_logs_and_a_missing_file_are_refused(tmp_path, source):
-    (tmp_path / "empty").mkdir()
-    with pytest.raises(HullwatchError, match="no conn log here"):
-        source(tmp_path / "empty")
+@pytest.mark.parametrize("first", ["conn.log", "current/conn.log", "json_streaming_conn.log", "dns.log"])
+def test_a_folder_without_a_conn_log_is_waited_for(tmp_path, source, caplog, monkeypatch, first):
+    monkeypatch.setattr("hullwatch.transport.file.source.SEARCH_SECONDS", 0)
+    caplog.set_level("WARNING")
+    (logs := tmp_path / "logs").mkdir()
+    with closing(source(logs, from_now=True)) as following:
+        assert following.poll(0) == []
+        assert caplog.text.count("has no conn log yet") == 1
+        following.checkpoint()
+        (logs / first).parent.mkdir(exist_ok=True)
+        for name, record in {first: LOOKUP, first.replace("dns", "conn"): CONNECTION}.items():
+            append(logs / name, (line := json.dumps(record).encode()) + b"\n")
+            polls = [each for _ in range(5) for each in following.poll(0)]
+            assert [(each.age, list(each.values)) for each in polls] == [(Age.NEW, [line])]
+
+
+def test_a_missing_file_is_refused(tmp_path, source):
     with pytest.raises(HullwatchError, match="no such file"):
         source(tmp_path / "typo.log")
 

@@ -3,6 +3,7 @@
 import re
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 from hullwatch.errors import HullwatchError
@@ -58,18 +59,23 @@ def modified(path: Path) -> float:
 
 
 def logs_in(folder: Path, format: str) -> list[Path]:
-    """Where a sensor writes its live logs, whether or not they exist yet. The log of connections comes first."""
+    """Where a sensor writes its live logs, whether or not they exist yet. The log of connections comes first.
+
+    There are none while nothing in the folder shows how the sensor names them.
+    """
     if format not in FOLDER_LOGS:
         raise HullwatchError(f"{folder}: only Zeek's and Suricata's folders can be followed. Name the files.")
-    main, *others = FOLDER_LOGS[format]
     is_zeekctls = any(each.name == "current" or DATED_FOLDER.fullmatch(each.name) for each in _entries(folder))
     places = [folder / "current", folder] if is_zeekctls else [folder]
     forms = [(place, form) for place in places for form in ("{}.log", "{}.json", "json_streaming_{}.log")]
-    for has_files in (Path.is_file, rotated_files, lambda live: (live.parent / "loaded_scripts.log").exists()):
-        for place, form in forms:
-            if has_files(place / form.format(main)):
-                return [place / form.format(name) for name in (main, *others)]
-    raise HullwatchError(f"{folder}: no {main} log here, in current/ or in dated folders. Name the sensor's folder.")
+    layouts = [[place / form.format(name) for name in FOLDER_LOGS[format]] for place, form in forms]
+    found = chain(
+        (logs for logs in layouts if logs[0].is_file()),
+        (logs for logs in layouts if rotated_files(logs[0])),
+        (logs for logs in layouts if any(map(Path.is_file, logs))),
+        (logs for logs in layouts if (logs[0].parent / "loaded_scripts.log").exists()),
+    )
+    return next(found, [])
 
 
 def _entries(folder: Path) -> list[Path]:

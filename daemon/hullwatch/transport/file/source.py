@@ -1,5 +1,6 @@
 """Followed logs in place of Kafka."""
 
+import logging
 import time
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
@@ -14,13 +15,15 @@ from hullwatch.errors import HullwatchError
 from hullwatch.formats.decoded import Decoded
 from hullwatch.store.database import Database
 from hullwatch.store.journal import Chunk, FilePosition, Journal
-from hullwatch.transport.file.follow import FollowedLog, LineRun
-from hullwatch.transport.file.rotation import logs_in, rotated_files
+from hullwatch.transport.file.follow import SEARCH_SECONDS, FollowedLog, LineRun
+from hullwatch.transport.file.rotation import FOLDER_LOGS, logs_in, rotated_files
 from hullwatch.transport.interfaces import Age, Delivery, Partition
 from hullwatch.transport.merge import PartitionMerge, WriteOrder
 
 PAST_LINES = 5000
 """In one delivery."""
+
+logger = logging.getLogger(__name__)
 
 
 class SiteProgress(NamedTuple):
@@ -46,12 +49,23 @@ class FollowedSite:
 
     def __init__(self, path: Path, pipeline: Pipeline, db: Database, *, from_now: bool) -> None:
         self.name, self._journal = str(path), Journal(db, str(path.absolute()))
+        self._path, self._pipeline, self._next_look = path, pipeline, 0.0
+        self._unsaved: list[Sequence[bytes]] = []
+        self._open(from_now=from_now)
+        if path.is_dir() and not any(each.live.exists() or rotated_files(each.live) for each in self._logs[:1]):
+            main = FOLDER_LOGS[pipeline.records.format][0]
+            logger.warning(
+                "%s has no %s log yet, nor has current/ or a dated folder in it. Waiting for one.", path, main
+            )
+
+    def _open(self, *, from_now: bool) -> None:
+        path, pipeline = self._path, self._pipeline
         paths = logs_in(path, pipeline.records.format) if path.is_dir() else [path]
         self._saved = [self._journal.position(each) for each in paths]
         # Zeek makes a log anew only when it has a row for it, so the live file may be missing for a while.
         if not (path.is_dir() or path.is_file() or (not path.exists() and (self._saved[0] or rotated_files(path)))):
             raise HullwatchError(f"{path}: no such file to follow.")
-        is_new = self._saved[0] is None
+        is_new = not any(self._saved[:1])
         self._logs = [
             FollowedLog(each, saved, rotated_too=is_new and path.is_dir(), from_now=is_new and from_now)
             for each, saved in zip(paths, self._saved, strict=True)
@@ -59,7 +73,6 @@ class FollowedSite:
         headers = [line for line in self._journal.lines() if line.startswith(b"#")] if path.is_dir() else []
         self._merge = PartitionMerge(range(len(paths)), WriteOrder(pipeline, headers, lines=True), idle_wait=0)
         self._files = dict(enumerate(map(str, paths)))
-        self._unsaved: list[Sequence[bytes]] = []
 
     @property
     def has_more(self) -> bool:
@@ -72,6 +85,9 @@ class FollowedSite:
             yield Delivery.of_past(self.name, self.name, lines[first : first + PAST_LINES], first)
 
     def read(self) -> Delivery | None:
+        if not self._logs and time.monotonic() >= self._next_look and self._path.is_dir():
+            self._next_look = time.monotonic() + SEARCH_SECONDS
+            self._open(from_now=False)  # All that appears is newer than the start.
         if (delivery := self._read_next()) is None:
             return None
         self._unsaved.append(delivery.values)
