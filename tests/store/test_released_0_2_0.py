@@ -4,18 +4,23 @@ import json
 import shutil
 import tarfile
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pytest
 from click.testing import CliRunner
 
 from hullwatch.cli.main import app
+from hullwatch.data.scored_batch import ScoredBatch
 from hullwatch.engine import Engine
+from hullwatch.store.connections.packing import pack, unpack
 from hullwatch.store.connections.recent import Selection
 from hullwatch.store.database import Database
 from hullwatch.store.engine_store import EngineStore
 from hullwatch.store.incidents.incident_store import IncidentFilter
 from hullwatch.store.positions import Offsets, TopicPositions
+from hullwatch.store.profile_store import ProfileStore
 from hullwatch.store.state import FORMAT, State
 from tests.histories import found_ids
 from tests.planting import MIDNIGHT, ZEEK, connections
@@ -97,6 +102,35 @@ def test_a_trainers_copies_of_connections_stay_out_of_the_history(folder):
     with State(folder, ZEEK) as state:
         assert list(state.recent.select(Selection()))
         assert not found_ids(state)
+
+
+@pytest.mark.parametrize(("folder", "full"), [("zeek", False), ("sites", False), ("sites", True)], indirect=["folder"])
+def test_copies_from_other_scorers_stay_out_of_the_history_of_a_daemon_that_scores_too(folder, monkeypatch, full):
+    """Once the table of its own records is full, only those of a site that it never scored can be told."""
+    with closing(Database(folder / "recent" / "recent.db", durable=False)) as db:
+        own = ScoredBatch.concatenate(
+            [unpack(data) for table in ("alerts", "others") for data in db.values(f"SELECT data FROM {table}")]
+        )
+        alerts = own.take(np.flatnonzero(own.risks > 0)[:20])
+        copies = replace(alerts.batch, ids=np.strings.add("copy-", alerts.batch.ids))
+        copies = copies.with_flows(site=["north"] * len(copies)) if full else copies
+        query = "UPDATE alerts SET data = ? WHERE rowid = (SELECT min(rowid) FROM alerts)"
+        first = unpack(db.value("SELECT data FROM alerts ORDER BY rowid"))
+        db.execute(query, (pack(ScoredBatch.concatenate([first, replace(alerts, batch=copies)])),))
+    if full:
+        load = ProfileStore.load
+
+        def load_half_evicted(store, site, memory, only=()):
+            load(store, site, memory, only)
+            if only:
+                table = memory.tables["records"]
+                table.capacity = len(table)
+                table.parts["entry"]["key"][1 : len(table) // 2] += 1
+
+        monkeypatch.setattr(ProfileStore, "load", load_half_evicted)
+    with State(folder, ZEEK) as state:
+        assert state.recent.holds(own.batch.ids).all()
+        assert found_ids(state) == sorted(own.batch.ids[own.batch.flows.repeated != 1].tolist())
 
 
 def test_an_upgrade_that_was_interrupted_runs_again(folder):

@@ -43,9 +43,7 @@ def find_duplicates(
 ) -> tuple[Ints, Times]:
     """`Flows.repeated` for the `connections`, and the times with a second sensor's skew taken out."""
     flows, known = columns.flows, columns.flows.direction.known & connections
-    salt, ends = np.full(len(ids), memory.salt), (columns.source, columns.destination)
-    # An id need not be unique across files, so the start and the ends must match too.
-    keys = mix(salt, ids, np.nan_to_num(flows.start).view(np.uint64), *ends)
+    keys = record_keys(memory.salt, ids, flows.start, *(ends := (columns.source, columns.destination)))
     repeated = known.copy()
     repeated[known] = ~memory.table("records", REMEMBERED_RECORDS).locate(keys, times.hours, known).fresh
 
@@ -59,6 +57,11 @@ def find_duplicates(
     shifts = _match(*state, times.starts, times.ends, times.now, voters, ports, copies := np.zeros(len(ids), bool))
     times = replace(times, starts=times.starts + shifts, ends=times.ends + shifts)
     return SAME_RECORD * repeated + SECOND_REPORT * copies, times
+
+
+def record_keys(salt: np.uint64, ids: Keys, starts: Floats, sources: Keys, destinations: Keys) -> Keys:
+    """An id need not be unique across files, so the start and the ends must match too."""
+    return mix(np.full(len(ids), salt), ids, np.nan_to_num(starts).view(np.uint64), sources, destinations)
 
 
 def largest_skew(memory: Memory) -> float:

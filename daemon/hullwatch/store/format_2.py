@@ -9,13 +9,16 @@ import msgspec
 import numpy as np
 import zstandard
 
+from hullwatch.data.arrays import Bools
 from hullwatch.data.batch import Batch
 from hullwatch.data.categorical import Categorical
 from hullwatch.data.keys import mix, text_key
+from hullwatch.data.scored_batch import ScoredBatch
 from hullwatch.detectors.finding import Finding, WeighedSign
 from hullwatch.detectors.registry import DETECTORS
 from hullwatch.detectors.signs import OPENS
 from hullwatch.profiles.clock import CLOCK
+from hullwatch.profiles.duplicates import id_keys, record_keys
 from hullwatch.profiles.memory import Memory
 from hullwatch.profiles.table import ENTRY, ProfileTable
 from hullwatch.profiles.timing import STATE
@@ -100,6 +103,30 @@ def convert_sites(db: Database, recent_db: Database) -> None:
             for table in memory.tables.values():
                 table.mark_all_changed()
             store.save(site, memory)
+
+
+class OwnConnections:
+    """Tells what a folder scored itself from the copies that other scorers sent it of their incidents' connections.
+
+    Its profiles remember the last million of its own. Before those, all of a site that it has scored counts as own.
+    """
+
+    def __init__(self, recent_db: Database) -> None:
+        store, self._memory, self._sites = ProfileStore(recent_db), Memory(0), set[str]()
+        for site in store.sites()[:1]:  # Each has the same copy.
+            store.load(site, self._memory, ["records"])
+
+    def __call__(self, scored: ScoredBatch) -> Bools:
+        flows, table = scored.batch.flows, self._memory.tables.get("records")
+        if not table:
+            return np.ones(len(scored), bool)
+        own = (scored.risks == 0) | ~flows.direction.known
+        columns = id_keys(scored.batch.ids), flows.start, flows.source_ip.keys, flows.destination_ip.keys
+        for site in {"", *flows.site.values}:
+            own |= table.find(record_keys(np.uint64(text_key(site)), *columns)) != 0
+        if len(table) == table.capacity:
+            self._sites.update(flows.site[own].tolist())
+        return np.asarray(own | flows.site.apply(self._sites.__contains__, bool))
 
 
 def add_cases(recent_db: Database) -> None:

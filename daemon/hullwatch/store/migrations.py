@@ -149,11 +149,13 @@ def _begin_history(recent_db: Database) -> None:
     spool, tables = Spool(recent_db), recent_db.values("SELECT name FROM sqlite_master")
     if "topic_positions" in tables and recent_db.values("SELECT DISTINCT consumer_group FROM topic_positions") == [""]:
         return  # A trainer's folder has only copies from scorers, which write the history.
+    are_own = format_2.OwnConnections(recent_db)
     with recent_db.transaction():
-        for table in {"alerts", "others"}.intersection(tables) if not spool.parts() else ():
+        for table in [each for each in ("others", "alerts") if each in tables] if not spool.parts() else ():
             blocks = recent_db.execute(f"SELECT data FROM {table}")
             while some := blocks.fetchmany(50):  # A quiet site's blocks hold a few connections each.
-                for block in encode(ScoredBatch.concatenate([unpack(data) for (data,) in some]), {}):
+                scored = ScoredBatch.concatenate([unpack(data) for (data,) in some])
+                for block in encode(scored.take(are_own(scored)), {}):
                     spool.add(block)
 
 
