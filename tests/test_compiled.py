@@ -28,7 +28,7 @@ def total(x): return inner.scaled(x) + np.ones(1, np.int64)[0]
 """,
 }
 CALL = """from hullwatch.outer import total
-print(total({}), 'loaded' if total.dispatcher.stats.cache_hits else 'compiled')"""
+print(total({}), 'loaded' if total.dispatcher().stats.cache_hits else 'compiled')"""
 
 
 class Package:

@@ -10,15 +10,20 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 LOADED = time.time()
 
+_declared: list["_Compiled"] = []
+
 
 def compiled(function: Function) -> Function:
     """Compile on first use, without the interpreter's lock, and keep the code on disk for later processes."""
-    return cast(Function, update_wrapper(_Compiled(function), function))
+    _declared.append(wrapper := _Compiled(function))
+    return cast(Function, update_wrapper(wrapper, function))
 
 
 def load_numba() -> None:
     """For a process that will need it, and would otherwise spend 0.2 s on it after its first records have come."""
-    import_module("hullwatch.jit")
+    import_module("numpy.ma")  # Numba looks for it in the first array that it is given.
+    for function in _declared:
+        function.dispatcher()
 
 
 class _Compiled:
@@ -26,9 +31,8 @@ class _Compiled:
         self._function, self._dispatcher = function, None
 
     def __call__(self, *arguments: Any, **options: Any) -> Any:
-        return self.dispatcher(*arguments, **options)
+        return self.dispatcher()(*arguments, **options)
 
-    @property
     def dispatcher(self) -> Any:
         if self._dispatcher is None:
             from hullwatch.jit import dispatcher_of
@@ -39,4 +43,4 @@ class _Compiled:
     @property
     def _numba_type_(self) -> Any:
         """Numba asks for this where one compiled function calls another."""
-        return self.dispatcher._numba_type_
+        return self.dispatcher()._numba_type_
