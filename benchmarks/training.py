@@ -160,6 +160,7 @@ def sweep_sets(data):
     for classes in (2, 30):
         X, y = make_blobs(SWEEP_ROWS[-1], 10, centers=classes, cluster_std=3, random_state=0)
         yield "Generated blobs", X / 10, y, 0.5
+    yield "Generated blobs, far apart", *make_blobs(SWEEP_ROWS[-1], 4, centers=3, random_state=1), "scale"
     yield "KDDTest+, by attack *", *shuffled("nsl-kdd", "nsl-kdd/KDDTest+.txt.gz", as_spelt=True), ALL_FEATURES_GAMMA
     yield "BGP *", *shuffled("bgp", "bgp/*.csv.gz"), "scale"
     yield "Digits *", *load_digits(return_X_y=True), "scale"
