@@ -264,3 +264,16 @@ def test_a_stream_keeps_its_order_across_logs_wherever_it_is_cut(cut):
     events = Events.concatenate([first.events, second.events.behind(len(first.batch))])
     found = {name: rows.tolist() for name, rows in Logs(3, events).rows.items()}
     assert found == {"conn": [1, 4, 5], "http": [0, 3], "dns": [2, 6]}
+
+
+@pytest.mark.parametrize("cut", range(6))
+def test_an_unanswered_query_comes_where_its_wait_ends(cut):
+    visits = [eve("tls", 443, {"sni": "a.example"}, after=after) for after in (10, 40, 90)]
+    lines, decoder = (
+        list(map(line, [query(1), visits[0], FLOW, visits[1], FLOW, visits[2]])),
+        decoder_for(SURICATA, "x"),
+    )
+    first, second = (decoder.decode(part, [None] * len(part)) for part in (lines[:cut], lines[cut:]))
+    events = Events.concatenate([first.events, second.events.behind(len(first.batch))])
+    found = {name: rows.tolist() for name, rows in Logs(2, events).rows.items()}
+    assert found == {"conn": [1, 4], "tls": [0, 2, 5], "dns": [3]}

@@ -58,10 +58,13 @@ class WaitingQueries:
 
     def __init__(self) -> None:
         self._queries, self._keys, self.clock = Lookups.of(0), np.zeros(0, np.uint64), -np.inf
+        self._paired: list[EventTable] = []
+        """Since the last call of `unanswered`."""
 
     def pair(self, table: EventTable, rows: Rows) -> EventTable:
         """The table without its queries."""
         self.clock = np.fmax.reduce(table.time, initial=self.clock)
+        self._paired.append(table)
         if not isinstance(table, Lookups):
             return table
         keys, is_query = rows.columns["exchange"], rows.columns["is_query"]
@@ -72,12 +75,22 @@ class WaitingQueries:
         return table.take(~is_query)
 
     def unanswered(self) -> Lookups:
+        tables, self._paired = self._paired, []
         waits = self._queries.time > self.clock - ANSWER_SECONDS
         waits[:-MAX_WAITING] = False
         if waits.all():
             return Events().dns
         given_up, self._queries, self._keys = self._queries.take(~waits), self._queries.take(waits), self._keys[waits]
-        return replace(given_up, after=np.full(len(given_up), np.nan))
+        return _at_end_of_wait(given_up, tables) if tables else given_up
+
+
+def _at_end_of_wait(queries: Lookups, tables: Sequence[EventTable]) -> Lookups:
+    """Each takes the place of the record that ended its wait."""
+    columns = np.concatenate([(each.number, each.after, each.time) for each in tables], axis=1)
+    numbers, after, times = columns[:, columns[0].argsort(kind="stable")]
+    ends = (np.fmax.accumulate(times) - ANSWER_SECONDS).searchsorted(queries.time)
+    ends = np.maximum(ends, numbers.searchsorted(queries.number)).clip(max=len(numbers) - 1)
+    return replace(queries, after=after[ends], number=numbers[ends])
 
 
 def _table(kind: type[EventTable], rows: Rows) -> EventTable:
