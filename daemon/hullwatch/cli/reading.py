@@ -5,12 +5,14 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from hullwatch.allocator import keep_freed_memory
 from hullwatch.cli.allocation import starting
 from hullwatch.cli.terminal import tell
+from hullwatch.compiled import load_numba
 from hullwatch.config.pipeline import Pipeline
 from hullwatch.errors import HullwatchError
 from hullwatch.text import counted
@@ -47,6 +49,11 @@ def read_ahead(
 
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")  # Or its idle threads spin for 0.1 s after each import.
     keep_freed_memory()
+    with starting():  # What both processes need is imported once. The reader's traffic windows are compiled.
+        import_module("hullwatch.formats.decoded")
+        if whole and pipeline.records.format not in ("table", "bgp"):
+            import_module("hullwatch.features.windows")
+            load_numba()
     return forked(chunks)
 
 
