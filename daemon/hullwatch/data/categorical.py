@@ -2,12 +2,16 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from hullwatch.data.arrays import Bools, Ints, Strings
+
+MAX_UNCHECKED_VALUES = 256
+"""A larger dictionary loses its unused values before it is merged with another."""
 
 
 @dataclass(eq=False, slots=True)
@@ -61,9 +65,9 @@ class Categorical:
     def tolist(self) -> Any:
         return list(map(self.values.__getitem__, self.codes.tolist())) if self.codes.ndim == 1 else self.text().tolist()
 
-    def compact(self) -> Self:
-        """Drop unused values once they outnumber the cells, so that a dictionary stays bounded."""
-        if len(self.values) <= self.codes.size + 1:
+    def compact(self, most: int | None = None) -> Self:
+        """Drop unused values once there are more than `most`, or than cells, so that a dictionary stays bounded."""
+        if len(self.values) <= (self.codes.size + 1 if most is None else most):
             return self
         used, codes = renumbered(np.append(0, self.codes))
         values = tuple(map(self.values.__getitem__, used.tolist()))
@@ -123,9 +127,8 @@ def _unify(parts: Sequence[Categorical]) -> tuple[tuple[str, ...], list[Ints]]:
     first, *others = (part.compact() for part in parts)
     if all(first.values[: len(part.values)] == part.values for part in others):
         return first.values, [part.codes for part in (first, *others)]
-    index = {value: code for code, value in enumerate(first.values)}
-    recoded = [
-        np.array([index.setdefault(value, len(index)) for value in part.values], np.int32)[part.codes]
-        for part in others
-    ]
-    return tuple(index), [first.codes, *recoded]
+    parts = [part.compact(MAX_UNCHECKED_VALUES) for part in (first, *others)]
+    values = tuple(dict.fromkeys(chain.from_iterable(part.values for part in parts)))
+    code_of = dict(zip(values, range(len(values)), strict=True)).__getitem__
+    recoded = [np.fromiter(map(code_of, part.values), np.int32).take(part.codes) for part in parts[1:]]
+    return values, [parts[0].codes, *recoded]

@@ -68,6 +68,11 @@ class BaselineSample:
         return Batch.concatenate([self.anchor, self.late])
 
     @property
+    def presumed(self) -> tuple[Batch, ...]:
+        """All that is presumed normal."""
+        return self.anchor, self.late, self.rolling
+
+    @property
     def unseen_delays(self) -> tuple[float, float]:
         """Records that take this long to be written have been arriving for under half of the time watched."""
         return (self.seconds / 2, WARM_UP_SECONDS) if self.seconds < WARM_UP_SECONDS else (0.0, 0.0)

@@ -60,6 +60,7 @@ class Job:
 class Outcome:
     model: Model
     baseline: BaselineSample
+    """Its anchor is empty where it is still the job's, so that no copy of it comes back from another process."""
     judgement: Judgement
 
 
@@ -87,9 +88,10 @@ def run_job(job: Job, progress: Callable[[str], None] = lambda stage: None) -> O
     if len(recent := job.recent.take(slice(SAMPLE))):
         rate = {"alert_rate": float(model.classify(recent).alerts.mean()), "alert_rate_of": len(recent)}
         model = replace(model, summary=model.summary | rate)
+    news = replace(baseline, anchor=Batch.unset(pipeline)) if baseline.anchor is job.baseline.anchor else baseline
     if job.current is None or job.ungated:
-        return Outcome(model, baseline, Judgement(True, job.ungated))
+        return Outcome(model, news, Judgement(True, job.ungated))
     presumed = baseline if needs_baseline(pipeline, examples) else BaselineSample.empty(pipeline)
     examples = canonical(examples, pipeline.store.labels)
     batches = dict(zip(job.label_ids.tolist(), job.label_batches.tolist(), strict=True))
-    return Outcome(model, baseline, judge(Trial(job.current, model, examples, presumed, job.recent, batches)))
+    return Outcome(model, news, judge(Trial(job.current, model, examples, presumed, job.recent, batches)))

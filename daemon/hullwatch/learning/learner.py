@@ -158,9 +158,7 @@ class Learner:
         if not job.ranks_only:
             self.schedule.finished(now, on_labels=not job.periods)
         if outcome.judgement.accepted:
-            # The anchor comes back from another process as a copy, which would be packed for the disk anew.
-            anchor = outcome.baseline.anchor if any(each.first for each in job.periods) else job.baseline.anchor
-            self.sample.baseline = replace(outcome.baseline, anchor=anchor)
+            self.sample.baseline = replace(outcome.baseline, anchor=outcome.baseline.anchor or job.baseline.anchor)
             self.sample.closed = [each for each in self.sample.closed if all(each is not done for done in job.periods)]
             self.serve(outcome.model, job.revision)
             return False

@@ -15,10 +15,8 @@ def id_hashes(ids: Ids) -> Floats:
 
 
 def sampled(batch: Batch, size: int) -> Batch:
-    """The rows with the lowest hashes, each id once. Sampling in parts and then again gives the same rows."""
-    order = np.argsort(id_hashes(batch.ids), kind="stable")[: 2 * size]
-    first = dict(zip(batch.ids[order[::-1]].tolist(), order[::-1].tolist(), strict=True))
-    return batch.take(order[np.isin(order, list(first.values()))][:size])
+    """The rows with the lowest hashes, each hash once. Sampling in parts and then again gives the same rows."""
+    return batch.take(np.unique(id_hashes(batch.ids), return_index=True)[1][:size])
 
 
 def among(ids: Ids, others: Ids) -> Bools:

@@ -127,7 +127,7 @@ class TrafficSample:
             self.seconds += float(np.median(_distances(self.latest, self.began))) if len(self.began) else 0.0
             waiting = [*self.closed, Period(self.rows(), self.seconds, first=False)]
             self.closed = waiting[:1] + waiting[1:][1 - MOST_CLOSED :]
-        self.previous = sampled(self.rows(), SIZE)
+        self.previous = rows if len(rows := self.rows()) <= SIZE else sampled(rows, SIZE)
         # A baseline from which a sensor is missing serves only until there is a whole one.
         self.restart(first=self.first and bool(self.previous.reported.all(axis=1).mean() < 0.5))
         self.began = reached

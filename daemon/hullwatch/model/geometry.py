@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from hullwatch.compiled import compiled
 from hullwatch.data.arrays import Floats, Ints
 
 BLOCK = 2**17
@@ -91,9 +92,16 @@ def centres(X: Floats, count: int, rng: np.random.Generator, rounds: int = 2) ->
 
 def grouped(X: Floats, groups: Ints) -> tuple[Floats, Ints]:
     """The sum of each group that has rows, and their numbers as a column."""
-    order = np.argsort(groups, kind="stable")
-    _, starts, sizes = np.unique(groups[order], return_index=True, return_counts=True)
-    return np.array([rows.sum(axis=0, dtype=float) for rows in np.split(X[order], starts[1:])]), sizes[:, None]
+    sums, sizes = np.zeros((groups.max() + 1, X.shape[1])), np.bincount(groups)
+    _add_rows(np.ascontiguousarray(X), groups, sums)
+    return sums[sizes > 0], sizes[sizes > 0, None]
+
+
+@compiled
+def _add_rows(X: Floats, groups: Ints, sums: Floats) -> None:
+    for row, group in enumerate(groups):
+        for column in range(X.shape[1]):
+            sums[group, column] += X[row, column]
 
 
 def evenly(length: int, count: int) -> Ints:

@@ -94,6 +94,7 @@ class Daemon:
             if self.trainer and self.trainer.refreshing and not refreshing:
                 self.trainer.start_job()  # It trains during the checkpoint, and can serve only after it.
                 self._checkpoint(stopping)  # A restart must not give the new model what the old one has scored.
+                checkpoints.postpone(CHECKPOINT_SECONDS)
             if busy or refreshing or not scorer or chores.due():
                 busy = self._chores(0 if scorer or busy else POLL_SECONDS)
                 self._report(self._trouble())

@@ -15,6 +15,7 @@ from hullwatch.incidents.incident import LOW, IncidentUpdate
 from hullwatch.output.incident_documents import incident_document
 from hullwatch.service.labels.label_matcher import LabelMatcher, TrainerClient
 from hullwatch.service.pace import Every
+from hullwatch.store.connections.blocks import Block, encode
 from hullwatch.store.connections.packing import pack, pack_batch, unpack, unpack_batch
 from hullwatch.store.daemon_status import DaemonStatus
 from hullwatch.store.leases import Lease, Leases
@@ -61,8 +62,10 @@ class Forwarder:
         self._send(Forwarded.LABELLED, scored)
         self._forwarded += scored.batch.ids.tolist()
 
-    def alerts(self, scored: ScoredBatch) -> None:
-        self._send(Forwarded.ALERTS, scored)
+    def alerts(self, blocks: Sequence[Block]) -> None:
+        for scored in (unpack(block.data) for block in blocks):
+            if alerts := scored.take(scored.risks > 0):
+                self._send(Forwarded.ALERTS, alerts)
 
     def incidents(self, updates: Sequence[IncidentUpdate]) -> None:
         leases = {each.site: each for each in self._leases.held()}
@@ -167,6 +170,6 @@ def receive(pipeline: Pipeline, kind: bytes | None, data: bytes, matcher: LabelM
     elif kind == Forwarded.ALERTS:
         # A scorer that was killed before its checkpoint forwards the same alerts again.
         if new := rows.take(~matcher.holds(batch.ids)):
-            matcher.remember(new)
+            matcher.remember(encode(new, matcher.spared(new)))
     else:
         matcher.found(rows)

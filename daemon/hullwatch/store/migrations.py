@@ -28,6 +28,7 @@ from hullwatch.store.database import AMONG, Database, among
 from hullwatch.store.format_2_rules import convert_rules
 from hullwatch.store.incidents.decisions import Decision, DecisionStore
 from hullwatch.store.incidents.incident_store import IncidentStore
+from hullwatch.store.incidents.search_index import connection_terms
 from hullwatch.store.journal import Checksum, FilePosition, Journal
 from hullwatch.store.labels.label_log import LabelLog
 from hullwatch.store.models.sample_store import PARTS, SampleStore
@@ -178,7 +179,7 @@ def _move_incidents(db: Database, recent_db: Database) -> None:
         findings = starmap(_old_finding, recent_db.execute("SELECT id, first, last, count, document FROM incidents"))
         store.save([IncidentUpdate(summarise(each.incident, [each], each.start), [each]) for each in findings])
         for block, data in recent_db.execute("SELECT block, data FROM alerts") if "alerts" in tables else ():
-            store.index(scored := unpack(data))
+            store.index(connection_terms(scored := unpack(data)))
             rows = [(block, *item) for item in Counter(scored.incidents.tolist()).items()]
             recent_db.executemany("REPLACE INTO incident_block VALUES ('alerts', ?, ?, ?, 0)", rows)
         recent_db.execute("DROP TABLE incidents")

@@ -15,7 +15,7 @@ from hullwatch.config.pipeline import NORMAL, Pipeline
 from hullwatch.data.batch import Batch
 from hullwatch.data.examples import Examples
 from hullwatch.incidents.scorer import PRIOR
-from hullwatch.learning.baseline import SIZE, BaselineSample
+from hullwatch.learning.baseline import SIZE, SMALLEST_BASELINE, BaselineSample
 from hullwatch.learning.fitting.calibration import calibrate
 from hullwatch.learning.fitting.dataset import TrainingData, canonical
 from hullwatch.learning.fitting.fit_attacks import with_live_labels
@@ -23,6 +23,7 @@ from hullwatch.learning.fitting.fit_novelty import with_exemplars
 from hullwatch.learning.fitting.fit_reference import fit_reference, needs_baseline, unlabelled
 from hullwatch.learning.fitting.fit_view import Trained, train_view, view_names
 from hullwatch.learning.sampling import among
+from hullwatch.model.encoder import Encoder
 from hullwatch.model.model import Model, require_device
 from hullwatch.model.reference import ReferenceFit
 from hullwatch.model.views import View
@@ -57,16 +58,14 @@ def train(
         cached = reference or (previous.reference if previous else None)
         reference = fit_reference(pipeline, examples, baseline, cached)
     with stage("encode"):
-        presumed = Batch.concatenate([baseline.established, baseline.rolling])
-        presumed = presumed if needs_baseline(pipeline, examples) else presumed.take(slice(0))
+        baseline = baseline if needs_baseline(pipeline, examples) else BaselineSample.empty(pipeline)
         examples = canonical(examples, pipeline.store.labels)
         encoder = reference.encoder.extended(examples.batch.take(examples.live))
-        kept = unlabelled(encoder, presumed, examples)
-        # Labels that leave nothing normal must still give a candidate, so that the gate can refuse them.
-        kept = kept if len(kept) or not examples.is_attack.all() else presumed
-        data = TrainingData.of(examples, kept, encoder, balance=pipeline.train.balance)
+        presumed = _presumed(baseline, encoder, examples)
+        data = TrainingData.of(examples, presumed, encoder, balance=pipeline.train.balance)
         labelled, held = len(examples), examples.take(data.held[: len(examples)])
-        del examples  # It is a copy of all labels, and the SVMs need the memory.
+        established = among(presumed.ids, np.append(baseline.anchor.ids, baseline.late.ids))
+        del examples, presumed  # They are copies of all labels and the baseline, and the SVMs need the memory.
     with thread_pool(-1) as pool:
         trained = _train_views(pipeline, data, reference, previous.views if previous else {}, pool, progress)
         for result in trained.values():
@@ -76,7 +75,7 @@ def train(
             views, reliability = calibrate({name: result.view for name, result in trained.items()}, data)
         with stage("novelty"):
             ordinary = data.codes == 0
-            ordinary[labelled:] = among(kept.ids, baseline.established.ids)
+            ordinary[labelled:] = established
             attacks = with_live_labels(reference.attacks, data, data.X[data.sample(ordinary, SIZE)])
             novelty = with_exemplars(reference.novelty, data)
         model = Model(
@@ -86,8 +85,19 @@ def train(
         with stage("score"):
             scores = _scores(model, held, pool)
     rebuilt = cached is None or cached.fingerprint != reference.fingerprint
-    facts = {"stages": dict(stages), "scores": scores, "rebuilt": rebuilt, "presumed_normal": len(kept)}
+    rows = len(data.codes) if labelled else sum(map(len, baseline.presumed))
+    facts = {"stages": dict(stages), "scores": scores, "rebuilt": rebuilt}
+    facts |= {"rows": rows, "presumed_normal": rows - labelled}
     return replace(model, summary=_summary(model, data, trained) | facts | {"seconds": time.perf_counter() - began})
+
+
+def _presumed(baseline: BaselineSample, encoder: Encoder, examples: Examples) -> Batch:
+    """The baseline's rows that train as normal. With no label there is one class and no SVM, so a few will do."""
+    if not len(examples):
+        return baseline.anchor.take(slice(SMALLEST_BASELINE))
+    kept = unlabelled(encoder, presumed := Batch.concatenate(baseline.presumed), examples)
+    # Labels that leave nothing normal must still give a candidate, so that the gate can refuse them.
+    return kept if len(kept) or not examples.is_attack.all() else presumed
 
 
 def _train_views(
@@ -132,7 +142,6 @@ def _scores(model: Model, held: Examples, pool: Executor) -> dict[str, Any]:
 
 def _summary(model: Model, data: TrainingData, trained: dict[str, Trained]) -> dict[str, Any]:
     return {
-        "rows": len(data.codes),
         "rows_kept": max(result.rows_kept for result in trained.values()),
         "certified": all(result.certified for result in trained.values()),
         "features": model.encoder.names[list(model.encoder.kept)].tolist(),

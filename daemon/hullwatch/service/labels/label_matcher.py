@@ -16,6 +16,7 @@ from hullwatch.errors import HullwatchError
 from hullwatch.service.metrics import Metrics
 from hullwatch.service.pace import Every
 from hullwatch.store.connections.blocks import Block
+from hullwatch.store.connections.packing import unpack
 from hullwatch.store.history.spool import Spool
 from hullwatch.store.labels.label_log import MAX_UNMATCHED
 from hullwatch.store.state import State
@@ -31,7 +32,8 @@ class TrainerClient(Protocol):
 
     def labelled(self, scored: ScoredBatch) -> None: ...
 
-    def alerts(self, scored: ScoredBatch) -> None: ...
+    def alerts(self, blocks: Sequence[Block]) -> None:
+        """Take the blocks that hold connections of incidents."""
 
     @property
     def refreshing(self) -> bool: ...
@@ -77,13 +79,17 @@ class LabelMatcher:
         self._news = Every(60)
         self._measure()
 
-    def remember(self, scored: ScoredBatch, spool: Spool | None = None, blocks: Sequence[Block] | None = None) -> None:
-        """Keep connections whose verdicts have been delivered. The arguments are those of `RecentConnections.add`."""
-        self._state.recent.add(scored, self._pipeline.store.megabytes, spool, blocks)
-        if (in_incidents := scored.risks > 0).any():
-            self._trainer.alerts(scored.take(in_incidents))
-        if self.unmatched and (named := self.unmatched.keys() & scored.batch.ids.tolist()):
-            self.found(scored.take(np.array([id_ in named for id_ in scored.batch.ids.tolist()])))
+    def remember(self, blocks: Sequence[Block], spool: Spool | None = None) -> None:
+        """Keep connections whose verdicts have been delivered. With a spool, they also go to the history."""
+        self._state.recent.add_blocks(blocks, self._pipeline.store.megabytes, spool)
+        self._trainer.alerts([block for block in blocks if block.incidents])
+        named = [
+            unpack(block.data).take(rows)
+            for block in blocks
+            if self.unmatched and (rows := np.array([id_ in self.unmatched for id_ in block.ids.tolist()])).any()
+        ]
+        if named:
+            self.found(ScoredBatch.concatenate(named))
         self._measure()
 
     def found(self, scored: ScoredBatch) -> None:
@@ -93,6 +99,9 @@ class LabelMatcher:
             for id_ in scored.batch.ids.tolist():
                 self.unmatched.pop(id_, None)
         self._metrics.unmatched.set(len(self.unmatched))
+
+    def spared(self, scored: ScoredBatch) -> dict[str, int]:
+        return self._state.recent.spared(scored)
 
     def holds(self, ids: Ids) -> Bools:
         return self._state.recent.holds(ids)

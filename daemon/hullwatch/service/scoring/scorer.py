@@ -31,7 +31,7 @@ from hullwatch.transport.interfaces import Progress, Sink
 
 SAMPLE = 500
 """Connections that the trainer is shown from each checkpoint."""
-MOST_PENDING = 25_000
+MOST_PENDING = 12_000
 READ_AHEAD = 15_000
 """Connections that are read while a backlog waits for a refresh, so that both cores have work."""
 
@@ -73,6 +73,14 @@ class PendingBatch(NamedTuple):
         return all(each.done() for each in self.verdicts)
 
 
+class PackedBatch(NamedTuple):
+    """Scored connections that wait for the checkpoint. Compressed, they take a tenth of the memory."""
+
+    blocks: Future[list[Block]]
+    count: int
+    sample: ScoredBatch
+
+
 class Scorer:
     def __init__(
         self,
@@ -90,14 +98,14 @@ class Scorer:
         self._pipeline, self._input, self._stage, self._serving = pipeline, input, stage, serving
         self._sink, self._matcher, self._trainer, self._metrics = sink, matcher, trainer, metrics
         self.inputs, self.clocks = inputs, ClockMonitor(serving.engine)
-        self._db, self._recent, self._spool = state.recent_db, state.recent, state.history.spool
+        self._db, self._spool = state.recent_db, state.history.spool
         self._moves = moves(self._db).get()
         self._barrier = RefreshBarrier(trainer, self._db)
         self._lookback = Lookback(pipeline, state, serving.engine) if stage.gives_verdicts else None
         self._threads = ThreadPoolExecutor(spare_cores())
         self._pending: deque[PendingBatch] = deque()
         self._scored: list[ScoredBatch] = []
-        self._packing: deque[tuple[ScoredBatch, Future[list[Block]]]] = deque()
+        self._packed: list[PackedBatch] = []
         self._progress: list[Progress] = []
         """These three are for the next checkpoint."""
         self._rng = np.random.default_rng(0)
@@ -133,12 +141,12 @@ class Scorer:
         """Call after `flush`, once all is delivered, inside the checkpoint's transaction."""
         if moves(self._db).get() != self._moves:
             return  # The held connections have left or come with a site, and the input is about to start over.
-        total = sum(len(scored) for scored, _ in self._packing)
-        while self._packing:
-            scored, blocks = self._packing.popleft()
-            self._matcher.remember(scored, self._spool if self._stage.gives_verdicts else None, blocks.result())
-            shown = self._rng.permutation(len(scored))[: SAMPLE * len(scored) // total]
-            self._trainer.sample(scored.take(np.sort(shown)))
+        packed, self._packed = self._packed, []
+        if total := sum(each.count for each in packed):
+            blocks = [block for each in packed for block in each.blocks.result()]
+            self._matcher.remember(blocks, self._spool if self._stage.gives_verdicts else None)
+            shown = [self._some(each.sample, SAMPLE * each.count // total) for each in packed]
+            self._trainer.sample(ScoredBatch.concatenate(shown))
             self._metrics.last_progress.set_to_current_time()
         self._stage.save()
         if self._lookback:
@@ -158,7 +166,7 @@ class Scorer:
         batches, events = list[Batch](), list[Events]()
         for arrivals in self._input.poll(timeout, paused=paused):
             if arrivals.starts_over:  # Only once all before it is saved.
-                self._pending, self._scored, self._packing, batches, events = deque(), [], deque(), [], []
+                self._pending, self._scored, self._packed, batches, events = deque(), [], [], [], []
                 self._moves = moves(self._db).get()
                 self._barrier = RefreshBarrier(self._trainer, self._db)
                 self._trainer.restore()
@@ -197,7 +205,11 @@ class Scorer:
         """Compress in a thread, so that the checkpoint has only to insert the blocks."""
         if self._scored:
             scored, self._scored = ScoredBatch.concatenate(self._scored), []
-            self._packing.append((scored, self._threads.submit(encode, scored, self._recent.spared(scored))))
+            blocks = self._threads.submit(encode, scored, self._matcher.spared(scored))
+            self._packed.append(PackedBatch(blocks, len(scored), self._some(scored, SAMPLE)))
+
+    def _some(self, scored: ScoredBatch, count: int) -> ScoredBatch:
+        return scored.take(np.sort(self._rng.permutation(len(scored))[:count]))
 
     def _unscored_partials(self, arrivals: Arrivals) -> list[Batch]:
         """Drop partial records whose id is already stored: the join no longer remembers them."""

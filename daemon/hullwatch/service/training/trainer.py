@@ -18,6 +18,7 @@ from hullwatch.service.pace import Every
 from hullwatch.service.scoring.serving import Serving
 from hullwatch.service.training.incident_monitor import IncidentMonitor
 from hullwatch.service.training.training_worker import TrainingWorker
+from hullwatch.store.connections.blocks import Block
 from hullwatch.store.models.model_store import Version
 from hullwatch.store.models.sample_checkpoint import SampleCheckpoint
 from hullwatch.store.models.stored_learner import StoredLearner
@@ -69,7 +70,7 @@ class Trainer:
     def labelled(self, scored: ScoredBatch) -> None:
         self._state.labels.attach(self._pipeline, scored.batch, scored.verdicts.classes.tolist())
 
-    def alerts(self, scored: ScoredBatch) -> None:
+    def alerts(self, blocks: Sequence[Block]) -> None:
         """They are in this state folder already."""
 
     def signatures(self, labels: Sequence[Label]) -> None:

@@ -1,18 +1,19 @@
 """A checkpoint's connections as blocks of bytes, which serve both the labels and the history. It does no I/O."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Set
 from dataclasses import dataclass
 from zlib import crc32
 
 import numpy as np
 from numpy.typing import NDArray
 
-from hullwatch.data.arrays import Floats, Ints, Strings
+from hullwatch.data.arrays import Floats, Ids, Ints, Strings
 from hullwatch.data.categorical import Categorical
 from hullwatch.data.flows import SAME_RECORD
 from hullwatch.data.scored_batch import ScoredBatch
 from hullwatch.store.connections.packing import pack
+from hullwatch.store.incidents.search_index import connection_terms
 from hullwatch.text import LAST_TIME
 
 BLOCK_ROWS = 4096
@@ -30,9 +31,12 @@ class Block:
     kind: int
     first: float
     last: float
+    ids: Ids
     hashes: NDArray[np.uint64]
     incidents: Mapping[str, int]
     """How many connections each has here."""
+    terms: Set[tuple[str, str]]
+    """Each of those with each address and port that it has here."""
     new_rows: int
     """Those whose record had not come before."""
 
@@ -67,8 +71,10 @@ def _block(scored: ScoredBatch, site: str, kind: int) -> Block:
         kind,
         float(scored.times.min()),
         float(scored.times.max()),
+        scored.batch.ids.copy(),
         id_hashes(scored.batch.ids.tolist()),
         Counter(filter(None, scored.incidents.tolist())),
+        connection_terms(scored),
         int(np.count_nonzero(scored.batch.flows.repeated != SAME_RECORD)),
     )
 

@@ -23,7 +23,8 @@ class PackedArray(msgspec.Struct, array_like=True):
 
 def compress(data: Any) -> bytes:
     """Arrow's own compression has no checksum, and leaves the schema as it is, which is most of a small block."""
-    return zstandard.ZstdCompressor(level=1, write_checksum=True).compress(data)
+    compressed = zstandard.ZstdCompressor(level=1, write_checksum=True).compress(data)
+    return bytes(memoryview(compressed))  # The library's own keeps the room for data that does not compress.
 
 
 def decompress(data: bytes) -> bytes:

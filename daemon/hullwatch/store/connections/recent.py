@@ -53,14 +53,11 @@ class RecentConnections:
         self._next_expiry = 0.0
         db.executescript(SCHEMA)
 
-    def add(
-        self, scored: ScoredBatch, megabytes: int, spool: "Spool | None" = None, blocks: Sequence[Block] | None = None
-    ) -> None:
-        """With a spool, they also go to the history.
+    def add(self, scored: ScoredBatch, megabytes: int, spool: "Spool | None" = None) -> None:
+        """With a spool, they also go to the history."""
+        self.add_blocks(encode(scored, self.spared(scored)), megabytes, spool)
 
-        `blocks` are `encode(scored, self.spared(scored))`, if the caller has had that done in another thread.
-        """
-        blocks = encode(scored, self.spared(scored)) if blocks is None else blocks
+    def add_blocks(self, blocks: Sequence[Block], megabytes: int, spool: "Spool | None" = None) -> None:
         with self._db.transaction():
             for store in (self.alerts, self.others):
                 own = [block for block in blocks if (block.kind == OTHER) == (store is self.others)]
@@ -69,7 +66,7 @@ class RecentConnections:
                     self._db.executemany("INSERT INTO incident_block VALUES (?, ?, ?, ?, ?)", rows)
                     if spool:
                         spool.add(block, store.name, number)
-            self._incidents.index(scored)
+            self._incidents.index({term for block in blocks for term in block.terms})
             self._trim(megabytes << 20)
 
     def spared(self, scored: ScoredBatch) -> dict[str, int]:

@@ -1,24 +1,15 @@
 """Incidents with their findings, the terms that find them, and the rules."""
 
 import dataclasses
-import re
 import time
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import suppress
-from functools import lru_cache
-from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
+from collections.abc import Collection, Iterable, Iterator, Sequence, Set
 from itertools import groupby
 from typing import Any, Self
 
-import numpy as np
 from msgspec import json
 from msgspec.structs import replace
 
 from hullwatch.config.pipeline import NORMAL, UNKNOWN, Pipeline
-from hullwatch.data.addresses import IPV4_PREFIX
-from hullwatch.data.categorical import Categorical
-from hullwatch.data.keys import mix
-from hullwatch.data.scored_batch import ScoredBatch
 from hullwatch.detectors.finding import Finding
 from hullwatch.incidents.incident import LEAST_RISK, LOW, MEDIUM, Incident, IncidentUpdate, severity_of
 from hullwatch.incidents.rule import IN_PIPELINE, Rule, pipeline_rules
@@ -27,11 +18,11 @@ from hullwatch.store.database import AMONG, Database, StoredValue, among
 from hullwatch.store.incidents.decisions import Decision, DecisionStore
 from hullwatch.store.incidents.notifications import NotificationStore
 from hullwatch.store.incidents.reopening import with_decision
+from hullwatch.store.incidents.search_index import address_bytes, incident_terms, touching, words_of
 
 MAX_INCIDENTS = 100_000
 MAX_TERMS = 20_000
 """For one incident. A flood's further addresses do not find it."""
-MAX_WORDS = 10
 MAX_SEARCHES = 5
 """For more zones and networks than this, reading every finding is quicker than searching for the incidents of each."""
 LOW_KEPT_SECONDS = 7 * 86_400
@@ -102,7 +93,7 @@ class IncidentFilter:
         ):
             if value is not None:
                 clauses.append((clause, value))
-        clauses += map(_touching, _words(f"{self.address} {self.text}"))
+        clauses += map(touching, words_of(f"{self.address} {self.text}"))
         return " AND ".join(clause[0] for clause in clauses), [value for clause in clauses for value in clause[1:]]
 
 
@@ -139,25 +130,17 @@ class IncidentStore:
             for id_ in {each.id for each in listed if not (each.decision or each.dismissed_by)}.intersection(closed):
                 self.notifications.forget(id_)
             self._add_terms(
-                (update.incident.id, term) for update in updates for term in _terms(update.incident, update.findings)
+                (update.incident.id, term)
+                for update in updates
+                for term in incident_terms(update.incident, update.findings)
             )
 
-    def index(self, scored: ScoredBatch) -> None:
-        """Let the addresses and ports of an incident's connections find it."""
-        rows = np.flatnonzero(scored.incidents != "")
-        flows, incidents = scored.batch.flows, Categorical.of(scored.incidents[rows])
-        full = self._db.values(
-            f"SELECT id FROM incident WHERE id {AMONG} AND terms >= ?", among(incidents.values), MAX_TERMS
-        )
-        wanted = incidents.apply(lambda id_: id_ not in full, bool)
-        rows, incidents = rows[wanted], incidents[wanted]
-        ports = np.nan_to_num(flows.destination_port[rows]).astype(int)
+    def index(self, terms: Set[tuple[str, str]]) -> None:
+        """Let these `connection_terms` find their incidents."""
+        query, ids = f"SELECT id FROM incident WHERE id {AMONG} AND terms >= ?", {id_ for id_, _ in terms}
         with self._db.transaction():
-            for addresses in (flows.source_ip[rows], flows.destination_ip[rows]):
-                first = np.unique(mix(incidents.codes, addresses.keys), return_index=True)[1]
-                self._add_terms(zip(incidents[first].tolist(), addresses[first].tolist(), strict=True))
-            first = np.unique(mix(incidents.codes, ports), return_index=True)[1]
-            self._add_terms(zip(incidents[first].tolist(), (f":{port}" for port in ports[first]), strict=True))
+            full = set(self._db.values(query, among(ids), MAX_TERMS))
+            self._add_terms(each for each in terms if each[0] not in full)
 
     def trim(self) -> list[str]:
         """Evict the least important first, and never one that waits for a decision. Returns the ids."""
@@ -389,7 +372,7 @@ class IncidentStore:
 
     def _add_terms(self, terms: Iterable[tuple[str, str]]) -> None:
         for id_, pairs in groupby(sorted(terms), lambda pair: pair[0]):
-            rows = [(id_, text, _address_bytes(text)) for _, text in pairs if text][:MAX_TERMS]
+            rows = [(id_, text, address_bytes(text)) for _, text in pairs if text][:MAX_TERMS]
             if added := self._db.executemany("INSERT OR IGNORE INTO term VALUES (?, ?, ?)", rows).rowcount:
                 self._db.execute("UPDATE incident SET terms = terms + ? WHERE id = ?", (added, id_))
 
@@ -420,13 +403,13 @@ def _named_by(rules: Sequence[Rule]) -> tuple[str, list[Any]]:
     """A clause for the findings that these rules might cover, and its values."""
     texts = {p.incident or p.source or p.destination or p.name or p.zone for rule in rules for p in rule.patterns}
     texts |= {p.device for rule in rules for p in rule.patterns if p.device}  # It may have had other addresses.
-    addresses = {text: packed.hex().upper() for text in texts if (packed := _address_bytes(text))}
+    addresses = {text: packed.hex().upper() for text in texts if (packed := address_bytes(text))}
     names = {pattern.name for rule in rules for pattern in rule.patterns} & texts
     if "" in texts or len(others := texts - addresses.keys() - names) > MAX_SEARCHES:
         return "1", []
     exactly = f"id IN (SELECT incident FROM term WHERE hex(address) {AMONG} OR rtrim(text, '.') {AMONG})"
     at_once = exactly, among(list(addresses.values())), among([name.lower() for name in names])
-    clauses = [at_once, *map(_touching, others)]
+    clauses = [at_once, *map(touching, others)]
     found = " OR ".join(clause[0] for clause in clauses)
     return f"incident IN (SELECT id FROM incident WHERE {found})", [value for each in clauses for value in each[1:]]
 
@@ -434,55 +417,3 @@ def _named_by(rules: Sequence[Rule]) -> tuple[str, list[Any]]:
 def _renamed(incident: Incident, old: str, new: str) -> Incident:
     message, whole = incident.message.replace(f" as {old}.", f" as {new}."), incident.whole
     return replace(incident, class_=new, message=message, whole=whole and _renamed(whole, old, new))
-
-
-def _terms(incident: Incident, findings: Sequence[Finding]) -> set[str]:
-    terms = {incident.class_, incident.site, *incident.related}
-    for finding in findings:
-        terms |= {finding.host_name, finding.mac, finding.mac.replace(":", "-")}
-        terms |= {finding.domain, *finding.addresses, "" if finding.port is None else f":{finding.port}"}
-    return {term.lower() for term in terms}
-
-
-def _words(search: str) -> list[str]:
-    """An incident must match each. An endpoint is two: its host and its port.
-
-    >>> _words("Beacon a.example:80 [2001:db8::1]:53 2001:db8::53 445/tcp")
-    ['beacon', 'a.example', ':80', '2001:db8::1', ':53', '2001:db8::53', ':445']
-    """
-    words = []
-    for word in search.lower().split()[:MAX_WORDS]:
-        if endpoint := re.fullmatch(r"(?:\[(.+)\]|([^:]*\.[^:]*))(:\d+)", word):
-            words += [endpoint[1] or endpoint[2], endpoint[3]]
-        else:
-            words.append(re.sub(r"^(\d+)/(?:tcp|udp)$", r":\1", word))
-    return words
-
-
-def _touching(text: str) -> tuple[Any, ...]:
-    """The clause for a search, and its values."""
-    with suppress(ValueError):
-        network = ip_network(text, strict=False)
-        return (
-            "id IN (SELECT incident FROM term WHERE address BETWEEN ? AND ?)",
-            _packed(network[0]),
-            _packed(network[-1]),
-        )
-    # A bare number is a port, or else part of an address. With a colon it is a port alone.
-    port = f":{text.removeprefix(':')}"
-    in_terms = "id IN (SELECT incident FROM term WHERE text = ? OR (instr(text, ?) AND text NOT GLOB ':[0-9]*'))"
-    in_case = "case_id = ? OR id IN (SELECT incident FROM former_case WHERE case_id = ?)"
-    in_columns = "instr(id, ?) = 1 OR instr(kind, ?) OR instr(lower(decision), ?)"
-    return f"({in_terms} OR {in_case} OR {in_columns})", port, *[text] * 6
-
-
-def _packed(address: IPv4Address | IPv6Address) -> bytes:
-    return IPV4_PREFIX + address.packed if address.version == 4 else address.packed
-
-
-@lru_cache(1 << 14)
-def _address_bytes(text: str) -> bytes | None:
-    try:
-        return _packed(ip_address(text))
-    except ValueError:
-        return None

@@ -43,7 +43,7 @@ def delivery_of(stream: str, records: Sequence[ConsumerRecord]) -> Delivery:
 def _unpacked(stream: str, batches: Sequence[ConsumerRecord]) -> Delivery:
     data = b"".join([batch.value.data for batch in batches])
     headers = np.array([(len(batch.value.data), *batch.value[1:]) for batch in batches], np.int64)
-    found = np.empty((len(data) // SMALLEST_RECORD + 1, 6), np.int64)
+    found = np.empty((min(headers[:, 1].clip(0).sum(), len(data) // SMALLEST_RECORD) + 1, 6), np.int64)
     count, damaged = _find_records(np.frombuffer(data, np.uint8), headers, found)
     if damaged >= 0:
         at = batches[damaged]
