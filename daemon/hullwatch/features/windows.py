@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 
 from hullwatch.compiled import compiled
-from hullwatch.data.arrays import Floats, Ints
+from hullwatch.data.arrays import Bools, Floats, Ints
 from hullwatch.data.flows import Flows
 
 MEMORY = 50_000
 RECENT = 64
-"""How many arrivals of a source or a destination are looked at."""
+"""How many arrivals of a source or a destination are looked at. Each has a bit in a 64-bit mask."""
 REPEATS = 16
 """How many arrivals between one source and one port of a destination are looked at."""
 HORIZON = 3600.0
@@ -33,6 +33,8 @@ FEATURES = (
     *("repeats", "median_gap", "gap_regularity", "same_size_rate"),
 )
 SOURCE, DESTINATION, PAIR = range(3)
+ONE = np.uint64(1)
+"""Unsigned, as are the steps. An index that may be negative keeps a loop from being vectorised."""
 ARRIVAL = np.dtype(
     [
         ("keys", np.uint64, 3),
@@ -69,8 +71,10 @@ class Windows:
         new["start"], new["end"], new["sent"] = flows.start, flows.end, np.nan_to_num(flows.source_bytes)
         new["unanswered"], new["refused"] = flows.destination_packets == 0, flows.refused == 1
         values = np.empty((len(flows), len(FEATURES) + 1))
-        _add(new, self._next, self._ring, self._buckets, self._links, self._salt, values)
-        self._next += len(flows)
+        for first in range(0, len(new), RING - MEMORY):  # More would overwrite what the first of them looks back on.
+            rows = slice(first, first + RING - MEMORY)
+            _add(new[rows], self._next, self._ring, self._buckets, self._links, self._salt, values[rows])
+            self._next += len(new[rows])
         return dict(zip((*FEATURES, "delay"), values.T, strict=True))
 
 
@@ -81,7 +85,7 @@ def _mixed(keys: Any) -> Any:
 
 @compiled
 def _add(new: Any, first: int, ring: Any, buckets: Ints, links: Ints, salt: Any, values: Floats) -> None:
-    scratch, seen = np.empty(RECENT), np.zeros((2, 8 * RECENT, 2), np.uint64)
+    scratch, is_last = np.empty(3 * REPEATS), np.ones((3, len(new)), np.bool_)
     for row in range(len(new)):
         number = first + row
         ring[number & MASK] = new[row]
@@ -93,10 +97,12 @@ def _add(new: Any, first: int, ring: Any, buckets: Ints, links: Ints, salt: Any,
             while earlier > number - MEMORY and ring[earlier & MASK].keys[kind] != this.keys[kind]:
                 earlier = links[kind, earlier & MASK]
             this.previous[kind] = earlier
-        for side in (SOURCE, DESTINATION):
-            _side(ring, number, side, scratch, seen, values[row, side * len(SIDE) :])
+            if earlier >= first:
+                is_last[kind, earlier - first] = False
         _rhythm(ring, number, scratch, values[row, 2 * len(SIDE) :])
         values[row, -1] = _delay(ring, number)
+    for side in (SOURCE, DESTINATION):
+        _sides(ring, first, is_last[side], side, values[:, side * len(SIDE) :])
 
 
 @compiled
@@ -111,34 +117,75 @@ def _delay(ring: Any, number: int) -> Any:
 
 
 @compiled
-def _side(ring: Any, number: int, side: int, ages: Floats, seen: Any, values: Floats) -> None:
-    """The values of `SIDE`. The connection itself always counts."""
-    this, earlier, visit = ring[number & MASK], number, np.uint64(2 * number + side)
-    total = within_2s = within_60s = unanswered = refused = same_port = ports = hosts = 0
-    port, host = -2, np.uint64(0)
-    for step in range(RECENT):
-        if earlier <= number - MEMORY:
-            break
-        other = ring[earlier & MASK]
-        earlier, age = other.previous[side], this.end - other.end if step else 0.0
-        if -LATENESS <= age <= HORIZON:
-            if step:
-                _insert(ages, total - 1, abs(age))
-            total += 1
-            within_2s += 0 <= age <= 2
-            within_60s += 0 <= age <= 60
-            unanswered += other.unanswered
-            refused += other.refused
-            same_port += other.port == this.port
-            if other.port != port:
-                port = other.port
-                ports += _is_new(seen, 0, np.uint64(port + 1), visit)
-            if other.keys[1 - side] != host or not step:
-                host = other.keys[1 - side]
-                hosts += _is_new(seen, 1, host, visit)
-    values[0], values[1], values[2] = within_2s, within_60s, ages[(total - 2) // 2] if total > 1 else HORIZON
-    values[3], values[4], values[5] = unanswered / total, refused / total, same_port / total
-    values[6], values[7] = ports, hosts
+def _sides(ring: Any, first: int, is_last: Bools, side: int, values: Floats) -> None:
+    """The values of `SIDE` for the arrivals from `first` on. The connection itself always counts.
+
+    Each key's chain is copied into columns, newest first, where its windows are loops that the processor vectorises.
+    In a mask, bit k stands for the arrival k steps earlier.
+    """
+    size = len(is_last) + RECENT
+    ends, distances = np.empty(size), np.empty(RECENT)
+    numbers, ports, hosts, faults = np.empty((4, size), np.int64)
+    same_ports, same_hosts = np.empty((2, size), np.uint64)
+    for last in np.flatnonzero(is_last):
+        number, new, length = first + last, 0, 0
+        while number > first - MEMORY and length < new + RECENT - 1:
+            other = ring[number & MASK]
+            numbers[length], ends[length], ports[length] = number, other.end, other.port
+            hosts[length], faults[length] = other.keys[1 - side], other.unanswered + (other.refused << 8)
+            new, length, number = new + (number >= first), length + 1, other.previous[side]
+        _mark_same(ports, length, same_ports)
+        _mark_same(hosts, length, same_hosts)
+        for at in range(new):
+            count = min(RECENT, length - at)
+            while numbers[at + count - 1] <= numbers[at] - MEMORY:
+                count -= 1
+            here, counted, total, within_2s, within_60s = np.uint64(at), ONE, 1, 1, 1
+            for step in range(ONE, np.uint64(count)):
+                age = ends[here] - ends[here + step]
+                counts = (age >= -LATENESS) & (age <= HORIZON)
+                counted, total = counted | np.uint64(counts) << step, total + counts
+                within_2s += (age >= 0) & (age <= 2)
+                within_60s += (age >= 0) & (age <= 60)
+                distances[step] = abs(age) if counts else np.inf
+            fault_counts = same_port = port_count = host_count = 0
+            for step in range(np.uint64(count)):
+                counts, earlier = np.int64(counted >> step & ONE), counted >> step
+                fault_counts += faults[here + step] & -counts
+                same_port += counts & (ports[here + step] == ports[here])
+                port_count += counts & (earlier & same_ports[here + step] == ONE)
+                host_count += counts & (earlier & same_hosts[here + step] == ONE)
+            row = numbers[at] - first
+            values[row, 0], values[row, 1] = within_2s, within_60s
+            values[row, 2] = _ranked(distances, count, (total - 2) // 2) if total > 1 else HORIZON
+            values[row, 3], values[row, 4] = (fault_counts & 0xFF) / total, (fault_counts >> 8) / total
+            values[row, 5], values[row, 6], values[row, 7] = same_port / total, port_count, host_count
+
+
+@compiled
+def _mark_same(column: Ints, length: int, masks: Any) -> None:
+    """For each arrival, those in its window that have its value."""
+    for at in range(np.uint64(length)):
+        mask = np.uint64(0)
+        for step in range(np.uint64(min(RECENT, length - np.int64(at)))):
+            mask |= np.uint64(column[at + step] == column[at]) << step
+        masks[at] = mask
+
+
+@compiled
+def _ranked(distances: Floats, count: int, rank: int) -> float:
+    """The one of that rank after the first. They come nearly in order, so the search begins at its own place."""
+    low, high, at = -1.0, np.inf, rank + 1
+    while True:
+        guess = distances[at]
+        if low < guess < high:
+            less = equal = 0
+            for step in range(ONE, np.uint64(count)):
+                less, equal = less + (distances[step] < guess), equal + (distances[step] == guess)
+            if less <= rank < less + equal:
+                return float(guess)
+            low, high = (guess, high) if less <= rank else (low, guess)
+        at = at + 1 if at + 1 < count else 1
 
 
 @compiled
@@ -170,15 +217,3 @@ def _insert(ordered: Floats, count: int, value: float) -> None:
         ordered[count] = ordered[count - 1]
         count -= 1
     ordered[count] = value
-
-
-@compiled
-def _is_new(sets: Any, which: int, key: Any, visit: Any) -> bool:
-    """Add a key to a small hash set. An entry from an earlier visit counts as free."""
-    slot = np.int64((key * MIX) >> np.uint64(40)) & (8 * RECENT - 1)
-    while sets[which, slot, 0] == visit:
-        if sets[which, slot, 1] == key:
-            return False
-        slot = (slot + 1) & (8 * RECENT - 1)
-    sets[which, slot, 0], sets[which, slot, 1] = visit, key
-    return True
