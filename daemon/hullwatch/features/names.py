@@ -26,13 +26,9 @@ class Names:
     def __init__(self) -> None:
         self._servers, self._queries, self._asked = RecentFacts(), RecentFacts(), RecentFacts()
         self._own_answers, self._any_answers = RecentFacts(HISTORY), RecentFacts(HISTORY)
-        self._has_records = False
 
     def add(self, records: Sequence[Placed], flows: Flows, links: Ids, places: Ints) -> Flows:
         """Take in records, and give the connections their `domain`, `query` and `queries`."""
-        self._has_records |= bool(records)
-        if not self._has_records:
-            return flows
         keys, (dns, dns_places) = hashes_of(links), _lookups(records)
         queries, dns_keys = dns.query.map(domain_of), hashes_of(dns.link)
         asked = Facts(paired(dns_keys, hashes_of(queries)), queries, dns_places)

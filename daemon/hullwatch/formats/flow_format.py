@@ -38,7 +38,9 @@ class FlowFormat(Table, ABC):
 
     def __init__(self, pipeline: Pipeline, sensors: Collection[str]) -> None:
         super().__init__(pipeline, sensors)
-        self._windows, self._names = windows.Windows(), Names()
+        self._windows = windows.Windows()
+        self._names: Names | None = None
+        """Made for the first record that has a name, since it takes 37 MB."""
 
     @abstractmethod
     def features(self, columns: Columns, flows: Flows) -> Columns: ...
@@ -91,7 +93,9 @@ class FlowFormat(Table, ABC):
             return self.assemble(rows, rows.columns | shared | self.features(rows.columns, flows), flows)
 
     def in_traffic(self, batch: Batch, rows: Rows, records: Sequence[Placed]) -> Batch:
-        flows = self._names.add(records, batch.flows, self.links(rows.columns), rows.places)
+        flows, self._names = batch.flows, self._names or (Names() if records else None)
+        if self._names:
+            flows = self._names.add(records, flows, self.links(rows.columns), rows.places)
         if self.sensors:
             traffic = self._windows.add(replace(flows, source_bytes=self.sizes(rows.columns, flows)[0]))
             for column, name in enumerate(self.pipeline.numbers):

@@ -30,7 +30,11 @@ if TYPE_CHECKING:
 
 POLL_SECONDS = 0.3
 CHORE_SECONDS = 0.1
-CHECKPOINT_SECONDS = 1.0
+CHECKPOINT_SECONDS = (1.0, 5.0)
+CHECKPOINT_PAUSES = 5
+"""The pause after a checkpoint is so many times what it took, within those bounds. Many open incidents make it slow."""
+MAX_JOURNAL_PAGES = 16_000
+"""Until it has so many, the journal is left for the history's thread to copy into the database."""
 STATUS_SECONDS = 1.0
 MOST_IN_FLIGHT = 50_000
 STOP_SECONDS = 5
@@ -67,6 +71,7 @@ class Daemon:
     kafka: KafkaParts | None = None
     _started: float = field(default_factory=time.time, init=False)
     _status_due: Every = field(default_factory=lambda: Every(STATUS_SECONDS), init=False)
+    _next_checkpoint: float = field(default=0.0, init=False)
     _status: StatusWriter = field(init=False)
 
     def run(self, stopping: Event) -> None:
@@ -83,8 +88,8 @@ class Daemon:
             self._write_status(None)
 
     def _loop(self, stopping: Event) -> None:
-        chores, checkpoints, busy = Every(CHORE_SECONDS), Every(CHECKPOINT_SECONDS), False
-        sweeper, refreshing = Sweeper(), False
+        chores, sweeper, busy, refreshing = Every(CHORE_SECONDS), Sweeper(), False, False
+        self.state.recent_db.execute(f"PRAGMA wal_autocheckpoint = {MAX_JOURNAL_PAGES}")
         self._report(Trouble("starting"))
         while not stopping.is_set():
             sweeper.step()
@@ -94,12 +99,11 @@ class Daemon:
             if self.trainer and self.trainer.refreshing and not refreshing:
                 self.trainer.start_job()  # It trains during the checkpoint, and can serve only after it.
                 self._checkpoint(stopping)  # A restart must not give the new model what the old one has scored.
-                checkpoints.postpone(CHECKPOINT_SECONDS)
             if busy or refreshing or not scorer or chores.due():
                 busy = self._chores(0 if scorer or busy else POLL_SECONDS)
                 self._report(self._trouble())
             refreshing = self.trainer is not None and self.trainer.refreshing
-            if checkpoints.due() or self.sink.backlog() > MOST_IN_FLIGHT:
+            if time.monotonic() >= self._next_checkpoint or self.sink.backlog() > MOST_IN_FLIGHT:
                 self._checkpoint(stopping)
         self.health.beat(Trouble("stopping"))
         self._checkpoint(stopping)
@@ -125,6 +129,7 @@ class Daemon:
         2. One transaction stores the connections, profiles, incidents, traffic sample and input positions.
         3. The positions are committed to the consumer group, for a scorer that takes over and for lag monitors.
         """
+        began = time.monotonic()
         if self.scorer:
             self.scorer.flush()
         if self.kafka and self.kafka.forwarder and not self.kafka.watch.trouble():
@@ -140,6 +145,8 @@ class Daemon:
             self._await_delivery(stopping)  # Saving forwards alerts to a trainer elsewhere.
         if self.scorer:
             self.scorer.commit()
+        (least, most), now = CHECKPOINT_SECONDS, time.monotonic()
+        self._next_checkpoint = now + min(max(CHECKPOINT_PAUSES * (now - began), least), most)
 
     def _await_delivery(self, stopping: Event) -> None:
         """While the sink takes nothing this waits, so that lag grows at the source and memory does not."""

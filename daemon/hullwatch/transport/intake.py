@@ -5,19 +5,17 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from itertools import repeat
 from typing import Protocol
 
 import numpy as np
 
 from hullwatch.config.pipeline import Pipeline
-from hullwatch.data.arrays import Ints
 from hullwatch.data.batch import Batch
 from hullwatch.data.events import Events
 from hullwatch.formats.decoded import Decoded
 from hullwatch.transport.interfaces import Age, Delivery, Progress, Rejected, Source
-from hullwatch.transport.join import LIMIT, SensorJoin
-from hullwatch.transport.recent_set import RecentSet
+from hullwatch.transport.join import SensorJoin
+from hullwatch.transport.repeats import Repeats
 
 EXPIRY_SECONDS = 0.5
 IDLE_SECONDS = 5
@@ -150,17 +148,21 @@ class Intake:
         self._generation = self.source.generation
         self._decoders = {stream: self._decoder_for(stream) for stream in {each.stream for each in partitions}}
         self._join = SensorJoin(self._pipeline, partitions) if self._pipeline.records.joined else None
-        self._messages, self._connections = RecentSet(LIMIT), RecentSet(LIMIT)
+        self._repeats = Repeats()
         self._last_message: dict[str, float] = {}
 
     def _take(self, delivery: Delivery, arrivals: Arrivals, now: float) -> None:
-        delivery, hashes, repeats = self._without_repeats(delivery)
+        if self._join is not None:  # It finds its own repeats.
+            self._accept(delivery, self._decode(delivery), arrivals, now)
+            return
+        delivery, slots, repeats = self._repeats.drop_from(delivery)
         if delivery:
-            decoded = self._decoders[delivery.stream].decode(delivery.values, delivery.keys)
-            self._connections.add(hashes[decoded.places].tolist() if len(hashes) else ())
-            self._accept(delivery, decoded, arrivals, now)
-        # Other logs have rows that are alike by nature, so only connections count as having come twice.
-        arrivals.late += int(self._connections.holds(repeats).sum()) * (delivery.age is Age.NEW)
+            self._accept(delivery, decoded := self._decode(delivery), arrivals, now)
+            self._repeats.mark_connections(slots[decoded.places])
+        arrivals.late += self._repeats.count_connections(repeats) * (delivery.age is Age.NEW)
+
+    def _decode(self, delivery: Delivery) -> Decoded:
+        return self._decoders[delivery.stream].decode(delivery.values, delivery.keys)
 
     def _accept(self, delivery: Delivery, decoded: Decoded, arrivals: Arrivals, now: float) -> None:
         batch = decoded.batch.with_flows(sent=delivery.sent[decoded.places])
@@ -195,20 +197,3 @@ class Intake:
             if is_idle and (batch := self._decoders[stream].flush(now - last).batch):
                 arrivals.streams[stream].records += len(batch)
                 arrivals.paired.append(batch.with_flows(sent=np.full(len(batch), time.time())))
-
-    def _without_repeats(self, delivery: Delivery) -> tuple[Delivery, Ints, list[int]]:
-        """Drop the messages that a site sends twice, before they count twice in its traffic windows.
-
-        Also returns the hashes of those that are kept, and of those that are dropped. The join finds its own repeats.
-        """
-        if self._join is not None:
-            return delivery, np.zeros(0, int), []
-        hashes = list(map(hash, zip(repeat(delivery.stream), delivery.keys, delivery.values)))
-        repeats, column = self._messages.holds(hashes), np.array(hashes)
-        self._messages.add(hashes)
-        if not repeats.any() and len(set(hashes)) == len(hashes):
-            return delivery, column, []
-        first = np.zeros(len(hashes), dtype=bool)
-        first[np.unique(column, return_index=True)[1]] = True
-        kept = first & ~repeats | [value.startswith(b"#") for value in delivery.values]  # Headers do repeat.
-        return delivery.take(np.flatnonzero(kept)), column[kept], column[~kept].tolist()
