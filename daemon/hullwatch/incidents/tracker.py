@@ -1,6 +1,7 @@
 """One site's open incidents."""
 
 from collections.abc import Collection, Iterable, Sequence
+from itertools import islice
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from hullwatch.detectors.detector import Reading
 from hullwatch.detectors.finding import LATER_USERS, Finding
 from hullwatch.detectors.registry import DETECTORS
 from hullwatch.detectors.signs import OPENS
-from hullwatch.detectors.verdicts import LEARNED, VERDICTS
+from hullwatch.detectors.verdicts import ANOMALY, LEARNED, VERDICTS
 from hullwatch.incidents.assignment import Held, note_hours, note_overlaps, running_maxima, winners
 from hullwatch.incidents.cases import CORROBORATION, Cases
 from hullwatch.incidents.extent import note_extent
@@ -28,6 +29,9 @@ from hullwatch.profiles.clock import PLAUSIBLE_SECONDS
 from hullwatch.profiles.traffic import Traffic
 
 MAX_FINDINGS = 50_000
+MAX_FAINT_ANOMALIES = 3000
+"""Most incidents are a few unusual connections. They lend nothing to a case, and their profiles keep their counts."""
+FAINTEST_RISK = float(risk_of(OPENS))
 FORGOTTEN_EVIDENCE = -20.0
 
 
@@ -43,6 +47,8 @@ class Tracker:
         self.findings: dict[str, Finding] = {}
         self._members: dict[str, dict[str, None]] = {}
         """Each incident's findings. The incident that changed last comes last."""
+        self._faint: dict[str, None] = {}
+        """The anomalies with the least evidence that there is, in the same order."""
         self._raised: dict[str, float] = {}
         self._risks: dict[tuple[str, bool], float] = {}
         """The highest so far, by the behaviours alone and by the model alone."""
@@ -131,6 +137,7 @@ class Tracker:
                 self._yield_to_behaviour(finding)
         for id_ in list(changed):
             changed |= {other: changed.get(other, []) for other in sorted(self._overlapping.get(id_, ()))}
+        self._evict_faint(spared=changed)
         self._changed, alone = {}, {id_: self._alone(id_) for id_ in changed if id_ in self._members}
         for id_ in alone:
             self._members[id_] = self._members.pop(id_)
@@ -159,6 +166,7 @@ class Tracker:
                 self._note_overlapping(finding)
                 side, risk = (finding.incident, finding.subject == VERDICTS.name), risk_of(self._evidence(finding))
                 self._risks[side] = max(self._risks.get(side, 0), float(risk))
+            self._evict_faint()
 
     def _alone(self, id_: str) -> Incident:
         findings = self.findings_of(id_)
@@ -174,6 +182,9 @@ class Tracker:
             self.lowered[incident.id] = incident.risk
         else:
             self.lowered.pop(incident.id, None)
+        self._faint.pop(incident.id, None)
+        if incident.kind == ANOMALY.kind and incident.risk <= FAINTEST_RISK and not incident.learned:
+            self._faint[incident.id] = None
 
     def _forget(self, finding: Finding) -> None:
         finding.note, finding.evidence, finding.signs, finding.raised = "", FORGOTTEN_EVIDENCE, (), None
@@ -285,16 +296,22 @@ class Tracker:
         for incident in sorted(self._members, key=self._raised.__contains__):
             if len(self.findings) <= 0.9 * MAX_FINDINGS:
                 return
-            for id_ in self._members.pop(incident):
-                self._later_users.remove(self.findings[id_])
-                self._groups.remove(self.findings.pop(id_))
-            self._raised.pop(incident, None)
-            self._overlapping.pop(incident, None)
-            for each in (self._lifted, self.lowered, self._shares):
-                each.pop(incident, None)
-            self._cases.forget(incident)
-            for by_model in (False, True):
-                self._risks.pop((incident, by_model), None)
+            self._drop(incident)
+
+    def _evict_faint(self, spared: Collection[str] = ()) -> None:
+        oldest = (id_ for id_ in self._faint if id_ not in spared)
+        for incident in list(islice(oldest, max(len(self._faint) - MAX_FAINT_ANOMALIES, 0))):
+            self._drop(incident)
+
+    def _drop(self, incident: str) -> None:
+        for id_ in self._members.pop(incident, ()):
+            self._later_users.remove(self.findings[id_])
+            self._groups.remove(self.findings.pop(id_))
+        for each in (self._raised, self._overlapping, self._faint, self._lifted, self.lowered, self._shares):
+            each.pop(incident, None)
+        self._cases.forget(incident)
+        for by_model in (False, True):
+            self._risks.pop((incident, by_model), None)
 
 
 FROM_PROFILE = (

@@ -91,8 +91,8 @@ class ProfileTable:
         return slots
 
     def _index(self, room: int) -> None:
-        if len(self._heads) <= (needed := min(len(self) + room, self.capacity)):
-            self._heads = np.zeros(2 << max(needed - 1, 0).bit_length(), np.int32)
+        if len(self._heads) < (needed := min(len(self) + room + 2, self.capacity)):
+            self._heads = np.zeros(1 << min(2 * needed - 1, self.capacity - 1).bit_length(), np.int32)
             _link(self.part("entry", ENTRY), self._heads, self._next, len(self))
 
 

@@ -13,16 +13,19 @@ from datetime import UTC, datetime
 from pathlib import Path
 from urllib.parse import quote
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from pyarrow import fs
 
+from hullwatch.data.arrays import Ints
+from hullwatch.formats.schema.arrow_arrays import from_numpy, to_numpy
 from hullwatch.store.database import write_whole
 from hullwatch.store.history.ecs_columns import DESTINATION, DURATION, ID, PORT, SCHEMA, TEXTS, TIME
 
 FULL_ROWS = 1 << 18
-"""A file of so many rows is merged no further. A merge holds at most twice as many in memory."""
+"""A file of so many rows is merged no further. A merge holds fewer than twice as many in memory."""
 GROUP_ROWS = 1 << 15
 FALSE_MATCHES = 0.01
 """The share of row groups that a Bloom filter lets through in vain."""
@@ -153,14 +156,16 @@ def parquet_file(source: pa.NativeFile) -> pq.ParquetFile:
     return pq.ParquetFile(source, read_dictionary=TEXTS, page_checksum_verification=True)
 
 
-def as_parquet(tables: Sequence[pa.Table]) -> bytes:
-    """Sorted by destination, so that a search for an address or a name skips most row groups."""
-    table = pa.concat_tables(tables)
-    keys = pa.table({DESTINATION: table[DESTINATION].cast(pa.string()), TIME: table[TIME]})
-    destinations = keys[DESTINATION].combine_chunks().dictionary_encode()
-    ranks = pc.rank(destinations.dictionary).take(destinations.indices)
-    order = pc.sort_indices(keys.set_column(0, DESTINATION, ranks), [(DESTINATION, "ascending"), (TIME, "ascending")])
-    table, output = table.combine_chunks(), pa.BufferOutputStream()
+def as_parquet(tables: list[pa.Table]) -> bytes:
+    """Sorted by destination, so that a search for an address or a name skips most row groups.
+
+    It sorts each table within the list and merges them a row group at a time, so that no row is held twice.
+    """
+    places, output = _sorted_places(tables), pa.BufferOutputStream()
+    for at, own in enumerate(places):
+        tables[at] = tables[at].take(from_numpy(own.argsort()))
+        own.sort()
+    count = sum(map(len, places))
     with pq.ParquetWriter(
         output,
         FILE_SCHEMA,
@@ -168,11 +173,25 @@ def as_parquet(tables: Sequence[pa.Table]) -> bytes:
         use_dictionary=[name for name in SCHEMA.names if name not in ENCODINGS],
         dictionary_pagesize_limit=1 << 30,  # A search trusts a dictionary to hold every value.
         column_encoding=ENCODINGS,
-        bloom_filter_options={ID: {"ndv": min(len(table), GROUP_ROWS), "fpp": FALSE_MATCHES}},
+        bloom_filter_options={ID: {"ndv": min(count, GROUP_ROWS), "fpp": FALSE_MATCHES}},
         write_statistics=WITH_STATISTICS,
         write_page_checksum=True,
         store_schema=False,
     ) as writer:
-        for first in range(0, len(table), GROUP_ROWS):
-            writer.write_table(table.take(order[first : first + GROUP_ROWS]).cast(FILE_SCHEMA))
+        for first in range(0, count, GROUP_ROWS):
+            spans = [slice(*own.searchsorted([first, first + GROUP_ROWS]).tolist()) for own in places]
+            group = pa.concat_tables(table[span] for table, span in zip(tables, spans, strict=True))
+            order = np.concatenate([own[span] for own, span in zip(places, spans, strict=True)]).argsort()
+            writer.write_table(group.cast(FILE_SCHEMA).take(from_numpy(order)))
     return bytes(output.getvalue())
+
+
+def _sorted_places(tables: Sequence[pa.Table]) -> list[Ints]:
+    """For each table, its rows' places among all rows by destination and time."""
+    keys = pa.concat_tables(table.select([DESTINATION, TIME]) for table in tables)
+    destinations = keys[DESTINATION].cast(pa.string()).combine_chunks().dictionary_encode()
+    ranks = pc.rank(destinations.dictionary).take(destinations.indices)
+    order = pc.sort_indices(keys.set_column(0, DESTINATION, ranks), [(DESTINATION, "ascending"), (TIME, "ascending")])
+    places = np.empty(len(keys), np.int32)
+    places[to_numpy(order, np.uint64)] = np.arange(len(keys))
+    return np.split(places, np.cumsum([len(table) for table in tables[:-1]], dtype=int))

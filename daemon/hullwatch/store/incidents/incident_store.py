@@ -213,10 +213,11 @@ class IncidentStore:
         """Those that have changed since `revision()` gave that number."""
         return self._select("revision > ? AND (? OR NOT elsewhere) ORDER BY revision", revision, with_elsewhere)
 
-    def latest(self, limit: int) -> list[IncidentUpdate]:
+    def latest(self, limit: int) -> Iterator[IncidentUpdate]:
         """The incidents that changed last, whole and oldest first, for an engine to go on with."""
-        incidents = self._select("NOT elsewhere ORDER BY revision DESC LIMIT ?", limit)[::-1]
-        return [IncidentUpdate(each.whole or each, self.findings(each.id)) for each in incidents]
+        query = "SELECT data, dismissed_by, decision FROM incident WHERE NOT elsewhere ORDER BY revision DESC LIMIT ?"
+        for each in map(_stored, reversed(self._db.execute(query, (limit,)).fetchall())):
+            yield IncidentUpdate(each.whole or each, self.findings(each.id))
 
     def encoded(self, site: str, revision: int, limit: int) -> Iterator[tuple[bytes, list[tuple[str, bytes]]]]:
         """Like `latest`, but undecoded: those of one site that have changed since a revision."""
@@ -382,7 +383,12 @@ class IncidentStore:
 
     def _select(self, clause: str, *values: object) -> list[Incident]:
         rows = self._db.execute(f"SELECT data, dismissed_by, decision FROM incident WHERE {clause}", values)
-        return [replace(_INCIDENT.decode(data), dismissed_by=rule, decision=decision) for data, rule, decision in rows]
+        return list(map(_stored, rows))
+
+
+def _stored(row: tuple[bytes, str, str]) -> Incident:
+    data, rule, decision = row
+    return replace(_INCIDENT.decode(data), dismissed_by=rule, decision=decision)
 
 
 def _decided(
