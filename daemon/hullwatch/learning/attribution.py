@@ -41,15 +41,17 @@ def attributed(encoder: Encoder, batch: Batch, X: Floats, labels: Examples) -> B
     if not (len(attacks) and len(batch)):
         return np.zeros(len(batch), bool)
     rows, known, addressed = Columns(batch.flows), Columns(attacks.flows), batch.flows.destination_ip.known
-    gaps = nearest(X, encoder(attacks))[1]
     from_scanner = np.isin(rows.source, _scanning_sources(known))
     on_target = addressed & np.isin(service_keys(rows), _several(service_keys(known)))
     on_channel = on_target & np.isin(channel_keys(rows), channel_keys(known))
+    machine_like, probes = _machine_like(encoder, batch, rows), from_scanner & ~rows.answered
+    may_be = (machine_like | probes) & (rows.port != NTP_PORT)
+    may_be &= rows.unicast | ~(addressed & batch.flows.source_ip.known)
+    gaps = np.full(len(batch), np.inf)
+    gaps[may_be] = nearest(X[may_be], encoder(attacks))[1]
     alike = gaps < np.select([on_target, from_scanner | ~attacks.flows.source_ip.known.any()], [RELATED, NEAR])
-    claimed = (on_channel | alike) & _machine_like(encoder, batch, rows)
     # A scan's probes differ in their ports, and in how they fail.
-    claimed |= from_scanner & ~rows.answered & (gaps < RELATED)
-    claimed &= (rows.port != NTP_PORT) & (rows.unicast | ~(addressed & batch.flows.source_ip.known))
+    claimed = may_be & ((on_channel | alike) & machine_like | probes & (gaps < RELATED))
     claimed[claimed] = gaps[claimed] < nearest(X[claimed], encoder(normal))[1]
     return np.asarray(claimed)
 

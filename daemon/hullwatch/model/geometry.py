@@ -33,12 +33,14 @@ def nearest(X: Floats, points: Floats) -> tuple[Ints, Floats]:
     if not len(points):
         return which, np.full(len(X), np.inf)
     halves, step = np.vecdot(points, points) / 2, max(32, BLOCK // len(points))
+    squares = np.empty(len(X), np.result_type(X, points))
     for first in range(0, len(X), step):
         closeness = X[first : first + step] @ points.T
         closeness -= halves
         which[first : first + step] = closeness.argmax(axis=1)
-    offsets = X - points[which]
-    return which, np.sqrt(np.vecdot(offsets, offsets))
+        offsets = X[first : first + step] - points[which[first : first + step]]
+        squares[first : first + step] = np.vecdot(offsets, offsets)
+    return which, np.sqrt(squares)
 
 
 def distinct(X: Floats) -> tuple[Ints, Ints]:

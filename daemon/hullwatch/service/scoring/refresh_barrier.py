@@ -33,14 +33,14 @@ class RefreshBarrier:
         for stored, batches in zip(self._stored, (self._observed, self._blocked), strict=True):
             stored.save(batches)
 
-    def release(self, *, has_model: bool, wait: bool) -> Batch | None:
+    def release(self, *, has_model: bool, wait: bool) -> list[Batch]:
         """The connections that the model in service may score, in their order."""
         while self._blocked and not (self._trainer.refreshing and (wait or not has_model)):
-            batch = Batch.concatenate(self._blocked)
+            batch = self._blocked.pop(0)
             count = self._trainer.observe(batch, has_model=has_model)
-            self._observed.append(batch.take(slice(count)))
-            self._blocked = [batch.take(slice(count, None))] if count < len(batch) else []
-        if not (has_model and self._observed):
-            return None
-        released, self._observed = Batch.concatenate(self._observed), []
+            self._observed += filter(None, [batch.take(slice(count))])
+            self._blocked[:0] = filter(None, [batch.take(slice(count, None))])
+        if not has_model:
+            return []
+        released, self._observed = self._observed, []
         return released

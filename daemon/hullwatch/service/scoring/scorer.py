@@ -2,7 +2,9 @@
 
 import logging
 from collections import deque
+from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import pairwise
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -66,11 +68,10 @@ class PendingBatch(NamedTuple):
 
     model: Model
     batch: Batch
-    verdicts: list[Future[Verdicts]]
-    """Of its slices."""
+    verdicts: Future[Verdicts] | None
 
     def is_ready(self) -> bool:
-        return all(each.done() for each in self.verdicts)
+        return self.verdicts is None or self.verdicts.done()
 
 
 class PackedBatch(NamedTuple):
@@ -122,8 +123,8 @@ class Scorer:
             self.clocks.observe(each)
         state = self.inputs.state  # Until the source has joined its group, its lag is not known.
         in_backlog = len(self._barrier) >= TRICKLE or state.lags or bool(state.trouble)
-        if (batch := self._barrier.release(has_model=model is not None, wait=in_backlog)) and model:
-            self._submit(model, batch)
+        if (released := self._barrier.release(has_model=model is not None, wait=in_backlog)) and model:
+            self._submit(model, released)
         most = MOST_PENDING if state.lags else 0  # In a backlog, the next batch is observed in the meantime.
         while self._pending and (self._pending[0].is_ready() or sum(len(each.batch) for each in self._pending) > most):
             self._score_next()
@@ -185,20 +186,19 @@ class Scorer:
         observed = self._stage.observe(Batch.concatenate(batches or [Batch.unset(self._pipeline)]), joined)
         return [observed] if batches else []
 
-    def _submit(self, model: Model, batch: Batch) -> None:
+    def _submit(self, model: Model, batches: Sequence[Batch]) -> None:
         """The kernels run without the interpreter's lock, so threads put the spare cores to use."""
-        self.read_until = float(batch.flows.sent.max())
-        starts = range(0, len(batch), BLOCK) if self._stage.classifies else ()
-        slices = (batch.take(slice(start, start + BLOCK)) for start in starts)
-        self._pending.append(
-            PendingBatch(model, batch, [self._threads.submit(model.classify, each) for each in slices])
-        )
+        for batch in batches:
+            self.read_until, parts = float(batch.flows.sent.max()), -(-len(batch) // BLOCK)
+            for start, end in pairwise(len(batch) * part // parts for part in range(parts + 1)):
+                rows = batch.take(slice(start, end))
+                verdicts = self._threads.submit(model.classify, rows) if self._stage.classifies else None
+                self._pending.append(PendingBatch(model, rows, verdicts))
 
     def _score_next(self) -> None:
-        model, batch, slices = self._pending.popleft()
-        verdicts = Verdicts.concatenate([each.result() for each in slices]) if slices else None
-        self._scored.append(self._stage.score(model, batch, verdicts))
-        if sum(map(len, self._scored)) >= BLOCK_ROWS:
+        model, batch, verdicts = self._pending.popleft()
+        self._scored.append(self._stage.score(model, batch, verdicts.result() if verdicts else None))
+        if sum(map(len, self._scored)) >= BLOCK_ROWS // 2:
             self._pack()
 
     def _pack(self) -> None:
