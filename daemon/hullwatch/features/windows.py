@@ -128,7 +128,7 @@ def _sides(ring: Any, first: int, is_last: Bools, side: int, values: Floats) -> 
     numbers, ports, hosts, faults = np.empty((4, size), np.int64)
     same_ports, same_hosts = np.empty((2, size), np.uint64)
     for last in np.flatnonzero(is_last):
-        number, new, length = first + last, 0, 0
+        number, new, length = first + int(last), 0, 0
         while number > first - MEMORY and length < new + RECENT - 1:
             other = ring[number & MASK]
             numbers[length], ends[length], ports[length] = number, other.end, other.port
@@ -165,10 +165,10 @@ def _sides(ring: Any, first: int, is_last: Bools, side: int, values: Floats) -> 
 @compiled
 def _mark_same(column: Ints, length: int, masks: Any) -> None:
     """For each arrival, those in its window that have its value."""
-    for at in range(np.uint64(length)):
-        mask = np.uint64(0)
-        for step in range(np.uint64(min(RECENT, length - np.int64(at)))):
-            mask |= np.uint64(column[at + step] == column[at]) << step
+    for at in range(length):
+        here, mask = np.uint64(at), np.uint64(0)
+        for step in range(np.uint64(min(RECENT, length - at))):
+            mask |= np.uint64(column[here + step] == column[here]) << step
         masks[at] = mask
 
 

@@ -26,8 +26,8 @@ class Repeats:
         self._count += count
         at = self._table.locate(keys, np.full(count, self._count / 1000), np.ones(count, bool))
         self._is_connection[at.slots[at.fresh]] = False
-        kept = at.fresh.copy()
-        kept[~at.fresh] = [delivery.values[row].startswith(b"#") for row in np.flatnonzero(~kept)]  # Headers do repeat.
+        kept, again = at.fresh.copy(), np.flatnonzero(~at.fresh).tolist()
+        kept[again] = [delivery.values[row].startswith(b"#") for row in again]  # Headers do repeat.
         return delivery if kept.all() else delivery.take(np.flatnonzero(kept)), at.slots[kept], at.slots[~kept]
 
     def mark_connections(self, slots: Ints) -> None:

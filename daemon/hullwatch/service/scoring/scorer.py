@@ -78,7 +78,7 @@ class PackedBatch(NamedTuple):
     """Scored connections that wait for the checkpoint. Compressed, they take a tenth of the memory."""
 
     blocks: Future[list[Block]]
-    count: int
+    rows: int
     sample: ScoredBatch
 
 
@@ -143,10 +143,10 @@ class Scorer:
         if moves(self._db).get() != self._moves:
             return  # The held connections have left or come with a site, and the input is about to start over.
         packed, self._packed = self._packed, []
-        if total := sum(each.count for each in packed):
+        if total := sum(each.rows for each in packed):
             blocks = [block for each in packed for block in each.blocks.result()]
             self._matcher.remember(blocks, self._spool if self._stage.gives_verdicts else None)
-            shown = [self._some(each.sample, SAMPLE * each.count // total) for each in packed]
+            shown = [self._some(each.sample, SAMPLE * each.rows // total) for each in packed]
             self._trainer.sample(ScoredBatch.concatenate(shown))
             self._metrics.last_progress.set_to_current_time()
         self._stage.save()
