@@ -1,9 +1,12 @@
 """How a model's ranking differs from its parent's, for the record of versions."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
-from hullwatch.learning.jobs import Job
 from hullwatch.model.ranking import Ranking
+
+if TYPE_CHECKING:  # Opening a state folder should not import the learner.
+    from hullwatch.learning.jobs import Job
 
 MAX_NAMED = 20
 
@@ -30,7 +33,7 @@ class RankingChange:
     """Some of what is new."""
 
 
-def ranking_change(job: Job) -> RankingChange:
+def ranking_change(job: "Job") -> RankingChange:
     before, now = job.current.ranking if job.current else Ranking(), job.ranking
     known, taught, shared = before.decisions(), now.decisions(), []
     for key, machine in now.machines.items():
