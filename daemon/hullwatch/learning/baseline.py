@@ -87,7 +87,8 @@ class BaselineSample:
         suspect = _in_incidents(rows, rows)
         late = reference.novelty.cannot_judge(rows.flows.delay) & ~suspect
         suspect |= (reference.novelty.score_ratio(X, rows.reported, budget) > 1) & ~late
-        ordinary = ~late & (nearest(X, X[suspect])[1] > NEAR)
+        ordinary = ~late & ~suspect
+        ordinary[ordinary] = nearest(X[ordinary], X[suspect])[1] > NEAR
         rolling = self.rolling.take(~_in_incidents(self.rolling, rows))
         return type(self)(
             self.anchor,

@@ -33,9 +33,11 @@ def nearest(X: Floats, points: Floats) -> tuple[Ints, Floats]:
     if not len(points):
         return which, np.full(len(X), np.inf)
     halves, step = np.vecdot(points, points) / 2, max(32, BLOCK // len(points))
+    shared = np.flatnonzero(X.any(axis=0) & points.any(axis=0))  # Most categories' columns are all zero in one.
+    columns = restricted(points, shared).T
     squares = np.empty(len(X), np.result_type(X, points))
     for first in range(0, len(X), step):
-        closeness = X[first : first + step] @ points.T
+        closeness = restricted(X[first : first + step], shared) @ columns
         closeness -= halves
         which[first : first + step] = closeness.argmax(axis=1)
         offsets = X[first : first + step] - points[which[first : first + step]]

@@ -78,8 +78,9 @@ class Mixture:
 
     def _gaussian_scores(self, X: Floats) -> Floats:
         """Of each row under each cluster."""
-        slopes, constants = self._quadratics
-        scores: Floats = np.hstack([X * X, X]) @ slopes
+        (slopes, constants), used = self._quadratics, X.any(axis=0)  # Most categories' columns are all zero.
+        X = X.compress(used, axis=1)
+        scores: Floats = np.hstack([X * X, X]) @ slopes.compress(np.tile(used, 2), axis=0)
         scores += constants
         return scores
 

@@ -32,7 +32,6 @@ from hullwatch.text import LAST_TIME
 
 SEVERITIES = (21, 47, 73)
 """Elastic's low, medium and high, for a confidence below 0.6, below 0.9, and above."""
-"""The end of the year 9999, after which RFC 3339 has no spelling."""
 
 
 Document = dict[str, Any]
@@ -43,8 +42,9 @@ def documents(pipeline: Pipeline, model: Model, scored: ScoredBatch) -> list[byt
     batch = scored.batch
     sites = batch.flows.site.tolist()
     observers = {site: {"name": site or pipeline.name, "product": "Hullwatch", "type": "ids"} for site in set(sites)}
-    parts = (_events(batch), map(observers.get, sites), _own(pipeline, scored.verdicts), *_flow(batch.flows))
-    found = list(map(VerdictDocument, timestamps(scored.times), _messages(scored), repeat(ECS), *parts))
+    times = timestamps(scored.times)
+    parts = (_events(batch, times), map(observers.get, sites), _own(pipeline, scored.verdicts), *_flow(batch.flows))
+    found = list(map(VerdictDocument, times, _messages(scored), repeat(ECS), *parts))
     if len(rows := np.flatnonzero(scored.verdicts.alerts)):
         _add_alerts([found[row] for row in rows], model, scored.take(rows))
     return list(map(json.Encoder().encode, found))
@@ -59,20 +59,22 @@ def _messages(scored: ScoredBatch) -> list[str]:
         return [f"{kind} connection" for kind in kinds.tolist()]
     # For ICMP the ports hold type and code.
     ports = np.where(flows.transport.apply(lambda name: "icmp" in name, bool), np.nan, flows.destination_port)
-    rows = zip(kinds.tolist(), flows.source_ip.tolist(), flows.destination_ip.tolist(), _integers(ports), strict=True)
+    ends = flows.source_ip, flows.destination_ip
+    rows = zip(kinds.tolist(), *(each.text().tolist() for each in ends), _integers(ports), strict=True)
     return [
         f"{kind} connection from {source or '?'} to {destination or '?'}{'' if port is None else f', port {port}'}"
         for kind, source, destination, port in rows
     ]
 
 
-def _events(batch: Batch) -> Iterable[Event]:
+def _events(batch: Batch, times: list[str]) -> Iterable[Event]:
+    """`times` are the starts, where those are known."""
     start, end = batch.flows.start, np.where(batch.flows.end < batch.flows.start, np.nan, batch.flows.end)
-    times = np.full((2, len(batch)), None)
-    for spelt, seconds in zip(times, (start, end), strict=True):
-        spelt[~np.isnan(seconds)] = timestamps(seconds[~np.isnan(seconds)])
+    spans = np.full((2, len(batch)), None)
+    spans[0], spans[0, np.isnan(start)] = times, None
+    spans[1, ~np.isnan(end)] = timestamps(end[~np.isnan(end)])
     nanoseconds = _integers(np.round((end - start) * 1e6) * 1e3)
-    return map(Event, batch.ids.tolist(), repeat("event"), repeat(CATEGORY), *times.tolist(), nanoseconds)
+    return map(Event, batch.ids.tolist(), repeat("event"), repeat(CATEGORY), *spans.tolist(), nanoseconds)
 
 
 def _own(pipeline: Pipeline, verdicts: Verdicts) -> list[HullwatchFields]:

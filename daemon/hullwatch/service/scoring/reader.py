@@ -27,6 +27,8 @@ from hullwatch.service.tuning import Sweeper, tune_for_scoring
 from hullwatch.transport.intake import TRICKLE, Arrivals, InputState, Intake
 
 POLL_SECONDS = 0.3
+BATCH_CONNECTIONS, BATCH_RECORDS, NEXT_POLL_SECONDS = 5000, 15_000, 0.005
+"""Polls that wait are taken together up to either size, since much of a batch's cost is fixed."""
 POLLS_AHEAD = 2
 """So that reading goes on through a checkpoint."""
 SILENCE_SECONDS = 300
@@ -65,7 +67,6 @@ class Reader:
         self._start()
 
     def poll(self, timeout: float, *, paused: bool) -> list[Arrivals]:
-        """Small arrivals that have gathered come together."""
         if self._child is None:
             if self._unsaved:  # The next process resumes from the checkpoint.
                 time.sleep(timeout)
@@ -79,8 +80,9 @@ class Reader:
             if self._paused != paused:
                 self._paused = paused
                 self._connection.send(Pause(paused))
-            while sum(map(len, polls)) < TRICKLE and self._connection.poll(0 if polls else timeout):
+            while _has_room(polls) and self._connection.poll(timeout):
                 polls += self._receive()
+                timeout = NEXT_POLL_SECONDS * (polls[-1].state.lags and len(polls[-1]) >= TRICKLE) if polls else timeout
             if (silence := time.monotonic() - self._heard) > SILENCE_SECONDS:
                 raise TimeoutError
             if silence > STALL_SECONDS:
@@ -138,6 +140,11 @@ class Reader:
         if isinstance(error, TimeoutError | BlockingIOError):
             ending = "did not answer, and was ended"
         log.warning("The reading process %s. Another goes on from the last record that was scored.", ending)
+
+
+def _has_room(polls: list[Arrivals]) -> bool:
+    connections = sum(counts.records for each in polls for counts in each.streams.values())
+    return connections < BATCH_CONNECTIONS and sum(map(len, polls)) < BATCH_RECORDS
 
 
 class Outbox:
