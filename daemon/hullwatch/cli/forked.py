@@ -5,13 +5,11 @@ import signal
 import traceback
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from queue import Queue
 from socket import socketpair
-from threading import Event, Thread
 from typing import Any, NoReturn, TypeVar
 
 from hullwatch.errors import HullwatchError
-from hullwatch.service.child import GONE, Channel, Snapshot
+from hullwatch.service.channel import GONE, Channel, Parent
 
 Item = TypeVar("Item")
 ITEMS_AHEAD = 6
@@ -50,31 +48,16 @@ def _received(channel: Channel) -> Iterator[Any]:
 
 def _produce(items: Callable[[], Iterable[Any]], channel: Channel) -> NoReturn:
     """It ends without any clean-up, since all that it has inherited is still its parent's."""
-    waiting = Queue[Snapshot](ITEMS_AHEAD)
-
-    def read() -> None:
+    try:
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
+        parent = Parent(channel, lambda order: None, ITEMS_AHEAD)
         try:
             for item in items():
-                waiting.put(Snapshot(item))
-            last: Exception = StopIteration()
+                parent.send(item)
+            parent.send(StopIteration())
         except Exception as error:  # noqa: BLE001 (The parent raises it.)
             error.add_note(traceback.format_exc())
-            last = error
-        waiting.put(Snapshot(last))
-
-    def send() -> None:
-        while True:
-            channel.send(waiting.get())
-
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    for work in (send, channel.recv):  # Nothing comes, so `recv` ends only when the parent is gone.
-        Thread(target=_then_exit, args=(work,)).start()
-    _then_exit(read, Event().wait)
-
-
-def _then_exit(*steps: Callable[[], object]) -> NoReturn:
-    try:
-        for step in steps:
-            step()
+            parent.send(error)
+        parent.flush()
     finally:
         os._exit(1)

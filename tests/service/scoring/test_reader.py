@@ -51,7 +51,7 @@ def test_a_reader_that_stops_halfway_through_a_message_is_ended(opener, tmp_path
         os.kill(pid := reader._child._process.pid, signal.SIGSTOP)  # A part of the log could fit the socket's buffer.
         (tmp_path / "conn.log").write_bytes(b"\n".join([*zeek_lines(browsing(20, 10_000)), b""]))
         os.kill(pid, signal.SIGCONT)
-        until(lambda: int.from_bytes(fcntl.ioctl(reader._connection, FIONREAD, bytes(4)), sys.byteorder) > 100_000)
+        until(lambda: int.from_bytes(fcntl.ioctl(reader._channel._socket, FIONREAD, bytes(4)), sys.byteorder) > 100_000)
         os.kill(pid, signal.SIGSTOP)
         os.waitpid(pid, os.WUNTRACED)  # Until the signal has taken effect, it could finish the message.
         until(lambda: "starting the reading process again" in troubles(reader), 20)

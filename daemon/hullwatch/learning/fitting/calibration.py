@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy.optimize import minimize
 
 from hullwatch.data.arrays import Floats, Ints
 from hullwatch.learning.fitting.dataset import HELD_SHARE, TrainingData, reserved
@@ -58,6 +57,10 @@ def _rows(data: TrainingData) -> tuple[Ints, Floats]:
 
 def _fit(odds: Floats, codes: Ints, weights: Floats, log_prior: Floats, start: list[float]) -> Floats:
     """The reliabilities under which the fused beliefs fit these rows best, by log loss."""
+    if len(log_prior) == 1:
+        return np.array(start)
+    from scipy.optimize import minimize  # It takes 40 MB, and a baseline alone has nothing to fit.
+
     rows, evidence = np.arange(len(codes)), odds - log_prior
 
     def loss(reliability: Floats) -> tuple[float, Floats]:

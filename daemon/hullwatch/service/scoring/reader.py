@@ -5,24 +5,19 @@ its own, for the checkpoint that holds its records. So what it has read ahead ma
 """
 
 import logging
-import os
-import pickle
 import signal
-import socket
-import struct
 import sys
 import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
 from logging.handlers import QueueHandler
-from multiprocessing.connection import Connection
-from queue import Queue, SimpleQueue
-from threading import Thread
+from queue import SimpleQueue
 from traceback import format_exception
 from typing import NamedTuple
 
 from hullwatch.errors import HullwatchError
-from hullwatch.service.child import GONE, Child
+from hullwatch.service.channel import GONE, Channel, Message
+from hullwatch.service.child import Child, join_daemon
 from hullwatch.service.tuning import Sweeper, tune_for_scoring
 from hullwatch.transport.intake import TRICKLE, Arrivals, InputState, Intake
 
@@ -61,7 +56,7 @@ class Reader:
     def __init__(self, opener: Opener) -> None:
         self._opener, self._unsaved = opener, 0
         self._child: Child | None
-        self._connection: Connection
+        self._channel: Channel
         self._paused: bool | None = None
         """As the process was last told. None until the first poll."""
         self._start()
@@ -76,11 +71,11 @@ class Reader:
         try:
             if self._paused is None:
                 self._heard = time.monotonic()
-                self._connection.send(self._opener)
+                self._channel.send(Message(self._opener))
             if self._paused != paused:
                 self._paused = paused
-                self._connection.send(Pause(paused))
-            while _has_room(polls) and self._connection.poll(timeout):
+                self._channel.send(Message(Pause(paused)))
+            while _has_room(polls) and self._channel.poll(timeout):
                 polls += self._receive()
                 timeout = NEXT_POLL_SECONDS * (polls[-1].state.lags and len(polls[-1]) >= TRICKLE) if polls else timeout
             if (silence := time.monotonic() - self._heard) > SILENCE_SECONDS:
@@ -97,7 +92,7 @@ class Reader:
         self._unsaved -= polls
         if self._paused is not None:
             try:
-                self._connection.send(Saved(polls, is_done))
+                self._channel.send(Message(Saved(polls, is_done)))
             except BlockingIOError as error:
                 self._give_up(error)
             except GONE:
@@ -107,9 +102,9 @@ class Reader:
         """Let it commit the last checkpoint and leave its group."""
         if self._child:
             deadline = time.monotonic() + STOP_SECONDS * (self._paused is not None)
-            with suppress(*GONE), self._connection:
-                self._connection.send(None)
-                while (left := deadline - time.monotonic()) > 0 and self._connection.poll(left):
+            with suppress(*GONE):
+                self._channel.send(Message(None))
+                while (left := deadline - time.monotonic()) > 0 and self._channel.poll(left):
                     try:
                         self._receive()
                     except (HullwatchError, RuntimeError) as error:  # The daemon may be ending with another.
@@ -119,14 +114,13 @@ class Reader:
 
     def _start(self) -> None:
         """It loads its libraries at once, but reads only from the first poll on."""
-        self._child = (child := Child("hullwatch.service.scoring.inputs"))
-        for option in (socket.SO_RCVTIMEO, socket.SO_SNDTIMEO):
-            child.socket.setsockopt(socket.SOL_SOCKET, option, struct.pack("ll", STALL_SECONDS, 0))
-        self._connection = Connection(child.socket.detach())
+        self._child = Child("hullwatch.service.scoring.inputs")
+        self._channel = self._child.channel
+        self._channel.limit_stalls(STALL_SECONDS)
         self._heard = time.monotonic()
 
     def _receive(self) -> list[Arrivals]:
-        message, self._heard = self._connection.recv(), time.monotonic()
+        message, self._heard = self._channel.recv(), time.monotonic()
         if isinstance(message, Exception):
             raise message
         if isinstance(message, logging.LogRecord):
@@ -135,7 +129,6 @@ class Reader:
         return [message]
 
     def _give_up(self, error: Exception) -> None:
-        self._connection.close()
         ending, self._child, self._paused = self._child and self._child.end(), None, None
         if isinstance(error, TimeoutError | BlockingIOError):
             ending = "did not answer, and was ended"
@@ -147,54 +140,32 @@ def _has_room(polls: list[Arrivals]) -> bool:
     return connections < BATCH_CONNECTIONS and sum(map(len, polls)) < BATCH_RECORDS
 
 
-class Outbox:
-    """Sends in a thread, with what was logged before each message."""
-
-    def __init__(self, daemon: Connection) -> None:
-        self._daemon, self._queue, self._logged = daemon, Queue[bytes](POLLS_AHEAD), SimpleQueue[object]()
-        logging.getLogger().addHandler(QueueHandler(self._logged))
-        Thread(target=self._forward, daemon=True).start()
-
-    def send(self, message: object) -> None:
-        while not self._logged.empty():
-            self._queue.put(pickle.dumps(self._logged.get()))
-        self._queue.put(pickle.dumps(message, pickle.HIGHEST_PROTOCOL))
-
-    def end_with(self, message: object) -> None:
-        self.send(message)
-        self._queue.join()
-
-    def _forward(self) -> None:
-        while True:
-            with suppress(OSError):  # The daemon is gone.
-                self._daemon.send_bytes(self._queue.get())
-            self._queue.task_done()
-
-
 def read() -> None:
-    daemon, orders = Connection(0), SimpleQueue[Order]()
-    outbox = Outbox(daemon)
+    orders, logged = SimpleQueue[Order](), SimpleQueue[object]()
+    daemon = join_daemon(orders.put, POLLS_AHEAD)
 
-    def listen() -> None:
-        try:
-            while True:
-                orders.put(daemon.recv())
-        finally:
-            os._exit(0)  # The daemon is gone, and its lock on the state folder with it.
+    def send(message: object) -> None:
+        while not logged.empty():
+            daemon.send(logged.get())
+        daemon.send(message)
+
+    def end_with(message: object) -> None:
+        send(message)
+        daemon.flush()
 
     # Another process would fail on the same record, so the daemon must end with this one.
-    sys.excepthook = lambda kind, error, frames: outbox.end_with(RuntimeError("".join(format_exception(error))))
+    sys.excepthook = lambda kind, error, frames: end_with(RuntimeError("".join(format_exception(error))))
     signal.signal(signal.SIGTERM, signal.SIG_IGN)  # systemd sends it to all, and the last commit is still to come.
-    Thread(target=listen, daemon=True).start()
+    logging.getLogger().addHandler(QueueHandler(logged))
     logging.getLogger("hullwatch").setLevel(logging.INFO)
     logging.getLogger("kafka").setLevel(logging.CRITICAL + 1)
     try:
         if callable(opener := orders.get()):
             with opener() as intake:
-                _serve(intake, orders, outbox.send)
-            outbox.end_with(Arrivals(InputState(trouble="stopping")))  # With what was logged on the way out.
+                _serve(intake, orders, send)
+            end_with(Arrivals(InputState(trouble="stopping")))  # With what was logged on the way out.
     except HullwatchError as error:
-        outbox.end_with(error)
+        end_with(error)
 
 
 def _serve(intake: Intake, orders: SimpleQueue[Order], send: Callable[[object], None]) -> None:

@@ -1,20 +1,18 @@
 """The training process, and the daemon's handle on it. It stays between retrains, with its libraries loaded."""
 
-import os
 import sys
 import time
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
 from importlib import import_module
 from queue import SimpleQueue
-from threading import Thread
 
 from threadpoolctl import threadpool_limits
 
 from hullwatch.allocator import release_free_memory
 from hullwatch.errors import HullwatchError
 from hullwatch.learning.jobs import Job, Outcome, run_job
-from hullwatch.service.child import GONE, Child, Snapshot, parent
+from hullwatch.service.channel import GONE, Message
+from hullwatch.service.child import Child, join_daemon
 
 IDLE_SECONDS = 120
 TIME_LIMIT_SECONDS = 3600
@@ -38,7 +36,7 @@ class TrainingWorker:
 
     def start(self, job: Job) -> None:
         self.job, self.began = job, time.monotonic()
-        self._answer = self._thread.submit(_exchange, self._running(), Snapshot(job))
+        self._answer = self._thread.submit(_exchange, self._running(), Message(job))
 
     def result(self) -> Outcome | str | None:
         """The job's outcome, or why it failed, or None while it runs."""
@@ -67,7 +65,7 @@ class TrainingWorker:
         return self._child
 
 
-def _exchange(child: Child, job: Snapshot) -> Outcome | str:
+def _exchange(child: Child, job: Message) -> Outcome | str:
     child.channel.send(job)
     release_free_memory()
     answer: Outcome | str = child.channel.recv()
@@ -75,26 +73,18 @@ def _exchange(child: Child, job: Snapshot) -> Outcome | str:
 
 
 def work() -> None:
-    daemon, jobs = parent(), SimpleQueue[Job]()
-
-    def listen() -> None:
-        try:
-            while True:
-                jobs.put(daemon.recv())
-        finally:
-            os._exit(0)
-
-    Thread(target=listen, daemon=True).start()
+    jobs = SimpleQueue[Job]()
+    daemon = join_daemon(jobs.put)
     sys.modules["pandas"] = None  # type: ignore[assignment]  # scikit-learn would load it and PyArrow, for nothing.
     import_module("hullwatch.learning.fitting.fit")
     threadpool_limits(1)  # Idle BLAS threads spin, on a core that scoring needs.
-    with suppress(BrokenPipeError):  # The daemon was killed just as the job ended.
-        while True:
-            try:
-                daemon.send(run_job(jobs.get(), lambda stage: release_free_memory()))
-            except HullwatchError as error:
-                daemon.send(str(error))
-            release_free_memory()
+    while True:
+        try:
+            daemon.send(run_job(jobs.get(), lambda stage: release_free_memory()))
+        except HullwatchError as error:
+            daemon.send(str(error))
+        daemon.flush()
+        release_free_memory()
 
 
 if __name__ == "__main__":
