@@ -25,7 +25,7 @@ class Message:
         self._arrays: list[memoryview] = []
         rest = pickle.dumps(value, pickle.HIGHEST_PROTOCOL, buffer_callback=self._is_copied)
         sizes = [len(rest), *map(len, self._arrays)]
-        self.parts = array("Q", [len(sizes), *sizes]).tobytes(), rest, *self._arrays
+        self.parts: list[bytes | memoryview] = [array("Q", [len(sizes), *sizes]).tobytes(), rest, *self._arrays]
 
     def _is_copied(self, buffer: pickle.PickleBuffer) -> bool:
         if not (is_small := len(buffer.raw()) < MIN_UNCOPIED_BYTES):

@@ -31,6 +31,8 @@ from hullwatch.transport.interfaces import Sink
 log = logging.getLogger(__name__)
 
 LIST_WAIT_SECONDS = 0.05
+DOCUMENT_ROWS = 2048
+"""So many verdicts' documents are made at a time, since each takes 7 kB on the way."""
 REMEMBERED = 100_000
 """Incidents whose last severity is kept in mind."""
 
@@ -66,7 +68,9 @@ class Publisher:
     def score(self, model: Model, batch: Batch, verdicts: Verdicts | None) -> ScoredBatch:
         self._follow_analysts()
         scored = self._engine.process(batch, time.time(), verdicts)
-        if published := scored.take(self._wanted(scored)):
+        wanted = np.flatnonzero(self._wanted(scored))
+        for first in range(0, len(wanted), DOCUMENT_ROWS):
+            published = scored.take(wanted[first : first + DOCUMENT_ROWS])
             self._sink.publish(published.batch.ids.tolist(), documents(self._pipeline, model, published))
 
         metrics, verdicts = self._metrics, scored.verdicts

@@ -24,8 +24,10 @@ from hullwatch.transport.intake import TRICKLE, Arrivals, InputState, Intake
 POLL_SECONDS = 0.3
 BATCH_CONNECTIONS, BATCH_RECORDS, NEXT_POLL_SECONDS = 5000, 15_000, 0.005
 """Polls that wait are taken together up to either size, since much of a batch's cost is fixed."""
-POLLS_AHEAD = 2
+POLLS_AHEAD = 5
 """So that reading goes on through a checkpoint."""
+PAUSED_POLL_SECONDS = 1
+"""During a pause, what was read ahead is taken no faster than one poll in so long."""
 SILENCE_SECONDS = 300
 """A process that sends nothing for so long hangs. Taking over a large site is the longest that it may be busy."""
 STALL_SECONDS = 15
@@ -54,7 +56,7 @@ class Reader:
     """The daemon's end. It stands in for the process's `Intake`."""
 
     def __init__(self, opener: Opener) -> None:
-        self._opener, self._unsaved = opener, 0
+        self._opener, self._unsaved, self._last_records = opener, 0, 0.0
         self._child: Child | None
         self._channel: Channel
         self._paused: bool | None = None
@@ -75,6 +77,9 @@ class Reader:
             if self._paused != paused:
                 self._paused = paused
                 self._channel.send(Message(Pause(paused)))
+            if paused and time.monotonic() < self._last_records + PAUSED_POLL_SECONDS:
+                time.sleep(timeout)
+                return []
             while _has_room(polls) and self._channel.poll(timeout):
                 polls += self._receive()
                 timeout = NEXT_POLL_SECONDS * (polls[-1].state.lags and len(polls[-1]) >= TRICKLE) if polls else timeout
@@ -126,6 +131,7 @@ class Reader:
         if isinstance(message, logging.LogRecord):
             logging.getLogger(message.name).handle(message)
             return []
+        self._last_records = self._heard if len(message) else self._last_records
         return [message]
 
     def _give_up(self, error: Exception) -> None:

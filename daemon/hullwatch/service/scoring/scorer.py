@@ -15,7 +15,7 @@ from hullwatch.data.events import Events
 from hullwatch.data.label import SIGNATURE, Label
 from hullwatch.data.scored_batch import ScoredBatch
 from hullwatch.data.verdicts import Verdicts
-from hullwatch.model.model import BLOCK, Model
+from hullwatch.model.model import Model
 from hullwatch.service.labels.label_matcher import LabelMatcher, TrainerClient
 from hullwatch.service.lookback import Lookback
 from hullwatch.service.metrics import Metrics
@@ -33,7 +33,8 @@ from hullwatch.transport.interfaces import Progress, Sink
 
 SAMPLE = 500
 """Connections that the trainer is shown from each checkpoint."""
-MOST_PENDING = 12_000
+MOST_SCORED, MOST_PENDING = 8192, 16_000
+"""Connections that are scored at a time, and that may wait for their verdicts."""
 READ_AHEAD = 15_000
 """Connections that are read while a backlog waits for a refresh, so that both cores have work."""
 
@@ -189,7 +190,7 @@ class Scorer:
     def _submit(self, model: Model, batches: Sequence[Batch]) -> None:
         """The kernels run without the interpreter's lock, so threads put the spare cores to use."""
         for batch in batches:
-            self.read_until, parts = float(batch.flows.sent.max()), -(-len(batch) // BLOCK)
+            self.read_until, parts = float(batch.flows.sent.max()), -(-len(batch) // MOST_SCORED)
             for start, end in pairwise(len(batch) * part // parts for part in range(parts + 1)):
                 rows = batch.take(slice(start, end))
                 verdicts = self._threads.submit(model.classify, rows) if self._stage.classifies else None

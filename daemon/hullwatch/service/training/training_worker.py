@@ -9,6 +9,7 @@ from queue import SimpleQueue
 from threadpoolctl import threadpool_limits
 
 from hullwatch.allocator import release_free_memory
+from hullwatch.compiled import load_numba
 from hullwatch.errors import HullwatchError
 from hullwatch.learning.jobs import Job, Outcome, run_job
 from hullwatch.service.channel import GONE, Message
@@ -77,6 +78,7 @@ def work() -> None:
     daemon = join_daemon(jobs.put)
     sys.modules["pandas"] = None  # type: ignore[assignment]  # scikit-learn would load it and PyArrow, for nothing.
     import_module("hullwatch.learning.fitting.fit")
+    load_numba()
     threadpool_limits(1)  # Idle BLAS threads spin, on a core that scoring needs.
     while True:
         try:

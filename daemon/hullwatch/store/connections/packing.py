@@ -55,6 +55,12 @@ def pack_once(batch: Batch) -> bytes:
     return _PACKED[batch]
 
 
+def unpack_once(data: bytes) -> Batch:
+    """For a batch that `pack_once` may be asked for."""
+    _PACKED[batch := unpack_batch(data)] = data
+    return batch
+
+
 def record_batch(data: bytes) -> pa.RecordBatch | None:
     """None for MessagePack. Like all unpacking, it raises ValueError for any other bytes."""
     if not (plain := decompress(data)).startswith(ARROW_MARK):

@@ -12,6 +12,7 @@ from hullwatch.store.database import Database
 
 SCHEMA = """
 CREATE TABLE IF NOT EXISTS traffic_sample (data BLOB NOT NULL);
+CREATE TABLE IF NOT EXISTS baseline_anchor (data BLOB NOT NULL);
 CREATE TABLE IF NOT EXISTS relearn_requests (time REAL);
 """
 PARTS = ("anchor", "late", "rolling", "suspects")
@@ -21,6 +22,7 @@ TIMES = ("began", "reached", "latest")
 
 class PackedSample(msgspec.Struct):
     baseline: dict[str, bytes]
+    """Since 0.3.0 the anchor is stored apart, because it is the largest part and rarely changes."""
     baseline_seconds: float
     previous: bytes
     open: bytes
@@ -46,21 +48,25 @@ class SampleStore:
         db.executescript(SCHEMA)
 
     def packed(self) -> PackedSample | None:
-        data = self._db.value("SELECT data FROM traffic_sample")
-        return None if data is None else msgspec.msgpack.decode(data, type=PackedSample)
+        row = self._db.execute("SELECT data, (SELECT data FROM baseline_anchor) FROM traffic_sample").fetchone()
+        if row is None:
+            return None
+        packed = msgspec.msgpack.decode(row[0], type=PackedSample)
+        packed.baseline.setdefault("anchor", row[1])
+        return packed
 
     def load(self, pipeline: Pipeline) -> TrafficSample:
-        from hullwatch.store.connections.packing import unpack_batch  # Most commands need no PyArrow.
+        from hullwatch.store.connections.packing import unpack_once  # Most commands need no PyArrow.
 
         if (packed := self.packed()) is None:
             return TrafficSample.empty(pipeline)
         return TrafficSample(
             BaselineSample(
-                **{name: unpack_batch(packed.baseline[name]) for name in PARTS}, seconds=packed.baseline_seconds
+                **{name: unpack_once(packed.baseline[name]) for name in PARTS}, seconds=packed.baseline_seconds
             ),
-            unpack_batch(packed.previous),
-            [unpack_batch(packed.open)],
-            [Period(unpack_batch(rows), seconds, first) for rows, seconds, first in packed.closed],
+            unpack_once(packed.previous),
+            [unpack_once(packed.open)],
+            [Period(unpack_once(rows), seconds, first) for rows, seconds, first in packed.closed],
             **stored_times(packed),
             **{name: getattr(packed, name) for name in COUNTERS},
         )
@@ -70,7 +76,7 @@ class SampleStore:
 
         baseline = sample.baseline
         packed = PackedSample(
-            baseline={name: pack_once(getattr(baseline, name)) for name in PARTS},
+            baseline={name: pack_once(getattr(baseline, name)) for name in PARTS if name != "anchor"},
             baseline_seconds=baseline.seconds,
             previous=pack_once(sample.previous),
             open=pack_once(sample.rows()),
@@ -81,6 +87,8 @@ class SampleStore:
         with self._db.transaction():
             revision = self._db.execute("INSERT INTO traffic_sample VALUES (?)", (msgspec.msgpack.encode(packed),))
             self._db.execute("DELETE FROM traffic_sample WHERE rowid < ?", (revision.lastrowid,))
+            if not self._db.value("SELECT data = ? FROM baseline_anchor", anchor := pack_once(baseline.anchor)):
+                self._db.execute("REPLACE INTO baseline_anchor (rowid, data) VALUES (1, ?)", (anchor,))
 
     def revision(self) -> int:
         """Counts the saves."""
