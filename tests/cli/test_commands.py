@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 import pytest
+from click.testing import CliRunner
 
 from hullwatch.cli.main import app
 from tests.rig import hullwatch
@@ -183,3 +184,15 @@ def test_the_demo_misses_learns_and_catches_an_attack(request, kafka):
     assert "192.0.2.77:443" in words
     assert "beaconed to 192.0.2.77 and moved to 10.0.0.13, which uploaded to 192.0.2.140" in " ".join(words)
     assert before < 30 < 70 < after
+
+
+@pytest.mark.parametrize(
+    ("words", "says"),
+    [
+        ("evaluate zeek conn.log --labels nan", "'--labels': 'nan' is not a valid number."),
+        ("simulate --count many", "'--count': 'many' is not a valid integer."),
+    ],
+)
+def test_an_option_that_needs_a_number_takes_nothing_else(words, says):
+    done = CliRunner().invoke(app, words.split())
+    assert (done.exit_code, says in done.stderr) == (2, True)

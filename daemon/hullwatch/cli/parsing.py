@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable
 from enum import Enum, EnumType
+from math import isnan
 from pathlib import Path
 from types import UnionType
 from typing import Any, Literal, TypeVar, Union, get_args, get_origin
@@ -24,6 +25,19 @@ class Option:
 
     def __init__(self, flag: str = "", *, min: int | None = None, max: int | None = None, **settings: Any) -> None:
         self.flag, self.min, self.max, self.settings = flag, min, max, settings
+
+
+class WholeNumber(click.IntRange):
+    name = "integer"
+
+
+class Number(click.FloatRange):
+    name = "number"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if isnan(number := super().convert(value, param, ctx)):  # It is beyond no bound.
+            self.fail(f"{value!r} is not a valid number.", param, ctx)
+        return number
 
 
 class Commands(click.Group):
@@ -55,7 +69,7 @@ def _click_parameter(parameter: inspect.Parameter) -> click.Parameter:
     if isinstance(declared, Argument):
         return click.Argument([parameter.name], type=_click_type(kind), nargs=-1 if is_list else 1, **settings)
     if declared.min is not None:
-        kind = (click.IntRange if kind is int else click.FloatRange)(declared.min, declared.max)
+        kind = (WholeNumber if kind is int else Number)(declared.min, declared.max)
     return click.Option(
         [declared.flag or f"--{parameter.name.replace('_', '-')}", parameter.name],
         type=_click_type(kind),
