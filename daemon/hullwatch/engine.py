@@ -1,10 +1,10 @@
-"""The engine: a batch in, verdicts and incident updates out. It does no I/O and reads no clock.
+"""The engine: a batch in, verdicts and incident updates out. It does no I/O of its own and reads no clock.
 
 A batch passes two steps, each in the order of arrival. `observe` updates the profiles and gives the features that
 follow from them. `process` adds the model's verdicts. Between the two, the model may run in another process.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -46,11 +46,14 @@ class Engine:
         self.sites: dict[str, Site] = {}
         self.salts: dict[str, str] = {}
         """For a site that was renamed: the name that its keys and ids rest on."""
+        self.stored_findings: Callable[[str], Sequence[Finding]] = lambda incident: ()
+        """A store sets this before there is a site, so that an incident which left memory comes back whole."""
 
     def site(self, name: str) -> Site:
         if name not in self.sites:
             self.sites[name] = Site(name, self.pipeline.network.home, self.salts.get(name, name))
             self.sites[name].tracker.weights, self.sites[name].tracker.ranking = self._weights(), self.ranking
+            self.sites[name].tracker.stored_findings = self.stored_findings
         return self.sites[name]
 
     def finding(self, id_: str) -> Finding | None:

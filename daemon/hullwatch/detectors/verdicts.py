@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
+from msgspec import structs
 
 from hullwatch.config.pipeline import UNKNOWN
 from hullwatch.data.arrays import Bools, Floats
@@ -78,7 +79,8 @@ def place(finding: Finding) -> Placement:
     is_learned = finding.kind == LEARNED.kind
     if is_learned and finding.direction and (finding.measures["probe"] or finding.measures["login"]):
         return (SCAN.place if finding.measures["probe"] else brute_force.place)(finding)
-    alone = episode(finding, finding.kind, finding.profile)
+    # By its start, so that one that was dropped from memory opens the same incident again on a later day.
+    alone = episode(structs.replace(finding, opened=finding.start), finding.kind, finding.profile)
     if finding.destination and (is_learned or finding.measures.get("rhythmic")):
         return replace(alone, about=on_channel(finding).about)
     return alone

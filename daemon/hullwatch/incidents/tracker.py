@@ -1,6 +1,6 @@
 """One site's open incidents."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from itertools import islice
 
 import numpy as np
@@ -41,6 +41,7 @@ class Tracker:
         self._cases, self._later_users = Cases(site), LaterUsers()
         self.weights: Weights = PRIOR
         self.ranking = Ranking()
+        self.stored_findings: Callable[[str], Sequence[Finding]] = lambda incident: ()
         self.lowered: dict[str, float] = {}
         """The risk of each incident that the ranking keeps below medium, as of the last updates."""
         self._shares: dict[str, tuple[str, ...]] = {}
@@ -151,7 +152,7 @@ class Tracker:
         return updates
 
     def restore(self, updates: Iterable[IncidentUpdate]) -> None:
-        for update in updates:
+        for update in filter(self._is_current, updates):
             self._cases.restore(update.incident)
             if update.incident.learned:
                 self._restored.add(update.incident.id)
@@ -167,6 +168,15 @@ class Tracker:
                 side, risk = (finding.incident, finding.subject == VERDICTS.name), risk_of(self._evidence(finding))
                 self._risks[side] = max(self._risks.get(side, 0), float(risk))
             self._evict_faint()
+
+    def _is_current(self, update: IncidentUpdate) -> bool:
+        """A finding that was dropped may have opened again in another incident. Only the later of the two goes on."""
+        for finding in update.findings:
+            if (twin := self.findings.get(finding.id)) and twin.incident != finding.incident:
+                if twin.opened > finding.opened:
+                    return False
+                self._drop(twin.incident)
+        return True
 
     def _alone(self, id_: str) -> Incident:
         findings = self.findings_of(id_)
@@ -227,8 +237,18 @@ class Tracker:
                 finding.incident = behaviour.incident
             if (alone := self._groups.place(finding)) != finding.incident:
                 self._changed |= {id_: None for id_ in self._members.get(alone, ()) if id_.endswith(LEARNED.kind)}
+            is_held = finding.incident in self._members
             self._admit(finding)
+            if not is_held:
+                self._take_back(finding)
         return since
+
+    def _take_back(self, new: Finding) -> None:
+        """Its incident may be a faint anomaly that was dropped, and must not be stored again without its past."""
+        for old in self.stored_findings(new.incident):
+            if old.kind == ANOMALY.kind and old.evidence < 0 and (old.id == new.id or old.id not in self.findings):
+                self._admit(old)
+                self._groups.add(old)
 
     def _yield_to_behaviour(self, verdicts: Finding) -> None:
         """The model may flag a channel before its behaviour shows, which then joins the incident of its like."""

@@ -27,6 +27,7 @@ class EngineStore:
 
     def load(self, engine: Engine) -> None:
         engine.sites, engine.salts, self._moves = {}, self._names.salts(), moves(self._db).get()
+        engine.stored_findings = self._incidents.findings
         for name in self._profiles.sites():
             self._profiles.load(name, engine.site(name).memory)
         for update in self._incidents.latest(MAX_FINDINGS):
