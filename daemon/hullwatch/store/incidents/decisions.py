@@ -127,6 +127,11 @@ class DecisionStore:
         imports = [each.id for each in found if each.imported and each.time <= until and each.id not in aside]
         return [*not_overruled(self.imports.examples(imports), examples), *examples] if imports else examples
 
+    def sizes(self) -> dict[str, int]:
+        """How many connections each decision that stands labels."""
+        query = f"SELECT id, json_extract(CAST(data AS TEXT), '$.labelled') FROM decisions WHERE {STANDS}"
+        return dict(self._db.execute(query).fetchall())
+
     def revision(self) -> tuple[object, ...]:
         """Changes whenever a decision is made, undone, restored, set aside or released."""
         undone = self._db.execute("SELECT count(*), max(undone) FROM decisions WHERE undone IS NOT NULL").fetchone()

@@ -21,6 +21,7 @@ from hullwatch.data.categorical import Categorical
 from hullwatch.data.examples import Examples
 from hullwatch.data.label import SIGNATURE, Label
 from hullwatch.learning.standing_labels import LabelChanges, StandingLabels
+from hullwatch.learning.thinning import Thinning
 from hullwatch.store.database import AMONG, Database, among
 from hullwatch.store.labels.label_edits import Action, EditLog, LabelEdit
 from hullwatch.store.labels.labelled_records import RecordStore
@@ -118,19 +119,25 @@ class LabelLog:
             grown = self.db.value(f"SELECT 1 FROM labels WHERE id {AMONG} AND model IS NOT NULL", among(ids))
             self.touch(ids, outdates=bool(grown))
 
-    def changes(self, pipeline: Pipeline, since: int, *, as_of_model: float = np.inf) -> LabelChanges:
-        """What the learner needs to know of the connections that changed after a revision."""
+    def changes(
+        self, pipeline: Pipeline, since: int, *, as_of_model: float = np.inf, thinning: Thinning | None = None
+    ) -> LabelChanges:
+        """What the learner needs to know of the connections that changed after a revision.
+
+        Only learned labels are thinned, so the gate judges all of a decision's.
+        """
         with self.db.snapshot():
             verdicts = self.records.verdicts_since(since)
             rows = self.rows(list(verdicts) if since else None)
             rows = [row for row in rows if row.id in verdicts]
             learned = standing(row for row in rows if not row.label or (row.model and row.model <= as_of_model))
+            kept = [row for row in learned.values() if not thinning or thinning.keeps(row.batch, row.sequence)]
             waiting = [row for row in standing(rows).values() if row.model is None]
             revision, outdated = self.db.execute("SELECT latest, outdated FROM label_revisions").fetchone() or (0, 0)
             return LabelChanges(
                 revision,
                 id_column(list(verdicts)),
-                self._with_records(pipeline, list(learned.values())),
+                self._with_records(pipeline, kept),
                 self._with_records(pipeline, waiting),
                 strings([verdicts[row.id] for row in waiting]),
                 outdated,

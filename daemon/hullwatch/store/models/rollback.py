@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from hullwatch.errors import HullwatchError
 from hullwatch.learning.fit_ranking import fit_ranking
+from hullwatch.learning.thinning import Thinning
 from hullwatch.model.ranking import Ranking
 from hullwatch.store.incidents.decisions import Decision
 from hullwatch.store.models.model_store import HISTORY, Version
@@ -72,7 +73,8 @@ def _train_again(state: State, number: int) -> None:
     from hullwatch.learning.fitting.fit import train  # Most rollbacks need no training libraries.
 
     pipeline = state.settings()
-    examples = state.labels.changes(pipeline, 0, as_of_model=number).learned.examples
+    thinning = Thinning.of(state.decisions.sizes())
+    examples = state.labels.changes(pipeline, 0, as_of_model=number, thinning=thinning).learned.examples
     model = train(pipeline, examples, state.sample.load(pipeline).baseline, None, number)
     ranking = fit_ranking(state.decisions.examples(until=state.models.version(number).created))
     state.models.write(replace(model, ranking=ranking))

@@ -10,6 +10,7 @@ from hullwatch.learning.fit_ranking import fit_ranking
 from hullwatch.learning.jobs import Job, Outcome, run_job
 from hullwatch.learning.learner import WITHDRAWN, Learner
 from hullwatch.learning.ranking_change import ranking_change
+from hullwatch.learning.thinning import Thinning
 from hullwatch.model.model import require_device
 from hullwatch.store.database import AMONG, among
 from hullwatch.store.labels.label_retention import MOST_SET_ASIDE, evict
@@ -30,16 +31,17 @@ class StoredLearner:
         self.learner = Learner(pipeline, state.sample.load(pipeline), now)
         self.damaged_models = self._stored_at_eviction = 0
         self._decided: object = None
+        self._thinning = Thinning()
+        self._thinned_at: object = None
         state.remember_settings(pipeline)
         self.sync(now)
 
     def sync(self, now: float) -> None:
         """Take in what commands and the console have changed: the current model, labels, a request to relearn."""
         self._follow_current()
-        if self.state.labels.revision() != self.learner.revision:
-            self.learner.update(self.state.labels.changes(self._pipeline, self.learner.revision), now)
+        decisions = self._follow_labels(now)
         # A class that is renamed outdates the model, and changes no decision's revision.
-        if (decided := (self.state.decisions.revision(), self.learner.outdated)) != self._decided:
+        if (decided := (decisions, self.learner.outdated)) != self._decided:
             self._decided, examples = decided, self.state.decisions.examples()
             self.learner.ranking = fit_ranking(examples)
             self.learner.confirmed = tuple(each.snapshot for each in examples if each.is_attack)
@@ -104,6 +106,16 @@ class StoredLearner:
             new = NewLabels(batch, (made and made.author) or source, made.summary if made else "", {})
             found.setdefault((batch, source), new).classes[class_] = count
         return sorted(found.values(), key=lambda each: -sum(each.classes.values()))
+
+    def _follow_labels(self, now: float) -> object:
+        """Returns the revision of the decisions."""
+        labels, since, before = self.state.labels, self.learner.revision, self._thinning
+        if (decisions := self.state.decisions.revision()) != self._thinned_at:
+            self._thinned_at, self._thinning = decisions, Thinning.of(self.state.decisions.sizes())
+        if (is_rethinned := self._thinning.share != before.share) or labels.revision() != since:
+            changes = labels.changes(self._pipeline, 0 if is_rethinned else since, thinning=self._thinning)
+            self.learner.update(changes, now)
+        return decisions
 
     def _follow_current(self) -> None:
         models, learner = self.state.models, self.learner
