@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
-from hullwatch.cli.allocation import starting
 from hullwatch.cli.options import Files, PipelineName, Settings, StateFolder, opened, pipeline_of
 from hullwatch.cli.reading import Tally, read_ahead, require
+from hullwatch.cli.startup import starting
 from hullwatch.cli.terminal import progress, tell
 from hullwatch.compiled import load_numba
 from hullwatch.text import counted

@@ -7,10 +7,10 @@ from pathlib import Path
 from tempfile import TemporaryFile
 from typing import TYPE_CHECKING, Annotated
 
-from hullwatch.cli.allocation import starting
 from hullwatch.cli.options import Json, PipelineName, Settings, opened, pipeline_of
 from hullwatch.cli.parsing import Argument, Option
 from hullwatch.cli.reading import Tally, read_ahead, require
+from hullwatch.cli.startup import starting
 from hullwatch.cli.terminal import clock, print_table, progress, tell
 from hullwatch.compiled import load_numba
 from hullwatch.errors import HullwatchError, explained

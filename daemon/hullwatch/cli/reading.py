@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from hullwatch.allocator import keep_freed_memory
-from hullwatch.cli.allocation import starting
+from hullwatch.cli.startup import starting
 from hullwatch.cli.terminal import tell
 from hullwatch.compiled import load_numba
 from hullwatch.config.pipeline import Pipeline
