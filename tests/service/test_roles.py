@@ -92,7 +92,7 @@ def test_topics_that_do_not_line_up_suit_one_scorer_and_are_explained_to_two(kaf
                 daemon.process.wait()
             assert fault in one.log() + two.log()
     with toy.daemon("--set", "join.wait=30") as one:
-        toy.wait(one, rows)
+        toy.wait(one.ready(), rows)
     assert all(sensors(verdict) == set(SENSORS) for verdict in toy.verdicts())
 
 
