@@ -6,7 +6,6 @@ from sklearn.svm import SVC
 from hullwatch import EllipsoidSVC
 from hullwatch.svm.full_svc import FullSVC
 from hullwatch.svm.kernels.kernel import NAMES
-from hullwatch.svm.solver import kernel_cache
 from hullwatch.svm.solver.decomposition import MAX_GRAM_ROWS
 
 RNG = np.random.default_rng(0)
@@ -14,23 +13,24 @@ X = RNG.random((900, 5)) * (RNG.random((900, 5)) < 0.7)
 Y = (X[:, :3] + RNG.normal(0, 0.1, (900, 3))).argmax(axis=1)
 
 
-@pytest.mark.parametrize("room", [1, 80, 900], ids=["no room", "handed over to repair", "solved in the cache"])
+def megabytes(rows):
+    return (rows * len(X) + 1) * 8 / 1e6
+
+
+@pytest.mark.parametrize("room", [0.1, 1, 80, 900], ids=["no cache", "no room", "handed over to repair", "solved in the cache"])
 @pytest.mark.parametrize("kernel", NAMES)
-def test_few_rows_give_svcs_optimum(monkeypatch, kernel, room):
-    monkeypatch.setattr(kernel_cache, "MAX_VALUES", room * len(X))
+def test_few_rows_give_svcs_optimum(kernel, room):
     options = {"C": 2, "kernel": kernel, "gamma": 1, "degree": 2, "coef0": 1, "tol": 1e-5}
-    svc = EllipsoidSVC(**options, calibration=None).fit(X, Y)
+    svc = EllipsoidSVC(**options, calibration=None, cache_size=megabytes(room)).fit(X, Y)
     assert svc.certified_
     np.testing.assert_allclose(svc.decision_function(X), FullSVC(**options).fit(X, Y).decision_function(X), atol=0.01)
 
 
-def test_probabilities_barely_depend_on_when_the_cache_is_full(monkeypatch):
+def test_probabilities_barely_depend_on_when_the_cache_is_full():
     roomy = EllipsoidSVC(C=8, gamma=1).fit(X, Y)
     for room in (len(roomy.support_) // 2, roomy.n_kept_):
-        monkeypatch.setattr(kernel_cache, "MAX_VALUES", room * len(X))
-        np.testing.assert_allclose(
-            EllipsoidSVC(C=8, gamma=1).fit(X, Y).predict_proba(X), roomy.predict_proba(X), atol=0.03
-        )
+        cramped = EllipsoidSVC(C=8, gamma=1, cache_size=megabytes(room)).fit(X, Y)
+        np.testing.assert_allclose(cramped.predict_proba(X), roomy.predict_proba(X), atol=0.03)
 
 
 def test_many_classes_need_few_kernel_rows_beyond_their_support_vectors():

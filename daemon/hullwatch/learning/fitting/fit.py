@@ -29,7 +29,7 @@ from hullwatch.model.reference import ReferenceFit
 from hullwatch.model.views import View
 from hullwatch.svm.solver.threads import thread_pool
 
-SIDE_BY_SIDE_BYTES = 30_000_000
+SIDE_BY_SIDE_BYTES = 10_000_000
 """Of encoded rows. A view takes about twice as much again while it trains."""
 
 

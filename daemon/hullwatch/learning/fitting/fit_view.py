@@ -19,6 +19,8 @@ FIRST_C, FIRST_GAMMA = 128.0, 0.0625
 """A wide kernel, under which a handful of labels reach the rest of their attack."""
 SENSOR_C = 32.0
 """One sensor of several cannot settle what only the others see. A higher C spends most of a retrain trying to."""
+CACHE_MEGABYTES = 40
+"""For each view. A larger cache saves no time on a baseline's rows, and would be the trainer's peak of memory."""
 ENOUGH_TO_SELECT = 30
 """With fewer rows outside the largest class, cross-validation is noise, and the first values stand."""
 
@@ -106,6 +108,7 @@ def _estimator(settings: Train, C: float, gamma: float) -> Any:
             return MeasureSVC(**shared)
     return EllipsoidSVC(
         **shared,
+        cache_size=CACHE_MEGABYTES,
         clustering=settings.clustering,
         repair=settings.repair,
         calibration="eliminated" if settings.calibration == "eliminated" else None,

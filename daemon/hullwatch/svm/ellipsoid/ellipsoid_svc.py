@@ -38,6 +38,7 @@ class EllipsoidSVC(SupportVectorSVC):
     ----------
     C, kernel, gamma, degree, coef0, class_weight, tol : as in `SVC`. The kernel may also be "chi2" or "mahalanobis".
     max_iter : the bound on each SVM's solver steps. A fit that reaches it warns and is not `certified_`.
+    cache_size : the megabytes for kernel rows, as in `SVC`. It changes no optimum.
     clustering : "variational", or the thesis's "gibbs" sampler.
     ellipsoid_solver : "fast", or the thesis's convex program through "cvxpy".
     repair : without it the eliminated rows stay out, as in the thesis, and nothing is certified.
@@ -74,6 +75,7 @@ class EllipsoidSVC(SupportVectorSVC):
         class_weight: ClassWeight = None,
         tol: float = TOL,
         max_iter: int = MAX_ITER,
+        cache_size: float = 200,
         clustering: str = "variational",
         ellipsoid_solver: str = "fast",
         repair: bool = True,
@@ -90,6 +92,7 @@ class EllipsoidSVC(SupportVectorSVC):
         self.class_weight = class_weight
         self.tol = tol
         self.max_iter = max_iter
+        self.cache_size = cache_size
         self.clustering = clustering
         self.ellipsoid_solver = ellipsoid_solver
         self.repair = repair
@@ -113,7 +116,8 @@ class EllipsoidSVC(SupportVectorSVC):
             start = start if self.repair else None
             may_cache = self.repair and self.calibration != "eliminated"
             support = len(start["support"]) if start else 0
-            cache = KernelCache(points, pool) if may_cache and KernelCache.suits(len(merged), support) else None
+            may_cache = may_cache and KernelCache.suits(len(merged), support, self.cache_size)
+            cache = KernelCache(points, pool, self.cache_size) if may_cache else None
             svms, ellipsoids = self._begin(problem, WarmStart(start, problem) if start else None, pool, rank=not cache)
             with timed(self.timings_, "svm"):
                 if cache:
@@ -144,6 +148,7 @@ class EllipsoidSVC(SupportVectorSVC):
     def _check_options(self) -> None:
         require_positive("tol", self.tol)
         require_positive("max_iter", self.max_iter)
+        require_positive("cache_size", self.cache_size)
         namespace(self.device)
         options = {
             "clustering": CLUSTERINGS,

@@ -21,8 +21,7 @@ from hullwatch.svm.solver.decomposition import INNER_TOL, MAX_GRAM_ROWS, Solutio
 Result = TypeVar("Result")
 
 MAX_CACHED_ROWS = 30_000
-MAX_VALUES = 25_000_000
-"""200 MB, as `SVC`'s cache. Memory is taken only as rows are computed."""
+VALUES_PER_MEGABYTE = 125_000
 MIN_THREADED_ROWS, MIN_THREADED_VALUES = 1500, 400_000
 """On fewer rows, or with fewer values in the cache, threads would only queue for the interpreter's lock."""
 FILL_ROWS = 128
@@ -34,15 +33,16 @@ INNER_GAP = 0.1
 
 
 class KernelCache:
-    def __init__(self, points: Points, pool: Executor) -> None:
+    def __init__(self, points: Points, pool: Executor, megabytes: float) -> None:
+        """Memory is taken only as rows are computed."""
         self._points, self._diagonal, self._pool = points, points.diagonal, pool
-        self._matrix = np.empty((min(len(points), MAX_VALUES // len(points)), len(points)))
+        self._matrix = np.empty((min(len(points), int(megabytes * VALUES_PER_MEGABYTE) // len(points)), len(points)))
         self._slots, self._used = np.full(len(points), -1), 0
 
     @staticmethod
-    def suits(rows: int, support: int) -> bool:
+    def suits(rows: int, support: int, megabytes: float) -> bool:
         """Whether to try a cache on so many rows, with so many support vectors to start from."""
-        return rows <= MAX_CACHED_ROWS and rows * support <= MAX_VALUES
+        return rows <= MAX_CACHED_ROWS and rows * max(support, 1) <= megabytes * VALUES_PER_MEGABYTE
 
     @property
     def rows(self) -> Ints:
