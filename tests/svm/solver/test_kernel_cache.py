@@ -6,6 +6,7 @@ from sklearn.svm import SVC
 from hullwatch import EllipsoidSVC
 from hullwatch.svm.full_svc import FullSVC
 from hullwatch.svm.kernels.kernel import NAMES
+from hullwatch.svm.solver import kernel_cache
 from hullwatch.svm.solver.decomposition import MAX_GRAM_ROWS
 
 RNG = np.random.default_rng(0)
