@@ -18,7 +18,9 @@ def megabytes(rows):
     return (rows * len(X) + 1) * 8 / 1e6
 
 
-@pytest.mark.parametrize("room", [0.1, 1, 80, 900], ids=["no cache", "no room", "handed over to repair", "solved in the cache"])
+@pytest.mark.parametrize(
+    "room", [0.1, 1, 80, 900], ids=["no cache", "no room", "handed over to repair", "solved in the cache"]
+)
 @pytest.mark.parametrize("kernel", NAMES)
 def test_few_rows_give_svcs_optimum(kernel, room):
     options = {"C": 2, "kernel": kernel, "gamma": 1, "degree": 2, "coef0": 1, "tol": 1e-5}
