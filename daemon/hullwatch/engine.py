@@ -91,7 +91,8 @@ class Engine:
         flows, numbers = batch.flows, batch.numbers.copy()
         filled: dict[str, Any] = {name: Categorical.full(len(batch)) for name in FILLED_BY_SITE}
         findings, risks, repeated = Categorical.full(len(batch)), np.zeros(len(batch)), np.zeros(len(batch))
-        for site, rows, own in self._with_events(flows.site, events):
+        for site, rows in self._by_site(flows.site, *(table.site for table in events.tables().values() if table)):
+            own = events if isinstance(rows, slice) else events.of_site(site.name, rows)
             seen = site.observe(batch.ids[rows], flows.take(rows), own, self.lists, now)
             for name, filling in filled.items():
                 filling[rows] = getattr(seen.flows, name)[seen.rows]
@@ -146,20 +147,11 @@ class Engine:
         """A sign that is newer than the model has its prior weight."""
         return {**PRIOR, **self.model.weights} if self.model else PRIOR
 
-    def _by_site(self, sites: Categorical) -> Iterator[tuple[Site, Ints | slice]]:
-        codes = np.flatnonzero(np.bincount(sites.codes)).tolist()
-        for code in codes:
-            yield self.site(sites.values[code]), slice(None) if len(codes) == 1 else np.flatnonzero(sites.codes == code)
-
-    def _with_events(self, sites: Categorical, events: Events) -> Iterator[tuple[Site, Ints | slice, Events]]:
-        columns = sites, *(table.site for table in events.tables().values() if table)
-        names = sorted({each.values[code] for each in columns for code in np.flatnonzero(np.bincount(each.codes))})
-        for name in names:
-            if len(names) == 1:
-                yield self.site(name), slice(None), events
-            else:
-                rows = np.flatnonzero(sites.equals(name))
-                yield self.site(name), rows, events.of_site(name, rows)
+    def _by_site(self, sites: Categorical, *others: Categorical) -> Iterator[tuple[Site, Ints | slice]]:
+        """Each site with its rows in `sites`. One that only `others` name has none."""
+        used = (each.values[code] for each in (sites, *others) for code in np.flatnonzero(np.bincount(each.codes)))
+        for name in (names := sorted(set(used))):
+            yield self.site(name), slice(None) if len(names) == 1 else np.flatnonzero(sites.equals(name))
 
     def _verdicts(self, batch: Batch, verdicts: Verdicts | None) -> Verdicts:
         if self.model is None:

@@ -60,6 +60,8 @@ def test_every_panel_has_data_and_every_rule_its_series_under_a_real_prometheus(
             query = query.replace("$job", "hullwatch").replace("$__rate_interval", "5m")
             return [float(series["value"][1]) for series in ask("query", query=query)["result"]]
 
+        trainer.ready()
+        scorer.ready()
         until(lambda: values("hullwatch_ready") == [1, 1])
         toy.decide(scorer, rows := connections(200))
         toy.label(rows)

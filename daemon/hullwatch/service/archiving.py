@@ -8,8 +8,8 @@ from threading import Event, Thread
 
 from hullwatch.config.pipeline import Pipeline
 from hullwatch.errors import HullwatchError
+from hullwatch.pace import Every
 from hullwatch.service.metrics import Metrics
-from hullwatch.service.pace import Every
 from hullwatch.store.history.archiver import Archiver
 from hullwatch.store.state import State
 

@@ -8,11 +8,11 @@ from threading import Event
 from typing import TYPE_CHECKING
 
 from hullwatch.errors import HullwatchError, explained
+from hullwatch.pace import Every
 from hullwatch.service.control_consumer import ControlConsumer
 from hullwatch.service.forwarding import Forwarder
 from hullwatch.service.health import Health, Trouble
 from hullwatch.service.labels.label_matcher import LabelMatcher
-from hullwatch.service.pace import Every
 from hullwatch.service.scoring.scorer import Scorer
 from hullwatch.service.scoring.serving import Serving
 from hullwatch.service.tuning import Sweeper
@@ -71,7 +71,7 @@ class Daemon:
     kafka: KafkaParts | None = None
     _started: float = field(default_factory=time.time, init=False)
     _status_due: Every = field(default_factory=lambda: Every(STATUS_SECONDS), init=False)
-    _next_checkpoint: float = field(default=0.0, init=False)
+    _checkpoint_due: Every = field(default_factory=lambda: Every(CHECKPOINT_SECONDS[0]), init=False)
     _status: StatusWriter = field(init=False)
 
     def run(self, stopping: Event) -> None:
@@ -103,7 +103,7 @@ class Daemon:
                 busy = self._chores(0 if scorer or busy else POLL_SECONDS)
                 self._report(self._trouble())
             refreshing = self.trainer is not None and self.trainer.refreshing
-            if time.monotonic() >= self._next_checkpoint or self.sink.backlog() > MOST_IN_FLIGHT:
+            if self._checkpoint_due.due() or self.sink.backlog() > MOST_IN_FLIGHT:
                 self._checkpoint(stopping)
         self.health.beat(Trouble("stopping"))
         self._checkpoint(stopping)
@@ -145,8 +145,8 @@ class Daemon:
             self._await_delivery(stopping)  # Saving forwards alerts to a trainer elsewhere.
         if self.scorer:
             self.scorer.commit()
-        (least, most), now = CHECKPOINT_SECONDS, time.monotonic()
-        self._next_checkpoint = now + min(max(CHECKPOINT_PAUSES * (now - began), least), most)
+        least, most = CHECKPOINT_SECONDS
+        self._checkpoint_due.postpone(min(max(CHECKPOINT_PAUSES * (time.monotonic() - began), least), most))
 
     def _await_delivery(self, stopping: Event) -> None:
         """While the sink takes nothing this waits, so that lag grows at the source and memory does not."""

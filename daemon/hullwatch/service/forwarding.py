@@ -13,8 +13,8 @@ from hullwatch.data.scored_batch import ScoredBatch
 from hullwatch.errors import HullwatchError
 from hullwatch.incidents.incident import LOW, IncidentUpdate
 from hullwatch.output.incident_documents import incident_document
+from hullwatch.pace import Every
 from hullwatch.service.labels.label_matcher import LabelMatcher, TrainerClient
-from hullwatch.service.pace import Every
 from hullwatch.store.connections.blocks import Block, encode
 from hullwatch.store.connections.packing import pack, pack_batch, unpack, unpack_batch
 from hullwatch.store.daemon_status import DaemonStatus

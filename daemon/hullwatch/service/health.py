@@ -13,8 +13,8 @@ from threading import Thread
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
 from hullwatch.errors import HullwatchError
+from hullwatch.pace import Every
 from hullwatch.service.metrics import Metrics
-from hullwatch.service.pace import Every
 from hullwatch.store.daemon_status import STUCK_SECONDS
 
 DEFAULT_ADDRESS = ("127.0.0.1", 9477)

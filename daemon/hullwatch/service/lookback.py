@@ -22,7 +22,7 @@ from hullwatch.data.snapshot import Controller
 from hullwatch.data.threat_lists import Indicator, ThreatLists
 from hullwatch.engine import Engine
 from hullwatch.errors import HullwatchError
-from hullwatch.service.pace import Every
+from hullwatch.pace import Every
 from hullwatch.store.database import StoredValue
 from hullwatch.store.history.ecs_columns import DESTINATION, DOMAIN, QUERY, SITE, SOURCE, TIME, to_flows
 from hullwatch.store.history.history import History

@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_limits
 
 from hullwatch.allocator import keep_freed_memory, release_free_memory
 from hullwatch.compiled import load_numba
-from hullwatch.service.pace import Every
+from hullwatch.pace import Every
 
 
 def defer_scipy_stats() -> None:

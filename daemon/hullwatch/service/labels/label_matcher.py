@@ -13,8 +13,8 @@ from hullwatch.data.batch import Batch
 from hullwatch.data.label import Label
 from hullwatch.data.scored_batch import ScoredBatch
 from hullwatch.errors import HullwatchError
+from hullwatch.pace import Every
 from hullwatch.service.metrics import Metrics
-from hullwatch.service.pace import Every
 from hullwatch.store.connections.blocks import Block
 from hullwatch.store.connections.packing import unpack
 from hullwatch.store.history.spool import Spool

@@ -7,8 +7,8 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from hullwatch.pace import Every
 from hullwatch.service.metrics import Metrics
-from hullwatch.service.pace import Every
 from hullwatch.store.daemon_status import InputStatus
 from hullwatch.transport.intake import Arrivals, InputState, StreamCounts
 

@@ -82,7 +82,9 @@ class Reader:
                 return []
             while _has_room(polls) and self._channel.poll(timeout):
                 polls += self._receive()
-                timeout = NEXT_POLL_SECONDS * (polls[-1].state.lags and len(polls[-1]) >= TRICKLE) if polls else timeout
+                if polls:  # Only in a backlog is the next one worth waiting for.
+                    in_backlog = polls[-1].state.lags and len(polls[-1]) >= TRICKLE
+                    timeout = NEXT_POLL_SECONDS if in_backlog else 0
             if (silence := time.monotonic() - self._heard) > SILENCE_SECONDS:
                 raise TimeoutError
             if silence > STALL_SECONDS:

@@ -16,10 +16,10 @@ from hullwatch.data.label import SIGNATURE, Label
 from hullwatch.data.scored_batch import ScoredBatch
 from hullwatch.data.verdicts import Verdicts
 from hullwatch.model.model import Model
+from hullwatch.pace import Every
 from hullwatch.service.labels.label_matcher import LabelMatcher, TrainerClient
 from hullwatch.service.lookback import Lookback
 from hullwatch.service.metrics import Metrics
-from hullwatch.service.pace import Every
 from hullwatch.service.scoring.clock_monitor import ClockMonitor
 from hullwatch.service.scoring.input_monitor import InputMonitor
 from hullwatch.service.scoring.refresh_barrier import RefreshBarrier

@@ -8,8 +8,8 @@ from hullwatch.config.pipeline import Pipeline
 from hullwatch.detectors.registry import DETECTORS
 from hullwatch.incidents.incident import SEVERITIES
 from hullwatch.incidents.rule import Rule
+from hullwatch.pace import Every
 from hullwatch.service.metrics import Metrics
-from hullwatch.service.pace import Every
 from hullwatch.store.incidents.decision_effects import apply_adopted_decisions
 from hullwatch.store.labels.label_dismissals import store_label_dismissals
 from hullwatch.store.state import State

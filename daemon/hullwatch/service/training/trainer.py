@@ -13,8 +13,8 @@ from hullwatch.data.label import Label
 from hullwatch.data.scored_batch import ALERT_RISK, ScoredBatch
 from hullwatch.learning.jobs import Job, Outcome, run_job
 from hullwatch.offline.label_queue import LabelQueue
+from hullwatch.pace import Every
 from hullwatch.service.metrics import Metrics
-from hullwatch.service.pace import Every
 from hullwatch.service.scoring.serving import Serving
 from hullwatch.service.training.incident_monitor import IncidentMonitor
 from hullwatch.service.training.training_worker import TrainingWorker

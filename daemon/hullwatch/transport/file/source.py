@@ -13,6 +13,7 @@ import numpy as np
 from hullwatch.config.pipeline import Pipeline
 from hullwatch.errors import HullwatchError
 from hullwatch.formats.decoded import Decoded
+from hullwatch.pace import Every
 from hullwatch.store.database import Database
 from hullwatch.store.journal import Chunk, FilePosition, Journal
 from hullwatch.transport.file.follow import SEARCH_SECONDS, FollowedLog, LineRun
@@ -49,7 +50,7 @@ class FollowedSite:
 
     def __init__(self, path: Path, pipeline: Pipeline, db: Database, *, from_now: bool) -> None:
         self.name, self._journal = str(path), Journal(db, str(path.absolute()))
-        self._path, self._pipeline, self._next_look = path, pipeline, 0.0
+        self._path, self._pipeline, self._search = path, pipeline, Every(SEARCH_SECONDS)
         self._unsaved: list[Sequence[bytes]] = []
         self._open(from_now=from_now)
         if path.is_dir() and not any(each.live.exists() or rotated_files(each.live) for each in self._logs[:1]):
@@ -85,8 +86,7 @@ class FollowedSite:
             yield Delivery.of_past(self.name, self.name, lines[first : first + PAST_LINES], first)
 
     def read(self) -> Delivery | None:
-        if not self._logs and time.monotonic() >= self._next_look and self._path.is_dir():
-            self._next_look = time.monotonic() + SEARCH_SECONDS
+        if not self._logs and self._search.due() and self._path.is_dir():
             self._open(from_now=False)  # All that appears is newer than the start.
         if (delivery := self._read_next()) is None:
             return None
