@@ -4,6 +4,7 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterator
+from statistics import median
 
 from benchmarks.daemon.bench import Bench, megabytes, watch
 from benchmarks.site_log import DAY, json_lines, site_log
@@ -39,7 +40,8 @@ def zeek_soak(bench: Bench) -> Iterator[tuple[str, str]]:
             peak = max(samples, key=sum)
             yield (
                 f"Up to {(day + 1) * DAILY:,} connections and {daemon.metric('model_swaps_total'):.0f} swaps",
-                f"{sum(peak):,.0f} MB at most ({' + '.join(f'{each:.0f}' for each in peak)})",
+                f"{sum(peak):,.0f} MB at most ({' + '.join(f'{each:.0f}' for each in peak)}), "
+                f"and {median(map(sum, samples)):,.0f} in the median",
             )
 
 

@@ -13,6 +13,7 @@ from hullwatch.data.arrays import Floats
 from hullwatch.detectors.registry import DETECTORS
 from hullwatch.formats.decoded import REASONS
 from hullwatch.incidents.incident import SEVERITIES
+from hullwatch.service.child import memory_bytes
 
 BAD_LABEL = "bad_label"
 BAD_FORWARD = "bad_parcel"
@@ -68,6 +69,7 @@ class Metrics:
         )
         self.unusable = gauge("unusable_input", "1 while an input brings only what `seen` names.", "sensor seen")
         self.ready = gauge("ready", "1 if /readyz says so.")
+        gauge("memory_bytes", "Resident, with the reading and the training process.").set_function(memory_bytes)
 
         self.verdicts = counter("verdicts", "Connections scored.", "class", (NORMAL, UNKNOWN, *classes))
         self.partial = counter("partial_verdicts", "Connections scored without every sensor.")
