@@ -1,17 +1,25 @@
 from collections import Counter
 
+import pytest
+
 from hullwatch.learning import thinning
+from hullwatch.service.labels.outbox_relay import decision_message, store_from_topic
+from hullwatch.triage.review_service import Choice
 from tests import planting
-from tests.campus import AGENTS, CONTROLLER, INFECTED
+from tests.campus import AGENTS, CONTROLLER, INFECTED, ZEEK
 from tests.planting import DAY, HOUR
+
+
+@pytest.fixture(autouse=True)
+def few_labels(monkeypatch):
+    monkeypatch.setattr(thinning, "MAX_DECIDED_LABELS", 600)
 
 
 def learned(campus):
     return campus.daemon.learner.requested_job(0).examples()
 
 
-def test_many_decisions_each_teach_a_share_and_an_undo_gives_the_rest_back(campus, monkeypatch):
-    monkeypatch.setattr(thinning, "MAX_DECIDED_LABELS", 600)
+def test_many_decisions_each_teach_a_share_and_an_undo_gives_the_rest_back(campus):
     (confirmed,) = campus.decide([campus.incident(INFECTED)], "implant")
     campus.retrain()
     alone = learned(campus).batch.ids.tolist()
@@ -33,3 +41,24 @@ def test_many_decisions_each_teach_a_share_and_an_undo_gives_the_rest_back(campu
     campus.review.undo([each.id for each in later])
     campus.retrain()
     assert learned(campus).batch.ids.tolist() == alone
+
+
+def labels_by_host(campus):
+    return Counter(learned(campus).batch.flows.source_ip.tolist())
+
+
+def test_a_decision_that_comes_from_kafka_after_its_labels_were_learned_is_thinned_too(campus, monkeypatch):
+    monkeypatch.setattr(thinning, "MAX_DECIDED_LABELS", 800)
+    campus.decide([campus.incident(INFECTED), campus.incident(AGENTS[0])], "implant")
+    (late,) = campus.review.propose([campus.review.snapshot(campus.incident(AGENTS[1]))], Choice("implant"))
+    campus.label(late.ids, "implant", late.decision.id)
+    campus.retrain()
+    before = labels_by_host(campus)
+    assert before[AGENTS[1]] == len(late.ids)
+
+    assert not store_from_topic(campus.state, ZEEK, [decision_message(late.decision)])
+    campus.retrain()
+    running = labels_by_host(campus)
+    assert running[INFECTED] == before[INFECTED]
+    campus.restart()
+    assert running == labels_by_host(campus)

@@ -12,22 +12,24 @@ MIN_SHARE = 32
 
 @dataclass(frozen=True)
 class Thinning:
-    share: int | None = None
-    """The most labels of one decision. It is a power of two, so that it rarely changes."""
     strides: Mapping[str, int] = field(default_factory=dict)
     """By batch."""
 
     @classmethod
     def of(cls, sizes: Mapping[str, int]) -> Self:
-        """From the number of labels of each decision that stands.
+        """From each standing decision's number of labels. The share is a power of two, so that it rarely changes.
 
         >>> Thinning.of({"small": 300, **dict.fromkeys("abcd", 5000)})
-        Thinning(share=4096, strides={'a': 2, 'b': 2, 'c': 2, 'd': 2})
+        Thinning(strides={'a': 2, 'b': 2, 'c': 2, 'd': 2})
         """
         if sum(sizes.values()) <= MAX_DECIDED_LABELS:
             return cls()
         share = max(1 << fair_share(list(sizes.values()), MAX_DECIDED_LABELS).bit_length() - 1, MIN_SHARE)
-        return cls(share, {batch: -(-size // share) for batch, size in sizes.items() if size > share})
+        return cls({batch: -(-size // share) for batch, size in sizes.items() if size > share})
+
+    def changed_from(self, before: Self) -> set[str]:
+        """The batches of which other labels are kept."""
+        return {batch for batch, _ in self.strides.items() ^ before.strides.items()}
 
     def keeps(self, batch: str, sequence: int) -> bool:
         """A decision's labels follow each other in the log, in their order of time."""

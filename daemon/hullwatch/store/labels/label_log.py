@@ -6,7 +6,7 @@ Each label notes the first model that learned it, and keeps that number whatever
 
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from itertools import groupby
 from operator import attrgetter
@@ -120,14 +120,23 @@ class LabelLog:
             self.touch(ids, outdates=bool(grown))
 
     def changes(
-        self, pipeline: Pipeline, since: int, *, as_of_model: float = np.inf, thinning: Thinning | None = None
+        self,
+        pipeline: Pipeline,
+        since: int,
+        *,
+        as_of_model: float = np.inf,
+        thinning: Thinning | None = None,
+        rethinned: Collection[str] = (),
     ) -> LabelChanges:
-        """What the learner needs to know of the connections that changed after a revision.
+        """What the learner needs of the connections that changed after a revision, or lie in `rethinned` batches.
 
         Only learned labels are thinned, so the gate judges all of a decision's.
         """
         with self.db.snapshot():
             verdicts = self.records.verdicts_since(since)
+            if since and rethinned:
+                query = f"SELECT id, verdict FROM records WHERE id IN (SELECT id FROM labels WHERE batch {AMONG})"
+                verdicts |= self.db.execute(query, (among(list(rethinned)),)).fetchall()
             rows = self.rows(list(verdicts) if since else None)
             rows = [row for row in rows if row.id in verdicts]
             learned = standing(row for row in rows if not row.label or (row.model and row.model <= as_of_model))

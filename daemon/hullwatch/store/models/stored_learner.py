@@ -112,8 +112,8 @@ class StoredLearner:
         labels, since, before = self.state.labels, self.learner.revision, self._thinning
         if (decisions := self.state.decisions.revision()) != self._thinned_at:
             self._thinned_at, self._thinning = decisions, Thinning.of(self.state.decisions.sizes())
-        if (is_rethinned := self._thinning.share != before.share) or labels.revision() != since:
-            changes = labels.changes(self._pipeline, 0 if is_rethinned else since, thinning=self._thinning)
+        if (rethinned := self._thinning.changed_from(before)) or labels.revision() != since:
+            changes = labels.changes(self._pipeline, since, thinning=self._thinning, rethinned=rethinned)
             self.learner.update(changes, now)
         return decisions
 
