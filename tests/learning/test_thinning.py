@@ -3,7 +3,9 @@ from collections import Counter
 import pytest
 
 from hullwatch.learning import thinning
+from hullwatch.learning.fitting import fit
 from hullwatch.service.labels.outbox_relay import decision_message, store_from_topic
+from hullwatch.store.models.rollback import roll_back
 from hullwatch.triage.review_service import Choice
 from tests import planting
 from tests.campus import AGENTS, CONTROLLER, INFECTED, ZEEK
@@ -62,3 +64,25 @@ def test_a_decision_that_comes_from_kafka_after_its_labels_were_learned_is_thinn
     assert running[INFECTED] == before[INFECTED]
     campus.restart()
     assert running == labels_by_host(campus)
+
+
+@pytest.mark.parametrize("has_file", [True, False])
+def test_decisions_that_are_rolled_back_take_no_share(campus, monkeypatch, has_file):
+    campus.decide([campus.incident(INFECTED)], "implant")
+    campus.retrain()
+    alone, number = learned(campus).batch.ids.tolist(), campus.state.models.current_number()
+    campus.decide([campus.incident(host) for host in AGENTS], "backdoor")
+    campus.retrain()
+
+    trained, train = [], fit.train
+    monkeypatch.setattr(fit, "train", lambda *given: trained.append(given[1].batch.ids.tolist()) or train(*given))
+    if not has_file:
+        campus.state.models.path(number).unlink()
+    roll_back(campus.state, number)
+    assert trained == [alone] * (not has_file)
+    campus.daemon.label([])
+    assert learned(campus).batch.ids.tolist() == alone
+
+    campus.state.labels.release(None)
+    campus.retrain()
+    assert max(labels_by_host(campus).values()) <= 128

@@ -128,15 +128,16 @@ class DecisionStore:
         return [*not_overruled(self.imports.examples(imports), examples), *examples] if imports else examples
 
     def sizes(self) -> dict[str, int]:
-        """How many connections each decision that stands labels."""
+        """How many connections each decision that stands labels, without the labels in quarantine."""
         query = f"SELECT id, json_extract(CAST(data AS TEXT), '$.labelled') FROM decisions WHERE {STANDS}"
-        return dict(self._db.execute(query).fetchall())
+        quarantined = self._quarantined()
+        return {id_: max(size - quarantined.get(id_, 0), 0) for id_, size in self._db.execute(query)}
 
     def revision(self) -> tuple[object, ...]:
         """Changes whenever a decision is made, undone, restored, set aside or released."""
         undone = self._db.execute("SELECT count(*), max(undone) FROM decisions WHERE undone IS NOT NULL").fetchone()
         rolled_back = self._db.values("SELECT id FROM rolled_back_decisions")
-        quarantined = self._db.values("SELECT DISTINCT batch FROM labels WHERE quarantine IS NOT NULL")
+        quarantined = self._quarantined().items()
         return self._db.value("SELECT max(seq) FROM decisions"), *undone, *rolled_back, *quarantined
 
     def roll_back(self, ids: Sequence[str]) -> None:
@@ -202,6 +203,10 @@ class DecisionStore:
                 self._db.execute("DELETE FROM class_keys")
                 self._db.executemany("INSERT INTO class_keys VALUES (?, ?)", keys.items())
         return keys
+
+    def _quarantined(self) -> dict[str, int]:
+        """The number of labels in quarantine, by batch."""
+        return dict(self._db.execute("SELECT batch, count(*) FROM labels WHERE quarantine IS NOT NULL GROUP BY batch"))
 
     def _select(self, clause: str, *parameters: object) -> list[Decision]:
         rows = self._db.execute(f"SELECT data, label, undone, undone_by FROM decisions WHERE {clause}", parameters)

@@ -72,8 +72,10 @@ def _train_again(state: State, number: int) -> None:
     """From the labels and decisions that it had learned, and the present baseline."""
     from hullwatch.learning.fitting.fit import train  # Most rollbacks need no training libraries.
 
-    pipeline = state.settings()
-    thinning = Thinning.of(state.decisions.sizes())
+    pipeline, sizes = state.settings(), Counter(state.decisions.sizes())
+    for (batch, _), count in learned_after(state, number).items():
+        sizes[batch] -= count
+    thinning = Thinning.of(+sizes)
     examples = state.labels.changes(pipeline, 0, as_of_model=number, thinning=thinning).learned.examples
     model = train(pipeline, examples, state.sample.load(pipeline).baseline, None, number)
     ranking = fit_ranking(state.decisions.examples(until=state.models.version(number).created))
