@@ -2,13 +2,15 @@ from collections import Counter
 
 import pytest
 
+from hullwatch.config.loading import load_pipeline
 from hullwatch.learning import thinning
 from hullwatch.learning.fitting import fit
 from hullwatch.service.labels.outbox_relay import decision_message, store_from_topic
+from hullwatch.store.models import stored_learner
 from hullwatch.store.models.rollback import roll_back
 from hullwatch.triage.review_service import Choice
 from tests import planting
-from tests.campus import AGENTS, CONTROLLER, INFECTED, ZEEK
+from tests.campus import AGENTS, CONTROLLER, INFECTED, RARE_REFRESHES, ZEEK
 from tests.planting import DAY, HOUR
 
 
@@ -86,3 +88,13 @@ def test_decisions_that_are_rolled_back_take_no_share(campus, monkeypatch, has_f
     campus.state.labels.release(None)
     campus.retrain()
     assert max(labels_by_host(campus).values()) <= 128
+
+
+def test_a_full_log_keeps_the_oldest_decisions_share(campus, monkeypatch):
+    monkeypatch.setattr(stored_learner, "SPARE_LABELS", 1)
+    monkeypatch.setattr("tests.campus.ZEEK", load_pipeline("zeek", [RARE_REFRESHES, "store.labels=600"]))
+    for host in (INFECTED, *AGENTS):
+        campus.decide([campus.incident(host)], "implant")
+    campus.retrain()
+    assert campus.labels() == {"implant": 600}
+    assert all(64 < labels_by_host(campus)[host] <= 128 for host in (INFECTED, *AGENTS))

@@ -3,24 +3,29 @@
 from collections import defaultdict
 
 from hullwatch.learning.sampling import fair_share
+from hullwatch.learning.thinning import Thinning
 from hullwatch.store.database import AMONG, among
-from hullwatch.store.labels.label_log import LabelLog, standing
+from hullwatch.store.labels.label_log import LabelLog, StoredLabel, standing
 
 MOST_SET_ASIDE = 200_000
 """Labels that are in quarantine or outranked, and retractions. The oldest go first."""
 
 
-def evict(log: LabelLog, limit: int, *, files_only: bool = False) -> int:
+def evict(log: LabelLog, limit: int, *, files_only: bool = False, thinning: Thinning | None = None) -> int:
     """Forget the connections beyond a limit, from the commonest labels only. Returns their number.
 
-    Within a label, a file's rows go first, evenly, and then the oldest that were given to running traffic.
+    Within a label, those that `thinning` leaves out go first, then a file's rows, evenly, and then the oldest that were
+    given to running traffic.
     """
+    keeps = (thinning or Thinning()).keeps
+
+    def eviction_order(row: StoredLabel) -> tuple[bool, bool, int]:
+        return keeps(row.batch, row.sequence), row.live, row.sequence if row.live else row.sequence * 40503 % 65537
+
     rows = [row for row in log.rows() if row.matched]
     counted = standing(rows) if files_only else standing(row for row in rows if row.model or not row.label)
     groups = defaultdict(list)
-    for row in sorted(
-        counted.values(), key=lambda row: (row.live, row.sequence if row.live else row.sequence * 40503 % 65537)
-    ):
+    for row in sorted(counted.values(), key=eviction_order):
         if not (files_only and row.live):
             groups[row.label].append(row.id)
     share = fair_share([len(ids) for ids in groups.values()], limit)

@@ -136,5 +136,5 @@ class StoredLearner:
         if labels.ever_stored() - self._stored_at_eviction > min(limit // 10, MOST_SET_ASIDE):
             self._stored_at_eviction = labels.ever_stored()
             if max(self.state.db.value(f"SELECT count(*) FROM {table}") for table in ("labels", "records")) > limit:
-                evict(labels, limit)
+                evict(labels, limit, thinning=self._thinning)
                 self.sync(now)
