@@ -36,6 +36,13 @@ def test_probabilities_barely_depend_on_when_the_cache_is_full():
         np.testing.assert_allclose(cramped.predict_proba(X), roomy.predict_proba(X), atol=0.03)
 
 
+@pytest.mark.parametrize("size", [np.uint8(200), np.float16(200), np.int32(20_000), 1e308])
+def test_any_number_with_room_for_all_rows_gives_the_same_machines(size):
+    np.testing.assert_array_equal(
+        EllipsoidSVC(cache_size=size).fit(X, Y).dual_coef_, EllipsoidSVC().fit(X, Y).dual_coef_
+    )
+
+
 def test_many_classes_need_few_kernel_rows_beyond_their_support_vectors():
     rows, labels = make_blobs(6000, 10, centers=16, cluster_std=2, random_state=0)
     svc = EllipsoidSVC(C=32, calibration=None).fit(rows, labels)

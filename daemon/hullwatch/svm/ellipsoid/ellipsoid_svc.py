@@ -115,9 +115,9 @@ class EllipsoidSVC(SupportVectorSVC):
                 problem = Problem(merged, kernel, points, self.C, self.tol, self.max_iter, self.device)
             start = start if self.repair else None
             may_cache = self.repair and self.calibration != "eliminated"
-            support = len(start["support"]) if start else 0
-            may_cache = may_cache and KernelCache.suits(len(merged), support, self.cache_size)
-            cache = KernelCache(points, pool, self.cache_size) if may_cache else None
+            support, megabytes = len(start["support"]) if start else 0, float(self.cache_size)
+            may_cache = may_cache and KernelCache.suits(len(merged), support, megabytes)
+            cache = KernelCache(points, pool, megabytes) if may_cache else None
             svms, ellipsoids = self._begin(problem, WarmStart(start, problem) if start else None, pool, rank=not cache)
             with timed(self.timings_, "svm"):
                 if cache:

@@ -36,7 +36,7 @@ class KernelCache:
     def __init__(self, points: Points, pool: Executor, megabytes: float) -> None:
         """Memory is taken only as rows are computed."""
         self._points, self._diagonal, self._pool = points, points.diagonal, pool
-        self._matrix = np.empty((min(len(points), int(megabytes * VALUES_PER_MEGABYTE) // len(points)), len(points)))
+        self._matrix = np.empty((int(min(megabytes * VALUES_PER_MEGABYTE / len(points), len(points))), len(points)))
         self._slots, self._used = np.full(len(points), -1), 0
 
     @staticmethod
