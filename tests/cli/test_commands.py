@@ -7,6 +7,7 @@ import pytest
 from click.testing import CliRunner
 
 from hullwatch.cli.main import app
+from hullwatch.demo.simulator import Simulator
 from tests.rig import hullwatch
 from tests.toy import connections, write_table
 
@@ -196,3 +197,10 @@ def test_the_demo_misses_learns_and_catches_an_attack(request, kafka):
 def test_an_option_that_needs_a_number_takes_nothing_else(words, says):
     done = CliRunner().invoke(app, words.split())
     assert (done.exit_code, says in done.stderr) == (2, True)
+
+
+def test_check_names_the_topics_and_speaks_of_labels_only_if_there_are_some(tmp_path):
+    (log := tmp_path / "conn.log").write_bytes(b"\n".join(Simulator().take(5)[0]) + b"\n")
+    said = hullwatch("check", "zeek", log).stdout.splitlines()
+    assert "  Kafka topic for incidents: hullwatch.zeek.incidents" in said
+    assert "  Read 5 records." in said

@@ -9,7 +9,7 @@ from hullwatch.cli.parsing import Argument, Option
 from hullwatch.cli.reading import Tally, require
 from hullwatch.config.pipeline import Pipeline
 from hullwatch.data.coverage import CONNECTIONS, coverage
-from hullwatch.text import counted, printable
+from hullwatch.text import printable
 
 
 def check(
@@ -28,13 +28,9 @@ def check(
     require(files or ())
     lines = [f"The pipeline {pipeline.name} is valid. It reads {pipeline.records.format} records."]
     for sensor, features in pipeline.sensors.items():
-        lines.append(
-            f"  sensor {sensor}: {counted(len(features.numbers), 'number')}, {len(features.categories)} categorical"
-        )
-    lines += [
-        f"  {'sensor' if pipeline.records.joined else 'site'} {s} comes from {t}" for s, t in pipeline.streams.items()
-    ]
-    lines += [f"  {purpose} are in {pipeline.topic(purpose)}" for purpose in ("labels", "verdicts", "rejects")]
+        lines.append(f"  {sensor} features: {len(features.numbers)} numeric, {len(features.categories)} categorical")
+    outputs = {purpose: pipeline.topic(purpose) for purpose in ("labels", "verdicts", "incidents", "rejects")}
+    lines += [f"  Kafka topic for {what}: {topic}" for what, topic in (*pipeline.streams.items(), *outputs.items())]
     if pipeline.classes:
         lines.append(f"  classes: {', '.join(pipeline.classes)}")
     print("\n".join(map(printable, lines)))
@@ -54,7 +50,7 @@ def _check_file(pipeline: Pipeline, file: str) -> bool:
     classes = Counter[str]()
     for label, count in labels.items():
         classes[pipeline.class_of(label) if label else "no label"] += count
-    print(printable(f"  {tally} {_listed(classes)}".rstrip()))
+    print(printable(f"  {tally} {_listed(classes)}" if any(labels) else f"  {tally}"))
     for line in coverage(pipeline.records.format, {CONNECTIONS: tally.records, **tally.events}):
         print(f"  {line}")
     if signed:
