@@ -17,7 +17,7 @@ from hullwatch.triage.indicator_files import threat_list, zeek_intel
 from tests import planting
 from tests.campus import AGENTS, CONTROLLER, INFECTED, LONG_HOST, LONG_NAME, SCANNER, ZEEK, Campus, furnish
 from tests.learning.test_ranking import habit, learn, risks
-from tests.planting import DAY
+from tests.planting import DAY, HOUR
 from tests.teaching import run, teach
 
 
@@ -64,6 +64,19 @@ def test_a_contact_with_a_controller_and_a_weak_twin_count_as_found(campus):
     campus.feed(planting.connections("later", [2 * DAY], "10.1.0.9", CONTROLLER, 8443))
     found = {each["event"]["id"] for each in documents(campus, "incidents", "--found")}
     assert found == {weak.id, campus.incident("10.1.0.9", "controller").id}
+    assert campus.review.incident(weak.id).learned.text.startswith("It is like 1 incident that you confirmed")
+    assert campus.review.incident(twin.id).learned.text == "You confirmed it."
+
+
+def test_what_only_looks_like_a_confirmed_attack_counts_as_found(campus):
+    channel = {"period": 60, "jitter": 0.2, "start": DAY, "sent": 7000, "received": 90}
+    campus.feed(planting.beacon("10.1.0.6", "192.0.2.53", port=53, length=9 * HOUR, **channel))
+    campus.decide([campus.incident("10.1.0.6")], "implant")
+    learn(campus)
+    later = channel | {"start": DAY + 10 * HOUR, "length": 200, "name": "later"}
+    campus.feed(planting.beacon("10.1.0.9", "192.0.2.53", port=53, **later))
+    found = {each["event"]["id"] for each in documents(campus, "incidents", "--found")}
+    assert found == {campus.incident("10.1.0.9", "learned").id}
 
 
 def test_a_rollback_names_the_decisions_that_it_sets_aside_and_a_release_brings_them_back(campus):

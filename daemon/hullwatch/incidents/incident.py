@@ -8,6 +8,7 @@ from hullwatch.config.pipeline import UNKNOWN
 from hullwatch.data.scored_batch import ALERT_RISK
 from hullwatch.detectors.controllers import CONTROLLER
 from hullwatch.detectors.finding import Finding, WeighedSign
+from hullwatch.detectors.verdicts import LEARNED
 
 LEARNED_SIGN = "decisions"
 LOW, MEDIUM, HIGH, CRITICAL = 21, 47, 73, 99
@@ -97,10 +98,12 @@ class Incident(Struct, kw_only=True, omit_defaults=True, gc=False):
 
     @property
     def learning(self) -> str:
-        """What decisions on other incidents did to it: "lowered", "found" or nothing."""
+        """What decisions and labels did to it: "lowered", "found" or nothing."""
         if self.severity == LOW:
             return "lowered" * self.lowered
-        return "found" * (self.promoted or self.kind == CONTROLLER.kind)
+        raised_by = [source for source, evidence in self.sources.items() if evidence >= 0]
+        is_only_like_labels = self.class_ != UNKNOWN and raised_by == [LEARNED.source]
+        return "found" * (self.promoted or self.kind == CONTROLLER.kind or is_only_like_labels)
 
     @property
     def severity(self) -> int:

@@ -170,6 +170,8 @@ def is_listed(finding: Finding) -> bool:
 
 
 def _reason(lesson: Lesson, snapshot: Snapshot) -> str:
+    if any(each.is_attack and each.snapshot.incident == snapshot.incident for each in lesson.like):
+        return "You confirmed it."
     nearest = lesson.like[0]
     same = list(dict.fromkeys(WORDS.get(what := shared.partition(":")[0], what) for shared in lesson.shares))
     if snapshot.period and abs(nearest.snapshot.period / snapshot.period - 1) < PERIOD_TOLERANCE:

@@ -194,7 +194,7 @@ class IncidentStore:
         return counts
 
     def learning(self) -> dict[str, int]:
-        """How many the ranking keeps off the list, and how many it has put there that are not dismissed."""
+        """How many learning keeps off the list, and how many it has put there that are not dismissed."""
         return {effect: self.count(IncidentFilter(decision=effect)) for effect in ("lowered", "found")}
 
     def last_end(self) -> float:
