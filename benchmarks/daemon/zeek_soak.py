@@ -1,7 +1,8 @@
-"""Ten days of a large Zeek site with a decision each morning, to see memory level off."""
+"""Twenty days of a large Zeek site with a decision each morning, to see memory level off."""
 
 import json
 import re
+import time
 from collections import Counter
 from collections.abc import Iterator
 from statistics import median
@@ -9,9 +10,10 @@ from statistics import median
 from benchmarks.daemon.bench import Bench, megabytes, watch
 from benchmarks.site_log import DAY, json_lines, site_log
 from hullwatch.config.loading import load_pipeline
+from hullwatch.service.training.training_worker import IDLE_SECONDS
 from tests.rig import Daemon, hullwatch
 
-DAYS, DAILY, BASELINE = 10, 2_000_000, 20_000
+DAYS, DAILY, BASELINE = 20, 2_000_000, 20_000
 STEP, PER_MESSAGE = 50_000, 250
 DISMISSED = 5
 PARTS = re.compile(rb'{"ts":([\d.]+),"uid":"(\w+)(".*?"id.resp_h":")([^"]+)(.*)')
@@ -43,14 +45,17 @@ def zeek_soak(bench: Bench) -> Iterator[tuple[str, str]]:
                 f"{sum(peak):,.0f} MB at most ({' + '.join(f'{each:.0f}' for each in peak)}), "
                 f"and {median(map(sum, samples)):,.0f} in the median",
             )
+        daemon.reaches("verdicts_total", DAYS * DAILY)
+        time.sleep(IDLE_SECONDS + 60)
+        yield "At rest, once the training process has ended", f"{sum(megabytes(daemon)):,.0f} MB"
 
 
 def _on_day(line: bytes, day: int, rare: set[bytes]) -> bytes:
-    time, uid, before, address, after = PARTS.fullmatch(line).groups()
+    start, uid, before, address, after = PARTS.fullmatch(line).groups()
     if address in rare:
         network, _, host = address.rpartition(b".")
         address = b"%b.%d" % (network, (int(host) + 23 * day) % 256)
-    return b'{"ts":%.6f,"uid":"%b%02d%b%b%b' % (float(time) + day * DAY, uid, day, before, address, after)
+    return b'{"ts":%.6f,"uid":"%b%02d%b%b%b' % (float(start) + day * DAY, uid, day, before, address, after)
 
 
 def _decide(daemon: Daemon) -> None:
