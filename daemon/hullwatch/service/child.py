@@ -17,6 +17,7 @@ _running: set[int] = set()
 
 class Child:
     def __init__(self, module: str, *, niceness: int = 0) -> None:
+        """`niceness` is added to the daemon's, since only root may set a lower one."""
         ours, theirs = socketpair()
         with theirs:
             # In a group of its own, so that Ctrl-C reaches only the daemon. Standard output is for verdicts alone.
@@ -24,8 +25,7 @@ class Child:
             self._process = subprocess.Popen(command, stdin=theirs.fileno(), stdout=subprocess.DEVNULL, process_group=0)
         self.channel = Channel(ours)
         _running.add(self._process.pid)
-        if niceness:
-            os.setpriority(os.PRIO_PROCESS, self._process.pid, niceness)
+        os.setpriority(os.PRIO_PROCESS, self._process.pid, os.nice(0) + niceness)
 
     def kill(self) -> None:
         self._process.kill()

@@ -26,6 +26,8 @@ BATCH_CONNECTIONS, BATCH_RECORDS, NEXT_POLL_SECONDS = 5000, 15_000, 0.005
 """Polls that wait are taken together up to either size, since much of a batch's cost is fixed."""
 POLLS_AHEAD = 5
 """So that reading goes on through a checkpoint."""
+NICENESS = 5
+"""Where cores are few, the loop comes first, and reading catches up while a checkpoint uses only one."""
 PAUSED_POLL_SECONDS = 1
 """During a pause, what was read ahead is taken no faster than one poll in so long."""
 SILENCE_SECONDS = 300
@@ -121,7 +123,7 @@ class Reader:
 
     def _start(self) -> None:
         """It loads its libraries at once, but reads only from the first poll on."""
-        self._child = Child("hullwatch.service.scoring.inputs")
+        self._child = Child("hullwatch.service.scoring.inputs", niceness=NICENESS)
         self._channel = self._child.channel
         self._channel.limit_stalls(STALL_SECONDS)
         self._heard = time.monotonic()

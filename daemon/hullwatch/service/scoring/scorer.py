@@ -37,6 +37,7 @@ MOST_SCORED, MOST_PENDING = 8192, 16_000
 """Connections that are scored at a time, and that may wait for their verdicts."""
 READ_AHEAD = 15_000
 """Connections that are read while a backlog waits for a refresh, so that both cores have work."""
+REFRESH_POLL_SECONDS = 0.01
 
 log = logging.getLogger(__name__)
 
@@ -118,7 +119,11 @@ class Scorer:
     def step(self, timeout: float) -> None:
         model, closed, held = self._serving.model, self._barrier.closed, len(self._barrier)
         full = (closed and held >= READ_AHEAD) if model else (closed or held >= self._pipeline.baseline.connections)
-        batches = self._read(BATCH_SECONDS if self._pending or closed or full else timeout, paused=full)
+        if closed:
+            timeout = REFRESH_POLL_SECONDS if self._trainer.refreshing else 0
+        elif self._pending or full:
+            timeout = BATCH_SECONDS
+        batches = self._read(timeout, paused=full)
         self._barrier.add(batches)
         for each in batches:
             self.clocks.observe(each)

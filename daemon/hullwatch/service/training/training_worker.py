@@ -12,11 +12,13 @@ from hullwatch.allocator import release_free_memory
 from hullwatch.compiled import load_numba
 from hullwatch.errors import HullwatchError
 from hullwatch.learning.jobs import Job, Outcome, run_job
-from hullwatch.service.channel import GONE, Message
+from hullwatch.service.channel import GONE, Message, Parent
 from hullwatch.service.child import Child, join_daemon
 
 IDLE_SECONDS = 120
 TIME_LIMIT_SECONDS = 3600
+LARGE_JOB_LABELS = 5000
+"""Only around such a job is free memory given back. In a backlog, small ones would at once take faults for it again."""
 
 
 class TrainingWorker:
@@ -37,7 +39,7 @@ class TrainingWorker:
 
     def start(self, job: Job) -> None:
         self.job, self.began = job, time.monotonic()
-        self._answer = self._thread.submit(_exchange, self._running(), Message(job))
+        self._answer = self._thread.submit(_exchange, self._running(), Message(job), _is_large(job))
 
     def result(self) -> Outcome | str | None:
         """The job's outcome, or why it failed, or None while it runs."""
@@ -66,9 +68,14 @@ class TrainingWorker:
         return self._child
 
 
-def _exchange(child: Child, job: Message) -> Outcome | str:
+def _is_large(job: Job) -> bool:
+    return sum(map(len, job.parts)) >= LARGE_JOB_LABELS
+
+
+def _exchange(child: Child, job: Message, is_large: bool) -> Outcome | str:
     child.channel.send(job)
-    release_free_memory()
+    if is_large:
+        release_free_memory()
     answer: Outcome | str = child.channel.recv()
     return answer
 
@@ -81,12 +88,19 @@ def work() -> None:
     load_numba()
     threadpool_limits(1)  # Idle BLAS threads spin, on a core that scoring needs.
     while True:
-        try:
-            daemon.send(run_job(jobs.get(), lambda stage: release_free_memory()))
-        except HullwatchError as error:
-            daemon.send(str(error))
-        daemon.flush()
-        release_free_memory()
+        if _answer(jobs.get(), daemon):
+            release_free_memory()
+
+
+def _answer(job: Job, daemon: Parent) -> bool:
+    """Returns whether the job was large."""
+    is_large = _is_large(job)
+    try:
+        daemon.send(run_job(job, lambda stage: release_free_memory() if is_large else None))
+    except HullwatchError as error:
+        daemon.send(str(error))
+    daemon.flush()
+    return is_large
 
 
 if __name__ == "__main__":
