@@ -83,9 +83,10 @@ def run(
       hullwatch run nsl-kdd --brokers localhost:9092 --role sensor basic
     """
     from hullwatch.allocator import use_one_heap
-    from hullwatch.service.tuning import defer_scipy_stats, tune_for_scoring
+    from hullwatch.service.tuning import defer_scipy_stats, schedule_as_batch, tune_for_scoring
 
     use_one_heap()
+    schedule_as_batch()
     defer_scipy_stats()
     start_logging(log_format)
     stopping, more = stop_signal(), more or []

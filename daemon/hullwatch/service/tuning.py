@@ -3,6 +3,7 @@
 import gc
 import os
 import sys
+from contextlib import suppress
 from importlib import import_module
 from importlib.util import LazyLoader, find_spec, module_from_spec
 
@@ -19,6 +20,16 @@ def defer_scipy_stats() -> None:
         spec.loader = LazyLoader(spec.loader)
         vars(import_module("scipy"))["stats"] = sys.modules[spec.name] = module = module_from_spec(spec)
         spec.loader.exec_module(module)
+
+
+def schedule_as_batch() -> None:
+    """Call before any thread or child starts. One that wakes then waits for its turn, and does not preempt another.
+
+    The threads pass the interpreter's lock thousands of times a second. A policy that the user has chosen stays.
+    """
+    with suppress(AttributeError, OSError):  # Only Linux has it, and a sandbox may refuse it.
+        if os.sched_getscheduler(0) == os.SCHED_OTHER:
+            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
 
 
 def tune_for_scoring() -> None:
