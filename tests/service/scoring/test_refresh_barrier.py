@@ -13,6 +13,7 @@ from hullwatch.learning.traffic_sample import SWAP_AFTER
 from hullwatch.offline.simulated_daemon import SimulatedDaemon
 from hullwatch.service.metrics import Metrics
 from hullwatch.service.roles import on_files
+from hullwatch.service.scoring import refresh_barrier
 from hullwatch.service.scoring.refresh_barrier import RefreshBarrier
 from hullwatch.service.scoring.serving import Serving
 from hullwatch.service.training.trainer import Trainer
@@ -84,6 +85,21 @@ def test_a_refresh_that_fails_is_reported_before_it_is_due(early, caplog):
         trainer._worker._child.kill()
         until(lambda: trainer.step() or "Retraining failed" in caplog.text, 20)
         assert not trainer._learner.sample.due
+
+
+@pytest.mark.slow
+def test_a_backlog_does_not_wait_for_ever_for_a_refresh(early, log, monkeypatch, caplog):
+    metrics, batch = Metrics((), ZEEK.classes), connections_of(log).take(slice(-SWAP_AFTER - 10, None))
+    with closing(Trainer(ZEEK, early, Serving(ZEEK, metrics), lambda kind, data: None, metrics)) as trainer:
+        barrier = RefreshBarrier(trainer, early.recent_db)
+        barrier.add([batch])
+        before = sum(map(len, barrier.release(has_model=True, wait=True)))
+        assert (barrier.release(has_model=True, wait=True), barrier.closed) == ([], True)
+        monkeypatch.setattr(refresh_barrier, "MOST_WAIT_SECONDS", 0)
+        caplog.set_level("WARNING", refresh_barrier.__name__)
+        assert barrier.release(has_model=False, wait=True) == []
+        assert before + sum(map(len, barrier.release(has_model=True, wait=True))) == len(batch)
+    assert caplog.text.count("Scoring on with the last one") == 1
 
 
 @pytest.mark.slow

@@ -4,12 +4,20 @@ A backlog waits where a refreshed baseline is due and not trained yet, so its ve
 read. Live traffic waits only for the first model.
 """
 
+import logging
+import time
 from collections.abc import Sequence
 
 from hullwatch.data.batch import Batch
+from hullwatch.pace import Every
 from hullwatch.service.labels.label_matcher import TrainerClient
 from hullwatch.store.connections.batch_list import BatchList
 from hullwatch.store.database import Database
+
+MOST_WAIT_SECONDS = 120
+"""A training process that hangs must not stop detection."""
+
+log = logging.getLogger(__name__)
 
 
 class RefreshBarrier:
@@ -18,6 +26,8 @@ class RefreshBarrier:
     def __init__(self, trainer: TrainerClient, db: Database) -> None:
         self._trainer, self._stored = trainer, (BatchList(db, "observed"), BatchList(db, "blocked"))
         self._observed, self._blocked = (each.load() for each in self._stored)
+        self._due_since: float | None = None
+        self._warning = Every(600)
 
     def __len__(self) -> int:
         return sum(map(len, self._observed + self._blocked))
@@ -35,7 +45,7 @@ class RefreshBarrier:
 
     def release(self, *, has_model: bool, wait: bool) -> list[Batch]:
         """The connections that the model in service may score, in their order."""
-        while self._blocked and not (self._trainer.refreshing and (wait or not has_model)):
+        while self._blocked and not self._holds(has_model=has_model, wait=wait):
             batch = self._blocked.pop(0)
             count = self._trainer.observe(batch, has_model=has_model)
             self._observed += filter(None, [batch.take(slice(count))])
@@ -44,3 +54,14 @@ class RefreshBarrier:
             return []
         released, self._observed = self._observed, []
         return released
+
+    def _holds(self, *, has_model: bool, wait: bool) -> bool:
+        if not self._trainer.refreshing:
+            self._due_since = None
+            return False
+        self._due_since = self._due_since or time.monotonic()
+        if not (has_model and wait) or time.monotonic() - self._due_since < MOST_WAIT_SECONDS:
+            return wait or not has_model
+        if self._warning.due():
+            log.warning("The next baseline is not trained after %d s. Scoring on with the last one.", MOST_WAIT_SECONDS)
+        return False
