@@ -68,6 +68,16 @@ def test_a_contact_with_a_controller_and_a_weak_twin_count_as_found(campus):
     assert campus.review.incident(twin.id).learned.text == "You confirmed it."
 
 
+def test_a_low_incident_that_is_confirmed_was_not_found_by_learning(campus):
+    habit(campus, 1)
+    weak, _ = habit(campus, 2, "intruder.example", length=1400)
+    campus.decide([weak], "implant")
+    learn(campus)
+    confirmed = campus.review.incident(weak.id)
+    assert weak.risk < 50 <= confirmed.risk
+    assert (confirmed.learning, confirmed.learned_from, campus.state.incidents.learning()["found"]) == ("", (), 0)
+
+
 def test_what_only_looks_like_a_confirmed_attack_counts_as_found(campus):
     channel = {"period": 60, "jitter": 0.2, "start": DAY, "sent": 7000, "received": 90}
     campus.feed(planting.beacon("10.1.0.6", "192.0.2.53", port=53, length=9 * HOUR, **channel))

@@ -46,7 +46,10 @@ class Incident(Struct, kw_only=True, omit_defaults=True, gc=False):
     """As in its `Snapshot`."""
     learned: WeighedSign | None = None
     learned_from: tuple[str, ...] = ()
-    """What the ranking makes of it, and by which decisions. The sign is among `signs` unless its case outweighs it."""
+    """What the ranking makes of it, and by which decisions, its own confirmation aside.
+
+    The sign is among `signs` unless its case outweighs it.
+    """
     lowered: bool = False
     """Whether it would be medium or worse but for that."""
     promoted: bool = False
@@ -103,7 +106,9 @@ class Incident(Struct, kw_only=True, omit_defaults=True, gc=False):
             return "lowered" * self.lowered
         raised_by = [source for source, evidence in self.sources.items() if evidence >= 0]
         is_only_like_labels = self.class_ != UNKNOWN and raised_by == [LEARNED.source]
-        return "found" * (self.promoted or self.kind == CONTROLLER.kind or is_only_like_labels)
+        taught_itself = self.learned is not None and not self.learned_from
+        is_raised = (self.promoted or is_only_like_labels) and not taught_itself
+        return "found" * (is_raised or self.kind == CONTROLLER.kind)
 
     @property
     def severity(self) -> int:

@@ -7,7 +7,7 @@ from zlib import crc32
 
 from hullwatch.config.pipeline import UNKNOWN
 from hullwatch.data.domains import is_hosted, registered_domain
-from hullwatch.data.snapshot import IMPORTED, Snapshot
+from hullwatch.data.snapshot import IMPORTED, Example, Snapshot
 from hullwatch.detectors.alerts import ALERT, INTEL
 from hullwatch.detectors.channels import NTP_PORT, USUAL_PORTS
 from hullwatch.detectors.controllers import MAX_INDICATOR_USERS
@@ -157,7 +157,7 @@ def teach(ranking: Ranking, incident: Incident, findings: Sequence[Finding]) -> 
         if crc32(incident.id.encode()) % (OWNED_SPOT_CHECK_ONE_IN if is_owned else SPOT_CHECK_ONE_IN) == 0:
             shift, text = 0.0, f"{text} It is shown all the same, as one of a few that check the learning."
     incident.learned = WeighedSign(LEARNED_SIGN, len(lesson.like), round(shift, DIGITS), text)
-    incident.learned_from = tuple(example.decision for example in lesson.like[:10])
+    incident.learned_from = tuple(each.decision for each in lesson.like if not _confirms(each, snapshot))[:10]
 
 
 def unname(incident: Incident) -> None:
@@ -169,8 +169,12 @@ def is_listed(finding: Finding) -> bool:
     return any(DETECTORS[finding.kind].source == LISTED.source or sign.name == INTEL.name for sign in finding.signs)
 
 
+def _confirms(example: Example, snapshot: Snapshot) -> bool:
+    return example.is_attack and example.snapshot.incident == snapshot.incident
+
+
 def _reason(lesson: Lesson, snapshot: Snapshot) -> str:
-    if any(each.is_attack and each.snapshot.incident == snapshot.incident for each in lesson.like):
+    if any(_confirms(each, snapshot) for each in lesson.like):
         return "You confirmed it."
     nearest = lesson.like[0]
     same = list(dict.fromkeys(WORDS.get(what := shared.partition(":")[0], what) for shared in lesson.shares))
