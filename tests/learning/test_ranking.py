@@ -9,6 +9,7 @@ from hullwatch.config.pipeline import NORMAL
 from hullwatch.data.events import Alerts, Events
 from hullwatch.data.snapshot import Example, Snapshot
 from hullwatch.detectors.finding import Finding
+from hullwatch.incidents.case_story import StoryStep
 from hullwatch.incidents.incident import Incident
 from hullwatch.incidents.learned import describe
 from hullwatch.learning.fit_ranking import fit_ranking
@@ -322,7 +323,11 @@ def test_a_confirmed_controller_counts_for_every_host_until_that_is_undone(campu
     assert (found.risk >= 50, found.connections) == (True, 3)
     campus.review.undo([decision.id])
     learn(campus)
-    assert campus.review.incident(found.id).risk < 50
+    withdrawn = campus.review.incident(found.id)
+    assert withdrawn.risk < 50
+    assert withdrawn.message.endswith("; the confirmation that raised this was taken back.")
+    steps = StoryStep([found]), StoryStep([withdrawn])
+    assert [("controller" in step.deed, "controller" in step.advice) for step in steps] == [(True,) * 2, (False,) * 2]
 
 
 def test_an_indicator_fades(campus):

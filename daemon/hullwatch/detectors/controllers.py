@@ -64,7 +64,8 @@ def note_of(indicator: str, incident: str) -> str:
 
 
 def message(story: Story) -> str:
-    known = f"a confirmed incident had the same {story.top.note}"
+    note = story.top.note
+    known = f"a confirmed incident had the same {note}" if note else "the confirmation that raised this was taken back"
     return f"{story.who} contacted {story.whom_at_end}{story.aside}; {known}"
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from hullwatch.config.pipeline import NORMAL
+from hullwatch.detectors.controllers import CONTROLLER
 from hullwatch.detectors.detector import Detector, Technique
 from hullwatch.detectors.registry import DETECTORS
 from hullwatch.incidents.cases import CORROBORATION
@@ -55,14 +56,23 @@ class StoryStep:
 
     @property
     def deed(self) -> str:
+        if self._is_withdrawn:
+            return f"contacted {self.whom}"
         return ((self._is_inbound and self.detector.inbound_deed) or self.detector.deed).format(whom=self.whom)
 
     @property
     def advice(self) -> str:
+        if self._is_withdrawn:
+            return "If you blocked its destination because of that confirmation, review the block."
         host, other = (self.whom, self.who) if self._is_inbound else (self.who, self.whom)
         names = {"who": self.who, "whom": self.whom, "host": host, "other": other}
         definite = {role: "the " * (" " in name) + name.removeprefix("several ") for role, name in names.items()}
         return printable(self.detector.advice.format(**definite))
+
+    @property
+    def _is_withdrawn(self) -> bool:
+        """A contact with a controller has no sign left once that is no longer confirmed."""
+        return self.lead.kind == CONTROLLER.kind and not self.lead.sources
 
     @property
     def _is_inbound(self) -> bool:
