@@ -22,7 +22,8 @@ from hullwatch.incidents.rule import Pattern, Rule, alike, name_of, network_of, 
 from hullwatch.incidents.scorer import PRIOR, risk_of
 from hullwatch.incidents.summary import ORDER, evidence_with_peers, in_case, summarise
 
-MAX_REMEMBERED = 200_000
+MAX_REMEMBERED = 50_000
+"""As many findings as a site holds. Each takes most of a kilobyte here, also after the site has dropped it."""
 MAX_UNEXPLAINED = 1.5
 """A finding that sums up others is theirs, unless it tried so many times as much as they did together."""
 
