@@ -71,9 +71,9 @@ def test_the_first_day_from_no_labels_to_a_named_attack(tmp_path):
         assert share(found["normal"], "normal") > 0.95
 
         (incident, _), *_ = Counter(v["hullwatch"].get("incident") for v in found["scan"]).most_common()
-        daemon.until(lambda: daemon.metric("lookup_bytes", kind="alerts") and site.command("queue", "zeek").stdout)
-        listed = site.command("label", "zeek", "--incident", incident, "Port scan", "--dry-run").stdout
-        assert found["scan"][-1]["event"]["id"] in listed
+        last = found["scan"][-1]["event"]["id"]  # Its verdict is published before the checkpoint that stores it.
+        daemon.until(lambda: site.command("search", "zeek", last).stdout and site.command("queue", "zeek").stdout)
+        assert last in site.command("label", "zeek", "--incident", incident, "Port scan", "--dry-run").stdout
         assert site.command("labels", "export", "zeek").stdout == ""
         site.command("label", "zeek", "--incident", incident, "Port scan")
         daemon.until(lambda: "which knows normal, port_scan" in daemon.log())
