@@ -60,8 +60,12 @@ class RefreshBarrier:
             self._due_since = None
             return False
         self._due_since = self._due_since or time.monotonic()
-        if not (has_model and wait) or time.monotonic() - self._due_since < MOST_WAIT_SECONDS:
-            return wait or not has_model
+        if not has_model:
+            return True
+        if not wait:
+            return False
+        if time.monotonic() - self._due_since < MOST_WAIT_SECONDS:
+            return True
         if self._warning.due():
             log.warning("The next baseline is not trained after %d s. Scoring on with the last one.", MOST_WAIT_SECONDS)
         return False
