@@ -72,6 +72,7 @@ def test_sites_keep_their_memory_from_a_lone_daemon_to_a_scorer_and_back_past_a_
             for pid in (*children, scorer.process.pid):
                 os.kill(pid, signal.SIGCONT)
         scorer.until(lambda: scorer.log().count("over with its memory") == 2)
+        lone.until(lambda: len(Leases(state.recent_db).held()) == 1)
 
         with closing(cluster.admin()) as admin:
             logged = {each: len(each.log()) for each in (lone, scorer)}
